@@ -1,0 +1,90 @@
+"""What every source of rows offers to the later stages."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Kind(StrEnum):
+    """How a column's cells are read."""
+
+    NUMBER = "number"  # booleans too, as 0 and 1
+    DATE = "date"  # days since 1970-01-01
+    TEXT = "text"
+    LEVEL = "level"  # what C(x) asks for: any cell as a label, with equal numbers spelled alike ("4.0" is "4")
+
+
+class Column(NamedTuple):
+    """A request for one column, read as one kind."""
+
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of categories. Row i holds `names[codes[i]]`, or is missing where its code is -1.
+
+    Names are distinct, in any order, and need not all occur.
+    """
+
+    codes: NDArray[np.signedinteger[Any]]
+    names: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of a table."""
+
+    size: int
+    # NUMBER and DATE columns, of any real dtype and stride. NaN is missing; infinities are passed on.
+    numbers: Mapping[str, NDArray[Any]]
+    # TEXT and LEVEL columns.
+    labels: Mapping[str, Labels]
+    # Where a row of this batch stands, for a message: 'houses.csv, line 412' or 'row 7'. It may be slow.
+    locate: Callable[[int], str]
+    # The share of the source read once this batch is done, where that is known.
+    progress: float | None = None
+    # Every column as the user gave it, when `batches` is asked to keep them.
+    cells: pa.RecordBatch | None = None
+
+
+class Source(Protocol):
+    """A table that is read in batches."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The columns, in order."""
+
+    @property
+    def replayable(self) -> bool:
+        """Whether `batches` may be called more than once."""
+
+    @property
+    def na(self) -> tuple[str, ...]:
+        """The user's own marks for a missing cell, which a model keeps for later tables."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user must know about the reading. Complete once a pass has ended."""
+
+    def find(self, name: str) -> str:
+        """The column that `name` means, or a DataError that lists the nearest names."""
+
+    def kind(self, name: str) -> Kind:
+        """NUMBER, DATE or TEXT, judged once from the first rows."""
+
+    def identifies_rows(self, name: str) -> bool:
+        """Whether a column is an unnamed index, or text that never repeats in the first 10,000 rows."""
+
+    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False) -> Iterator[Batch]:
+        """All rows, in order. Each name in `columns` goes through `find`; batches are keyed by the name as asked."""

@@ -1,0 +1,55 @@
+"""Every failure that Kaiki reports, and the safe quoting of users' text in messages."""
+
+import unicodedata
+
+
+class KaikiError(Exception):
+    """Base class. The message says what went wrong, where, and what to do."""
+
+
+class UsageError(KaikiError, ValueError):
+    """An argument or option that cannot be used as given."""
+
+
+class FormulaError(UsageError):
+    """A formula or expression outside the grammar."""
+
+
+class DataError(KaikiError, ValueError):
+    """A table that cannot be read, or a value that cannot be fitted."""
+
+
+class LimitError(KaikiError):
+    """Input past one of the documented limits."""
+
+
+class PrecisionError(KaikiError):
+    """A fit whose answer would have fewer correct digits than promised."""
+
+
+class ModelFileError(KaikiError):
+    """A saved model that is missing, damaged or from a newer Kaiki."""
+
+
+class OutputError(KaikiError):
+    """A file that could not be written."""
+
+
+_INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name or label cannot steer a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _INVISIBLE else c for c in text)
+
+
+def quoted(text: str) -> str:
+    """A user's name, label or cell as it appears in a message."""
+    return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
+
+
+def counted(count: int, noun: str) -> str:
+    """A count with its noun: "1 row", "1,200 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

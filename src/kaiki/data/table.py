@@ -86,5 +86,9 @@ class Source(Protocol):
     def identifies_rows(self, name: str) -> bool:
         """Whether a column is an unnamed index, or text that never repeats in the first 10,000 rows."""
 
-    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False) -> Iterator[Batch]:
-        """All rows, in order. Each name in `columns` goes through `find`; batches are keyed by the name as asked."""
+    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
+        """All rows, in order. Each name in `columns` goes through `find`; batches are keyed by the name as asked.
+
+        With `fitting`, rows that are no observations (empty, totals, footnotes) are left out, and the label NA is
+        missing. Without it every row is kept, and NA is a label that the model either knows or does not.
+        """

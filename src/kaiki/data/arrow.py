@@ -1,0 +1,123 @@
+"""Arrow arrays to and from NumPy.
+
+This goes through buffers because PyArrow's own conversions (`to_numpy`, `pa.array`, Python scalars as arguments)
+import pandas, which takes as long as fitting a small file.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from kaiki.data.spelling import MISSING_MARKS, is_blank
+
+
+def whole(array: Any) -> Any:
+    """An array in one piece. It is copied only if it was in several."""
+    if not isinstance(array, pa.ChunkedArray):
+        return array
+    if array.num_chunks == 0:
+        return pa.nulls(0, array.type)
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
+def typed(array: Any) -> NDArray[Any] | None:
+    """An array of numbers, dates or durations in NumPy's types, as a view where it has no nulls. Else None."""
+    kind, types = array.type, pa.types
+    if types.is_floating(kind):
+        return _values(array, f"f{kind.byte_width}", np.nan)
+    if types.is_integer(kind):
+        return _values(array, f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.byte_width}", np.nan)
+    if types.is_timestamp(kind):
+        return _values(array, f"M8[{kind.unit}]", np.datetime64("NaT", kind.unit))
+    if types.is_duration(kind):
+        return _values(array, f"m8[{kind.unit}]", np.timedelta64("NaT", kind.unit))
+    if types.is_date(kind):
+        return typed(array.cast(pa.timestamp("ms")))
+    if types.is_time(kind):
+        return typed(array.cast(pa.time64("ns")).view(pa.timestamp("ns")))
+    if types.is_boolean(kind) or types.is_null(kind):
+        return typed(array.cast(pa.uint8()))
+    if types.is_decimal(kind):
+        return typed(array.cast(pa.string()).cast(pa.float64()))  # the direct cast is not correctly rounded
+    return None
+
+
+def distinct(array: Any) -> tuple[NDArray[Any], list[Any]]:
+    """Each cell's code (-1 for null), and the values that the codes stand for."""
+    if not pa.types.is_dictionary(array.type):
+        try:
+            array = array.dictionary_encode()
+        except pa.ArrowNotImplementedError:
+            return np.arange(len(array)), array.to_pylist()
+    # Dates come out as NumPy's, and other values as Python's, which keep every digit of a long integer.
+    as_numpy = pa.types.is_temporal(array.type.value_type) or pa.types.is_floating(array.type.value_type)
+    values = typed(array.dictionary) if as_numpy else None
+    codes = _values(array.indices.cast(pa.int32()), "i4", -1)
+    return codes, array.dictionary.to_pylist() if values is None else list(values)
+
+
+def plain_numbers(text: Any, decimal: str | None, na: Sequence[str]) -> NDArray[Any] | None:
+    """Text as float64, if every cell is a bare number or missing. Without a decimal mark, only whole numbers pass."""
+    import pyarrow.compute as pc
+
+    text = text.cast(pa.large_string())
+    if decimal != "." and pc.any(pc.match_substring(text, ".")).as_py():
+        return None
+    return _cast(pc.replace_substring(text, ",", ".") if decimal == "," else text, pa.float64(), na)
+
+
+def plain_dates(text: Any, na: Sequence[str]) -> NDArray[Any] | None:
+    """Text as datetime64, if every cell is in ISO form or missing."""
+    text = text.cast(pa.large_string())
+    moments = _cast(text, pa.timestamp("us"), na)
+    return _cast(text, pa.timestamp("us", "UTC"), na) if moments is None else moments
+
+
+def from_strings(cells: Sequence[str]) -> Any:
+    encoded = [cell.encode(errors="replace") for cell in cells]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
+
+
+def from_cells(cells: Any) -> Any:
+    """Any run of cells as an array. Mixed types, which Arrow cannot hold, become text."""
+    if isinstance(cells, pa.Array):
+        return cells
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return from_strings(["" if is_blank(cell) else str(cell) for cell in cells])
+
+
+def _cast(text: Any, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
+    import pyarrow.compute as pc
+
+    text = pc.ascii_trim_whitespace(text)
+    missing = pc.is_in(text, value_set=from_strings([*MISSING_MARKS, *na]).cast(text.type))
+    if missing.true_count:
+        text = pc.if_else(missing, pa.nulls(1, text.type)[0], text)
+    try:
+        text[:100].cast(kind)  # a cast goes on to the end after a failure, and each failure is slow
+        return typed(text.cast(kind))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _values(array: Any, dtype: str, null: object) -> NDArray[Any]:
+    if len(array) == 0:
+        return np.empty(0, dtype)
+    validity, data = array.buffers()
+    end = array.offset + len(array)
+    values: NDArray[Any] = np.frombuffer(data, dtype, end)[array.offset :]
+    if array.null_count == 0:
+        return values
+    first = array.offset // 8
+    bits = np.unpackbits(np.frombuffer(validity, np.uint8)[first : end // 8 + 1], bitorder="little")
+    return np.where(bits[array.offset % 8 :][: len(array)].view(bool), values, null)  # type: ignore[call-overload,no-any-return]

@@ -1,0 +1,159 @@
+"""A text file as blocks of UTF-8 that end where a record ends."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import os
+import zlib
+from codecs import lookup
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.data.dialect import MAX_LINE, Dialect
+from kaiki.data.file import Path
+from kaiki.data.layout import HEAD_ROWS
+from kaiki.errors import DataError, LimitError, printable
+
+BLOCK = 8 << 20
+# The last block is at least this long, so that it holds the last row and all that follows it.
+TAIL = 1 << 15
+
+_HEAD = 1 << 17
+
+
+class Block(NamedTuple):
+    data: bytes
+    offset: int
+    last: bool
+    progress: float
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    title: str
+    encoding: str
+
+    def head(self) -> list[bytes]:
+        """The first lines: enough to find the header and see a few rows."""
+        with self._open() as (read, _):
+            data = read(_HEAD)
+            while line_ends(data) < 3 and len(data) <= 3 * MAX_LINE and (more := read(len(data))):
+                data += more
+                self._check_length(data, 0)
+            lines = data.splitlines(keepends=True)
+            if read(1):
+                lines.pop()
+        return lines[:HEAD_ROWS]
+
+    def blocks(self, offset: int, dialect: Dialect, size: int) -> Generator[Block, None, None]:
+        """Everything from `offset` on."""
+        with self._open() as (read, progress):
+            data = read(offset + size)[offset:]
+            while len(more := read(size)) >= min(size, TAIL):
+                self._check_length(data, offset)
+                end = record_end(data, len(data), dialect)
+                if end:
+                    yield Block(data[:end], offset, False, progress())
+                elif len(data) > MAX_LINE:
+                    raise self.open_quote(offset, 0)
+                data, offset = data[end:] + more, offset + end
+            data += more
+            self._check_length(data, offset)
+            yield Block(data, offset, True, 1.0)
+
+    def decode(self, data: bytes, offset: int) -> str:
+        try:
+            return data.decode()
+        except UnicodeDecodeError as error:
+            raise self.wrong_encoding(self.where(offset, line_ends(data[: error.start]))) from None
+
+    def lines(self, data: bytes, offset: int) -> list[str]:
+        return io.StringIO(self.decode(data, offset), newline="").readlines()
+
+    def where(self, offset: int, lines: int) -> str:
+        """Names the line that is `lines` after `offset`. Counting is left until a message needs it."""
+        with self._open() as (read, _):
+            previous = b""
+            while offset > 0 and (data := read(min(offset, BLOCK))[:offset]):
+                lines += line_ends(data) - (previous == b"\r" and data[:1] == b"\n")
+                offset, previous = offset - len(data), data[-1:]
+        return f"{self.title}, line {lines + 1}"
+
+    def open_quote(self, offset: int, lines: int) -> DataError:
+        where = self.where(offset, lines)
+        return DataError(f'{where}: a quote (") opens in this row and is not closed. Close it, or remove it.')
+
+    def wrong_encoding(self, where: str) -> DataError:
+        return DataError(
+            f"{where}: this is not {printable(self.encoding)} text. Name its encoding: --encoding cp932 for"
+            " Japanese Excel, --encoding cp1252 for Western Excel, or --encoding utf-16 for Unicode text."
+        )
+
+    def _check_length(self, data: bytes, offset: int) -> None:
+        start = 0
+        while len(data) - start > MAX_LINE:
+            end = _line_end(data, start + MAX_LINE + 1)
+            if end <= start:
+                where = self.where(offset, line_ends(data[:start]))
+                raise LimitError(f"{where}: a line may be at most {MAX_LINE >> 20} MB long. Is this file a table?")
+            start = end
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[Callable[[int], bytes], Callable[[], float]]]:
+        """A function that reads at least so many bytes of UTF-8, and one that gives the share of the file read."""
+        try:
+            with open(self.path, "rb") as file:
+                size = os.fstat(file.fileno()).st_size or 1
+                stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+                if lookup(self.encoding).name == "utf-8":
+                    yield stream.read, lambda: file.tell() / size
+                else:
+                    with io.TextIOWrapper(stream, self.encoding, newline="") as text:
+                        yield lambda count: text.read(count).encode(), lambda: file.tell() / size
+        except UnicodeError:
+            raise self.wrong_encoding(self.title) from None
+        except (EOFError, zlib.error, gzip.BadGzipFile):
+            raise DataError(f"{self.title} is a gzip file that is cut short or damaged. Get a new copy.") from None
+        except OSError as error:
+            raise DataError(f"{self.title} cannot be read: {error.strerror}.") from None
+
+
+def record_end(data: bytes, limit: int, dialect: Dialect) -> int:
+    """Where the last whole record within the first `limit` bytes ends."""
+    end = _line_end(data, limit - 1)  # the last byte may be the first half of \r\n
+    end += data[max(end - 1, 0) : end + 1] == b"\r\n"
+    if dialect.aligned or data.find(b'"', 0, end) < 0 or count(memoryview(data)[:end], b'"') % 2 == 0:
+        return end
+    # Either a quoted cell goes on past this line, or a quote stands for inches.
+    lines = data[:end].splitlines(keepends=True)
+    for start, stop, _ in dialect.records([line.decode("latin-1") for line in lines]):
+        if stop > len(lines):
+            return sum(map(len, lines[:start]))
+    return end
+
+
+def has_bare_row(data: bytes, separators: bytes) -> bool:
+    """Whether some line is nothing but these separators."""
+    return separators in data and (
+        data.startswith(separators) or b"\n" + separators in data or b"\r" + separators in data
+    )
+
+
+def count(data: bytes | memoryview, byte: bytes) -> int:
+    """`bytes.count`, several times faster."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
+
+
+def line_ends(data: bytes) -> int:
+    return count(data, b"\n") + (count(data, b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
+
+
+def _line_end(data: bytes, limit: int) -> int:
+    newline = data.rfind(b"\n", 0, max(limit, 0))
+    return max(newline, data.rfind(b"\r", newline + 1, max(limit, 0))) + 1

@@ -1,0 +1,94 @@
+"""The two views of a run of cells, whatever holds them: a typed array, or codes for its distinct values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kaiki.data.raw import Cells
+
+_NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
+
+
+def is_ready(cells: Cells) -> bool:
+    """Whether cells are an array of numbers that later stages take as it is."""
+    if type(cells) is not np.ndarray:
+        return False
+    return cells.dtype.char in "dflqihbLQIHB" and cells.dtype.isnative and cells.flags.aligned
+
+
+def is_arrow(cells: Cells) -> bool:
+    return type(cells).__module__.startswith("pyarrow")
+
+
+def is_arrow_text(cells: Cells) -> bool:
+    return is_arrow(cells) and str(cells.type) in ("string", "large_string", "string_view")
+
+
+def is_categorical(cells: Cells) -> bool:
+    return hasattr(cells, "categories") or hasattr(cells, "dictionary")
+
+
+def typed(cells: Cells) -> NDArray[Any] | None:
+    """Cells as an array of numbers or of datetime64, if their type says that they are. Durations are days."""
+    if is_arrow(cells):
+        from kaiki.data import arrow
+
+        cells = arrow.typed(cells)
+    if isinstance(cells, list) or (isinstance(cells, np.ndarray) and cells.dtype.kind == "O"):
+        return _python_numbers(cells if isinstance(cells, list) else cells.tolist())
+    if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biufmM":
+        return None
+    values: NDArray[Any] = np.asarray(cells)
+    if values.dtype.kind == "m":
+        values = (values.astype("m8[s]") if values.dtype in ("m8[M]", "m8[Y]") else values) / np.timedelta64(1, "D")
+    elif values.dtype.kind == "b":
+        values = values.view(np.uint8)
+    elif values.dtype.kind != "M" and not is_ready(values):
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float64)
+    if type(cells) is not np.ndarray:
+        return np.where(
+            np.ma.getmaskarray(cells), np.datetime64("NaT", "D") if values.dtype.kind == "M" else np.nan, values
+        )
+    return values
+
+
+def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
+    """Each cell's code, and the values that the codes stand for. A null has the code -1, or a blank value."""
+    if is_arrow(cells):
+        from kaiki.data import arrow
+
+        codes, values = arrow.distinct(cells)
+    elif is_categorical(cells):
+        codes, values = cells.codes, list(cells.categories)
+    elif isinstance(cells, np.ndarray) and cells.dtype.kind in "biufmM":
+        unique, codes = np.unique(np.asarray(cells), return_inverse=True)
+        return codes if type(cells) is np.ndarray else np.where(np.ma.getmaskarray(cells), -1, codes), list(unique)
+    else:
+        cells = cells if isinstance(cells, list) else cells.tolist()
+        try:
+            numbering = {cell: code for code, cell in enumerate(dict.fromkeys(cells))}
+            codes, values = np.fromiter(map(numbering.__getitem__, cells), np.intp, len(cells)), list(numbering)
+        except TypeError:  # a cell that is itself a list or the like
+            return distinct(
+                [cell if getattr(cell, "__hash__", None) and type(cell) is not tuple else str(cell) for cell in cells]
+            )
+    return codes, [_simple(value) for value in values]
+
+
+def _simple(value: object) -> object:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return str(value) if isinstance(value, list | dict) else value
+
+
+def _python_numbers(cells: list[Any]) -> NDArray[np.float64] | None:
+    if not _NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    try:
+        return np.array(cells, np.float64)
+    except OverflowError:
+        return None

@@ -1,0 +1,225 @@
+"""Reads one column's cells as numbers, dates or labels. Every source goes through here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kaiki.data.cells import distinct, is_arrow_text, is_categorical, typed
+from kaiki.data.dates import DATE_ORDERS, as_days, as_iso, read_date
+from kaiki.data.judge import column_kind, decimal_clue
+from kaiki.data.numerals import BOOLEANS, DECIMAL_MARKS, Reading, as_label, is_sign, read_number
+from kaiki.data.raw import Cells, Locate
+from kaiki.data.spelling import is_blank, is_missing, loose, tidy
+from kaiki.data.table import Kind, Labels
+from kaiki.errors import DataError, printable, quoted
+
+_REGION_CODE = re.compile("[A-Z]{2}")
+_WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0+")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The user's options for cells, and what all the files of one table must share."""
+
+    na: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    keep_na: bool = False
+    units: dict[str, str] = field(default_factory=dict)  # each column's percent or currency sign
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+    @cached_property
+    def na_numbers(self) -> list[float]:
+        """The marks that are numbers, so that --na -999 also covers -999.0 and typed columns."""
+        numbers = filter(None, map(read_number, self.na))
+        return [float(n.values.get(self.decimal or ".", "nan")) for n in numbers if not n.unit]
+
+
+@dataclass
+class Convention:
+    """The ways to read a column that its cells have not yet ruled out: decimal marks, or orders of a date."""
+
+    allowed: Sequence[str]
+    because: str = ""  # the cell or option that ruled out the others
+
+    @property
+    def settled(self) -> str | None:
+        return self.allowed[0] if len(self.allowed) == 1 else None
+
+
+class ColumnReader:
+    """One column of one table. It remembers what earlier chunks have shown."""
+
+    def __init__(
+        self, name: str, sample: Cells, rules: Rules, assume_decimal: Callable[[str], str | None], in_file: bool
+    ) -> None:
+        self.name, self.sample, self._rules = name, sample, rules
+        self._assume_decimal, self._in_file = assume_decimal, in_file
+        self._orders = Convention([rules.dates], f"--dates {rules.dates}") if rules.dates else Convention(DATE_ORDERS)
+
+    @cached_property
+    def kind(self) -> Kind | None:
+        """None if the first cells are all missing."""
+        return column_kind(self.sample, self._rules.na)
+
+    @cached_property
+    def decimals(self) -> Convention:
+        if self._rules.decimal:
+            return Convention([self._rules.decimal], f'--decimal "{self._rules.decimal}"')
+        clue = decimal_clue(self.sample)
+        return Convention([clue], f'the decimal mark "{clue}" in its first rows') if clue else Convention(DECIMAL_MARKS)
+
+    def numbers(self, cells: Cells, kind: Kind, locate: Locate) -> NDArray[Any]:
+        """Cells as NUMBER or DATE. Tidying runs only where their type or a plain cast does not give that."""
+        values = self._plain(cells, kind) if is_arrow_text(cells) else typed(cells)
+        if values is None or (values.dtype.kind == "M") != (kind is Kind.DATE):
+            values = self._tidied(cells, kind, locate)
+        elif kind is Kind.DATE:
+            values = as_days(values)
+        if kind is Kind.NUMBER and self._rules.na_numbers:
+            return np.where(np.isin(values, self._rules.na_numbers), np.nan, values)
+        return values
+
+    def labels(self, cells: Cells, kind: Kind, locate: Locate, fitting: bool) -> Labels:
+        """Cells as TEXT or LEVEL."""
+        codes, values = distinct(cells)
+        labels = [self._label(value, kind) for value in values]
+        if fitting and "NA" in labels and not (self._rules.keep_na or is_categorical(self.sample)):
+            self._check_na(labels, lambda: locate(_first(codes, labels.index("NA"))))
+            labels = [None if label == "NA" else label for label in labels]
+        names = [label for label in dict.fromkeys(labels) if label is not None]
+        if len(names) == len(labels):
+            return Labels(codes, names)
+        numbering: dict[str | None, int] = {name: code for code, name in enumerate(names)}
+        return Labels(np.array([*(numbering.get(label, -1) for label in labels), -1], np.int32)[codes], names)
+
+    def _plain(self, text: Cells, kind: Kind) -> NDArray[Any] | None:
+        from kaiki.data import arrow
+
+        if kind is Kind.DATE:
+            return arrow.plain_dates(text, self._rules.na)
+        return arrow.plain_numbers(text, self.decimals.settled or self._assume_decimal("."), self._rules.na)
+
+    def _tidied(self, cells: Cells, kind: Kind, locate: Locate) -> NDArray[np.float64]:
+        """Parse each distinct cell, find the convention that fits them all, and read them by it."""
+        codes, values = distinct(cells)
+
+        def fail(code: int, problem: str) -> NoReturn:
+            where = f"{locate(_first(codes, code))}, column {quoted(self.name)}"
+            raise DataError(f"{where}: {quoted(str(values[code]).strip())} {problem}")
+
+        read, convention = (read_date, self._orders) if kind is Kind.DATE else (read_number, self.decimals)
+        readings: dict[int, Reading] = {}
+        for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist():
+            cell = values[code]
+            if is_missing(cell) or (self._rules.na and tidy(str(cell)) in self._rules.na):
+                continue
+            reading = read(cell)
+            if reading is None or not is_sign(reading.unit):
+                fail(code, f"is not a {kind}. {self._remedy(cell, reading)}")
+            allowed = [way for way in convention.allowed if way in reading.values]
+            if not allowed:
+                fail(code, f"does not agree with {convention.because}. Write the whole column one way.")
+            if len(allowed) < len(convention.allowed):
+                convention.allowed, convention.because = allowed, f"{quoted(str(cell))} in the same column"
+            readings[code] = reading
+        self._check_units(readings, fail)
+        for code, reading in readings.items():
+            if convention.settled:
+                break
+            if len({reading.values[way] for way in convention.allowed}) > 1:
+                self._settle(convention, kind, tidy(values[code]), lambda problem, code=code: fail(code, problem))
+
+        numbers = np.full(len(values) + 1, np.nan)  # the last is for the code -1
+        numbers[list(readings)] = [float(reading.values[convention.allowed[0]]) for reading in readings.values()]
+        return numbers[codes]
+
+    def _settle(self, convention: Convention, kind: Kind, cell: str, fail: Callable[..., NoReturn]) -> None:
+        """Choose between readings of a cell by the rest of the table, or give up."""
+        if kind is Kind.DATE:
+            options = " or ".join(f"--dates {order}" for order in convention.allowed)
+            fail("reads as more than one date. " + self._advice(f"Pass {options}.", "Convert the column to dates."))
+        mark = self._assume_decimal("," if "," in cell else ".")
+        if mark is None:
+            remedy = self._advice('Pass --decimal "." or --decimal ",".', "Convert the column to numbers.")
+            fail(f"could have a decimal mark or a thousands separator. {remedy}")
+        convention.allowed, convention.because = [mark], f"{quoted(cell)} in the same column"
+
+    def _check_units(self, readings: dict[int, Reading], fail: Callable[[int, str], NoReturn]) -> None:
+        units = self._rules.units
+        for code, reading in readings.items():
+            if reading.unit and units.setdefault(loose(self.name), reading.unit) != reading.unit:
+                fail(code, f"is not in {units[loose(self.name)]} like the cells above. Convert them to one unit.")
+        unit = units.get(loose(self.name))
+        if unit:
+            self._rules.notes[f"The {unit} sign in {quoted(self.name)} was removed; values are not rescaled."] = None
+        for code, reading in readings.items() if unit == "%" else ():
+            if not reading.unit and 0 < abs(float(next(iter(reading.values.values())))) < 1:
+                fail(code, "stands among percentages, and could be one or a fraction. Write the whole column one way.")
+
+    def _remedy(self, cell: object, reading: Reading | None) -> str:
+        text = tidy(str(cell))
+        if loose(text) == loose(self.name):
+            return "The header is repeated here: delete this row."
+        fix = "Remove the unit from the cells" if reading else "Fix the cell"
+        mark = printable(text) if re.fullmatch(r"\w{1,30}", text) else quoted(text)
+        missing = self._advice(f"pass --na {mark}", "put None")
+        name = self.name if self.name.isidentifier() else f"`{printable(self.name)}`"
+        return f"{fix}, {missing} if it means missing, or write C({name}) if the column holds categories."
+
+    def _label(self, cell: Any, kind: Kind) -> str | None:
+        if is_blank(cell):
+            return None
+        text = tidy(str(cell))
+        if text in self._rules.na:
+            return None
+        if text.lower() in BOOLEANS:
+            return text.lower()
+        # A whole number may come as 4.0 from any program that holds it as a float, so that is 4 in text too.
+        if isinstance(cell, str) and kind is Kind.TEXT and not _WHOLE_FLOAT.fullmatch(text):
+            return text
+        if is_missing(cell):
+            return None if self.kind in (Kind.NUMBER, Kind.DATE) else text
+        if (number := read_number(cell)) and not number.unit and not text.endswith((")", "-")):
+            value = _agreed(number, self.decimals.allowed)
+            if value is None and isinstance(cell, str):
+                value = number.values.get(
+                    self.decimals.settled or self._assume_decimal("," if "," in text else ".") or ""
+                )
+            if value is not None:
+                return None if float(value) in self._rules.na_numbers else as_label(value)
+        days = _agreed(date, self._orders.allowed) if (date := read_date(cell)) else None
+        return text if days is None else as_iso(days)
+
+    def _check_na(self, labels: Sequence[str | None], where: Callable[[], str]) -> None:
+        """NA is missing, unless the other labels suggest that it is a code like them."""
+        others = {*labels, *(self._label(cell, Kind.TEXT) for cell in distinct(self.sample)[1])} - {None, "NA"}
+        if others and all(_REGION_CODE.fullmatch(str(label)) for label in others):
+            remedy = self._advice(
+                "Pass --keep-na if it is a label, or --na NA if it means missing.",
+                "Make the column categorical if it is a label, or put None if it means missing.",
+            )
+            example = quoted(min(map(str, others)))
+            raise DataError(f'{where()}, column {quoted(self.name)}: "NA" stands among codes like {example}. {remedy}')
+        remedy = self._advice(" (--keep-na makes it a label)", "")
+        self._rules.notes[f"NA in {quoted(self.name)} was read as missing{remedy}."] = None
+
+    def _advice(self, for_file: str, for_memory: str) -> str:
+        return for_file if self._in_file else for_memory
+
+
+def _first(codes: NDArray[Any], code: int) -> int:
+    return int(np.argmax(codes == code))
+
+
+def _agreed(reading: Reading, allowed: Sequence[str]) -> Any:
+    """A cell's value, if the allowed conventions that can read it leave only one."""
+    values = {value for way, value in reading.values.items() if way in allowed}
+    return values.pop() if len(values) == 1 else None

@@ -1,0 +1,107 @@
+"""The grammar of a date or time in a cell. Its value is days since 1970-01-01, in UTC where a zone is given."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kaiki.data.numerals import Reading
+from kaiki.data.spelling import tidy
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+
+_EPOCH = datetime(1970, 1, 1)
+_DAY = timedelta(days=1)
+_MONTH_NAMES = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: str(i) for i, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}
+
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? | ?\([月火水木金土日]\)")
+_ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(\d\d?|元)(?=年)")
+_CLOCK = re.compile(
+    r"(?:^|,? |(?<=\d)t|(?<=日))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
+    r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
+)
+_DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+_FIXED_ORDER = [
+    re.compile(pattern)
+    for pattern in (
+        r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
+        r"(?P<y>\d{4})[-/](?P<m>\d\d)",
+        r"(?P<y>\d{4}) ?[年년] ?(?P<m>\d\d?) ?[月월](?: ?(?P<d>\d\d?) ?[日일])?",
+        rf"{_DAY_NUMBER}[-/. ]{{0,2}}(?P<m>[a-z]+)[-/., ]{{0,2}}(?P<y>\d{{4}}|\d\d)",
+        rf"(?P<m>[a-z]+)[-/. ]{{1,2}}(?:{_DAY_NUMBER}[-/, ]{{1,2}})?(?P<y>\d{{4}})",
+    )
+]
+# With points and a short year every part has two digits, so that 1.2.10 stays a version number.
+_ANY_ORDER = re.compile(r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+
+
+def read_date(cell: object) -> Reading | None:
+    """The date in a cell, under each order of day, month and year that allows it. None if there is no date."""
+    if isinstance(cell, str):
+        return _parse(tidy(cell).lower()) if len(cell) < 100 else None
+    if isinstance(cell, np.datetime64):
+        days = float(as_days(np.array([cell]))[0])
+    elif isinstance(cell, time):
+        days = (datetime.combine(_EPOCH, cell, None) - _EPOCH) / _DAY
+    elif isinstance(cell, datetime):
+        days = (cell - (_EPOCH if cell.utcoffset() is None else _EPOCH.replace(tzinfo=UTC))) / _DAY
+    elif isinstance(cell, date):
+        days = (cell - _EPOCH.date()).days
+    else:
+        return None
+    return Reading(dict.fromkeys(DATE_ORDERS, days))
+
+
+def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
+    """An array of datetime64 as days. Going through microseconds gives every unit the same rounding."""
+    days: NDArray[np.float64] = (moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    return days
+
+
+def as_iso(days: float) -> str:
+    """One spelling for equal dates."""
+    moment = np.datetime64(round(days * 86_400_000), "ms")
+    return str(moment).removesuffix(".000").removesuffix("T00:00:00").removeprefix("1970-01-01T").replace("T", " ")
+
+
+def _parse(text: str) -> Reading | None:
+    text = _WEEKDAY.sub("", text)
+    text = _ERA_YEAR.sub(lambda m: str(_ERAS[m[1]] + int(m[2].replace("元", "1"))), text)
+    clock = _CLOCK.search(text)
+    fields = _fields(text[: clock.start()] or "1970-01-01") if clock else _fields(text)
+    values = {}
+    for order, (year, month, day) in fields.items():
+        # Two-digit years follow POSIX: 69 is 1969 and 68 is 2068.
+        century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+        with suppress(ValueError):
+            midnight = datetime(century + int(year), int(_MONTHS.get(month, month)), int(day))
+            values[order] = (midnight - _EPOCH + (_since_midnight(clock) if clock else timedelta())) / _DAY
+    return Reading(values) if values else None
+
+
+def _fields(text: str) -> dict[str, tuple[str, str, str]]:
+    """Year, month and day under each order."""
+    for pattern in _FIXED_ORDER:
+        if match := pattern.fullmatch(text):
+            return dict.fromkeys(DATE_ORDERS, (match["y"], match["m"], match.groupdict().get("d") or "1"))
+    if match := _ANY_ORDER.fullmatch(text):
+        a, _, b, c = match.groups()
+        return {"dmy": (c, b, a), "mdy": (c, a, b)} | ({"ymd": (a, b, c)} if len(a) == len(c) else {})
+    return {}
+
+
+def _since_midnight(clock: re.Match[str]) -> timedelta:
+    hours, minutes, seconds, fraction, half, sign, zone_hours, zone_minutes = clock.groups("0")
+    hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half == "pm")
+    if int(hours) > 24 or int(minutes) > 59 or int(seconds) > 60:
+        raise ValueError("not a time of day")
+    local = timedelta(0, int(seconds), int(fraction.ljust(6, "0")[:6]), minutes=int(minutes), hours=hour)
+    zone = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
+    return local + zone if sign == "-" else local - zone

@@ -1,0 +1,113 @@
+"""How a text file's lines split into cells, and which separator it uses."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+from kaiki.data.file import File
+from kaiki.data.layout import Layout, find_layout, is_empty
+
+MAX_LINE = 16 << 20
+
+# Aligned columns are parted by any run of spaces or, where labels hold single spaces, by runs of two or more.
+_ALIGNED = {" ": re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)'), "  ": re.compile(r"()(\S+(?: \S+)*)")}
+_SEPARATORS = (",", "\t", ";", "|", *_ALIGNED)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    sep: str
+    padded: bool = False  # whether spaces stand between a separator and an opening quote
+
+    @property
+    def aligned(self) -> bool:
+        return self.sep in _ALIGNED
+
+    def records(self, lines: Sequence[str]) -> Iterator[tuple[int, int, list[str]]]:
+        """Each record's first line, the line after its last, and its cells. An open quote runs past the last line."""
+        if self.aligned:
+            for number, line in enumerate(lines):
+                yield number, number + 1, self._split_aligned(line)
+            return
+        reader, start = self._reader(chain(lines, ["\n"]), strict=False), 0
+        for cells in reader:
+            if start < len(lines):
+                yield start, reader.line_num, cells
+            start = reader.line_num
+
+    def is_well_quoted(self, lines: Sequence[str]) -> bool:
+        """Whether every quote that opens a cell is closed at that cell's end."""
+        try:
+            list(self._reader(lines, strict=True))
+        except csv.Error:
+            return False
+        return True
+
+    def _reader(self, lines: Iterable[str], strict: bool) -> Any:
+        # The module's own limit on a cell is 128 kB, and can only be set for the whole process.
+        csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
+        return csv.reader(lines, delimiter=self.sep, skipinitialspace=self.padded, strict=strict)
+
+    def _split_aligned(self, line: str) -> list[str]:
+        if self.sep == " " and '"' not in line:
+            return line.split()
+        return [bare or inner.replace('""', '"') for inner, bare in _ALIGNED[self.sep].findall(line)]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How a text file is laid out."""
+
+    dialect: Dialect
+    layout: Layout
+    first_line: int  # of the data, counted from 0
+    fields: int  # the cells in a usual row, empty ones at its end included
+    merit: tuple[float, ...]
+
+
+def find_shape(lines: list[str], file: File, wanted: Collection[str]) -> Shape | None:
+    """The separator that best makes a table of the first lines. None if they are all blank."""
+    declared = re.fullmatch(r'"?sep=([,;|\t :])"?[,;]*\s*', lines[0], re.IGNORECASE) if lines else None
+    if declared:
+        lines = ["\n", *lines[1:]]
+    text = "".join(lines)
+    sep = file.sep or (declared and declared[1])
+    options = [*_ALIGNED] if sep == " " else [sep] if sep else [s for s in _SEPARATORS if s in text or s in ",\t"]
+    dialects = [Dialect(sep, f'{sep} "' in text) for sep in options]
+    shapes = filter(None, (_shape(lines, dialect, file, wanted) for dialect in dialects))
+    return max(shapes, key=lambda shape: shape.merit, default=None)
+
+
+def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[str]) -> Shape | None:
+    records = list(dialect.records(lines))
+    rows = [cells for _, _, cells in records]
+    layout = find_layout(rows, file.names or wanted, renamed=file.names is not None)
+    if layout is None:
+        return None
+    first_line = records[layout.start - 1][1] if layout.start else 0
+    body = [row for row in rows[layout.start :] if not is_empty(row)]
+    header = layout.header
+    fields = Counter(map(len, body)).most_common(1)[0][0] if body else len(header or ())
+    if header is not None:
+        quoted_by_r = all(line.startswith('"') for line in lines[first_line - 1 : first_line + 1])
+        if dialect.aligned and header[0] == "#" and len(header) == fields + 1:  # as numpy.savetxt writes it
+            header = header[1:]
+        elif quoted_by_r and len(header) == fields - 1 == layout.columns[-1]:  # row names, with no cell above them
+            header = ["", *header]
+        layout = replace(layout, header=header)
+    # Cells beyond the header, or beyond a usual row, are faults to report and not columns.
+    limit = fields if header is None else len(header)
+    layout = replace(layout, columns=[i for i in layout.columns if i < limit] or [0])
+    width = layout.columns[-1] + 1
+
+    fits = sum(len(row) >= width and is_empty(row[limit:]) for row in body)
+    is_table = len(layout.columns) > 1 and 2 * fits >= len(body)
+    explained = (fits + (header is not None)) / sum(not is_empty(row) for row in rows)
+    merit = (layout.matches, is_table, layout.numeric > 0, explained, layout.numeric)
+    return Shape(dialect, layout, first_line, max(fields, width), merit)

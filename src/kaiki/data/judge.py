@@ -1,0 +1,75 @@
+"""What a column's first cells say about it: its kind, and its decimal mark."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from itertools import islice
+
+import numpy as np
+
+from kaiki.data.cells import distinct, is_arrow_text, is_categorical, typed
+from kaiki.data.dates import read_date
+from kaiki.data.numerals import is_sign, read_number
+from kaiki.data.raw import Cells
+from kaiki.data.spelling import is_missing, tidy
+from kaiki.data.table import Kind
+
+_ENOUGH = 1_000
+
+
+def cell_kind(cell: object) -> Kind | None:
+    """The kind of one cell, or None if it is missing."""
+    if is_missing(cell):
+        return None
+    number = read_number(cell)
+    if number and is_sign(number.unit):
+        return Kind.NUMBER
+    return Kind.DATE if read_date(cell) else Kind.TEXT
+
+
+def column_kind(sample: Cells, na: Collection[str]) -> Kind | None:
+    """The kind of most cells, or of most distinct values. None if all are missing.
+
+    So a few stray words leave a column numeric, and are reported when it is read.
+    """
+    if is_categorical(sample):
+        return Kind.TEXT
+    values = typed(sample)
+    if values is None and is_arrow_text(sample):
+        from kaiki.data import arrow
+
+        values = arrow.plain_numbers(sample, ".", [*na])
+    if values is not None:
+        return Kind.DATE if values.dtype.kind == "M" else None if np.isnan(values).all() else Kind.NUMBER
+
+    codes, cells = distinct(sample)
+    counts = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
+    groups: dict[Kind | None, dict[object, int]] = {kind: {} for kind in (*Kind, None)}
+    for cell, count in islice(zip(cells, counts, strict=True), _ENOUGH):
+        groups[None if isinstance(cell, str) and tidy(cell) in na else cell_kind(cell)][cell] = count
+    words = groups[Kind.TEXT]
+    kind = max(Kind.NUMBER, Kind.DATE, key=lambda kind: sum(groups[kind].values()))
+    if not words:
+        return kind if groups[kind] else None
+    if sum(groups[kind].values()) >= sum(words.values()) or len(groups[kind]) > len(words):
+        return kind
+    return Kind.NUMBER if _are_quantities(words) else Kind.TEXT
+
+
+def decimal_clue(sample: Cells) -> str | None:
+    """The decimal mark of the first cell that can be read with only one of the two."""
+    if typed(sample) is not None or is_categorical(sample):
+        return None
+    for size in (20, _ENOUGH):  # the first few cells nearly always tell
+        for cell in distinct(sample[:size])[1]:
+            number = read_number(cell) if isinstance(cell, str) and not cell.isdigit() else None
+            if number and len(number.values) == 1 and is_sign(number.unit):
+                return next(iter(number.values))
+    return None
+
+
+def _are_quantities(words: dict[object, int]) -> bool:
+    """Whether text is measurements with their unit typed in ("72.5 kg"), and not a few classes ("2LDK", "3LDK")."""
+    units = [number.unit for number in map(read_number, words) if number]
+    varied = len(units) > 10 or 2 * len(units) > sum(words.values())
+    return varied and 2 * len(units) > len(words) and len(set(units)) <= min(3, len(units) // 3)

@@ -1,0 +1,107 @@
+"""The grammar of a number in a cell."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kaiki.data.spelling import tidy
+
+DECIMAL_MARKS = (".", ",")
+BOOLEANS = {"false": "0", "true": "1"}
+
+
+class Reading(NamedTuple):
+    """What a cell is worth under each convention that allows it: "2.104" is {".": "2.104", ",": "2104"}."""
+
+    values: Mapping[str, Any]  # each is something that float() takes
+    unit: str = ""
+
+
+_SIGNS = str.maketrans(dict.fromkeys("−–‐‑▲△", "-") | {"’": "'"})
+_PLAIN = re.compile(r"[+-]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
+_PARTS = re.compile(r"([^\d.,]{0,8})([\d.,](?:[\d.,' ]*[\d.,])?)([eE][+-]?\d{1,4})?((?:[^\d.,]\D{0,11}[23]?)?)")
+_BODY = {
+    # Thousands come in threes, or in India's twos and a three, with one separator throughout.
+    mark: re.compile(
+        rf"(?=\D?\d)(\d*|[1-9]\d{{0,2}}([{others}])(?:(?:\d{{3}}\2)*|(?:\d\d\2)+)\d{{3}})(?:[{mark}](\d*))?"
+    )
+    for mark, others in ((".", ",' "), (",", ".' "))
+}
+_CURRENCY_CODES = frozenset({"USD", "EUR", "JPY", "GBP", "CNY", "CHF", "CAD", "AUD", "INR", "KRW"})
+# Japanese Windows saves the yen sign as the byte that is a backslash elsewhere.
+_SAME_UNIT = {"円": "¥", "\\": "¥"}
+
+
+def read_number(cell: object) -> Reading | None:
+    """The number in a cell, with whatever unit stands beside it. None if there is no number."""
+    if isinstance(cell, str):
+        return _parse(tidy(cell))
+    if isinstance(cell, timedelta | np.timedelta64):
+        cell = cell / (timedelta(days=1) if isinstance(cell, timedelta) else np.timedelta64(1, "D"))
+    elif isinstance(cell, int | np.bool_):
+        cell = Decimal(int(cell))  # float() of a huge int raises; that of a Decimal is infinite
+    return Reading(dict.fromkeys(DECIMAL_MARKS, cell)) if isinstance(cell, Real | Decimal) else None
+
+
+def is_sign(unit: str) -> bool:
+    """Whether a unit is one that is simply removed: none, percent or a currency symbol."""
+    if len(unit) == 1:
+        return unit == "%" or unicodedata.category(unit) == "Sc"
+    return not unit or re.fullmatch(r"[A-Z]{1,2}\$", unit) is not None
+
+
+def as_label(number: object) -> str:
+    """One spelling for equal numbers. Whole numbers keep every digit, so long ids stay apart."""
+    exact = Decimal(str(number))
+    if exact.is_finite() and exact == exact.to_integral_value() and exact.adjusted() < 100:
+        return str(int(exact))
+    return repr(float(exact)) if exact.is_infinite() or abs(exact.adjusted()) < 100 else str(exact).lower()
+
+
+def _parse(text: str) -> Reading | None:
+    text = BOOLEANS.get(text.lower(), text) if text.isascii() else text.translate(_SIGNS)
+    if _PLAIN.fullmatch(text):
+        return Reading({".": text, ",": text})
+    parts = _PARTS.fullmatch(text)
+    if parts is None:
+        return None
+    before, body, exponent, after = parts.groups("")
+    affixes = _sign_and_unit(before.replace(" ", ""), after.replace(" ", "")) if before or after else ("", "")
+    if affixes is None:
+        return None
+    sign, unit = affixes
+    values = {}
+    for mark, pattern in _BODY.items():
+        if match := pattern.fullmatch(body):
+            whole, separator, fraction = match.groups("")
+            values[mark] = f"{sign}{whole.replace(separator, '')}{fraction and '.'}{fraction}{exponent}"
+    if len(set(values.values())) == 2 and (exponent or unit in ("$", "£", "¥")):
+        # Nobody groups thousands before an exponent, and these currencies are written with a decimal point.
+        mark = "," if exponent and "," in body else "."
+        values = {mark: values[mark]}
+    return Reading(values, unit) if values else None
+
+
+def _sign_and_unit(before: str, after: str) -> tuple[str, str] | None:
+    """Sort out what surrounds the digits. Accountants write a minus as brackets, or after the number."""
+    sign = "-"
+    if "(" in before and ")" in after:
+        before, after = before.replace("(", "", 1), after.replace(")", "", 1)
+    elif "-" in before:
+        before = before.replace("-", "", 1)
+    elif after.endswith("-"):
+        after = after[:-1]
+    else:
+        sign, before = "", before.replace("+", "", 1)
+    unit = _SAME_UNIT.get(before + after, before + after)
+    if before and (after or not (is_sign(unit) or unit in _CURRENCY_CODES)):
+        return None  # a word before a number makes a label, such as "Store 12"
+    return sign, unit

@@ -1,0 +1,166 @@
+"""One table with its columns named and read: a whole source, or one of its files."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from kaiki.data import totals
+from kaiki.data.cells import is_ready
+from kaiki.data.column import ColumnReader, Rules
+from kaiki.data.numerals import is_sign, read_number
+from kaiki.data.raw import Chunk, RawTable, Request
+from kaiki.data.spelling import Names, listed
+from kaiki.data.table import Batch, Column, Kind
+from kaiki.errors import DataError, counted
+
+Asked = Sequence[tuple[Column, int]]  # each with the position of its column
+
+_NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|\.\.\.1")  # as pandas and R fill in an empty name
+
+
+class Part:
+    def __init__(
+        self, table: RawTable, rules: Rules, names: Sequence[str] | None = None, positional: Sequence[str] = ()
+    ) -> None:
+        self.table, self._rules, self._owner = table, rules, table.title or "The table"
+        self.names = self._name_columns(names, positional)
+        self.header = table.header if table.named and names is None else self.names
+        self.index = Names(self.names, self._owner).index
+        self._readers: dict[int, ColumnReader] = {}
+        rules.notes.update(dict.fromkeys(table.notes))
+
+    def kind(self, index: int) -> Kind | None:
+        """None if the first cells are all missing."""
+        return Kind.NUMBER if is_ready(self.table.sample(index)) else self._reader(index).kind
+
+    def identifies_rows(self, index: int) -> bool:
+        name = self.header[index]
+        if (index == 0 or name.startswith("__")) and _NAMELESS.fullmatch(name):
+            return True
+        if self.kind(index) is not Kind.TEXT:
+            return False
+        reader = self._reader(index)
+        codes = reader.labels(reader.sample, Kind.TEXT, str, fitting=False).codes
+        return bool((codes >= 0).sum() > 1 and np.bincount(codes[codes >= 0]).max() == 1)
+
+    def request(self, asked: Asked, fitting: bool, kept: Sequence[int] = ()) -> Request:
+        """What to ask of the table. The `kept` columns are needed as they are."""
+        columns = list(dict.fromkeys([*(index for _, index in asked), *kept]))
+        numeric = set(columns).difference(kept, (index for column, index in asked if column.kind is not Kind.NUMBER))
+        decimal = None
+        if self.table.sep and numeric:
+            decimal = self._assume_decimal(".")
+            numeric = {index for index in numeric if self._reader(index).decimals.settled in (None, decimal)}
+        return Request(columns, numeric, decimal, self._rules.na, fitting)
+
+    def read(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
+        """The table's batches, each with the chunk that it was read from."""
+        sums: dict[str, float] = {}
+        for chunk in self.table.chunks(request):
+            self._rules.notes.update(dict.fromkeys(chunk.notes))
+            last_row = chunk.last_row if request.fitting else None
+            # A label comes first, as it may stand in a column of numbers, which then cannot be read.
+            if last_row and totals.has_label(last_row):
+                chunk, last_row = self._without_totals(chunk, last_row, labelled=True), None
+            if not chunk.size:
+                continue
+            batch = self.convert(chunk, asked, request.fitting)
+            if request.fitting and self.table.handmade:
+                sums = {name: sums.get(name, 0) + totals.running_sum(values) for name, values in batch.numbers.items()}
+            if last_row and any(totals.may_be_total(float(batch.numbers[name][-1]), sums[name]) for name in sums):
+                chunk = self._without_totals(chunk, last_row, labelled=False)
+                batch = self.convert(chunk, asked, request.fitting)
+            if chunk.size:
+                yield batch, chunk
+
+    def convert(self, chunk: Chunk, asked: Asked, fitting: bool) -> Batch:
+        numbers, labels = {}, {}
+        for (name, kind), index in asked:
+            cells = chunk.columns[index]
+            if kind is Kind.NUMBER and is_ready(cells) and not self._rules.na:
+                numbers[name] = cells
+            elif kind in (Kind.NUMBER, Kind.DATE):
+                numbers[name] = self._reader(index).numbers(cells, kind, chunk.locate)
+            else:
+                labels[name] = self._reader(index).labels(cells, kind, chunk.locate, fitting)
+        return Batch(chunk.size, numbers, labels, chunk.locate, chunk.progress)
+
+    def _name_columns(self, given: Sequence[str] | None, positional: Sequence[str]) -> Sequence[str]:
+        header, has = self.table.header, f"{self._owner} has {counted(len(self.table.header), 'column')}"
+        if given is not None:
+            if len(given) != len(header):
+                raise DataError(f"{has}, but --names gives {len(given)}: {listed(given)}.")
+            return given
+        if self.table.named:
+            bare = [name.strip() or f"column{number}" for number, name in enumerate(header, 1)]
+            uses = Counter(bare)
+            return [name if uses[name] == 1 else typed or name for name, typed in zip(bare, header, strict=True)]
+        if len(positional) == len(header) and set(positional) != set(header):
+            header = positional
+        elif positional and len(positional) != len(header):
+            # A file like the one that was fitted holds the target too, and gets the same default names.
+            if not (self.table.title and set(positional) <= set(header)):
+                remedy = "Add a header, or pass --names." if self.table.title else "Give those, or a table with names."
+                raise DataError(f"{has} and no names, but {len(positional)} are needed: {listed(positional)}. {remedy}")
+        if self.table.title:
+            self._rules.notes[f"{self._owner} has no header, so its columns are {listed(header)} (see --names)."] = None
+        return header
+
+    def _reader(self, index: int) -> ColumnReader:
+        if index not in self._readers:
+            sample, in_file = self.table.sample(index), bool(self.table.title)
+            self._readers[index] = ColumnReader(self.names[index], sample, self._rules, self._assume_decimal, in_file)
+        return self._readers[index]
+
+    def _assume_decimal(self, seen: str) -> str | None:
+        """The decimal mark for a column whose own cells do not tell, such as 2.104 (the mark `seen` is its point)."""
+        if self._shared_decimal:
+            return self._shared_decimal
+        # Semicolons are used where the comma is the decimal mark, and commas where it is not.
+        return "." if self.table.sep == "," or (seen == "." and self.table.sep != ";") else None
+
+    @cached_property
+    def _shared_decimal(self) -> str | None:
+        """The decimal mark of the columns that do tell, if they agree."""
+        marks: set[str] = set()
+        for reader in map(self._reader, range(len(self.names))):
+            mark = reader.decimals.settled
+            if mark and mark not in marks and reader.kind is Kind.NUMBER:
+                marks.add(mark)
+        return self._rules.decimal or (marks.pop() if len(marks) == 1 else None)
+
+    def _without_totals(self, chunk: Chunk, last_row: Sequence[object], labelled: bool) -> Chunk:
+        """The final chunk, less its last row if that holds totals. This takes a pass of its own over all columns."""
+        where = chunk.locate(chunk.size - 1)
+        if not totals.is_totals_row(*self._sums_above(last_row), labelled):
+            return chunk
+        self._rules.notes[f"{where} holds the totals of the rows above, and was left out."] = None
+        return _without_last_row(chunk)
+
+    def _sums_above(self, last_row: Sequence[object]) -> tuple[list[tuple[object, totals.Sum]], int]:
+        """Each number in the last row with the sum above it, and the number of rows above."""
+        numbers = {i: n for i, cell in enumerate(last_row) if (n := read_number(cell)) and is_sign(n.unit)}
+        sums, rows = dict.fromkeys(numbers, totals.Sum()), 0
+        # Fresh readers, so that columns outside the model leave no notes.
+        quiet = Part(self.table, replace(self._rules, units={}, notes={}), self.names)
+        for chunk in self.table.chunks(Request(list(numbers), fitting=True)):
+            above = _without_last_row(chunk) if chunk.last_row else chunk
+            rows += above.size
+            for i in list(sums):
+                try:
+                    sums[i] = sums[i].plus(quiet._reader(i).numbers(above.columns[i], Kind.NUMBER, str))
+                except DataError:
+                    del sums[i]
+        marks = {i: quiet._reader(i).decimals.settled or quiet._assume_decimal(".") or "." for i in sums}
+        return [(numbers[i].values.get(marks[i], [*numbers[i].values.values()][0]), sums[i]) for i in sums], rows
+
+
+def _without_last_row(chunk: Chunk) -> Chunk:
+    size = chunk.size - 1
+    return replace(chunk, size=size, columns={index: cells[:size] for index, cells in chunk.columns.items()})

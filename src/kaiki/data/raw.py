@@ -1,0 +1,94 @@
+"""What a format hands over: a header, and chunks of cells that nobody has interpreted yet."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+SAMPLE_ROWS = 10_000
+
+# A run of one column's cells: a NumPy array, a list, an Arrow array or a pandas categorical. All can be sliced.
+Cells = Any
+Locate = Callable[[int], str]
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Request(NamedTuple):
+    """What one pass needs from a table."""
+
+    columns: Sequence[int]
+    # Those that are needed only as numbers. A format may hand them over as such where a plain cast succeeds.
+    numeric: Collection[int] = ()
+    # The decimal mark for that cast. With None, only whole numbers pass it.
+    decimal: str | None = "."
+    na: Sequence[str] = ()
+    fitting: bool = False
+    sliced: bool = False  # whether chunks must be of modest size even where these columns cost no memory
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of the requested columns."""
+
+    size: int
+    columns: Mapping[int, Cells]
+    locate: Locate
+    progress: float | None = None
+    # On the final chunk of a handmade table: every cell of its last row.
+    last_row: Sequence[object] | None = None
+    notes: Sequence[str] = ()
+
+
+class RawTable(ABC):
+    """One file, sheet, frame or array."""
+
+    header: Sequence[str]  # as typed, or made up if the table is not `named`
+    named = True
+    title = ""  # the file's name; empty for data in memory
+    sep: str | None = None  # of a text file
+    size: int | None = None  # the number of rows, if that is known without reading them
+    replayable = True
+    handmade = False  # whether people edit such tables by hand, so that one may end in a row of totals
+    notes: Sequence[str] = ()
+
+    @abstractmethod
+    def sample(self, index: int) -> Cells:
+        """A column's first cells, up to SAMPLE_ROWS."""
+
+    @abstractmethod
+    def chunks(self, request: Request) -> Iterator[Chunk]:
+        """All rows, in order."""
+
+    def verbatim(self, cells: Cells) -> Any:
+        """Cells as an Arrow array, for passing through unchanged."""
+        from kaiki.data import arrow
+
+        return arrow.from_cells(cells)
+
+    def rows_from(self, start: int) -> Locate:
+        """Names the rows of a chunk by their number in the table."""
+        return lambda row: f"{self.title}{self.title and ', '}row {start + row + 1}"
+
+
+def chunk_rows(columns: int) -> int:
+    """The rows in a chunk: about 16 MB of numbers, which is enough to hide the cost of handling a chunk."""
+    return max(1_000, min(250_000, 2_000_000 // max(columns, 1)))
+
+
+def ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
+    """`map`, with a few results prepared on other threads while the caller is busy."""
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future[R]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,149 @@
+"""The one `Source`: one or more tables read as one, with any further columns beside them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from kaiki.data.column import Rules
+from kaiki.data.file import File
+from kaiki.data.formats import Input
+from kaiki.data.memory import Columns, as_column, open_memory
+from kaiki.data.part import Asked, Part
+from kaiki.data.raw import Chunk
+from kaiki.data.spelling import Names, tidy
+from kaiki.data.table import Batch, Column, Kind, Source
+from kaiki.errors import DataError, counted, quoted
+
+
+def open_source(
+    data: Any,
+    wanted: Sequence[str] = (),
+    *,
+    na: Sequence[str] = (),
+    extra: Mapping[str, Any] | None = None,
+    positional: Sequence[str] = (),
+) -> Source:
+    """A path or several, a `File`, or a table in memory, ready to be read.
+
+    wanted: column names known in advance, which point to a file's header line, separator and sheet.
+    na: marks for a missing cell, beside the `File`'s own.
+    extra: further columns, which come last. A name that is taken gets an underscore.
+    positional: names for the columns of a table that has none.
+    """
+    if _is_paths(data):
+        data = File(data)
+    if not isinstance(data, File):
+        rules = Rules(_marks(na))
+        return Tables(Part(open_memory(data, len(positional)), rules, None, positional), [], extra, rules)
+
+    rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na)
+    first, *rest = map(Input, data.paths)
+
+    def open_part(path: Input, positional: Sequence[str]) -> Part:
+        return Part(path.open(data, wanted or positional), rules, data.names, positional)
+
+    part = open_part(first, positional)
+    return Tables(part, [partial(open_part, path, part.names) for path in rest], extra, rules)
+
+
+class Tables:
+    """Later tables are opened one at a time, and their columns are matched to the first one's by name."""
+
+    def __init__(
+        self, first: Part, later: Sequence[Callable[[], Part]], extra: Mapping[str, Any] | None, rules: Rules
+    ) -> None:
+        self._first, self._later, self._rules = first, later, rules
+        self.names, self.replayable, self.na = list(first.names), first.table.replayable, rules.na
+        self._own, self._index = len(self.names), first.index
+        if extra:
+            for name in extra:
+                while name in self.names:
+                    name += "_"
+                self.names.append(name)
+            self._beside = Columns(self.names[self._own :], [as_column(extra[name], name) for name in extra])
+            self._extra = Part(self._beside, rules)
+            self._index = Names(self.names, first.table.title or "The table").index
+            if first.table.size is not None and not later and not first.table.handmade:
+                self._check_extra(first.table.size, complete=True)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return list(self._rules.notes)
+
+    def find(self, name: str) -> str:
+        return self.names[self._index(name)]
+
+    def kind(self, name: str) -> Kind:
+        index = self._index(name)
+        if index >= self._own:
+            return self._extra.kind(index - self._own) or Kind.NUMBER
+        kinds = (part.kind(self._position(part, index)) for part in self._parts())
+        return next(filter(None, kinds), Kind.NUMBER)
+
+    def identifies_rows(self, name: str) -> bool:
+        index = self._index(name)
+        return index < self._own and self._first.identifies_rows(index)
+
+    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
+        found = [(column, self._index(column.name)) for column in columns]
+        beside = [(column, index - self._own) for column, index in found if index >= self._own]
+        sliced = bool(beside) and not self._beside.are_views(self._extra.request(beside, fitting))
+        rows = 0
+        for done, part in enumerate(self._parts()):
+            asked = [(column, self._position(part, index)) for column, index in found if index < self._own]
+            kept = [self._position(part, index) for index in range(self._own)] if keep_cells else []
+            request = part.request(asked, fitting, kept)
+            for batch, chunk in part.read(asked, request._replace(sliced=True) if sliced else request):
+                if beside:
+                    batch = self._with_extra(batch, beside, rows, fitting)
+                if keep_cells:
+                    batch = replace(batch, cells=self._cells(part, chunk, kept))
+                if self._later:
+                    batch = replace(batch, progress=(done + (batch.progress or 0)) / (1 + len(self._later)))
+                rows += batch.size
+                yield batch
+        if fitting and not rows:
+            raise DataError(f"{self._first.table.title or 'The table'} has no rows of data.")
+        if beside:
+            self._check_extra(rows, complete=True)
+
+    def _parts(self) -> Iterator[Part]:
+        yield self._first
+        for open_part in self._later:
+            yield open_part()
+
+    def _position(self, part: Part, index: int) -> int:
+        same = part is self._first or part.names == self._first.names
+        return index if same else part.index(self.names[index])
+
+    def _with_extra(self, batch: Batch, asked: Asked, start: int, fitting: bool) -> Batch:
+        self._check_extra(start + batch.size, complete=False)
+        cells = {index: self._beside.cells(index, start, start + batch.size) for _, index in asked}
+        more = self._extra.convert(Chunk(batch.size, cells, self._beside.rows_from(start)), asked, fitting)
+        numbers, labels = {**batch.numbers, **more.numbers}, {**batch.labels, **more.labels}
+        return Batch(batch.size, numbers, labels, batch.locate, batch.progress)
+
+    def _check_extra(self, rows: int, complete: bool) -> None:
+        size = self._beside.size
+        if rows > size or (complete and rows < size):
+            has = f"{quoted(self._beside.header[0])} has {counted(size, 'value')}"
+            raise DataError(f"{has}, but the table has {'' if complete else 'at least '}{counted(rows, 'row')}.")
+
+    def _cells(self, part: Part, chunk: Chunk, kept: Sequence[int]) -> Any:
+        import pyarrow as pa
+
+        arrays = [part.table.verbatim(chunk.columns[index]) for index in kept]
+        return pa.RecordBatch.from_arrays(arrays, list(self._first.header))
+
+
+def _is_paths(data: object) -> bool:
+    paths = data if isinstance(data, list | tuple) else [data]
+    return bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
+
+
+def _marks(marks: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(tidy, marks)))

@@ -1,0 +1,86 @@
+"""When two pieces of text mean the same: labels, column names and marks for a missing cell."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from kaiki.errors import DataError, quoted
+
+# As they are usually spelled, for the plain cast. Tidying accepts them in any letter case.
+MISSING_MARKS = ("", "NA", "N/A", "n/a", "NaN", "null", "NULL", "?", "-", ".", "#N/A", "<NA>", "NaT", "–", "—", "−")
+
+_MISSING = frozenset(mark.casefold() for mark in MISSING_MARKS) | {"-nan", "+nan"}
+_WIDTH_VARIANTS = re.compile("[\uff00-\uffef\u00a0\u2000-\u200a\u202f\u3000]+")
+_PADDING = " \t\r\n\v\f\0\x1a\u200b\ufeff"
+
+
+def tidy(text: str) -> str:
+    """Text without surrounding spaces, in one Unicode form and one width.
+
+    Full NFKC would go too far: it makes 10² the number 102.
+    """
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _WIDTH_VARIANTS.sub(lambda m: unicodedata.normalize("NFKC", m[0]), text))
+    return text.strip(_PADDING)
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether a cell holds nothing: spaces, None, NaN, NaT or pandas' NA."""
+    if isinstance(cell, str):
+        return not tidy(cell)
+    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+
+
+def is_missing(cell: Any) -> bool:
+    """Whether a cell in a column of numbers or dates is blank, or one of the usual marks."""
+    return tidy(cell).casefold() in _MISSING if isinstance(cell, str) else is_blank(cell)
+
+
+def loose(name: str) -> str:
+    """What is left of a name without letter case, Unicode form, stray spaces and the # of a commented header."""
+    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split()).removeprefix("# ")
+
+
+class Names:
+    """Finds the column or sheet that a name means. An exact match wins over a loose one."""
+
+    def __init__(self, names: Sequence[str], owner: str, noun: str = "column") -> None:
+        self._names, self._owner, self._noun = names, owner, noun
+        self._exact = _positions(names)
+        self._loose: dict[str, list[int]] = {}
+
+    def index(self, name: str) -> int:
+        found = self._exact.get(name)
+        if found is None:
+            self._loose = self._loose or _positions([loose(each) for each in self._names])
+            found = self._loose.get(loose(name), [])
+        if len(found) == 1:
+            return found[0]
+        if not found:
+            raise DataError(f"{self._owner} has no {self._noun} {quoted(name)}. {self._nearest(name)}")
+        which = " and ".join(f"{quoted(self._names[i])} ({self._noun} {i + 1})" for i in found[:3])
+        raise DataError(f"{self._owner} has more than one {self._noun} {quoted(name)}: {which}. Rename one of them.")
+
+    def _nearest(self, name: str) -> str:
+        import difflib
+
+        close = difflib.get_close_matches(loose(name)[:100], [key for key in self._loose if len(key) <= 200])
+        if close:
+            return f"Did you mean {' or '.join(quoted(self._names[self._loose[key][0]]) for key in close)}?"
+        return f"Its {self._noun}s are {listed(self._names)}."
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(quoted, names[:most])) + rest
+
+
+def _positions(names: Sequence[str]) -> dict[str, list[int]]:
+    positions: dict[str, list[int]] = {}
+    for index, name in enumerate(names):
+        positions.setdefault(name, []).append(index)
+    return positions

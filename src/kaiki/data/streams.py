@@ -1,0 +1,121 @@
+"""Tables that arrive as Arrow record batches: Parquet files, and other libraries' frames and streams."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import chain, repeat, takewhile
+from typing import Any
+
+import pyarrow as pa
+
+from kaiki.data import arrow
+from kaiki.data.file import Path
+from kaiki.data.memory import Columns
+from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead, chunk_rows
+from kaiki.errors import DataError, UsageError, printable
+
+
+def open_arrow(data: Any) -> RawTable:
+    with _reporting("The table"):
+        reader = pa.RecordBatchReader.from_stream(data)
+        if not hasattr(data, "__len__"):
+            return Stream(reader)
+        table = reader.read_all()  # of a frame in memory, so it copies nothing
+    return Columns(table.column_names, table.columns)
+
+
+def arrow_column(series: Any) -> Any:
+    with _reporting("The column"):
+        return pa.chunked_array(series)
+
+
+class Stream(RawTable):
+    """Batches that can be read once."""
+
+    replayable = False
+
+    def __init__(self, reader: Any) -> None:
+        self.header, self._used = reader.schema.names, False
+        self._rest = iter(reader)
+        self._head = next(_joined(self._rest, SAMPLE_ROWS), pa.Table.from_batches([], reader.schema))
+
+    def sample(self, index: int) -> Cells:
+        return arrow.whole(self._head.column(index)[:SAMPLE_ROWS])
+
+    def chunks(self, request: Request) -> Iterator[Chunk]:
+        if self._used:
+            raise UsageError("This Arrow stream has been read already. Collect it into a table to use it again.")
+        self._used, start = True, 0
+        with _reporting("The stream"):
+            for table in _joined(chain(self._head.to_batches(), self._rest), chunk_rows(len(self.header))):
+                for chunk in Columns(self.header, table.columns).chunks(request):
+                    yield Chunk(chunk.size, chunk.columns, self.rows_from(start))
+                    start += chunk.size
+
+
+class Parquet(RawTable):
+    def __init__(self, path: Path, title: str) -> None:
+        self._path, self.title = path, title
+        with self._open() as file:
+            self._schema = file.schema_arrow
+            self.header, self.size = self._schema.names, file.metadata.num_rows
+
+    def sample(self, index: int) -> Cells:
+        kind = self._schema.types[index]
+        if pa.types.is_primitive(kind) or not self.size:
+            return pa.nulls(0, kind)  # the type says all that a sample would
+        return self._head[index]
+
+    def chunks(self, request: Request) -> Iterator[Chunk]:
+        start = 0
+        batches = self._read(request.columns, chunk_rows(len(request.columns)))
+        for size, columns in takewhile(bool, ahead(lambda _: next(batches, ()), repeat(None), threads=1)):
+            yield Chunk(size, columns, self.rows_from(start), (start + size) / (self.size or 1))
+            start += size
+
+    @cached_property
+    def _head(self) -> dict[int, Cells]:
+        untyped = [index for index, kind in enumerate(self._schema.types) if not pa.types.is_primitive(kind)]
+        head: dict[int, Cells] = next(self._read(untyped, SAMPLE_ROWS))[1]
+        return head
+
+    def _read(self, indices: Sequence[int], rows: int) -> Iterator[Any]:
+        names = [self.header[index] for index in indices]
+        # Columns can be chosen only by name, so with repeated names all are read.
+        chosen = names if len(set(self.header)) == len(self.header) else None
+        with self._open() as file:
+            for batch in file.iter_batches(rows, columns=chosen):
+                keys = chosen or indices
+                yield batch.num_rows, {index: batch.column(key) for index, key in zip(indices, keys, strict=True)}
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        import pyarrow.parquet as pq
+
+        # Without these settings the whole file, or a whole row group, is held in memory.
+        with _reporting(self.title), pa.OSFile(os.fsencode(self._path)) as stream:
+            yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 18)
+
+
+def _joined(batches: Iterable[Any], rows: int) -> Iterator[Any]:
+    """Tables of at least `rows` rows, but for the last."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.num_rows
+        if size >= rows:
+            yield pa.Table.from_batches(held)
+            held, size = [], 0
+    if size:
+        yield pa.Table.from_batches(held)
+
+
+@contextmanager
+def _reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise DataError(f"{what} cannot be read: {printable(str(error).strip())}") from error

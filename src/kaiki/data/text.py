@@ -1,0 +1,181 @@
+"""Delimited and space-aligned text.
+
+Arrow parses each block as it stands. A block that it refuses or would misread is first split into records in Python,
+which either names the faulty line or writes the block out again in regular form.
+"""
+
+from __future__ import annotations
+
+import csv
+import io
+from codecs import BOM_UTF8
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv
+
+from kaiki.data import arrow, blocks
+from kaiki.data.blocks import Block, TextFile, count, record_end
+from kaiki.data.dialect import find_shape
+from kaiki.data.file import File, Path
+from kaiki.data.layout import footnote_notes, is_empty, is_footnote
+from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead
+from kaiki.data.spelling import MISSING_MARKS
+from kaiki.errors import DataError, counted
+
+
+class Records(NamedTuple):
+    rows: list[list[str]]
+    lines: list[int]  # where each row starts, counted from the start of the block
+    notes: Sequence[str]
+
+
+class Text(RawTable):
+    handmade = True
+
+    def __init__(self, path: Path, title: str, file: File, wanted: Collection[str]) -> None:
+        self.title, self._file = title, TextFile(path, title, file.encoding)
+        head = self._file.head()
+        data = b"".join(head)
+        if 4 * data.count(b"\0") > len(data):  # UTF-16 of Latin letters happens to be valid UTF-8
+            raise self._file.wrong_encoding(title)
+        skipped = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
+        shape = find_shape(self._file.lines(data[skipped:], 0), file, wanted)
+        if shape is None:
+            raise DataError(f"{title} is empty.")
+        layout, self._dialect, self._fields = shape.layout, shape.dialect, shape.fields
+        self.header, self.named, self.notes = layout.names, layout.header is not None, layout.notes(title)
+        self.sep = shape.dialect.sep[0]
+        self._positions, self._width = layout.columns, layout.columns[-1] + 1
+        self._limit = self._width if layout.header is None else len(layout.header)  # cells past it must be empty
+        self._offset = max(skipped, sum(map(len, head[: shape.first_line])))
+        self._sample_size = min(blocks.BLOCK, SAMPLE_ROWS * 5 // 4 * len(data) // len(head))
+
+    def sample(self, index: int) -> Cells:
+        return self._head.columns[index][:SAMPLE_ROWS]
+
+    def chunks(self, request: Request) -> Iterator[Chunk]:
+        pieces = self._file.blocks(self._offset, self._dialect, blocks.BLOCK)
+        return ahead(partial(self._chunk, request), pieces, threads=2)
+
+    @cached_property
+    def _head(self) -> Chunk:
+        with closing(self._file.blocks(self._offset, self._dialect, self._sample_size)) as pieces:
+            return self._chunk(Request(range(len(self.header)), fitting=True), next(pieces))
+
+    def _chunk(self, request: Request, block: Block) -> Chunk:
+        if not block.data.isascii():
+            self._file.decode(block.data, block.offset)
+        data, end = block.data, Records([], [], ())
+        if block.last:
+            # The end of a file is where the irregular lines are, so it always takes the careful way.
+            cut = record_end(data, len(data) - blocks.TAIL, self._dialect)
+            end = self._records(Block(data[cut:], block.offset + cut, True, 1.0), request.fitting)
+            data = data[:cut] + self._regular(end.rows)
+        table = self._parse(data, request) if self._looks_regular(data, request.fitting) else None
+        if table is None or (block.last and not end.rows) or _may_hide_lines(data, table.num_rows):
+            end = self._records(block, request.fitting)
+            table = self._parse(self._regular(end.rows), request)
+        return Chunk(
+            size=table.num_rows,
+            columns={index: arrow.whole(table[str(self._positions[index])]) for index in request.columns},
+            locate=lambda row: self._file.where(block.offset, self._records(block, request.fitting).lines[row]),
+            progress=block.progress,
+            last_row=[end.rows[-1][i] for i in self._positions] if block.last and end.rows else None,
+            notes=end.notes,
+        )
+
+    def _looks_regular(self, data: bytes, fitting: bool) -> bool:
+        """False for what Arrow would accept, but split otherwise than `_records` does."""
+        sep = self._dialect.sep.encode()
+        if self._dialect.aligned:
+            return sep == b" " and not any(
+                run in b"\n" + data for run in (b"  ", b"\t", b"\n ", b" \n", b" \r", b"\r ")
+            )
+        if self._dialect.padded:
+            return False
+        return not fitting or self._fields == 1 or not blocks.has_bare_row(data, sep * (self._fields - 1))
+
+    def _parse(self, data: bytes, request: Request) -> Any:
+        """The requested columns, as numbers where all of `request.numeric` are plain. None if rows are irregular."""
+        # Arrow's threads may let go of the buffer as late as the exit, when one owned by Python would abort the process.
+        buffer = pa.allocate_buffer(len(data))
+        memoryview(buffer).cast("B")[:] = data
+        text = {str(self._positions[index]): pa.string() for index in request.columns or [0]}
+        text |= {str(position): pa.null() for position in range(self._limit, self._fields)}
+        numbers = text | {str(self._positions[index]): pa.float64() for index in request.numeric}
+        if not data:
+            return pa.Table.from_batches([], pa.schema(text))
+        names = [str(position) for position in range(self._fields)]
+        for types in (numbers, text) if request.numeric else (text,):
+            try:
+                return pyarrow.csv.read_csv(
+                    buffer,
+                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+                    pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=self._width > 1),
+                    pyarrow.csv.ConvertOptions(
+                        check_utf8=False,
+                        column_types=types,
+                        include_columns=list(types),
+                        null_values=[*MISSING_MARKS, *(mark.encode(errors="replace") for mark in request.na)],
+                        decimal_point=request.decimal or "\x7f",
+                    ),
+                )
+            except pa.ArrowInvalid:
+                continue
+        return None
+
+    def _records(self, block: Block, fitting: bool) -> Records:
+        """A block's rows, checked, without those that are blank or footnotes."""
+        lines = self._file.lines(block.data, block.offset)
+        rows, starts = [], []
+        for start, stop, row in self._dialect.records(lines):
+            if stop > start + 1 and not self._dialect.is_well_quoted(lines[start:stop]):
+                raise self._file.open_quote(block.offset, start)
+            if self._width == 1 or not is_empty(row) or (len(row) >= self._width and not fitting):
+                rows.append(row or [""])
+                starts.append(start)
+        below: list[list[str]] = []
+        # A short last line with no line end is more likely a row that was cut off than a footnote.
+        cut_off = bool(rows) and len(rows[-1]) < self._width and lines[starts[-1]][-1] not in "\r\n"
+        while (
+            block.last and rows and not cut_off and (is_empty(rows[-1]) or is_footnote(rows[-1], self._width, fitting))
+        ):
+            below.append(rows.pop())
+        for row, start in zip(rows, starts, strict=False):
+            if not len(row) == self._fields <= self._limit and not self._only_separators_differ(row):
+                raise self._ragged(row, self._file.where(block.offset, start), cut_off and row is rows[-1])
+        return Records(rows, starts, footnote_notes(self.title, below[::-1]))
+
+    def _only_separators_differ(self, row: list[str]) -> bool:
+        if len(row) < self._fields:  # then an empty last cell may be the usual trailing separator, after too few cells
+            return len(row) >= self._width and is_empty(row[self._width :]) and (row[-1] != "" or is_empty(row))
+        return is_empty(row[self._width :])
+
+    def _ragged(self, row: list[str], where: str, cut_off: bool) -> DataError:
+        expected = min(self._fields, self._limit) if len(row) < self._fields else self._limit
+        if cut_off:
+            remedy = "The file seems to be cut short: get a whole copy, or delete this line."
+        elif len(row) > expected:
+            remedy = "Put quotes around a cell that holds the separator, or name the right one with --sep."
+        else:
+            remedy = "Add the missing cells, even if they are empty, or delete the line."
+        others = "the header has" if self.named else "the other rows have"
+        return DataError(f"{where}: this row has {counted(len(row), 'cell')}, but {others} {expected}. {remedy}")
+
+    def _regular(self, rows: list[list[str]]) -> bytes:
+        text, fields = io.StringIO(), self._fields
+        even = (row if len(row) == fields else (row + [""] * fields)[:fields] for row in rows)
+        csv.writer(text, delimiter=self._dialect.sep[0]).writerows(even)
+        return text.getvalue().encode()
+
+
+def _may_hide_lines(data: bytes, rows: int) -> bool:
+    """Whether a quote may have swallowed lines, which Arrow lets pass."""
+    if b'"' not in data:
+        return False
+    last_line = data[max(data.rfind(b"\n", 0, -2), data.rfind(b"\r", -blocks.TAIL, -2), 0) :]
+    return rows != max(count(data, b"\n"), count(data, b"\r")) or last_line.count(b'"') % 2 == 1

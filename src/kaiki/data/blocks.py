@@ -19,15 +19,17 @@ from kaiki.data.file import Path
 from kaiki.data.layout import HEAD_ROWS
 from kaiki.errors import DataError, LimitError, printable
 
-BLOCK = 8 << 20
+BLOCK = 6 << 20
 # The last block is at least this long, so that it holds the last row and all that follows it.
 TAIL = 1 << 15
 
 _HEAD = 1 << 17
 
+Bytes = bytes | bytearray
+
 
 class Block(NamedTuple):
-    data: bytes
+    data: Bytes
     offset: int
     last: bool
     progress: float
@@ -43,7 +45,7 @@ class TextFile:
         """The first lines: enough to find the header and see a few rows."""
         with self._open() as (read, _):
             data = read(_HEAD)
-            while line_ends(data) < 3 and len(data) <= 3 * MAX_LINE and (more := read(len(data))):
+            while count_lines(data) < 3 and len(data) <= 3 * MAX_LINE and (more := read(len(data))):
                 data += more
                 self._check_length(data, 0)
             lines = data.splitlines(keepends=True)
@@ -54,26 +56,29 @@ class TextFile:
     def blocks(self, offset: int, dialect: Dialect, size: int) -> Generator[Block, None, None]:
         """Everything from `offset` on."""
         with self._open() as (read, progress):
-            data = read(offset + size)[offset:]
-            while len(more := read(size)) >= min(size, TAIL):
+            data = bytearray(read(offset + size)[offset:])
+            while more := read(TAIL):
+                data += more
                 self._check_length(data, offset)
-                end = record_end(data, len(data), dialect)
+                end = record_end(data, len(data) - TAIL, dialect)
                 if end:
-                    yield Block(data[:end], offset, False, progress())
-                elif len(data) > MAX_LINE:
+                    rest = data[end:]
+                    del data[end:]
+                    yield Block(data, offset, False, progress())
+                    data, offset = rest, offset + end
+                elif len(data) > MAX_LINE + TAIL:
                     raise self.open_quote(offset, 0)
-                data, offset = data[end:] + more, offset + end
-            data += more
+                data += read(size)
             self._check_length(data, offset)
             yield Block(data, offset, True, 1.0)
 
-    def decode(self, data: bytes, offset: int) -> str:
+    def decode(self, data: Bytes, offset: int) -> str:
         try:
             return data.decode()
         except UnicodeDecodeError as error:
-            raise self.wrong_encoding(self.where(offset, line_ends(data[: error.start]))) from None
+            raise self.wrong_encoding(self.where(offset, count_lines(data[: error.start]))) from None
 
-    def lines(self, data: bytes, offset: int) -> list[str]:
+    def lines(self, data: Bytes, offset: int) -> list[str]:
         return io.StringIO(self.decode(data, offset), newline="").readlines()
 
     def where(self, offset: int, lines: int) -> str:
@@ -81,7 +86,7 @@ class TextFile:
         with self._open() as (read, _):
             previous = b""
             while offset > 0 and (data := read(min(offset, BLOCK))[:offset]):
-                lines += line_ends(data) - (previous == b"\r" and data[:1] == b"\n")
+                lines += count_lines(data) - (previous == b"\r" and data[:1] == b"\n")
                 offset, previous = offset - len(data), data[-1:]
         return f"{self.title}, line {lines + 1}"
 
@@ -95,12 +100,12 @@ class TextFile:
             " Japanese Excel, --encoding cp1252 for Western Excel, or --encoding utf-16 for Unicode text."
         )
 
-    def _check_length(self, data: bytes, offset: int) -> None:
+    def _check_length(self, data: Bytes, offset: int) -> None:
         start = 0
         while len(data) - start > MAX_LINE:
-            end = _line_end(data, start + MAX_LINE + 1)
+            end = line_end(data, start + MAX_LINE + 1)
             if end <= start:
-                where = self.where(offset, line_ends(data[:start]))
+                where = self.where(offset, count_lines(data[:start]))
                 raise LimitError(f"{where}: a line may be at most {MAX_LINE >> 20} MB long. Is this file a table?")
             start = end
 
@@ -124,9 +129,9 @@ class TextFile:
             raise DataError(f"{self.title} cannot be read: {error.strerror}.") from None
 
 
-def record_end(data: bytes, limit: int, dialect: Dialect) -> int:
+def record_end(data: Bytes, limit: int, dialect: Dialect) -> int:
     """Where the last whole record within the first `limit` bytes ends."""
-    end = _line_end(data, limit - 1)  # the last byte may be the first half of \r\n
+    end = line_end(data, limit - 1)  # the last byte may be the first half of \r\n
     end += data[max(end - 1, 0) : end + 1] == b"\r\n"
     if dialect.aligned or data.find(b'"', 0, end) < 0 or count(memoryview(data)[:end], b'"') % 2 == 0:
         return end
@@ -138,22 +143,16 @@ def record_end(data: bytes, limit: int, dialect: Dialect) -> int:
     return end
 
 
-def has_bare_row(data: bytes, separators: bytes) -> bool:
-    """Whether some line is nothing but these separators."""
-    return separators in data and (
-        data.startswith(separators) or b"\n" + separators in data or b"\r" + separators in data
-    )
-
-
-def count(data: bytes | memoryview, byte: bytes) -> int:
+def count(data: Bytes | memoryview, byte: bytes) -> int:
     """`bytes.count`, several times faster."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
 
-def line_ends(data: bytes) -> int:
+def count_lines(data: Bytes) -> int:
     return count(data, b"\n") + (count(data, b"\r") - data.count(b"\r\n") if b"\r" in data else 0)
 
 
-def _line_end(data: bytes, limit: int) -> int:
+def line_end(data: Bytes, limit: int) -> int:
+    """Just past the last line end within the first `limit` bytes."""
     newline = data.rfind(b"\n", 0, max(limit, 0))
     return max(newline, data.rfind(b"\r", newline + 1, max(limit, 0))) + 1

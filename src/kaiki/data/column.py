@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from kaiki.data.cells import distinct, is_arrow_text, is_categorical, typed
 from kaiki.data.dates import DATE_ORDERS, as_days, as_iso, read_date
-from kaiki.data.judge import column_kind, decimal_clue
+from kaiki.data.judge import cell_kind, column_kind, decimal_clue
 from kaiki.data.numerals import BOOLEANS, DECIMAL_MARKS, Reading, as_label, is_sign, read_number
 from kaiki.data.raw import Cells, Locate
 from kaiki.data.spelling import is_blank, is_missing, loose, tidy
@@ -34,6 +34,9 @@ class Rules:
     keep_na: bool = False
     units: dict[str, str] = field(default_factory=dict)  # each column's percent or currency sign
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+    def note(self, *notes: str) -> None:
+        self.notes.update(dict.fromkeys(notes))
 
     @cached_property
     def na_numbers(self) -> list[float]:
@@ -63,6 +66,7 @@ class ColumnReader:
         self.name, self.sample, self._rules = name, sample, rules
         self._assume_decimal, self._in_file = assume_decimal, in_file
         self._orders = Convention([rules.dates], f"--dates {rules.dates}") if rules.dates else Convention(DATE_ORDERS)
+        self._has_lookalikes = False
 
     @cached_property
     def kind(self) -> Kind | None:
@@ -95,10 +99,22 @@ class ColumnReader:
             self._check_na(labels, lambda: locate(_first(codes, labels.index("NA"))))
             labels = [None if label == "NA" else label for label in labels]
         names = [label for label in dict.fromkeys(labels) if label is not None]
+        if fitting:
+            self._note_lookalikes(names)
+        if fitting and kind is Kind.TEXT and len(names) > 20:
+            self._check_not_numbers(cells, locate)
         if len(names) == len(labels):
             return Labels(codes, names)
         numbering: dict[str | None, int] = {name: code for code, name in enumerate(names)}
         return Labels(np.array([*(numbering.get(label, -1) for label in labels), -1], np.int32)[codes], names)
+
+    def value(self, number: Reading) -> Any:
+        """One number by itself, or None if the column's decimal mark does not settle it."""
+        values = set(number.values.values())
+        if len(values) == 1:
+            return values.pop()
+        seen = "." if "." in number.values["."] else ","
+        return number.values.get(self.decimals.settled or self._assume_decimal(seen) or "")
 
     def _plain(self, text: Cells, kind: Kind) -> NDArray[Any] | None:
         from kaiki.data import arrow
@@ -139,7 +155,7 @@ class ColumnReader:
 
         numbers = np.full(len(values) + 1, np.nan)  # the last is for the code -1
         numbers[list(readings)] = [float(reading.values[convention.allowed[0]]) for reading in readings.values()]
-        return numbers[codes]
+        return numbers.take(codes)
 
     def _settle(self, convention: Convention, kind: Kind, cell: str, fail: Callable[..., NoReturn]) -> None:
         """Choose between readings of a cell by the rest of the table, or give up."""
@@ -159,12 +175,12 @@ class ColumnReader:
                 fail(code, f"is not in {units[loose(self.name)]} like the cells above. Convert them to one unit.")
         unit = units.get(loose(self.name))
         if unit:
-            self._rules.notes[f"The {unit} sign in {quoted(self.name)} was removed; values are not rescaled."] = None
+            self._rules.note(f"The {unit} sign in {quoted(self.name)} was removed; values are not rescaled.")
         for code, reading in readings.items() if unit == "%" else ():
             if not reading.unit and 0 < abs(float(next(iter(reading.values.values())))) < 1:
                 fail(code, "stands among percentages, and could be one or a fraction. Write the whole column one way.")
 
-    def _remedy(self, cell: object, reading: Reading | None) -> str:
+    def _remedy(self, cell: object, reading: Reading | None = None) -> str:
         text = tidy(str(cell))
         if loose(text) == loose(self.name):
             return "The header is repeated here: delete this row."
@@ -187,16 +203,12 @@ class ColumnReader:
             return text
         if is_missing(cell):
             return None if self.kind in (Kind.NUMBER, Kind.DATE) else text
-        if (number := read_number(cell)) and not number.unit and not text.endswith((")", "-")):
-            value = _agreed(number, self.decimals.allowed)
-            if value is None and isinstance(cell, str):
-                value = number.values.get(
-                    self.decimals.settled or self._assume_decimal("," if "," in text else ".") or ""
-                )
-            if value is not None:
-                return None if float(value) in self._rules.na_numbers else as_label(value)
-        days = _agreed(date, self._orders.allowed) if (date := read_date(cell)) else None
-        return text if days is None else as_iso(days)
+        number = None if text.endswith((")", "-")) else read_number(cell)  # as labels, (1) and 1- are not -1
+        if number and not number.unit and (value := self.value(number)) is not None:
+            return None if float(value) in self._rules.na_numbers else as_label(value)
+        date = read_date(cell)
+        days = {days for order, days in date.values.items() if order in self._orders.allowed} if date else set()
+        return as_iso(days.pop()) if len(days) == 1 else text
 
     def _check_na(self, labels: Sequence[str | None], where: Callable[[], str]) -> None:
         """NA is missing, unless the other labels suggest that it is a code like them."""
@@ -209,7 +221,28 @@ class ColumnReader:
             example = quoted(min(map(str, others)))
             raise DataError(f'{where()}, column {quoted(self.name)}: "NA" stands among codes like {example}. {remedy}')
         remedy = self._advice(" (--keep-na makes it a label)", "")
-        self._rules.notes[f"NA in {quoted(self.name)} was read as missing{remedy}."] = None
+        self._rules.note(f"NA in {quoted(self.name)} was read as missing{remedy}.")
+
+    def _check_not_numbers(self, cells: Cells, locate: Locate) -> None:
+        """A sorted table may begin with nothing but its stray words, and so be taken for text."""
+        if self._begins_with_few_words and column_kind(cells, self._rules.na) is Kind.NUMBER:
+            word = next(cell for cell in distinct(self.sample)[1] if cell_kind(cell) is Kind.TEXT)
+            where = f"{locate(len(cells) - 1)}, column {quoted(self.name)}"
+            raise DataError(
+                f"{where}: the column holds numbers here, but begins with {quoted(str(word))}. {self._remedy(word)}"
+            )
+
+    @cached_property
+    def _begins_with_few_words(self) -> bool:
+        return self.kind is Kind.TEXT and not is_categorical(self.sample) and len(distinct(self.sample)[1]) <= 5
+
+    def _note_lookalikes(self, names: Sequence[str]) -> None:
+        seen: dict[str, str] = {}
+        for name in names:
+            twin = seen.setdefault(name.casefold().rstrip("."), name)
+            if twin != name and len(name) > 2 and not self._has_lookalikes:  # a and A are often meant to differ
+                self._rules.note(f"{quoted(twin)} and {quoted(name)} in {quoted(self.name)} are two different labels.")
+                self._has_lookalikes = True
 
     def _advice(self, for_file: str, for_memory: str) -> str:
         return for_file if self._in_file else for_memory
@@ -217,9 +250,3 @@ class ColumnReader:
 
 def _first(codes: NDArray[Any], code: int) -> int:
     return int(np.argmax(codes == code))
-
-
-def _agreed(reading: Reading, allowed: Sequence[str]) -> Any:
-    """A cell's value, if the allowed conventions that can read it leave only one."""
-    values = {value for way, value in reading.values.items() if way in allowed}
-    return values.pop() if len(values) == 1 else None

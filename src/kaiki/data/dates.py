@@ -60,8 +60,10 @@ def read_date(cell: object) -> Reading | None:
 
 
 def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
-    """An array of datetime64 as days. Going through microseconds gives every unit the same rounding."""
-    days: NDArray[np.float64] = (moments.astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    """An array of datetime64 as days. Like Python's own times, it counts nothing finer than a microsecond."""
+    unit = np.datetime_data(moments.dtype)[0]
+    unit = "D" if unit in ("Y", "M", "W", "generic") else "us" if unit in ("ns", "ps", "fs", "as") else unit
+    days: NDArray[np.float64] = moments.astype(f"M8[{unit}]").view(f"m8[{unit}]") / np.timedelta64(1, "D")
     return days
 
 

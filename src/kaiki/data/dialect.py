@@ -12,8 +12,10 @@ from typing import Any
 
 from kaiki.data.file import File
 from kaiki.data.layout import Layout, find_layout, is_empty
+from kaiki.errors import LimitError
 
 MAX_LINE = 16 << 20
+MAX_COLUMNS = 100_000
 
 # Aligned columns are parted by any run of spaces or, where labels hold single spaces, by runs of two or more.
 _ALIGNED = {" ": re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)'), "  ": re.compile(r"()(\S+(?: \S+)*)")}
@@ -71,7 +73,7 @@ class Shape:
     merit: tuple[float, ...]
 
 
-def find_shape(lines: list[str], file: File, wanted: Collection[str]) -> Shape | None:
+def find_shape(lines: list[str], title: str, file: File, wanted: Collection[str]) -> Shape | None:
     """The separator that best makes a table of the first lines. None if they are all blank."""
     declared = re.fullmatch(r'"?sep=([,;|\t :])"?[,;]*\s*', lines[0], re.IGNORECASE) if lines else None
     if declared:
@@ -80,8 +82,16 @@ def find_shape(lines: list[str], file: File, wanted: Collection[str]) -> Shape |
     sep = file.sep or (declared and declared[1])
     options = [*_ALIGNED] if sep == " " else [sep] if sep else [s for s in _SEPARATORS if s in text or s in ",\t"]
     dialects = [Dialect(sep, f'{sep} "' in text) for sep in options]
-    shapes = filter(None, (_shape(lines, dialect, file, wanted) for dialect in dialects))
-    return max(shapes, key=lambda shape: shape.merit, default=None)
+    shapes = [_shape(lines, dialect, file, wanted) for dialect in dialects if not _too_wide(lines, dialect)]
+    best = max(filter(None, shapes), key=lambda shape: shape.merit, default=None)
+    if len(shapes) < len(dialects) and (best is None or len(best.layout.columns) == 1):
+        raise LimitError(f"{title}: a table may have at most {MAX_COLUMNS:,} columns.")
+    return best
+
+
+def _too_wide(lines: list[str], dialect: Dialect) -> bool:
+    long = any(line.count(dialect.sep[0]) >= MAX_COLUMNS for line in lines)
+    return long and any(len(cells) > MAX_COLUMNS for _, _, cells in dialect.records(lines))
 
 
 def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[str]) -> Shape | None:

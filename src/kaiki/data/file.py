@@ -6,6 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 from kaiki.errors import UsageError, quoted
 
@@ -62,10 +63,10 @@ class File:
     @property
     def paths(self) -> tuple[str, ...]:
         """The paths, in order."""
-        return tuple(map(os.fspath, [self.path] if isinstance(self.path, str | os.PathLike) else self.path))
+        return tuple(map(os.fsdecode, _several(self.path)))
 
 
-def _several(value: object) -> tuple[object, ...]:
+def _several(value: object) -> tuple[Any, ...]:
     if value is None:
         return ()
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)

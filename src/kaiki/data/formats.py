@@ -13,6 +13,7 @@ from kaiki.data.file import File
 from kaiki.data.raw import RawTable
 from kaiki.errors import DataError, printable
 
+_PARQUET = b"PAR1\x15"  # with the first byte of what follows, since a header could start with PAR1
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # zip (xlsx, ods) and OLE (xls)
 _OTHER_COMPRESSION = (b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf")
 
@@ -44,7 +45,7 @@ class Input:
         return self.path
 
     def open(self, file: File, wanted: Collection[str]) -> RawTable:
-        if self._magic.startswith(b"PAR1") and not self._magic[4:].decode("latin-1").strip("\r\n\t").isprintable():
+        if self._magic.startswith(_PARQUET):
             from kaiki.data.streams import Parquet
 
             return Parquet(self, self.title)

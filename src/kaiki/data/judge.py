@@ -35,12 +35,14 @@ def column_kind(sample: Cells, na: Collection[str]) -> Kind | None:
     if is_categorical(sample):
         return Kind.TEXT
     values = typed(sample)
-    if values is None and is_arrow_text(sample):
+    if values is not None and (values.dtype.kind == "M" or not len(values)):
+        return Kind.DATE if values.dtype.kind == "M" else Kind.NUMBER
+    if is_arrow_text(sample):
         from kaiki.data import arrow
 
         values = arrow.plain_numbers(sample, ".", [*na])
     if values is not None:
-        return Kind.DATE if values.dtype.kind == "M" else None if np.isnan(values).all() else Kind.NUMBER
+        return None if np.isnan(values).all() else Kind.NUMBER
 
     codes, cells = distinct(sample)
     counts = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
@@ -70,6 +72,6 @@ def decimal_clue(sample: Cells) -> str | None:
 
 def _are_quantities(words: dict[object, int]) -> bool:
     """Whether text is measurements with their unit typed in ("72.5 kg"), and not a few classes ("2LDK", "3LDK")."""
-    units = [number.unit for number in map(read_number, words) if number]
-    varied = len(units) > 10 or 2 * len(units) > sum(words.values())
+    units = [number.unit for number in map(read_number, words) if number and number.unit != "月"]  # a month
+    varied = len(units) > 20 or 2 * len(units) > sum(words.values())
     return varied and 2 * len(units) > len(words) and len(set(units)) <= min(3, len(units) // 3)

@@ -11,10 +11,9 @@ from itertools import pairwise
 from kaiki.data.judge import cell_kind
 from kaiki.data.spelling import is_blank, listed, loose, tidy
 from kaiki.data.table import Kind
-from kaiki.errors import LimitError, counted, quoted
+from kaiki.errors import counted, quoted
 
 HEAD_ROWS = 200
-MAX_COLUMNS = 100_000
 
 Row = Sequence[object]
 
@@ -47,8 +46,6 @@ def find_layout(rows: Sequence[Row], wanted: Collection[str], renamed: bool) -> 
 
     If the user has `renamed` the columns, a row is taken for a header only if it cannot be data.
     """
-    if max(map(len, rows), default=0) > MAX_COLUMNS:
-        raise LimitError(f"A table may have at most {MAX_COLUMNS:,} columns.")
     filled = {r: cells for r, row in enumerate(rows) if (cells := _filled(row))}
     if not filled:
         return None
@@ -84,7 +81,7 @@ def find_layout(rows: Sequence[Row], wanted: Collection[str], renamed: bool) -> 
     body = [r for r in filled if r >= start]
     use = Counter(i for r in body for i in filled[r])
     # Under a header, a nameless column that is mostly empty is a remark in the margin.
-    columns = {*filled[top], *(i for i in use if 2 * use[i] > len(body))} if named else set(use)
+    columns = {*filled[top], *(i for i in use if 2 * use[i] > len(body))} if named else range(min(use), max(use) + 1)
     return Layout(
         start=start,
         header=rows[top] if named else None,

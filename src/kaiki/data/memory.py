@@ -68,11 +68,13 @@ class Columns(RawTable):
         return bounds
 
 
-def open_memory(data: Any, inputs: int) -> RawTable:
+def open_memory(data: Any, inputs: Sequence[str]) -> RawTable:
     """Any table in memory. A flat array is one row if it has a value for each of a model's several `inputs`."""
     library = type(data).__module__.partition(".")[0]
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         data = {name: [row.get(name) for row in data] for name in dict.fromkeys(key for row in data for key in row)}
+    if library == "pandas" and type(data).__name__ == "Series" and inputs and all(name in data for name in inputs):
+        data = data.to_dict()  # one row of a frame
     if isinstance(data, Mapping):
         if all(value is None or isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()):
             data = {name: [value] for name, value in data.items()}
@@ -89,7 +91,7 @@ def open_memory(data: Any, inputs: int) -> RawTable:
         return open_arrow(data)
     if getattr(getattr(data, "dtype", None), "names", None):
         return Columns(data.dtype.names, [as_column(data[name], name) for name in data.dtype.names])
-    columns = _bare_columns(data, inputs)
+    columns = _bare_columns(data, len(inputs))
     return Columns(["x"] if len(columns) == 1 else [f"x{i + 1}" for i in range(len(columns))], columns, named=False)
 
 
@@ -144,7 +146,7 @@ def _as_array(data: Any, what: str) -> Any:
             f"{what} is of type {type(data).__name__}, which cannot be read. Give a list, an array or a frame"
             + (", a dict of columns, or a path." if what == "The table" else ".")
         )
-    array = data if type(data) is np.ndarray or hasattr(data, "filled") else np.asarray(data)
+    array = data if isinstance(data, np.ndarray) and hasattr(data, "filled") else np.asarray(data)
     if array.dtype.kind in "cV":
         raise DataError(f"{what} holds values of type {array.dtype}. Only real numbers, dates and text can be fitted.")
     return array

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Mapping
 from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -48,6 +49,8 @@ def read_number(cell: object) -> Reading | None:
         cell = cell / (timedelta(days=1) if isinstance(cell, timedelta) else np.timedelta64(1, "D"))
     elif isinstance(cell, int | np.bool_):
         cell = Decimal(int(cell))  # float() of a huge int raises; that of a Decimal is infinite
+    elif isinstance(cell, Fraction):
+        cell = cell.numerator / Decimal(cell.denominator)
     return Reading(dict.fromkeys(DECIMAL_MARKS, cell)) if isinstance(cell, Real | Decimal) else None
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from kaiki.data import totals
 from kaiki.data.cells import is_ready
 from kaiki.data.column import ColumnReader, Rules
-from kaiki.data.numerals import is_sign, read_number
 from kaiki.data.raw import Chunk, RawTable, Request
 from kaiki.data.spelling import Names, listed
 from kaiki.data.table import Batch, Column, Kind
@@ -33,7 +32,7 @@ class Part:
         self.header = table.header if table.named and names is None else self.names
         self.index = Names(self.names, self._owner).index
         self._readers: dict[int, ColumnReader] = {}
-        rules.notes.update(dict.fromkeys(table.notes))
+        rules.note(*table.notes)
 
     def kind(self, index: int) -> Kind | None:
         """None if the first cells are all missing."""
@@ -61,21 +60,23 @@ class Part:
 
     def read(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
         """The table's batches, each with the chunk that it was read from."""
-        sums: dict[str, float] = {}
+        # A row of totals holds the sum of every column, so one column is enough to watch for it.
+        watched = [name for (name, kind), _ in asked if kind is Kind.NUMBER and self.table.handmade][:1]
+        total = 0.0
         for chunk in self.table.chunks(request):
-            self._rules.notes.update(dict.fromkeys(chunk.notes))
+            self._rules.note(*chunk.notes)
             last_row = chunk.last_row if request.fitting else None
             # A label comes first, as it may stand in a column of numbers, which then cannot be read.
             if last_row and totals.has_label(last_row):
-                chunk, last_row = self._without_totals(chunk, last_row, labelled=True), None
+                chunk, last_row = self._without_totals(chunk, last_row), None
             if not chunk.size:
                 continue
             batch = self.convert(chunk, asked, request.fitting)
-            if request.fitting and self.table.handmade:
-                sums = {name: sums.get(name, 0) + totals.running_sum(values) for name, values in batch.numbers.items()}
-            if last_row and any(totals.may_be_total(float(batch.numbers[name][-1]), sums[name]) for name in sums):
-                chunk = self._without_totals(chunk, last_row, labelled=False)
-                batch = self.convert(chunk, asked, request.fitting)
+            for name in watched if request.fitting else ():
+                total += totals.sum_of(batch.numbers[name])
+                if last_row and totals.may_be_total(float(batch.numbers[name][-1]), total):
+                    chunk = self._without_totals(chunk, last_row)
+                    batch = self.convert(chunk, asked, request.fitting)
             if chunk.size:
                 yield batch, chunk
 
@@ -103,13 +104,12 @@ class Part:
             return [name if uses[name] == 1 else typed or name for name, typed in zip(bare, header, strict=True)]
         if len(positional) == len(header) and set(positional) != set(header):
             header = positional
-        elif positional and len(positional) != len(header):
-            # A file like the one that was fitted holds the target too, and gets the same default names.
-            if not (self.table.title and set(positional) <= set(header)):
-                remedy = "Add a header, or pass --names." if self.table.title else "Give those, or a table with names."
-                raise DataError(f"{has} and no names, but {len(positional)} are needed: {listed(positional)}. {remedy}")
+        # A file like the one that was fitted holds the target too, and gets the same default names.
+        if len(positional) not in (0, len(header)) and not (self.table.title and set(positional) <= set(header)):
+            remedy = "Add a header, or pass --names." if self.table.title else "Give those, or a table with names."
+            raise DataError(f"{has} and no names, but the model needs {listed(positional)}. {remedy}")
         if self.table.title:
-            self._rules.notes[f"{self._owner} has no header, so its columns are {listed(header)} (see --names)."] = None
+            self._rules.note(f"{self._owner} has no header, so its columns are {listed(header)} (see --names).")
         return header
 
     def _reader(self, index: int) -> ColumnReader:
@@ -119,7 +119,7 @@ class Part:
         return self._readers[index]
 
     def _assume_decimal(self, seen: str) -> str | None:
-        """The decimal mark for a column whose own cells do not tell, such as 2.104 (the mark `seen` is its point)."""
+        """The decimal mark of a column whose own cells do not tell. They hold the mark `seen`, as 2.104 holds "."."""
         if self._shared_decimal:
             return self._shared_decimal
         # Semicolons are used where the comma is the decimal mark, and commas where it is not.
@@ -135,32 +135,14 @@ class Part:
                 marks.add(mark)
         return self._rules.decimal or (marks.pop() if len(marks) == 1 else None)
 
-    def _without_totals(self, chunk: Chunk, last_row: Sequence[object], labelled: bool) -> Chunk:
-        """The final chunk, less its last row if that holds totals. This takes a pass of its own over all columns."""
-        where = chunk.locate(chunk.size - 1)
-        if not totals.is_totals_row(*self._sums_above(last_row), labelled):
-            return chunk
-        self._rules.notes[f"{where} holds the totals of the rows above, and was left out."] = None
-        return _without_last_row(chunk)
-
-    def _sums_above(self, last_row: Sequence[object]) -> tuple[list[tuple[object, totals.Sum]], int]:
-        """Each number in the last row with the sum above it, and the number of rows above."""
-        numbers = {i: n for i, cell in enumerate(last_row) if (n := read_number(cell)) and is_sign(n.unit)}
-        sums, rows = dict.fromkeys(numbers, totals.Sum()), 0
-        # Fresh readers, so that columns outside the model leave no notes.
+    def _without_totals(self, chunk: Chunk, last_row: Sequence[object]) -> Chunk:
+        """The final chunk, less its last row if that holds totals."""
+        # Readers of its own, so that the columns outside the model leave no notes.
         quiet = Part(self.table, replace(self._rules, units={}, notes={}), self.names)
-        for chunk in self.table.chunks(Request(list(numbers), fitting=True)):
-            above = _without_last_row(chunk) if chunk.last_row else chunk
-            rows += above.size
-            for i in list(sums):
-                try:
-                    sums[i] = sums[i].plus(quiet._reader(i).numbers(above.columns[i], Kind.NUMBER, str))
-                except DataError:
-                    del sums[i]
-        marks = {i: quiet._reader(i).decimals.settled or quiet._assume_decimal(".") or "." for i in sums}
-        return [(numbers[i].values.get(marks[i], [*numbers[i].values.values()][0]), sums[i]) for i in sums], rows
-
-
-def _without_last_row(chunk: Chunk) -> Chunk:
-    size = chunk.size - 1
-    return replace(chunk, size=size, columns={index: cells[:size] for index, cells in chunk.columns.items()})
+        where = chunk.locate(chunk.size - 1)
+        if totals.ends_in_totals(self.table, last_row, quiet._reader):
+            self._rules.note(f"{where} holds the totals of the rows above, and was left out.")
+            return chunk.without_last_row()
+        if totals.has_label(last_row):
+            self._rules.note(f"{where} is labelled as a total, but does not hold the sums above it, so it was kept.")
+        return chunk

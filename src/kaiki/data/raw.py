@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeVar
 
 SAMPLE_ROWS = 10_000
@@ -42,6 +42,10 @@ class Chunk:
     # On the final chunk of a handmade table: every cell of its last row.
     last_row: Sequence[object] | None = None
     notes: Sequence[str] = ()
+
+    def without_last_row(self) -> Chunk:
+        size = self.size - 1
+        return replace(self, size=size, columns={index: cells[:size] for index, cells in self.columns.items()})
 
 
 class RawTable(ABC):

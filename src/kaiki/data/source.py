@@ -38,7 +38,7 @@ def open_source(
         data = File(data)
     if not isinstance(data, File):
         rules = Rules(_marks(na))
-        return Tables(Part(open_memory(data, len(positional)), rules, None, positional), [], extra, rules)
+        return Tables(Part(open_memory(data, positional), rules, None, positional), [], extra, rules)
 
     rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na)
     first, *rest = map(Input, data.paths)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import chain, repeat, takewhile
+from itertools import chain, repeat
 from typing import Any
 
 import pyarrow as pa
@@ -70,9 +70,11 @@ class Parquet(RawTable):
         return self._head[index]
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
-        start = 0
-        batches = self._read(request.columns, chunk_rows(len(request.columns)))
-        for size, columns in takewhile(bool, ahead(lambda _: next(batches, ()), repeat(None), threads=1)):
+        batches, start = self._read(request.columns, chunk_rows(len(request.columns))), 0
+        for batch in ahead(lambda _: next(batches, None), repeat(None), threads=1):
+            if batch is None:
+                return
+            size, columns = batch
             yield Chunk(size, columns, self.rows_from(start), (start + size) / (self.size or 1))
             start += size
 

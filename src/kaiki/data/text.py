@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from kaiki.data import arrow, blocks
-from kaiki.data.blocks import Block, TextFile, count, record_end
+from kaiki.data.blocks import Block, Bytes, TextFile, count, record_end
 from kaiki.data.dialect import find_shape
 from kaiki.data.file import File, Path
 from kaiki.data.layout import footnote_notes, is_empty, is_footnote
@@ -26,10 +26,13 @@ from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead
 from kaiki.data.spelling import MISSING_MARKS
 from kaiki.errors import DataError, counted
 
+# Arrow's default pool holds on to tens of megabytes for each thread.
+_POOL = pa.system_memory_pool()
+
 
 class Records(NamedTuple):
     rows: list[list[str]]
-    lines: list[int]  # where each row starts, counted from the start of the block
+    lines: list[int]  # where each row starts, counted from the first line given
     notes: Sequence[str]
 
 
@@ -43,7 +46,7 @@ class Text(RawTable):
         if 4 * data.count(b"\0") > len(data):  # UTF-16 of Latin letters happens to be valid UTF-8
             raise self._file.wrong_encoding(title)
         skipped = len(BOM_UTF8) if data.startswith(BOM_UTF8) else 0
-        shape = find_shape(self._file.lines(data[skipped:], 0), file, wanted)
+        shape = find_shape(self._file.lines(data[skipped:], 0), title, file, wanted)
         if shape is None:
             raise DataError(f"{title} is empty.")
         layout, self._dialect, self._fields = shape.layout, shape.dialect, shape.fields
@@ -69,40 +72,50 @@ class Text(RawTable):
     def _chunk(self, request: Request, block: Block) -> Chunk:
         if not block.data.isascii():
             self._file.decode(block.data, block.offset)
-        data, end = block.data, Records([], [], ())
-        if block.last:
-            # The end of a file is where the irregular lines are, so it always takes the careful way.
-            cut = record_end(data, len(data) - blocks.TAIL, self._dialect)
-            end = self._records(Block(data[cut:], block.offset + cut, True, 1.0), request.fitting)
-            data = data[:cut] + self._regular(end.rows)
-        table = self._parse(data, request) if self._looks_regular(data, request.fitting) else None
-        if table is None or (block.last and not end.rows) or _may_hide_lines(data, table.num_rows):
-            end = self._records(block, request.fitting)
-            table = self._parse(self._regular(end.rows), request)
-        return Chunk(
-            size=table.num_rows,
-            columns={index: arrow.whole(table[str(self._positions[index])]) for index in request.columns},
-            locate=lambda row: self._file.where(block.offset, self._records(block, request.fitting).lines[row]),
-            progress=block.progress,
-            last_row=[end.rows[-1][i] for i in self._positions] if block.last and end.rows else None,
-            notes=end.notes,
-        )
+        # Arrow gets the bytes before `cut` as they stand. The end of a file is where the irregular lines gather.
+        usual = record_end(block.data, len(block.data) - blocks.TAIL, self._dialect) if block.last else len(block.data)
+        for cut in (usual, 0):
+            rest = self._records(block.data[cut:], block.offset + cut, block.last, request.fitting)
+            plain = block.data if cut == len(block.data) else block.data[:cut]
+            if cut and not (self._splits_alike(plain) and (rest.rows or not block.last)):
+                continue
+            data = plain + self._regular(rest.rows) if rest.rows else plain
+            table = self._parse(data, request)
+            if not cut or (table is not None and not self._hides_faults(data, table, request.fitting)):
+                break
 
-    def _looks_regular(self, data: bytes, fitting: bool) -> bool:
-        """False for what Arrow would accept, but split otherwise than `_records` does."""
-        sep = self._dialect.sep.encode()
-        if self._dialect.aligned:
-            return sep == b" " and not any(
-                run in b"\n" + data for run in (b"  ", b"\t", b"\n ", b" \n", b" \r", b"\r ")
-            )
-        if self._dialect.padded:
+        def locate(row: int) -> str:
+            in_rest = row - table.num_rows + len(rest.rows)
+            if in_rest >= 0:
+                return self._file.where(block.offset + cut, rest.lines[in_rest])
+            return self._file.where(block.offset, self._records(plain, block.offset, False, False).lines[row])
+
+        columns = {index: arrow.whole(table[str(self._positions[index])]) for index in request.columns}
+        last_row = [rest.rows[-1][i] for i in self._positions] if block.last and rest.rows else None
+        return Chunk(table.num_rows, columns, locate, block.progress, last_row, rest.notes)
+
+    def _splits_alike(self, data: Bytes) -> bool:
+        """Whether Arrow would cut these lines into the same cells as the dialect does."""
+        if not self._dialect.aligned:
+            return not self._dialect.padded
+        gaps = (b"  ", b"\t", b"\n ", b" \n", b"\r ", b" \r")
+        return self._dialect.sep == " " and not data.startswith(b" ") and not any(gap in data for gap in gaps)
+
+    def _hides_faults(self, data: Bytes, table: Any, fitting: bool) -> bool:
+        """Whether there may be something that Arrow lets pass: a quote that swallows lines, or a row of separators."""
+        if b'"' in data:
+            last_line = data[blocks.line_end(data, len(data) - 2) :]
+            if table.num_rows != max(count(data, b"\n"), count(data, b"\r")) or last_line.count(b'"') % 2:
+                return True
+        if not fitting or self._width == 1 or any(c.type == pa.float64() and not c.null_count for c in table.columns):
             return False
-        return not fitting or self._fields == 1 or not blocks.has_bare_row(data, sep * (self._fields - 1))
+        bare = self._dialect.sep.encode() * (self._fields - 1)
+        return any(start + bare + end in data for start, end in ((b"\n", b"\n"), (b"\n", b"\r"), (b"\r", b"\r")))
 
-    def _parse(self, data: bytes, request: Request) -> Any:
+    def _parse(self, data: Bytes, request: Request) -> Any:
         """The requested columns, as numbers where all of `request.numeric` are plain. None if rows are irregular."""
-        # Arrow's threads may let go of the buffer as late as the exit, when one owned by Python would abort the process.
-        buffer = pa.allocate_buffer(len(data))
+        # Arrow's threads may release the buffer as late as the exit, when one owned by Python would abort the process.
+        buffer = pa.allocate_buffer(len(data), _POOL)
         memoryview(buffer).cast("B")[:] = data
         text = {str(self._positions[index]): pa.string() for index in request.columns or [0]}
         text |= {str(position): pa.null() for position in range(self._limit, self._fields)}
@@ -110,12 +123,15 @@ class Text(RawTable):
         if not data:
             return pa.Table.from_batches([], pa.schema(text))
         names = [str(position) for position in range(self._fields)]
-        for types in (numbers, text) if request.numeric else (text,):
+        # Short steps stay in the processor's cache, but fail on a line that is longer than they are.
+        for types, step in ((numbers, 1 << 19), (text, len(data) + 1)):
             try:
                 return pyarrow.csv.read_csv(
                     buffer,
-                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-                    pyarrow.csv.ParseOptions(delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=self._width > 1),
+                    pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=step),
+                    pyarrow.csv.ParseOptions(
+                        delimiter=self.sep, newlines_in_values=True, ignore_empty_lines=self._width > 1
+                    ),
                     pyarrow.csv.ConvertOptions(
                         check_utf8=False,
                         column_types=types,
@@ -123,31 +139,30 @@ class Text(RawTable):
                         null_values=[*MISSING_MARKS, *(mark.encode(errors="replace") for mark in request.na)],
                         decimal_point=request.decimal or "\x7f",
                     ),
+                    _POOL,
                 )
             except pa.ArrowInvalid:
                 continue
         return None
 
-    def _records(self, block: Block, fitting: bool) -> Records:
-        """A block's rows, checked, without those that are blank or footnotes."""
-        lines = self._file.lines(block.data, block.offset)
+    def _records(self, data: Bytes, offset: int, last: bool, fitting: bool) -> Records:
+        """The rows in some whole lines, checked, without those that are blank or footnotes."""
+        lines = self._file.lines(data, offset)
         rows, starts = [], []
         for start, stop, row in self._dialect.records(lines):
             if stop > start + 1 and not self._dialect.is_well_quoted(lines[start:stop]):
-                raise self._file.open_quote(block.offset, start)
+                raise self._file.open_quote(offset, start)
             if self._width == 1 or not is_empty(row) or (len(row) >= self._width and not fitting):
                 rows.append(row or [""])
                 starts.append(start)
         below: list[list[str]] = []
         # A short last line with no line end is more likely a row that was cut off than a footnote.
         cut_off = bool(rows) and len(rows[-1]) < self._width and lines[starts[-1]][-1] not in "\r\n"
-        while (
-            block.last and rows and not cut_off and (is_empty(rows[-1]) or is_footnote(rows[-1], self._width, fitting))
-        ):
+        while last and rows and not cut_off and (is_empty(rows[-1]) or is_footnote(rows[-1], self._width, fitting)):
             below.append(rows.pop())
         for row, start in zip(rows, starts, strict=False):
             if not len(row) == self._fields <= self._limit and not self._only_separators_differ(row):
-                raise self._ragged(row, self._file.where(block.offset, start), cut_off and row is rows[-1])
+                raise self._ragged(row, self._file.where(offset, start), cut_off and row is rows[-1])
         return Records(rows, starts, footnote_notes(self.title, below[::-1]))
 
     def _only_separators_differ(self, row: list[str]) -> bool:
@@ -167,15 +182,7 @@ class Text(RawTable):
         return DataError(f"{where}: this row has {counted(len(row), 'cell')}, but {others} {expected}. {remedy}")
 
     def _regular(self, rows: list[list[str]]) -> bytes:
-        text, fields = io.StringIO(), self._fields
-        even = (row if len(row) == fields else (row + [""] * fields)[:fields] for row in rows)
+        text, filler = io.StringIO(), [""] * self._fields
+        even = (row[: self._width] + filler[self._width :] for row in rows)
         csv.writer(text, delimiter=self._dialect.sep[0]).writerows(even)
         return text.getvalue().encode()
-
-
-def _may_hide_lines(data: bytes, rows: int) -> bool:
-    """Whether a quote may have swallowed lines, which Arrow lets pass."""
-    if b'"' not in data:
-        return False
-    last_line = data[max(data.rfind(b"\n", 0, -2), data.rfind(b"\r", -blocks.TAIL, -2), 0) :]
-    return rows != max(count(data, b"\n"), count(data, b"\r")) or last_line.count(b'"') % 2 == 1

@@ -1,0 +1,99 @@
+import datetime as dt
+import zipfile
+
+import openpyxl
+import pytest
+from data.reading import collect, read
+
+from kaiki.data import File, open_source, workbook
+from kaiki.errors import DataError, LimitError
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Saves sheets, each a list of rows. `change` may edit the first one."""
+
+    def save(change=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+        if change:
+            change(book.worksheets[0])
+        book.save(tmp_path / "t.xlsx")
+        return tmp_path / "t.xlsx"
+
+    return save
+
+
+def test_a_sheet_as_people_lay_it_out(save):
+    rows = [["Sales"], [], [None, "g", "day", 2024, "y"]]
+    rows += [[None, "a", dt.date(1970, 1, i + 1), 1.125 * i, i] for i in range(1, 5)]
+    rows += [[], [None, None, "1970/1/6", "1.234,5", "#N/A", None, "check"], [None, "Total", None, None, 10]]
+    rows += [[None, "Source: us"]]
+    source = open_source(save(lambda sheet: sheet.merge_cells("B6:B9"), data=rows))
+    table = collect(source)
+    assert table["g"][:5] == ["a"] * 5
+    assert [table[name] for name in ("day", "2024", "y")] == [
+        [1, 2, 3, 4, 5],
+        [1.125, 2.25, 3.375, 4.5, 1234.5],
+        [1, 2, 3, 4, None],
+    ]
+    assert [note.split("t.xlsx")[1] for note in source.notes] == [
+        ': the line "Source: us" below the table was left out.',
+        ", row 10 holds the totals of the rows above, and was left out.",
+    ]
+
+
+def test_an_error_cell_is_not_taken_for_a_blank(save):
+    with pytest.raises(DataError, match=r'sheet "data", row 4, column "y": "#DIV/0!" is not a number'):
+        read(save(data=[[], ["x", "y"], [1, 2], [2, "#DIV/0!"]], other=[]))
+
+
+def test_choosing_a_sheet(save):
+    path = save(notes=[["About the price"]], first=[["x", "y"], [1, 2]], second=[["x", "price"], [3, 4]])
+    assert read(path) == read(File(path, sheet="FIRST")) == {"x": [1], "y": [2]}
+    assert read(path, ["price"]) == read(File(path, sheet="3")) == {"x": [3], "price": [4]}
+    assert 'read sheet "first"' in open_source(path).notes[0]
+    with pytest.raises(DataError, match=r'no sheet "secnd"\. Did you mean "second"'):
+        read(File(path, sheet="secnd"))
+
+
+def test_kept_cells_are_text(save):
+    source = open_source(save(data=[["x", "day"], [4, dt.date(2024, 3, 1)], [0.1, None]]))
+    (batch,) = source.batches([], keep_cells=True)
+    assert batch.cells.to_pydict() == {"x": ["4", "0.1"], "day": ["2024-03-01", ""]}
+
+
+def test_ods(tmp_path):
+    def cell(value):
+        if isinstance(value, str):
+            return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
+        return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
+
+    rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in (["g", "y"], ["a", 1.5]))
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<office:body><table:table table:name="s">{rows}</table:table></office:body>')
+    assert read(tmp_path / "t.ods") == {"g": ["a"], "y": [1.5]}
+
+
+def test_empty_and_damaged_workbooks(save, write):
+    with pytest.raises(DataError, match="is empty"):
+        read(save(data=[]))
+    with pytest.raises(DataError, match="not a whole xlsx, xls or ods workbook"):
+        read(write(save(data=[["x"], [1]]).read_bytes()[:-100], "cut.xlsx"))
+
+
+def test_limits(save, monkeypatch):
+    rows = [["x", "y"], [1, 2]]
+    with pytest.raises(LimitError, match="20,000,000 cells"):
+        read(save(lambda sheet: sheet.cell(1_000_000, 90, "stray"), data=rows))
+    path = save(lambda sheet: setattr(sheet.cell(1_000_000, 90), "number_format", "0.0"), data=rows)
+    assert read(path) == {"x": [1], "y": [2]}
+    monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
+    with pytest.raises(LimitError, match="may unpack to"):
+        read(path)

@@ -222,6 +222,7 @@ def test_totals_rows(write, last, is_totals):
 
 def test_totals_of_a_long_table(write, small_blocks):
     assert read(write(long_table() + "79800,1197,\n"))["x"] == list(range(400))
+    assert read(write(long_table() + "79800,1197,\n" + ",,\n" * 1000))["x"] == list(range(400))
 
 
 def test_a_short_or_sparse_table_has_no_totals_by_chance(write):

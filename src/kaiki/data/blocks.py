@@ -5,6 +5,7 @@ from __future__ import annotations
 import gzip
 import io
 import os
+import re
 import zlib
 from codecs import lookup
 from collections.abc import Callable, Generator, Iterator
@@ -24,6 +25,7 @@ BLOCK = 6 << 20
 TAIL = 1 << 15
 
 _HEAD = 1 << 17
+_EMPTY = b",;|\t \r\n"
 
 Bytes = bytes | bytearray
 
@@ -60,16 +62,18 @@ class TextFile:
             while more := read(TAIL):
                 data += more
                 self._check_length(data, offset)
-                end = record_end(data, len(data) - TAIL, dialect)
+                filled = _before_empty_rows(data)
+                end = record_end(data, filled - TAIL, dialect)
                 if end:
                     rest = data[end:]
                     del data[end:]
                     yield Block(data, offset, False, progress())
                     data, offset = rest, offset + end
-                elif len(data) > MAX_LINE + TAIL:
+                elif filled > MAX_LINE + TAIL:
                     raise self.open_quote(offset, 0)
                 data += read(size)
             self._check_length(data, offset)
+            del data[_before_empty_rows(data) :]
             yield Block(data, offset, True, 1.0)
 
     def decode(self, data: Bytes, offset: int) -> str:
@@ -141,6 +145,14 @@ def record_end(data: Bytes, limit: int, dialect: Dialect) -> int:
         if stop > len(lines):
             return sum(map(len, lines[:start]))
     return end
+
+
+def _before_empty_rows(data: Bytes) -> int:
+    """Where the empty rows at the end begin. A spreadsheet may write a million, which must not hide the last row."""
+    if data[-TAIL // 2 :].strip(_EMPTY) or len(data) > 4 * MAX_LINE:
+        return len(data)
+    line = re.compile(rb"\r\n?|\n").search(data, len(data.rstrip(_EMPTY)))
+    return line.end() if line else len(data)
 
 
 def count(data: Bytes | memoryview, byte: bytes) -> int:

@@ -28,7 +28,7 @@ class Reading(NamedTuple):
 
 _SIGNS = str.maketrans(dict.fromkeys("−–‐‑▲△", "-") | {"’": "'"})
 _PLAIN = re.compile(r"[+-]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
-_PARTS = re.compile(r"([^\d.,]{0,8})([\d.,](?:[\d.,' ]*[\d.,])?)([eE][+-]?\d{1,4})?((?:[^\d.,]\D{0,11}[23]?)?)")
+_PARTS = re.compile(r"([^\d.,]{0,8})([\d.,](?:[\d.,' ]*[\d.,])?)([eE][+-]?\d{1,9})?((?:[^\d.,]\D{0,11}[23]?)?)")
 _BODY = {
     # Thousands come in threes, or in India's twos and a three, with one separator throughout.
     mark: re.compile(

@@ -6,6 +6,7 @@ import re
 import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from typing import IO, Any
 
 import python_calamine as calamine
@@ -124,10 +125,9 @@ def _rows(sheet: Any, count: int | None = None) -> list[list[Any]]:
     with suppress(calamine.MergedCellsNotSupported):
         for (top, left), (bottom, _) in sheet.merged_cell_ranges if rows else ():
             first, column = top - sheet.start[0], left - sheet.start[1]
-            for row in (
-                rows[first + 1 : bottom - sheet.start[0] + 1] if first >= 0 and 0 <= column < sheet.width else ()
-            ):
-                row[column] = rows[first][column]
+            if first >= 0 and 0 <= column < sheet.width:
+                for row in filterfalse(is_empty, rows[first + 1 : first + 1 + bottom - top]):
+                    row[column] = rows[first][column]
     return rows
 
 

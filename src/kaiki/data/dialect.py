@@ -119,5 +119,7 @@ def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[st
     fits = sum(len(row) >= width and is_empty(row[limit:]) for row in body)
     is_table = len(layout.columns) > 1 and 2 * fits >= len(body)
     explained = (fits + (header is not None)) / sum(not is_empty(row) for row in rows)
-    merit = (layout.matches, is_table, layout.numeric > 0, explained, layout.numeric)
+    # Commas and spaces also occur within cells, so any other separator that splits the header and the rows comes first.
+    deliberate = is_table and header is not None and dialect.sep in "\t;|"
+    merit = (layout.matches, is_table, layout.numeric > 0, deliberate, explained, layout.numeric)
     return Shape(dialect, layout, first_line, max(fields, width), merit)

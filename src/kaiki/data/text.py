@@ -109,8 +109,8 @@ class Text(RawTable):
                 return True
         if not fitting or self._width == 1 or any(c.type == pa.float64() and not c.null_count for c in table.columns):
             return False
-        bare = self._dialect.sep.encode() * (self._fields - 1)
-        return any(start + bare + end in data for start, end in ((b"\n", b"\n"), (b"\n", b"\r"), (b"\r", b"\r")))
+        bare = [self._dialect.sep.join([cell] * self._fields).encode() for cell in ("", '""')]
+        return any(data.startswith(row) or b"\n" + row in data or b"\r" + row in data for row in bare if row in data)
 
     def _parse(self, data: Bytes, request: Request) -> Any:
         """The requested columns, as numbers where all of `request.numeric` are plain. None if rows are irregular."""

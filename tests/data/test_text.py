@@ -237,6 +237,8 @@ def test_a_short_or_sparse_table_has_no_totals_by_chance(write):
 def test_limits(write):
     with pytest.raises(LimitError, match="line 5: a line may be at most 16 MB"):
         read(write(gzip.compress(b"a,b\n1,2\n3,4\n5,6\n" + b"7" * (17 << 20), 1)))
+    with pytest.raises(DataError, match="line 2: a quote"):
+        read(write('a,b\n1,"x\n' + "1,2\n" * 5_000_000))
     with pytest.raises(LimitError, match="100,000 columns"):
         read(write("1," * 100_001 + "1\n"))
     assert read(write("a,b\n1," + "word " * 200_000 + "\n2,x\n"))["a"] == [1, 2]

@@ -5,7 +5,7 @@ import openpyxl
 import pytest
 from data.reading import collect, read
 
-from kaiki.data import File, open_source, workbook
+from kaiki.data import File, extent, open_source
 from kaiki.errors import DataError, LimitError
 
 
@@ -73,12 +73,20 @@ def test_ods(tmp_path):
             return f'<table:table-cell office:value-type="string"><text:p>{value}</text:p></table:table-cell>'
         return f'<table:table-cell office:value-type="float" office:value="{value}"/>'
 
+    def save(rows):
+        with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+            archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+            archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+            archive.writestr(
+                "content.xml", f'<office:body><table:table table:name="s">{rows}</table:table></office:body>'
+            )
+        return tmp_path / "t.ods"
+
     rows = "".join(f"<table:table-row>{''.join(map(cell, row))}</table:table-row>" for row in (["g", "y"], ["a", 1.5]))
-    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
-        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        archive.writestr("content.xml", f'<office:body><table:table table:name="s">{rows}</table:table></office:body>')
-    assert read(tmp_path / "t.ods") == {"g": ["a"], "y": [1.5]}
+    many = '<table:table-row table:number-rows-repeated="1000000"><table:table-cell table:number-columns-repeated="90"'
+    assert read(save(f"{rows}{many}/></table:table-row>")) == {"g": ["a"], "y": [1.5]}
+    with pytest.raises(LimitError, match="20,000,000 cells"):
+        read(save(f'{rows}{many} office:value-type="float" office:value="1"/></table:table-row>'))
 
 
 def test_empty_and_damaged_workbooks(save, write):
@@ -94,6 +102,6 @@ def test_limits(save, monkeypatch):
         read(save(lambda sheet: sheet.cell(1_000_000, 90, "stray"), data=rows))
     path = save(lambda sheet: setattr(sheet.cell(1_000_000, 90), "number_format", "0.0"), data=rows)
     assert read(path) == {"x": [1], "y": [2]}
-    monkeypatch.setattr(workbook, "MAX_UNPACKED", 1000)
+    monkeypatch.setattr(extent, "MAX_UNPACKED", 1000)
     with pytest.raises(LimitError, match="may unpack to"):
         read(path)

@@ -71,7 +71,7 @@ class TextFile:
                     data, offset = rest, offset + end
                 elif filled > MAX_LINE + TAIL:
                     raise self.open_quote(offset, 0)
-                data += read(size)
+                data += read(max(size, len(data) // 2))
             self._check_length(data, offset)
             del data[_before_empty_rows(data) :]
             yield Block(data, offset, True, 1.0)
@@ -140,7 +140,7 @@ def record_end(data: Bytes, limit: int, dialect: Dialect) -> int:
     if dialect.aligned or data.find(b'"', 0, end) < 0 or count(memoryview(data)[:end], b'"') % 2 == 0:
         return end
     # Either a quoted cell goes on past this line, or a quote stands for inches.
-    lines = data[:end].splitlines(keepends=True)
+    lines = (data[: data.rfind(b'"', 0, end) + 1] + b"\n").splitlines(keepends=True)
     for start, stop, _ in dialect.records([line.decode("latin-1") for line in lines]):
         if stop > len(lines):
             return sum(map(len, lines[:start]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,6 +56,13 @@ class Convention:
     @property
     def settled(self) -> str | None:
         return self.allowed[0] if len(self.allowed) == 1 else None
+
+    def narrow(self, reading: Reading, cell: object) -> set[Any]:
+        """Rule out the ways that cannot read a cell, and give its values under the rest. Empty if none can."""
+        allowed = [way for way in self.allowed if way in reading.values]
+        if 0 < len(allowed) < len(self.allowed):
+            self.allowed, self.because = allowed, f"{quoted(str(cell))} in the same column"
+        return {reading.values[way] for way in allowed}
 
 
 class ColumnReader:
@@ -111,10 +119,7 @@ class ColumnReader:
     def value(self, number: Reading) -> Any:
         """One number by itself, or None if the column's decimal mark does not settle it."""
         values = set(number.values.values())
-        if len(values) == 1:
-            return values.pop()
-        seen = "." if "." in number.values["."] else ","
-        return number.values.get(self.decimals.settled or self._assume_decimal(seen) or "")
+        return values.pop() if len(values) == 1 else number.values.get(self._mark_for(number) or "")
 
     def _plain(self, text: Cells, kind: Kind) -> NDArray[Any] | None:
         from kaiki.data import arrow
@@ -132,7 +137,9 @@ class ColumnReader:
             raise DataError(f"{where}: {quoted(str(values[code]).strip())} {problem}")
 
         read, convention = (read_date, self._orders) if kind is Kind.DATE else (read_number, self.decimals)
-        readings: dict[int, Reading] = {}
+        numbers = np.full(len(values) + 1, np.nan)  # the last is for the code -1
+        ambiguous: dict[int, Reading] = {}
+        units: dict[str, list[int]] = defaultdict(list)
         for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist():
             cell = values[code]
             if is_missing(cell) or (self._rules.na and tidy(str(cell)) in self._rules.na):
@@ -140,44 +147,43 @@ class ColumnReader:
             reading = read(cell)
             if reading is None or not is_sign(reading.unit):
                 fail(code, f"is not a {kind}. {self._remedy(cell, reading)}")
-            allowed = [way for way in convention.allowed if way in reading.values]
-            if not allowed:
+            possible = convention.narrow(reading, cell)
+            if not possible:
                 fail(code, f"does not agree with {convention.because}. Write the whole column one way.")
-            if len(allowed) < len(convention.allowed):
-                convention.allowed, convention.because = allowed, f"{quoted(str(cell))} in the same column"
-            readings[code] = reading
-        self._check_units(readings, fail)
-        for code, reading in readings.items():
-            if convention.settled:
-                break
-            if len({reading.values[way] for way in convention.allowed}) > 1:
-                self._settle(convention, kind, tidy(values[code]), lambda problem, code=code: fail(code, problem))
+            if len(possible) > 1:
+                ambiguous[code] = reading
+            numbers[code] = float(possible.pop())
+            units[reading.unit].append(code)
 
-        numbers = np.full(len(values) + 1, np.nan)  # the last is for the code -1
-        numbers[list(readings)] = [float(reading.values[convention.allowed[0]]) for reading in readings.values()]
+        for code, reading in ambiguous.items():
+            possible = convention.narrow(reading, values[code])
+            if len(possible) > 1 and kind is Kind.DATE:
+                options = " or ".join(f"--dates {order}" for order in convention.allowed)
+                fail(code, "reads as more than one date. " + self._advice(f"Pass {options}.", "Convert it to a date."))
+            if len(possible) > 1:
+                mark = self._mark_for(reading)
+                if mark is None:
+                    remedy = self._advice('Pass --decimal "." or --decimal ",".', "Convert the column to numbers.")
+                    fail(code, f"could have a decimal mark or a thousands separator. {remedy}")
+                possible = convention.narrow(Reading({mark: reading.values[mark]}), values[code])
+            numbers[code] = float(possible.pop())
+        self._check_units(units, numbers, fail)
         return numbers.take(codes)
 
-    def _settle(self, convention: Convention, kind: Kind, cell: str, fail: Callable[..., NoReturn]) -> None:
-        """Choose between readings of a cell by the rest of the table, or give up."""
-        if kind is Kind.DATE:
-            options = " or ".join(f"--dates {order}" for order in convention.allowed)
-            fail("reads as more than one date. " + self._advice(f"Pass {options}.", "Convert the column to dates."))
-        mark = self._assume_decimal("," if "," in cell else ".")
-        if mark is None:
-            remedy = self._advice('Pass --decimal "." or --decimal ",".', "Convert the column to numbers.")
-            fail(f"could have a decimal mark or a thousands separator. {remedy}")
-        convention.allowed, convention.because = [mark], f"{quoted(cell)} in the same column"
+    def _mark_for(self, ambiguous: Reading) -> str | None:
+        return self.decimals.settled or self._assume_decimal("." if "." in ambiguous.values["."] else ",")
 
-    def _check_units(self, readings: dict[int, Reading], fail: Callable[[int, str], NoReturn]) -> None:
-        units = self._rules.units
-        for code, reading in readings.items():
-            if reading.unit and units.setdefault(loose(self.name), reading.unit) != reading.unit:
-                fail(code, f"is not in {units[loose(self.name)]} like the cells above. Convert them to one unit.")
-        unit = units.get(loose(self.name))
-        if unit:
+    def _check_units(
+        self, units: dict[str, list[int]], numbers: NDArray[Any], fail: Callable[[int, str], None]
+    ) -> None:
+        """A column has at most one sign. `units` gives the codes of the cells that have each."""
+        bare, key = units.pop("", []), loose(self.name)
+        for unit, codes in units.items():
+            if self._rules.units.setdefault(key, unit) != unit:
+                fail(codes[0], f"is not in {self._rules.units[key]} like the cells above. Convert them to one unit.")
             self._rules.note(f"The {unit} sign in {quoted(self.name)} was removed; values are not rescaled.")
-        for code, reading in readings.items() if unit == "%" else ():
-            if not reading.unit and 0 < abs(float(next(iter(reading.values.values())))) < 1:
+        for code in bare if "%" in units else ():
+            if 0 < abs(numbers[code]) < 1:
                 fail(code, "stands among percentages, and could be one or a fraction. Write the whole column one way.")
 
     def _remedy(self, cell: object, reading: Reading | None = None) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? | ?\([月火水木金土日]\)")
 _ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(\d\d?|元)(?=年)")
 _CLOCK = re.compile(
-    r"(?:^|,? |(?<=\d)t|(?<=日))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
+    r"(?:^|,? |(?<=\d)t|(?<=[日)]))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
 )
 _DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -74,18 +75,24 @@ def as_iso(days: float) -> str:
 
 
 def _parse(text: str) -> Reading | None:
-    text = _WEEKDAY.sub("", text)
-    text = _ERA_YEAR.sub(lambda m: str(_ERAS[m[1]] + int(m[2].replace("元", "1"))), text)
-    clock = _CLOCK.search(text)
-    fields = _fields(text[: clock.start()] or "1970-01-01") if clock else _fields(text)
-    values = {}
-    for order, (year, month, day) in fields.items():
+    clock = _CLOCK.search(text) if ":" in text or "時" in text else None
+    midnights = _midnights((text[: clock.start()] or "1970-01-01") if clock else text)
+    since = _since_midnight(clock.groups("0")) if clock else timedelta()
+    if not midnights or since is None:
+        return None
+    return Reading({order: (midnight + since) / _DAY for order, midnight in midnights.items()})
+
+
+@lru_cache(maxsize=1024)  # a column of times repeats its days
+def _midnights(text: str) -> dict[str, timedelta]:
+    text = _ERA_YEAR.sub(lambda m: str(_ERAS[m[1]] + int(m[2].replace("元", "1"))), _WEEKDAY.sub("", text))
+    midnights = {}
+    for order, (year, month, day) in _fields(text).items():
         # Two-digit years follow POSIX: 69 is 1969 and 68 is 2068.
         century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
         with suppress(ValueError):
-            midnight = datetime(century + int(year), int(_MONTHS.get(month, month)), int(day))
-            values[order] = (midnight - _EPOCH + (_since_midnight(clock) if clock else timedelta())) / _DAY
-    return Reading(values) if values else None
+            midnights[order] = datetime(century + int(year), int(_MONTHS.get(month, month)), int(day)) - _EPOCH
+    return midnights
 
 
 def _fields(text: str) -> dict[str, tuple[str, str, str]]:
@@ -99,11 +106,12 @@ def _fields(text: str) -> dict[str, tuple[str, str, str]]:
     return {}
 
 
-def _since_midnight(clock: re.Match[str]) -> timedelta:
-    hours, minutes, seconds, fraction, half, sign, zone_hours, zone_minutes = clock.groups("0")
+@lru_cache(maxsize=2048)
+def _since_midnight(clock: tuple[str, ...]) -> timedelta | None:
+    hours, minutes, seconds, fraction, half, sign, zone_hours, zone_minutes = clock
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half == "pm")
     if int(hours) > 24 or int(minutes) > 59 or int(seconds) > 60:
-        raise ValueError("not a time of day")
+        return None
     local = timedelta(0, int(seconds), int(fraction.ljust(6, "0")[:6]), minutes=int(minutes), hours=hour)
     zone = timedelta(hours=int(zone_hours), minutes=int(zone_minutes))
     return local + zone if sign == "-" else local - zone

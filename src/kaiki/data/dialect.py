@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -46,15 +46,26 @@ class Dialect:
     def is_well_quoted(self, lines: Sequence[str]) -> bool:
         """Whether every quote that opens a cell is closed at that cell's end."""
         try:
-            list(self._reader(lines, strict=True))
+            deque(self._reader(lines, strict=True), maxlen=0)
         except csv.Error:
             return False
         return True
 
+    def as_csv(self, data: bytes | bytearray) -> bytes | bytearray | None:
+        """The same lines for a parser that knows only a separator and quotes. None if it cannot be done quickly."""
+        if not self.aligned:
+            return None if self.padded else data
+        gaps = (b"  ", b"\t", b"\n ", b" \n", b"\r ", b" \r")
+        if self.sep == " " and not data.startswith(b" ") and not any(gap in data for gap in gaps):
+            return data
+        if self.sep == " " and b'"' not in data:
+            return b"".join(b" ".join(line.split()) + b"\n" for line in bytes(data).splitlines())
+        return None
+
     def _reader(self, lines: Iterable[str], strict: bool) -> Any:
         # The module's own limit on a cell is 128 kB, and can only be set for the whole process.
         csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
-        return csv.reader(lines, delimiter=self.sep, skipinitialspace=self.padded, strict=strict)
+        return csv.reader(lines, delimiter=self.sep[0], skipinitialspace=self.padded, strict=strict)
 
     def _split_aligned(self, line: str) -> list[str]:
         if self.sep == " " and '"' not in line:

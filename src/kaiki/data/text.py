@@ -9,10 +9,11 @@ from __future__ import annotations
 import csv
 import io
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv
@@ -30,10 +31,7 @@ from kaiki.errors import DataError, counted
 _POOL = pa.system_memory_pool()
 
 
-class Records(NamedTuple):
-    rows: list[list[str]]
-    lines: list[int]  # where each row starts, counted from the first line given
-    notes: Sequence[str]
+Record = tuple[int, list[str]]  # a row's cells, after the number of lines before it
 
 
 class Text(RawTable):
@@ -72,45 +70,44 @@ class Text(RawTable):
     def _chunk(self, request: Request, block: Block) -> Chunk:
         if not block.data.isascii():
             self._file.decode(block.data, block.offset)
-        # Arrow gets the bytes before `cut` as they stand. The end of a file is where the irregular lines gather.
-        usual = record_end(block.data, len(block.data) - blocks.TAIL, self._dialect) if block.last else len(block.data)
-        for cut in (usual, 0):
-            rest = self._records(block.data[cut:], block.offset + cut, block.last, request.fitting)
-            plain = block.data if cut == len(block.data) else block.data[:cut]
-            if cut and not (self._splits_alike(plain) and (rest.rows or not block.last)):
-                continue
-            data = plain + self._regular(rest.rows) if rest.rows else plain
-            table = self._parse(data, request)
-            if not cut or (table is not None and not self._hides_faults(data, table, request.fitting)):
-                break
+        # Irregular lines gather at the end of a file, so that always takes the careful way.
+        cut = record_end(block.data, len(block.data) - blocks.TAIL, self._dialect) if block.last else len(block.data)
+        body = block.data[:cut] if block.last else block.data
+        tail, notes = self._tail(block.data[cut:], block.offset + cut, request.fitting)
+        ending = self._regular(tail)
+
+        data = self._dialect.as_csv(body)
+        table: Any = None if data is None else self._parse(data + ending if ending else data, request)
+        careful = table is None or self._hides_faults(body, table, len(tail), request.fitting)
+        if careful:
+            records = (
+                self._checked(record, block.offset) for record in self._records(body, block.offset, request.fitting)
+            )
+            table = self._parse(self._regular(records) + ending, request)
 
         def locate(row: int) -> str:
-            in_rest = row - table.num_rows + len(rest.rows)
-            if in_rest >= 0:
-                return self._file.where(block.offset + cut, rest.lines[in_rest])
-            return self._file.where(block.offset, self._records(plain, block.offset, False, False).lines[row])
+            if row >= table.num_rows - len(tail):
+                return self._file.where(block.offset + cut, tail[row - table.num_rows][0])
+            line, _ = next(islice(self._records(body, block.offset, request.fitting and careful), row, None))
+            return self._file.where(block.offset, line)
 
         columns = {index: arrow.whole(table[str(self._positions[index])]) for index in request.columns}
-        last_row = [rest.rows[-1][i] for i in self._positions] if block.last and rest.rows else None
-        return Chunk(table.num_rows, columns, locate, block.progress, last_row, rest.notes)
+        last_row = [tail[-1][1][i] for i in self._positions] if tail else None
+        return Chunk(table.num_rows, columns, locate, block.progress, last_row, notes)
 
-    def _splits_alike(self, data: Bytes) -> bool:
-        """Whether Arrow would cut these lines into the same cells as the dialect does."""
-        if not self._dialect.aligned:
-            return not self._dialect.padded
-        gaps = (b"  ", b"\t", b"\n ", b" \n", b"\r ", b" \r")
-        return self._dialect.sep == " " and not data.startswith(b" ") and not any(gap in data for gap in gaps)
-
-    def _hides_faults(self, data: Bytes, table: Any, fitting: bool) -> bool:
+    def _hides_faults(self, body: Bytes, table: Any, tail_rows: int, fitting: bool) -> bool:
         """Whether there may be something that Arrow lets pass: a quote that swallows lines, or a row of separators."""
-        if b'"' in data:
-            last_line = data[blocks.line_end(data, len(data) - 2) :]
-            if table.num_rows != max(count(data, b"\n"), count(data, b"\r")) or last_line.count(b'"') % 2:
+        if b'"' in body:
+            last_line = body[blocks.line_end(body, len(body) - 2) :]
+            line_per_row = table.num_rows - tail_rows == max(count(body, b"\n"), count(body, b"\r"))
+            if (last_line.count(b'"') % 2 or not line_per_row) and not self._dialect.is_well_quoted(
+                self._file.lines(body, 0)
+            ):
                 return True
         if not fitting or self._width == 1 or any(c.type == pa.float64() and not c.null_count for c in table.columns):
             return False
         bare = [self._dialect.sep.join([cell] * self._fields).encode() for cell in ("", '""')]
-        return any(data.startswith(row) or b"\n" + row in data or b"\r" + row in data for row in bare if row in data)
+        return any(body.startswith(row) or b"\n" + row in body or b"\r" + row in body for row in bare if row in body)
 
     def _parse(self, data: Bytes, request: Request) -> Any:
         """The requested columns, as numbers where all of `request.numeric` are plain. None if rows are irregular."""
@@ -124,7 +121,7 @@ class Text(RawTable):
             return pa.Table.from_batches([], pa.schema(text))
         names = [str(position) for position in range(self._fields)]
         # Short steps stay in the processor's cache, but fail on a line that is longer than they are.
-        for types, step in ((numbers, 1 << 19), (text, len(data) + 1)):
+        for types, step in ((numbers, max(1 << 19, self._fields << 11)), (text, len(data) + 1)):
             try:
                 return pyarrow.csv.read_csv(
                     buffer,
@@ -145,44 +142,43 @@ class Text(RawTable):
                 continue
         return None
 
-    def _records(self, data: Bytes, offset: int, last: bool, fitting: bool) -> Records:
-        """The rows in some whole lines, checked, without those that are blank or footnotes."""
+    def _records(self, data: Bytes, offset: int, fitting: bool) -> Iterator[Record]:
+        """The rows that are not blank. For predicting, empty cells between separators are a row too."""
         lines = self._file.lines(data, offset)
-        rows, starts = [], []
         for start, stop, row in self._dialect.records(lines):
             if stop > start + 1 and not self._dialect.is_well_quoted(lines[start:stop]):
                 raise self._file.open_quote(offset, start)
             if self._width == 1 or not is_empty(row) or (len(row) >= self._width and not fitting):
-                rows.append(row or [""])
-                starts.append(start)
-        below: list[list[str]] = []
+                yield start, row or [""]
+
+    def _tail(self, data: Bytes, offset: int, fitting: bool) -> tuple[list[Record], list[str]]:
+        """The last rows of the table, and a note on any footnotes below them."""
+        records, below = list(self._records(data, offset, fitting)), []
         # A short last line with no line end is more likely a row that was cut off than a footnote.
-        cut_off = bool(rows) and len(rows[-1]) < self._width and lines[starts[-1]][-1] not in "\r\n"
-        while last and rows and not cut_off and (is_empty(rows[-1]) or is_footnote(rows[-1], self._width, fitting)):
-            below.append(rows.pop())
-        for row, start in zip(rows, starts, strict=False):
-            if not len(row) == self._fields <= self._limit and not self._only_separators_differ(row):
-                raise self._ragged(row, self._file.where(offset, start), cut_off and row is rows[-1])
-        return Records(rows, starts, footnote_notes(self.title, below[::-1]))
+        if records and len(records[-1][1]) < self._width and data[blocks.line_end(data, len(data)) :].strip(b" \0\x1a"):
+            self._checked(records[-1], offset, "The file seems to be cut short: get a whole copy, or delete this line.")
+        while records and (is_empty(row := records[-1][1]) or is_footnote(row, self._width, fitting)):
+            below.append(records.pop()[1])
+        return [self._checked(record, offset) for record in records], footnote_notes(self.title, below[::-1])
 
-    def _only_separators_differ(self, row: list[str]) -> bool:
-        if len(row) < self._fields:  # then an empty last cell may be the usual trailing separator, after too few cells
-            return len(row) >= self._width and is_empty(row[self._width :]) and (row[-1] != "" or is_empty(row))
-        return is_empty(row[self._width :])
-
-    def _ragged(self, row: list[str], where: str, cut_off: bool) -> DataError:
-        expected = min(self._fields, self._limit) if len(row) < self._fields else self._limit
-        if cut_off:
-            remedy = "The file seems to be cut short: get a whole copy, or delete this line."
-        elif len(row) > expected:
-            remedy = "Put quotes around a cell that holds the separator, or name the right one with --sep."
+    def _checked(self, record: Record, offset: int, remedy: str = "") -> Record:
+        """A record that has the table's cells, give or take separators at its end."""
+        line, row = record
+        if len(row) == self._fields <= self._limit:
+            return record
+        # Where rows end in a separator, a row with too few cells does too.
+        shifted = len(row) < self._fields and row[-1] == "" and not is_empty(row)
+        if len(row) >= self._width and is_empty(row[self._width :]) and not shifted:
+            return record
+        if len(row) < self._fields:
+            expected, remedy = self._fields, remedy or "Add the missing cells, even if empty, or delete the line."
         else:
-            remedy = "Add the missing cells, even if they are empty, or delete the line."
-        others = "the header has" if self.named else "the other rows have"
-        return DataError(f"{where}: this row has {counted(len(row), 'cell')}, but {others} {expected}. {remedy}")
+            expected, remedy = self._limit, "Put quotes around a cell that holds the separator, or pass --sep."
+        others = "the header has" if self.named and expected == self._limit else "the other rows have"
+        has = f"this row has {counted(len(row), 'cell')}, but {others} {expected}"
+        raise DataError(f"{self._file.where(offset, line)}: {has}. {remedy}")
 
-    def _regular(self, rows: list[list[str]]) -> bytes:
-        text, filler = io.StringIO(), [""] * self._fields
-        even = (row[: self._width] + filler[self._width :] for row in rows)
-        csv.writer(text, delimiter=self._dialect.sep[0]).writerows(even)
+    def _regular(self, records: Iterable[Record]) -> bytes:
+        text, filler = io.StringIO(), [""] * (self._fields - self._width)
+        csv.writer(text, delimiter=self._dialect.sep[0]).writerows(row[: self._width] + filler for _, row in records)
         return text.getvalue().encode()

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import re
-import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from itertools import filterfalse
-from typing import IO, Any
+from typing import Any
 
 import python_calamine as calamine
 
+from kaiki.data.extent import check_extent, too_many_cells
 from kaiki.data.file import File, Path
 from kaiki.data.layout import HEAD_ROWS, Layout, find_layout, footnote_notes, is_empty, is_footnote
 from kaiki.data.memory import Columns
 from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request
 from kaiki.data.spelling import Names, listed
-from kaiki.errors import DataError, KaikiError, LimitError, printable, quoted
-
-MAX_UNPACKED = 1 << 30
-MAX_CELLS = 20_000_000
-
-_TOO_MANY_CELLS = (
-    f"a sheet may span at most {MAX_CELLS:,} cells. Delete stray cells far from the table, or save as CSV."
-)
-_DIMENSION = re.compile(rb'<(?:\w+:)?dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d{1,9})"')
-_FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><(?!/)')
+from kaiki.errors import DataError, KaikiError, printable, quoted
 
 
 class Sheet(RawTable):
@@ -70,13 +60,13 @@ class Sheet(RawTable):
 def open_sheet(path: Path, title: str, file: File, wanted: Collection[str]) -> Sheet:
     """The sheet named in `file`, else the first that holds the most wanted columns."""
     with _reporting(title), open(path, "rb") as stream:
-        _check_size(stream, title)
+        check_extent(stream, title)
         stream.seek(0)
         book = calamine.CalamineWorkbook.from_filelike(stream)
         names = _candidates(book, title, file.sheet)
         best: tuple[tuple[int, bool, bool], Any, Layout] | None = None
         for name in names:
-            sheet = _load(book, name, title)
+            sheet = _load(book, name)
             head = [[_as_text(cell) for cell in row] for row in _rows(sheet, HEAD_ROWS)]
             layout = find_layout(head, file.names or wanted, renamed=file.names is not None)
             if layout is None:
@@ -106,14 +96,11 @@ def _candidates(book: Any, title: str, chosen: str | int | None) -> list[str]:
     return [names[Names(names, title, "sheet").index(str(chosen))]]
 
 
-def _load(book: Any, name: str, title: str) -> Any:
+def _load(book: Any, name: str) -> Any:
     try:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        return book.get_sheet_by_name(name, load_merged_cells=True)
     except calamine.MergedCellsNotSupported:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    if sheet.height * sheet.width > MAX_CELLS:
-        raise LimitError(f"{title}: {_TOO_MANY_CELLS}")
-    return sheet
+        return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _rows(sheet: Any, count: int | None = None) -> list[list[Any]]:
@@ -135,39 +122,6 @@ def _as_text(cell: object) -> str:
     return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
 
 
-def _check_size(stream: IO[bytes], title: str) -> None:
-    """Refuse what would unpack or spread out to gigabytes, before the library allocates it."""
-    if stream.read(2) != b"PK":
-        return  # xls is not compressed, and has at most 65,536 by 256 cells
-    with zipfile.ZipFile(stream) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED:
-            raise LimitError(f"{title}: a workbook may unpack to at most {MAX_UNPACKED >> 30} GB. Save it as CSV.")
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                with archive.open(name) as xml:
-                    if _spans_too_much(xml):
-                        raise LimitError(f"{title}: {_TOO_MANY_CELLS}")
-
-
-def _spans_too_much(xml: IO[bytes]) -> bool:
-    data = xml.read(1 << 12)
-    declared = _DIMENSION.search(data)
-    if declared is None or _column_number(declared[1]) * int(declared[2]) <= MAX_CELLS:
-        return False
-    # The declared range also counts cells that are merely formatted, so look at those that hold something.
-    width = height = 0
-    while data and width * height <= MAX_CELLS:
-        if cells := _FILLED_CELL.findall(data):
-            width = max(width, *map(_column_number, {letters for letters, _ in cells}))
-            height = int(cells[-1][1])
-        data = xml.read(1 << 20)
-    return width * height > MAX_CELLS
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
-
-
 @contextmanager
 def _reporting(title: str) -> Iterator[None]:
     try:
@@ -178,6 +132,6 @@ def _reporting(title: str) -> Iterator[None]:
         raise DataError(f"{title} is protected by a password. Save a copy without it.") from None
     except BaseException as error:  # a damaged file can make the library panic, which is not an Exception
         if "limit exceeded" in str(error).lower():
-            raise LimitError(f"{title}: {_TOO_MANY_CELLS}") from None
+            raise too_many_cells(title) from None
         problem = f"is not a whole xlsx, xls or ods workbook ({printable(str(error))})"
         raise DataError(f"{title} {problem}. Save it again, or unpack it if it is an archive.") from error

@@ -1,6 +1,7 @@
 """Every failure that Kaiki reports, and the safe quoting of users' text in messages."""
 
 import unicodedata
+from collections.abc import Sequence
 
 
 class KaikiError(Exception):
@@ -35,6 +36,10 @@ class OutputError(KaikiError):
     """A file that could not be written."""
 
 
+class KaikiWarning(UserWarning):
+    """Something about a result that the caller may not expect."""
+
+
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
 
 
@@ -48,6 +53,12 @@ def printable(text: str) -> str:
 def quoted(text: str) -> str:
     """A user's name, label or cell as it appears in a message."""
     return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
+
+
+def listed(names: Sequence[str], most: int = 6) -> str:
+    """Names in a sentence: "a", "b" and "c"."""
+    shown = [*map(quoted, names[:most]), *([f"{len(names) - most:,} more"] if len(names) > most else [])]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

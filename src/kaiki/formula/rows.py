@@ -1,0 +1,105 @@
+"""Rows of a batch as the numbers and category codes that a design asks for."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kaiki.data import Batch, Labels
+from kaiki.errors import DataError, printable, quoted
+from kaiki.formula.design import Design, Levels
+from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The observations among some rows of a batch."""
+
+    positions: slice | NDArray[np.intp]  # where they stand in the batch
+    values: NDArray[np.float64]  # one row for each of `Design.tracked`
+    codes: Sequence[NDArray[Any]]  # for each category, indices into the batch's labels
+    weights: NDArray[np.float64] | None
+    # Rows left out, each counted once: under the first column it lacks, or under None for a weight of 0.
+    dropped: Counter[str | None]
+
+
+def observations(design: Design, batch: Batch, span: slice, *, strict: bool = True) -> Rows:
+    """The rows of `span` that a fit uses. A value that cannot be fitted is an error, or if not `strict` is skipped."""
+    numbers = {name: batch.numbers[name][span] for name in design.numbers}
+    values = variables(design.tracked, numbers, len(range(batch.size)[span]))
+    codes = [batch.labels[name].codes[span] for name, _ in design.categories]
+    weights = None if design.weights is None else numbers[design.weights].astype(np.float64, copy=False)
+    sound = np.isfinite(values).all(axis=0)
+    for column in codes:
+        sound &= column >= 0
+    if weights is not None:
+        sound &= (weights > 0) & (weights < np.inf)
+    if sound.all():
+        return Rows(span, values, codes, weights, Counter())
+
+    positions = np.arange(*span.indices(batch.size))
+    missing, complete = gaps(batch, positions[~sound])
+    dropped: Counter[str | None] = Counter(missing)
+    if design.weights is not None:
+        weightless = batch.numbers[design.weights][complete] == 0
+        dropped[None], complete = int(weightless.sum()), complete[~weightless]
+    if strict and len(complete):
+        raise bad_value(design.variables, design.weights, batch, int(complete[0]))
+    kept = np.flatnonzero(sound)
+    weights = None if weights is None else weights[kept]
+    return Rows(positions[kept], values.take(kept, axis=1), [column[kept] for column in codes], weights, +dropped)
+
+
+def gaps(batch: Batch, rows: NDArray[np.intp]) -> tuple[Counter[str], NDArray[np.intp]]:
+    """Of some rows: how many lack each column, counting a row under the first that it lacks, and those that lack none."""
+    counts: Counter[str] = Counter()
+    for name, column in (*batch.numbers.items(), *batch.labels.items()):
+        missing = column.codes[rows] < 0 if isinstance(column, Labels) else np.isnan(column[rows])
+        counts[name] += int(missing.sum())
+        rows = rows[~missing]
+    return counts, rows
+
+
+def variables(nodes: Sequence[Expression], numbers: Mapping[str, NDArray[Any]], size: int) -> NDArray[np.float64]:
+    """One row of values for each expression."""
+    values = np.empty((len(nodes), size))
+    with np.errstate(all="ignore"):
+        for row, node in zip(values, nodes, strict=True):
+            row[:] = numbers[node.name] if isinstance(node, Name) else evaluate(node, numbers)
+    return values
+
+
+def places(design: Design, levels: Levels, batch: Batch) -> list[NDArray[np.intp]]:
+    """For each category, where each of the batch's codes stands among the levels: -1 if it is missing or unknown."""
+    result = []
+    for (name, _), known in zip(design.categories, levels, strict=True):
+        place = {level: i for i, level in enumerate(known)}
+        result.append(np.array([*(place.get(label, -1) for label in batch.labels[name].names), -1], np.intp))
+    return result
+
+
+def bad_value(nodes: Sequence[Expression], weights: str | None, batch: Batch, row: int) -> DataError:
+    """The error for a row that has every cell and still cannot be used."""
+    cells = {name: float(column[row]) for name, column in batch.numbers.items()}
+    place = batch.locate(row)
+    for name, value in cells.items():
+        if np.isinf(value):
+            return DataError(f"{place}, column {quoted(name)}: the value is infinite. Fix the cell, or leave it blank.")
+        if name == weights and value < 0:
+            return DataError(f"{place}, column {quoted(name)}: the weight {value:g} is negative. Use 0 to skip a row.")
+    with np.errstate(all="ignore"):
+        failed = [part for node in nodes for part in walk(node) if not np.isfinite(evaluate(part, cells))]
+    cause = next((part for part in failed if not set(operands(part)) & set(failed)), None)
+    if cause is None:
+        return DataError(f"{place}: its numbers are so large that the result is beyond float64. Check their units.")
+    read = names(cause)
+    columns = f", column{'s' * (len(read) > 1)} {', '.join(map(quoted, read))}" if read else ""
+    at = " at " + ", ".join(f"{printable(name)} = {cells[name]:g}" for name in read) if read else ""
+    needs = " A logarithm needs a positive number." if isinstance(cause, Call) and "log" in cause.function else ""
+    problem = f"{printable(cause.text)} has no finite value{at}.{needs}"
+    return DataError(f"{place}{columns}: {problem} Fix the cell, or change the formula.")

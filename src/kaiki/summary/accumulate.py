@@ -1,0 +1,163 @@
+"""From a batch of rows to its summary."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from kaiki.data import Batch, Labels
+from kaiki.errors import PrecisionError
+from kaiki.formula.design import Design
+from kaiki.formula.rows import Rows, observations, places
+from kaiki.summary.direct import direct_sums, suits_kernel
+from kaiki.summary.extended import Extended, Floats, Ints
+from kaiki.summary.frame import Frame, round_centre
+from kaiki.summary.layout import Layout, degree
+from kaiki.summary.products import ROUNDING, Precision, assembled, monomials, pieces
+from kaiki.summary.summary import Summary, rounding
+from kaiki.summary.threads import chunks, share
+
+_SAMPLE_ROWS = 256
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """What a range of rows adds to a summary."""
+
+    pieces: list[Extended]
+    count: Ints
+    log_weights: Floats
+    low: Floats
+    high: Floats
+    dropped: Counter[str | None]
+
+    def __add__(self, other: _Sums) -> _Sums:
+        return _Sums(
+            list(map(add, self.pieces, other.pieces)),
+            self.count + other.count,
+            self.log_weights + other.log_weights,
+            np.minimum(self.low, other.low),
+            np.maximum(self.high, other.high),
+            self.dropped + other.dropped,
+        )
+
+
+@np.errstate(all="ignore")
+def summarise(
+    design: Design,
+    batch: Batch,
+    precision: Precision,
+    *,
+    keys: Labels | None = None,
+    near: Summary | None = None,
+    compiled: bool = False,
+) -> Summary:
+    """The summary of a batch, with one entry for each of the `keys` that label its rows.
+
+    It takes the centre of `near` where that is close enough, which makes adding the two cheap. `compiled` allows
+    the Numba kernel, which takes half a second to load.
+    """
+    layout = Layout.of(design, _levels(design, batch))
+    step = max(1, batch.size // max(_SAMPLE_ROWS, 3 * len(design.variables)))
+    sample = observations(design, batch, slice(0, batch.size, step), strict=False)
+    frame = _guess_frame(sample, len(design.variables), near, 1 if keys is None else len(keys.names))
+
+    def attempt(frame: Frame) -> Summary:
+        if compiled and precision is Precision.FAST and keys is None and suits_kernel(layout, batch):
+            summary = direct_sums(layout, frame, batch, sample)
+            if summary is not None:
+                return summary
+        return _chunked(layout, frame, batch, keys, precision)
+
+    summary = attempt(frame)
+    if (better := _corrected_frame(summary)) is not None:
+        summary = attempt(better)
+    if not np.isfinite(summary.products.hi).all():
+        raise PrecisionError("The values or weights span too wide a range for float64. Rescale the largest of them.")
+    return summary.trimmed()
+
+
+def _levels(design: Design, batch: Batch) -> list[list[str]]:
+    found = []
+    for name, _ in design.categories:
+        labels = batch.labels[name]
+        present = np.zeros(len(labels.names) + 1, dtype=bool)
+        present[labels.codes] = True
+        found.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
+    return found
+
+
+def _guess_frame(sample: Rows, count: int, near: Summary | None, key_count: int) -> Frame:
+    values = sample.values[:count]
+    if not values.size:
+        return Frame(np.zeros((key_count, count)), np.zeros(count, np.intp), 0)
+    weights = np.ones(values.shape[1]) if sample.weights is None else sample.weights
+    largest = weights.max()
+    shares = weights / largest
+    shares /= shares.sum()
+    low, high = values.min(axis=1), values.max(axis=1)
+    mean = np.minimum(np.maximum(values @ shares, low), high)
+    preferred = near.frame.centre[0] if near is not None and key_count == 1 else None
+    centre = round_centre(mean, np.abs(values - mean[:, None]) @ shares, preferred)
+    return Frame.around(centre[None].repeat(key_count, axis=0), low, high, math.frexp(largest)[1] // 2)
+
+
+def _corrected_frame(summary: Summary) -> Frame | None:
+    """A better frame, if the sample put the centre far from some key's rows or missed their size by far."""
+    frame, count = summary.frame, len(summary.frame.exponent)
+    low, high = summary.low[:, :count], summary.high[:, :count]
+    astray = (low <= high) & (np.maximum(high - frame.centre, frame.centre - low) > 4 * (high - low))
+    centre = frame.centre
+    if astray.any():
+        middle = np.where(low == high, low, round_centre(low / 2 + high / 2, high / 4 - low / 4))
+        centre = np.where(astray, middle, centre)
+    better = Frame.around(centre, low, high, frame.weight_exponent)
+    top = degree(next(reversed(summary.layout.monomials)))
+    return better if astray.any() or np.abs(better.exponent - frame.exponent).max() * top > 200 else None
+
+
+def _chunked(layout: Layout, frame: Frame, batch: Batch, keys: Labels | None, precision: Precision) -> Summary:
+    """Sum a batch in chunks that fit the processor's cache, one range of rows to a thread."""
+    key_names = ("",) if keys is None else tuple(keys.names)
+    key_count, width = len(key_names), len(layout.monomials)
+    recode = places(layout.design, layout.levels, batch)
+    width *= 1 if precision is Precision.FAST else 6  # the slices take room too
+
+    def chunk_sums(span: slice) -> _Sums:
+        rows = observations(layout.design, batch, span)
+        key = None if keys is None else keys.codes[rows.positions].astype(np.intp)
+        codes = [place[column] for place, column in zip(recode, rows.codes, strict=True)]
+        features = monomials(layout, frame, rows.values, rows.weights, key, precision)
+        return _Sums(
+            pieces(layout, features, codes, key, key_count, precision), *_tally(rows, key, key_count), rows.dropped
+        )
+
+    @np.errstate(all="ignore")
+    def range_sums(span: slice) -> _Sums:
+        return reduce(add, map(chunk_sums, chunks(span, width)))
+
+    sums = reduce(add, share(range_sums, batch.size, max(2048, 2**17 // width)))
+    products = assembled(layout, sums.pieces, key_count)
+    error = rounding(products, ROUNDING[precision])
+    return Summary(
+        layout, key_names, frame, products, error, sums.count, sums.log_weights, sums.low, sums.high, sums.dropped
+    )
+
+
+def _tally(rows: Rows, key: Ints | None, key_count: int) -> tuple[Ints, Floats, Floats, Floats]:
+    """By key: the number of rows, the sum of their log weights, and the least and greatest values."""
+    logs = None if rows.weights is None else np.log(rows.weights)
+    if key is None:
+        low, high = rows.values.min(axis=1, initial=np.inf), rows.values.max(axis=1, initial=-np.inf)
+        return np.array([rows.values.shape[1]]), np.array([0.0 if logs is None else logs.sum()]), low[None], high[None]
+    low, high = (np.full((len(rows.values), key_count), end) for end in (np.inf, -np.inf))
+    for least, greatest, values in zip(low, high, rows.values, strict=True):
+        np.minimum.at(least, key, values)
+        np.maximum.at(greatest, key, values)
+    log_weights = np.zeros(key_count) if logs is None else np.bincount(key, logs, key_count).astype(np.float64)
+    return np.bincount(key, minlength=key_count), log_weights, low.T, high.T

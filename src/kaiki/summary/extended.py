@@ -1,0 +1,208 @@
+"""Double-double arrays: each number is the unevaluated sum of two floats, about 32 digits.
+
+The operators broadcast like NumPy's, so one routine can run on floats, on these, or on arrays of `Decimal`.
+Sums and products follow Dekker (1971); matrix products follow Ozaki, Ogita, Oishi and Rump (2012).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.intp]
+# An array of floats, an Extended, or an array of Decimal. A routine's inputs are all of one of these types.
+Reals: TypeAlias = Any
+
+# What one stage of double-double work (a product of matrices, a merge, a solve) may lose, relatively.
+EXTENDED_ROUNDING = 2.0**-102
+# Three slices leave a remainder so small that its float rounding is below the double-double's own.
+ALL_SLICES = 3
+
+
+def two_sum(a: Any, b: Any) -> tuple[Any, Any]:
+    """a + b rounded, and the exact error of that rounding."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
+
+
+def _halves(a: Floats) -> tuple[Floats, Floats]:
+    spread = a * (2.0**27 + 1)
+    top = spread - (spread - a)
+    return top, a - top
+
+
+def _two_product(a: Floats, b: Floats) -> tuple[Floats, Floats]:
+    product = a * b
+    (a1, a2), (b1, b2) = _halves(a), _halves(b)
+    return product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2
+
+
+def _normalised(large: Floats, small: Floats) -> Extended:
+    total = large + small
+    return Extended(total, small - (total - large))
+
+
+@dataclass(slots=True, eq=False)
+class Extended:
+    """An array of the numbers hi + lo, where hi is the nearest float."""
+
+    hi: Floats
+    lo: Floats
+    __array_ufunc__ = None  # makes `array * extended` defer to this class
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.hi.shape
+
+    @property
+    def mT(self) -> Extended:
+        return Extended(self.hi.mT, self.lo.mT)
+
+    def reshape(self, *shape: int) -> Extended:
+        return Extended(self.hi.reshape(shape), self.lo.reshape(shape))
+
+    def scaled(self, power_of_two: Floats) -> Extended:
+        return Extended(self.hi * power_of_two, self.lo * power_of_two)
+
+    def sqrt(self) -> Extended:
+        root = np.sqrt(self.hi)
+        return _normalised(root, (self - Extended(*_two_product(root, root))).hi / (2 * root))
+
+    def __getitem__(self, index: Any) -> Extended:
+        return Extended(self.hi[index], self.lo[index])
+
+    def __setitem__(self, index: Any, value: Extended) -> None:
+        self.hi[index], self.lo[index] = value.hi, value.lo
+
+    def __neg__(self) -> Extended:
+        return Extended(-self.hi, -self.lo)
+
+    def __add__(self, other: Extended | Floats) -> Extended:
+        high, low = (other.hi, other.lo + self.lo) if isinstance(other, Extended) else (other, self.lo)
+        total, error = two_sum(self.hi, high)
+        return _normalised(total, error + low)
+
+    def __sub__(self, other: Extended | Floats) -> Extended:
+        return self + -other
+
+    def __mul__(self, other: Extended) -> Extended:
+        product, error = _two_product(self.hi, other.hi)
+        return _normalised(product, error + (self.hi * other.lo + self.lo * other.hi))
+
+    def __truediv__(self, other: Extended) -> Extended:
+        first = self.hi / other.hi
+        product, error = _two_product(first, other.hi)
+        return _normalised(first, ((self.hi - product) - error + self.lo - first * other.lo) / other.hi)
+
+    def __matmul__(self, other: Extended) -> Extended:
+        return self.multiplier()(other)
+
+    def multiplier(self) -> Callable[[Extended], Extended]:
+        """The function `self @ other`, with this matrix sliced once for any number of calls."""
+        left, left_rest = _slices(self, ALL_SLICES)
+
+        def multiply(other: Extended) -> Extended:
+            right, right_rest = _slices(other.mT, ALL_SLICES)
+            total = extended(left_rest[ALL_SLICES] @ other.hi)
+            for i in reversed(range(ALL_SLICES)):
+                for part in (right_rest[ALL_SLICES - i], *right[: ALL_SLICES - i]):
+                    total += left[i] @ part.mT
+            return total
+
+        return multiply
+
+
+def _slices(matrix: Extended, count: int) -> tuple[list[Floats], list[Floats]]:
+    """Cut each row into slices of so few bits that BLAS multiplies them exactly.
+
+    Returns the slices, and what remains of the matrix after 0, 1, ..., `count` of them.
+    """
+    bits = (53 - (matrix.shape[-1] - 1).bit_length()) // 2
+    _, exponent = np.frexp(np.abs(matrix.hi).max(axis=-1, keepdims=True, initial=0))
+    slices, rests, high, low = [], [matrix.hi], matrix.hi, matrix.lo
+    for i in range(1, count + 1):
+        rounder = np.ldexp(1.5, exponent + 52 - bits * i)
+        slices.append((high + rounder) - rounder)
+        high = high - slices[-1]
+        if i == count - 1:  # the last slice reaches below hi's last bit
+            high, low = two_sum(high, low)
+        rests.append(high + low)
+    return slices, rests
+
+
+def gram(rows: Extended, count: int) -> Extended:
+    """rows @ rows.T. Each of the `count` slices adds about 21 correct bits to a float's 53."""
+    slices, rests = _slices(rows, count)
+    middle = (count + 1) // 2
+    half = extended(0.5 * (rests[middle] @ rests[middle].mT))
+    for i in reversed(range(middle)):
+        for part in (rests[count - i], *slices[i + 1 : count - i]):
+            half += slices[i] @ part.mT
+        half += 0.5 * (slices[i] @ slices[i].mT)
+    return half + half.mT
+
+
+def sum_by(codes: Ints, size: int, values: Reals, count: int) -> Extended:
+    """The sum of the values that carry each code. Each of the `count` slices adds over 30 correct bits.
+
+    A slice is cut so that no partial sum of it rounds (Rump, Ogita and Oishi, 2008).
+    """
+    rest = rounded(values)
+    rounder = np.ldexp(1.5, np.frexp(np.bincount(codes, np.abs(rest), size))[1] + 1)[codes]
+    total = extended(np.zeros(size))
+    for i in range(count):
+        part = (rest + rounder) - rounder
+        total += np.bincount(codes, part, size).astype(np.float64)
+        rest = rest - part
+        if i == 0 and isinstance(values, Extended):
+            rest += values.lo
+        if i < count - 1:
+            rounder = rounder * 2.0 ** (len(codes).bit_length() - 50)
+    return total + np.bincount(codes, rest, size).astype(np.float64)
+
+
+def sum_runs(values: Reals, starts: Ints) -> Reals:
+    """Add up the rows of a matrix in runs that begin at `starts`."""
+    if not isinstance(values, Extended):
+        return np.add.reduceat(values, starts, axis=-2)
+    length = np.diff(starts, append=values.shape[-2])
+    place = np.arange(values.shape[-2]) - np.repeat(starts, length)
+    values, step = Extended(values.hi.copy(), values.lo.copy()), 1
+    while step < length.max():
+        later = np.flatnonzero(place % (2 * step) == step)
+        values[..., later - step, :] += values[..., later, :]
+        step *= 2
+    return values[..., starts, :]
+
+
+def extended(values: Floats) -> Extended:
+    return Extended(values, np.zeros(values.shape))
+
+
+def like(example: Reals, values: Floats) -> Reals:
+    """Floats, exactly, as the type of `example`."""
+    if isinstance(example, Extended):
+        return extended(values)
+    return decimals(values) if example.dtype == object else values
+
+
+def decimals(values: Floats) -> Reals:
+    return np.frompyfunc(Decimal, 1, 1)(values)
+
+
+def rounded(values: Reals) -> Floats:
+    """The nearest floats."""
+    return values.hi if isinstance(values, Extended) else np.asarray(values, dtype=np.float64)
+
+
+def joined(parts: Sequence[Reals], axis: int = 0) -> Reals:
+    if isinstance(parts[0], Extended):
+        return Extended(np.concatenate([p.hi for p in parts], axis), np.concatenate([p.lo for p in parts], axis))
+    return np.concatenate(parts, axis)

@@ -1,0 +1,137 @@
+"""The features that a summary holds: a design's terms, every lower power of them, and every level."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.data import Kind
+from kaiki.errors import LimitError, quoted
+from kaiki.formula.design import Design, Feature, Powers, cells
+from kaiki.summary.extended import Ints, Reals, joined
+
+MAX_FEATURES = 4_000
+
+
+def degree(powers: Powers) -> int:
+    return sum([power for _, power in powers])
+
+
+def binomials(powers: Powers) -> Iterator[tuple[Powers, Powers, int]]:
+    """The terms of the product of (z + d)^power: the powers of z, the powers of d, and how many there are."""
+    if not powers:
+        yield (), (), 1
+    elif len(powers) == 1 == powers[0][1]:
+        yield powers, (), 1
+        yield (), powers, 1
+    else:
+        for split in product(*(range(power, -1, -1) for _, power in powers)):
+            pairs = list(zip(powers, split, strict=True))
+            kept = tuple([(variable, k) for (variable, _), k in pairs if k])
+            moved = tuple([(variable, power - k) for (variable, power), k in pairs if power > k])
+            yield kept, moved, math.prod([math.comb(power, k) for (_, power), k in pairs])
+
+
+def times(powers: Powers, other: Powers, exponent: int = 1) -> Powers:
+    """The monomial powers * other^exponent."""
+    if not other:
+        return powers
+    result = dict(powers)
+    for variable, power in other:
+        result[variable] = result.get(variable, 0) + exponent * power
+    return tuple(sorted([pair for pair in result.items() if pair[1]]))
+
+
+def ordered(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
+    """Levels in code-point order, or in numeric order when C() was given numbers."""
+    numeric = kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in levels)
+    try:
+        return tuple(sorted(sorted(levels), key=float) if numeric else sorted(levels))
+    except ValueError:
+        return tuple(sorted(levels))
+
+
+class Block(NamedTuple):
+    """The features that share a set of categories: each monomial in turn, on each cell in turn."""
+
+    categories: tuple[int, ...]
+    monomials: list[int]
+    cells: int
+    start: int
+
+    def positions(self) -> Ints:
+        """Where its features stand, by monomial and cell."""
+        return self.start + np.arange(len(self.monomials) * self.cells).reshape(len(self.monomials), self.cells)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Shifting a variable mixes each power with the lower ones, so only this closed set can be re-centred."""
+
+    design: Design
+    levels: tuple[tuple[str, ...], ...]
+    monomials: dict[Powers, int]  # 1, each variable, then the higher products
+    blocks: list[Block]  # the first has no category, and all the monomials
+
+    @staticmethod
+    def of(design: Design, levels: Sequence[Sequence[str]]) -> "Layout":
+        used: dict[tuple[int, ...], set[Powers]] = {(): set()}
+        for powers, categories in design.terms:
+            if categories or degree(powers) > 1:
+                _check_size(math.prod([power + 1 for _, power in powers]), design, levels)
+                used.setdefault(categories, set()).update([kept for kept, _, _ in binomials(powers)])
+                _check_size(len(used[categories]), design, levels)
+        higher = sorted((degree(powers), powers) for powers in set().union(*used.values()) if degree(powers) > 1)
+        every = [(), *[((variable, 1),) for variable in range(len(design.variables))], *[p for _, p in higher]]
+        monomials = {powers: i for i, powers in enumerate(every)}
+        used[()] = set(every)
+        blocks, size = [], 0
+        for categories, members in used.items():
+            count = math.prod([len(levels[category]) for category in categories])
+            blocks.append(Block(categories, sorted([monomials[powers] for powers in members]), count, size))
+            size += len(members) * count
+        _check_size(size, design, levels)
+        in_order = tuple(ordered(found, kind) for found, (_, kind) in zip(levels, design.categories, strict=True))
+        return Layout(design, in_order, monomials, blocks)
+
+    @cached_property
+    def index(self) -> dict[Feature, int]:
+        """Every feature and its position."""
+        every = list(self.monomials)
+        features = []
+        for block in self.blocks:
+            found = cells([[(category, level) for level in self.levels[category]] for category in block.categories])
+            features += [Feature(every[monomial], cell) for monomial in block.monomials for cell in found]
+        return {feature: i for i, feature in enumerate(features)}
+
+    def cell_codes(self, categories: Sequence[int], codes: Sequence[Ints]) -> Ints:
+        """Each row's cell among the combinations of some categories' levels."""
+        cell = codes[categories[-1]]
+        for category in reversed(categories[:-1]):
+            cell = cell * len(self.levels[category]) + codes[category]
+        return cell
+
+    def raised(self, linear: Reals) -> Reals:
+        """One row for each monomial, given the rows for 1 and each variable."""
+        count = linear.shape[0]
+        if count == len(self.monomials):
+            return linear
+        rows = [linear[i : i + 1] for i in range(count)]
+        for powers in list(self.monomials)[count:]:
+            variable = powers[-1][0]
+            rows.append(rows[self.monomials[times(powers, ((variable, 1),), -1)]] * rows[1 + variable])
+        return joined(rows)
+
+
+def _check_size(size: int, design: Design, levels: Sequence[Sequence[str]]) -> None:
+    if size <= MAX_FEATURES:
+        return
+    advice = "Use fewer terms."
+    if levels and len(most := max(levels, key=len)) > 50:
+        name = quoted(design.categories[levels.index(most)].name)
+        advice = f"Column {name} has at least {len(most):,} levels: leave it out, or group its levels."
+    raise LimitError(f"The model needs at least {size:,} columns of numbers; the limit is {MAX_FEATURES:,}. {advice}")

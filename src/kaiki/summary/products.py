@@ -1,0 +1,106 @@
+"""Cross-products of a few thousand rows at a time, in NumPy, for any design and precision."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from kaiki.summary.extended import (
+    ALL_SLICES,
+    EXTENDED_ROUNDING,
+    Extended,
+    Floats,
+    Ints,
+    Reals,
+    extended,
+    gram,
+    joined,
+    sum_by,
+    two_sum,
+)
+from kaiki.summary.frame import Frame
+from kaiki.summary.layout import Block, Layout
+
+
+class Precision(IntEnum):
+    """How carefully a batch is summed. The value is the number of exact slices; each step costs about 3 times more."""
+
+    FAST = 0
+    FINE = 1
+    FULL = ALL_SLICES
+
+
+# The relative error of a product at each precision. Rounding errors do not average out on data with few distinct
+# values, so these are measured on such data, with a margin.
+ROUNDING = {Precision.FAST: 2.0**-47, Precision.FINE: 2.0**-64, Precision.FULL: EXTENDED_ROUNDING}
+
+
+def monomials(
+    layout: Layout, frame: Frame, values: Floats, weights: Floats | None, keys: Ints | None, precision: Precision
+) -> Reals:
+    """One row for each of the layout's monomials, in the frame, times the root of the weight."""
+    count = len(frame.exponent)
+    centre = frame.centre.T if keys is None else frame.centre.T[:, keys]
+    linear: Reals = np.empty((count + 1, values.shape[1]))
+    linear[0] = 1
+    if precision is Precision.FAST:
+        np.subtract(values[:count], centre, out=linear[1:])
+        linear[1:] *= frame.scale[:, None]
+    else:
+        linear = extended(linear)
+        linear[1:] = Extended(*two_sum(values[:count], -centre)).scaled(frame.scale[:, None])
+    rows = layout.raised(linear)
+    if weights is None:
+        return rows
+    weights = np.maximum(np.ldexp(weights, -2 * frame.weight_exponent), np.finfo(np.float64).tiny)
+    return rows * (np.sqrt(weights) if precision is Precision.FAST else extended(weights).sqrt())
+
+
+def block_pairs(layout: Layout) -> list[tuple[Block, Block]]:
+    return list(combinations_with_replacement(layout.blocks, 2))
+
+
+def pieces(
+    layout: Layout, rows: Reals, codes: Sequence[Ints], keys: Ints | None, key_count: int, precision: Precision
+) -> list[Extended]:
+    """For each pair of blocks, the sums by monomial, monomial, key and joint cell. No dummy column is built."""
+    result = []
+    for left, right in block_pairs(layout):
+        if not right.categories and keys is None:
+            result.append(_dense(rows, precision))
+            continue
+        cell, size = keys, key_count
+        for block in (right,) if left is right else (left, right):
+            if block.categories:
+                own = layout.cell_codes(block.categories, codes)
+                cell, size = own if cell is None else cell * block.cells + own, size * block.cells
+        assert cell is not None
+        slices = 2 if precision is Precision.FULL else 1
+        sums = {
+            pair: sum_by(cell, size, rows[pair[0]] * rows[pair[1]], slices)
+            for pair in {(min(a, b), max(a, b)) for a in left.monomials for b in right.monomials}
+        }
+        result.append(joined([sums[min(a, b), max(a, b)] for a in left.monomials for b in right.monomials]))
+    return result
+
+
+def _dense(rows: Reals, precision: Precision) -> Extended:
+    return extended(rows @ rows.T) if precision is Precision.FAST else gram(rows, precision)
+
+
+def assembled(layout: Layout, parts: Sequence[Extended], key_count: int) -> Extended:
+    """The matrix of products, by key, from its pieces."""
+    size = len(layout.index)
+    if len(parts) == key_count == 1:
+        return parts[0].reshape(1, size, size)
+    products = extended(np.zeros((key_count, size, size)))
+    key = np.arange(key_count)[:, None, None]
+    for (left, right), part in zip(block_pairs(layout), parts, strict=True):
+        rows = left.positions()[:, None, None, :, None]
+        columns = right.positions()[None, :, None, None, :]
+        if left is right:  # two different cells of one block have no row in common
+            columns = columns.swapaxes(-1, -2)
+        values = part.reshape(*np.broadcast_shapes(key.shape, rows.shape, columns.shape))
+        products[key, rows, columns] = products[key, columns, rows] = values
+    return products

@@ -1,0 +1,144 @@
+"""The summary of some rows, and the sum of two summaries."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kaiki.summary.expansion import Expansion
+from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, two_sum
+from kaiki.summary.frame import Frame, round_centre
+from kaiki.summary.layout import Layout
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The sums of w·f·g over the rows, for all features f and g of a layout.
+
+    Every array has a leading axis, with one entry for each key: a fold or a group, or "" for a whole table.
+    """
+
+    layout: Layout
+    keys: tuple[str, ...]
+    frame: Frame
+    products: Extended
+    # A matrix B that bounds the rounding error E of the products: |u'Ev| <= sqrt(u'Bu · v'Bv).
+    # It adds and changes basis just as they do.
+    error: Floats
+    count: Ints
+    log_weights: Floats  # the sum of log w, for the likelihood
+    low: Floats  # by key and `Design.tracked`
+    high: Floats
+    dropped: Counter[str | None]  # as in `Rows`
+
+    def part(self, key: str) -> Summary:
+        """The summary of one key's rows, with only the levels that occur in them."""
+        chosen = replace(self, dropped=Counter())._placed(self.layout, (key,))
+        return chosen.trimmed()
+
+    def total(self) -> Summary:
+        """The summary of all keys' rows together."""
+        parts = [replace(self.part(key), keys=("",)) for key in self.keys]
+        return replace(sum(parts[1:], parts[0]), dropped=self.dropped)
+
+    def trimmed(self) -> Summary:
+        """Without the levels that no row has."""
+        if not self.layout.levels:
+            return self
+        present = np.diagonal(self.products.hi, axis1=1, axis2=2).sum(axis=0)
+        found = {pair for (_, cell), i in self.layout.index.items() if present[i] for pair in cell}
+        levels = tuple(tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels))
+        return self if levels == self.layout.levels else self._placed(Layout.of(self.layout.design, levels), self.keys)
+
+    def moments(self) -> tuple[Floats, Floats]:
+        """The weighted mean and standard deviation of each variable, by key."""
+        linear = np.arange(1, len(self.layout.design.variables) + 1)
+        weight = np.where(self.count > 0, self.products.hi[:, 0, 0], 1.0)[:, None]
+        mean = self.products.hi[:, 0, linear] / weight
+        spread = np.sqrt(np.maximum(self.products.hi[:, linear, linear] / weight - mean * mean, 0))
+        return self.frame.centre + mean / self.frame.scale, spread / self.frame.scale
+
+    def __add__(self, other: Summary) -> Summary:
+        """The summary of both sets of rows, with the levels and keys of either."""
+        layout = self.layout
+        if layout.levels != other.layout.levels:
+            levels = [list({*ours, *theirs}) for ours, theirs in zip(layout.levels, other.layout.levels, strict=True)]
+            layout = Layout.of(layout.design, levels)
+        keys = tuple(dict.fromkeys(self.keys + other.keys))
+        a, b = self._placed(layout, keys), other._placed(layout, keys)
+        low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
+        with np.errstate(all="ignore"):
+            frame = _common_frame(a, b, low, high)
+            a, b = a._moved(frame), b._moved(frame)
+            products = a.products + b.products
+        error = a.error + b.error + rounding(products, EXTENDED_ROUNDING / 4)
+        return Summary(
+            layout, keys, frame, products, error, a.count + b.count, a.log_weights + b.log_weights, low, high,
+            a.dropped + b.dropped,
+        )  # fmt: skip
+
+    def _placed(self, layout: Layout, keys: tuple[str, ...]) -> Summary:
+        """The same sums under other levels and keys. What is new has no rows."""
+        if layout.levels == self.layout.levels and keys == self.keys:
+            return self
+        position = {key: i for i, key in enumerate(self.keys)}
+        rows = np.array([position.get(key, -1) for key in keys])
+        columns = np.array([self.layout.index.get(feature, -1) for feature in layout.index])
+
+        def by_key(values: Floats | Ints, absent: float) -> Any:
+            return np.concatenate([values, np.full_like(values[:1], absent)])[rows]
+
+        def square(values: Floats) -> Any:
+            return np.pad(values, (0, 1))[np.ix_(rows, columns, columns)]
+
+        return Summary(
+            layout,
+            keys,
+            replace(self.frame, centre=by_key(self.frame.centre, 0)),
+            Extended(square(self.products.hi), square(self.products.lo)),
+            square(self.error),
+            by_key(self.count, 0),
+            by_key(self.log_weights, 0),
+            by_key(self.low, np.inf),
+            by_key(self.high, -np.inf),
+            self.dropped,
+        )
+
+    def _moved(self, frame: Frame) -> Summary:
+        """The same rows in another frame."""
+        features = list(self.layout.index)
+        products, error = self.products, self.error
+        growth = self.frame.exponents(features) - frame.exponents(features)
+        growth += self.frame.weight_exponent - frame.weight_exponent
+        if growth.any():
+            factor = np.ldexp(1.0, np.minimum(growth, 500))  # only a column of zeros can grow more than that
+            products, error = products.scaled(np.outer(factor, factor)), error * np.outer(factor, factor)
+        old = np.where(self.count[:, None] > 0, self.frame.centre, frame.centre)
+        offsets = Extended(*two_sum(old, -frame.centre)).scaled(frame.scale)
+        if offsets.hi.any():
+            shifts = np.abs(offsets.hi).max(axis=0).tolist()
+            moved = [tuple([pair for pair in powers if shifts[pair[0]]]) for powers, _ in features]
+            expansion = Expansion.shift(features, moved, self.layout, offsets.mT)
+            products = expansion.sandwich(products)
+            error = expansion.sandwich(error) + rounding(products, EXTENDED_ROUNDING)
+        return replace(self, frame=frame, products=products, error=error)
+
+
+def _common_frame(a: Summary, b: Summary, low: Floats, high: Floats) -> Frame:
+    exponent = max([part.frame.weight_exponent for part in (a, b) if part.count.any()], default=0)
+    weights = np.array([np.ldexp(p.products.hi[:, 0, :1], 2 * (p.frame.weight_exponent - exponent)) for p in (a, b)])
+    shares = np.nan_to_num(weights / weights.sum(axis=0))
+    means, spreads = np.array([a.moments(), b.moments()]).swapaxes(0, 1)
+    low, high = low[:, : means.shape[-1]], high[:, : means.shape[-1]]
+    mean = np.where(low == high, low, (shares * means).sum(axis=0))
+    spread = (shares * (spreads + np.abs(means - mean))).sum(axis=0)
+    return Frame.around(round_centre(mean, np.where(low < high, spread, 0), a.frame.centre), low, high, exponent)
+
+
+def rounding(products: Extended | Floats, relative: float | Floats) -> Floats:
+    """The error matrix of products that each carry an independent relative error."""
+    values = products.hi if isinstance(products, Extended) else products
+    return np.eye(values.shape[-1]) * (relative * np.abs(values))

@@ -1,0 +1,1 @@
+"""Solvers: from a summary to coefficients."""

@@ -1,0 +1,177 @@
+"""The working basis: a model's features, each centred as far as that leaves the model the same."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.formula.design import Cell, Feature, Powers
+from kaiki.summary.expansion import Entry, Expansion
+from kaiki.summary.extended import Floats, Ints, Reals, like
+from kaiki.summary.frame import Frame
+from kaiki.summary.layout import Layout, binomials, times
+
+# A sum of features with signs, by their positions.
+Combination = list[tuple[int, int]]
+
+
+class SparseRows(NamedTuple):
+    """Rows of the working features without dummy columns: slot s of row i adds values[s, i] to column index[s, i].
+
+    The first slots have the same column in every row. Column -1 stands for a level with no feature.
+    """
+
+    values: Reals
+    fixed: Ints
+    varying: Ints
+
+    def dot(self, coefficients: Floats) -> Floats:
+        """The rows times a vector, or times a matrix with one row for each feature."""
+        count = len(self.fixed)
+        total: Floats = self.values[:count].T @ coefficients[self.fixed]
+        if len(self.varying):
+            padded = np.concatenate([coefficients, np.zeros_like(coefficients[:1])])
+            for values, index in zip(self.values[count:], self.varying, strict=True):
+                total += (padded[index].T * values).T
+        return total
+
+    def dense(self, width: int) -> Reals:
+        """One row of the result for each feature."""
+        count, size = len(self.fixed), self.values.shape[1]
+        result = like(self.values, np.zeros((width + 1, size)))
+        result[self.fixed] = self.values[:count]
+        result[self.varying, np.arange(size)] = self.values[count:]
+        return result[:width]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The working form of x^k is x^j (x - centre)^(k - j), where x^j .. x^k are all in the model.
+
+    The last feature is the target. Every variable is also divided by its frame's power of two.
+    """
+
+    layout: Layout
+    frame: Frame
+    features: list[Feature]
+    shifted: list[Powers]  # the centred part of each feature
+
+    @staticmethod
+    def of(layout: Layout, frame: Frame, terms: Sequence[Feature], *, in_order: bool = False) -> Basis:
+        """With `in_order`, a feature is centred only against those before it, so that every prefix keeps its span."""
+        features = [*terms, layout.design.target]
+        span = _Span(layout, terms)
+
+        def allowed(position: int, part: Powers) -> bool:
+            powers, cell = features[position]
+            for _, lost, _ in binomials(part):
+                if lost:
+                    found = span.combination(times(powers, lost, -1), cell)
+                    if not found or (in_order and max(found)[0] >= position):
+                        return False
+            return True
+
+        shifted = []
+        for position, (powers, _) in enumerate(features):
+            part = powers
+            if not allowed(position, part):
+                part = ()
+                for variable, power in powers:
+                    for _ in range(power):
+                        more = times(part, ((variable, 1),))
+                        part = more if allowed(position, more) else part
+            shifted.append(part)
+        return Basis(layout, frame, features, shifted)
+
+    def from_summary(self, example: Reals) -> Expansion:
+        """The working features in terms of the summary's, in the precision of `example`."""
+        uncentred = [() if f.powers == part else times(f.powers, part, -1) for f, part in self._pairs]
+        return Expansion.shift(self.features, uncentred, self.layout, self._offsets(example))
+
+    def raw_from_summary(self, example: Reals) -> Expansion:
+        """The features as the user wrote them in terms of the summary's."""
+        return Expansion.shift(self.features, [f.powers for f in self.features], self.layout, self._offsets(example))
+
+    def to_raw(self, example: Reals) -> Expansion:
+        """From coefficients of the working features to coefficients of the features as the user wrote them."""
+        span = _Span(self.layout, self.features[:-1])
+        entries: list[Entry] = []
+        for position, ((powers, cell), part) in enumerate(self._pairs):
+            for _, lost, count in binomials(part):
+                found = span.combination(times(powers, lost, -1), cell) if lost else [(position, 1)]
+                entries += [(row, position, sign * count, lost) for row, sign in found]
+        return Expansion.of(sorted(entries), self.layout, -self._offsets(example))
+
+    def rows(self, values: Reals, codes: Sequence[Ints]) -> SparseRows:
+        """The working features of some rows, given their variables and their places among the levels."""
+        centre, scale = like(values, self.frame.centre[0]), like(values, self.frame.scale)
+        size = values.shape[1]
+        result = np.empty((len(self._slots), size), values.dtype)
+        fixed, varying = [], []
+        for row, ((powers, part, categories), columns) in zip(result, self._slots.items(), strict=True):
+            factors = [((values[v] - centre[v]) * scale[v], power) for v, power in part]
+            factors += [(values[v] * scale[v], power) for v, power in times(powers, part, -1)]
+            row[:] = like(values, np.ones(1))
+            for factor, power in factors:
+                for _ in range(power):
+                    row *= factor
+            if categories:
+                varying.append(columns[self.layout.cell_codes(categories, codes)])
+            else:
+                fixed.append(columns[0])
+        return SparseRows(result, np.array(fixed, np.intp), np.array(varying, np.intp).reshape(len(varying), size))
+
+    @property
+    def target_centre(self) -> float:
+        return float(self.frame.centre[0, -1]) if self.shifted[-1] else 0.0
+
+    @cached_property
+    def _slots(self) -> dict[tuple[Powers, Powers, tuple[int, ...]], Ints]:
+        """The features that differ only in their cell, and the position of the one for each cell."""
+        slots: dict[tuple[Powers, Powers, tuple[int, ...]], Ints] = {}
+        blocks = {block.categories: block for block in self.layout.blocks}
+        for position, (feature, part) in enumerate(self._pairs[:-1]):
+            block = blocks[tuple([category for category, _ in feature.cell])]
+            columns = slots.setdefault((feature.powers, part, block.categories), np.full(block.cells, -1))
+            columns[(self.layout.index[feature] - block.start) % block.cells] = position
+        return dict(sorted(slots.items(), key=lambda slot: bool(slot[0][2])))
+
+    @property
+    def _pairs(self) -> list[tuple[Feature, Powers]]:
+        return list(zip(self.features, self.shifted, strict=True))
+
+    def _offsets(self, example: Reals) -> Reals:
+        return like(example, (self.frame.centre * self.frame.scale).T)
+
+
+class _Span:
+    """Which features a model can make from its own: a baseline is the whole less the other levels, and so on."""
+
+    def __init__(self, layout: Layout, terms: Sequence[Feature]) -> None:
+        self.levels = layout.levels
+        self.position: dict[tuple[Powers, Cell], int] = {feature: i for i, feature in enumerate(terms)}
+
+    def combination(self, powers: Powers, cell: Cell) -> Combination:
+        """The feature as a signed sum of the model's, or nothing if it is not one."""
+        if (position := self.position.get((powers, cell))) is not None:
+            return [(position, 1)]
+        for i, (category, level) in enumerate(cell):
+            if level == self.levels[category][0]:
+                rest = cell[:i] + cell[i + 1 :]
+                parts = [self.combination(powers, rest)]
+                parts += [
+                    self.combination(powers, (*rest[:i], (category, x), *rest[i:])) for x in self.levels[category][1:]
+                ]
+                if all(parts):
+                    return parts[0] + [(position, -sign) for part in parts[1:] for position, sign in part]
+        for category, levels in enumerate(self.levels):
+            children = ((powers, tuple(sorted((*cell, (category, x))))) for x in levels)
+            found = [(self.position[child], 1) for child in takewhile(self.position.__contains__, children)]
+            if len(found) == len(levels):
+                return found
+        return []

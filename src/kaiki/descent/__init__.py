@@ -1,0 +1,1 @@
+"""Gradient descent: on the summary, on shuffled rows, and on any function."""

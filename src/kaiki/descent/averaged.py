@@ -1,0 +1,130 @@
+"""Stochastic descent that needs no tuning: preconditioned mini-batches, drawn by leverage, with the tail averaged.
+
+The summary supplies the terms' covariance, which evens out the bowl, and the size of the gradient, which says when
+to stop. The target reaches the steps only through the rows that are drawn.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from kaiki.descent.deck import Dealer, Hand, stacked
+from kaiki.descent.diagnosis import Run, diagnosed
+from kaiki.descent.loop import Stretch, descend, starting
+from kaiki.descent.record import ConvergenceError, Descent
+from kaiki.descent.settings import SGD
+from kaiki.descent.stochastic import Table, Walker, draws
+from kaiki.descent.surface import NEAR, Surface
+from kaiki.solve.solution import Solution
+from kaiki.summary.extended import Floats, Ints, extended
+from kaiki.summary.threads import chunks, share
+
+# Averaging over t rows leaves the cost about p/t above the least, so this many rows for each term are enough.
+_ROWS_PER_TERM, _SPARE_ROWS = 3_000, 30_000
+_BATCH_PER_TERM = 8
+_SKETCH = 8  # random directions that estimate a row's leverage, where there are more than twice as many terms
+_ROUNDS = 12
+_MARGIN = 0.8  # of the promised distance
+
+
+def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, Descent]:
+    size, n = len(surface.exact.coef), int(surface.summary.count[0])
+    start = np.zeros(size) if settings.start is None else surface.to_working(surface.start(settings.start))
+    batch_size = settings.batch_size or _BATCH_PER_TERM * size
+    # On evened-out axes a drawn row's squared length is at most about 4p.
+    limit = 2 / (1 + 4 * size / batch_size)
+    rate = limit * 3 / 8
+    steps = None if settings.epochs is None else -(-settings.epochs * max(n, 8 * batch_size) // batch_size)
+    stretches = _stretches(surface, settings, table, start, rate, batch_size)
+    path = descend(stretches, steps=steps, tol=settings.tol or _MARGIN * surface.near, ceiling=np.finfo(np.float64).max)
+    rule = f"the gradient put the cost within {NEAR:.1%} of the least"
+    if settings.tol:
+        rule = f"the cost changed by less than {settings.tol:g}"
+    run = Run("averaged stochastic gradient descent", path, rate, limit, rate, working=extended(path.theta), rule=rule)
+    failed = path.status == "diverged" or (path.status == "stopped" and settings.epochs is None and not settings.tol)
+    solution, descent = diagnosed(surface, replace(run, path=path._replace(status="stopped")) if failed else run)
+    if failed:
+        raise ConvergenceError(
+            f"Stochastic descent could not get within {NEAR:.1%} of the least cost, because the terms are so nearly "
+            "collinear, or the fit so nearly perfect, that rounding hides the way down. Use the exact solver.",
+            descent,
+        )
+    return solution, descent
+
+
+def _stretches(
+    surface: Surface, settings: SGD, table: Table, theta: Floats, rate: float, batch_size: int
+) -> Iterator[Stretch]:
+    """Rounds on ever larger pools of rows. One is enough unless a few wild targets decide the fit."""
+    summary, bowl, n = surface.summary, surface.working, int(surface.summary.count[0])
+    dealer = Dealer(summary, surface.exact.basis, surface.weight / n)
+    whitening = surface.exact.whitening * np.sqrt(summary.products.hi[0, 0, 0])
+    random = np.random.default_rng(settings.seed)
+    cost, done = float(bowl.excess(theta)), 0
+    yield starting(theta, cost)
+    for attempt in range(_ROUNDS):
+        wanted = (_ROWS_PER_TERM * len(theta) + _SPARE_ROWS) * 2**attempt
+        pool = _pool(dealer, table, whitening[:, dealer.order], wanted, 8 * batch_size, random)
+        with stacked(pool, random, in_memory=table.in_memory) as deck:
+            # A pool row's weight is what it stands for in the table, so a batch's mean needs this factor.
+            preconditioner = whitening.T @ whitening * (deck.size / n)
+            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), preconditioner)
+            warm_up, total = int(25 / rate), np.zeros(len(theta))
+            check_every = max(_ROWS_PER_TERM * len(theta) // 8 // batch_size, 20)
+            for hand, rows in _pieces(draws(deck, random, settings.sampling, None), check_every * batch_size):
+                marks = np.arange(walker.updates + 1, walker.after(len(rows)) + 1)
+                path, late = walker.walk(hand, rows, marks), marks > warm_up
+                if not len(marks):
+                    continue
+                if late.any():
+                    sums = total + path[late].cumsum(axis=0)
+                    total, path[late] = sums[-1], sums / (marks[late] - warm_up)[:, None]
+                costs, change = bowl.excess(path), np.full(len(marks), np.inf)
+                used = (walker.updates - warm_up) * batch_size
+                if used >= _SPARE_ROWS:  # so few rows cost nothing, and take a small table well inside the promise
+                    change[-1] = abs(costs[-1] - cost) if settings.tol else costs[-1]
+                theta, cost = path[-1], costs[-1]
+                table.progress(None)
+                yield Stretch(done + marks, path, costs, change)
+                if used > 2 * wanted:
+                    break
+            done += walker.updates
+        if wanted > 64 * n and attempt >= 4:
+            return
+
+
+def _pieces(drawn: Iterator[tuple[Hand, Ints]], size: int) -> Iterator[tuple[Hand, Ints]]:
+    for hand, rows in drawn:
+        for start in range(0, len(rows), size):
+            yield hand, rows[start : start + size]
+
+
+def _pool(
+    dealer: Dealer, table: Table, whitening: Floats, wanted: int, least: int, random: np.random.Generator
+) -> Iterator[Hand]:
+    """About `wanted` rows, each drawn in proportion to its leverage and weighted to stand for the rest.
+
+    A row of great leverage is split into several light copies, so that no batch can throw the run. A table of
+    fewer rows is kept whole. Leverages sum to p, so one pass in any order draws the pool.
+    """
+    size, n = len(whitening), int(dealer.summary.count[0])
+    sketch = np.eye(size) if size <= 2 * _SKETCH else random.standard_normal((size, _SKETCH))
+    axes = whitening.T @ (sketch / np.linalg.norm(sketch))
+
+    def lengths(hand: Hand, whole: slice) -> Floats:
+        parts = chunks(whole, 4 * axes.shape[1])
+        return np.concatenate([np.einsum("ij,ij->i", z, z) for z in (hand.times(axes, part) for part in parts)])
+
+    for hand in dealer.hands(table.batches()):
+        relative = np.concatenate(share(partial(lengths, hand), len(hand), 2**16))
+        relative = np.maximum(relative * hand.weights, 0.2)  # leverage over the mean leverage
+        drawn = np.flatnonzero(random.random(len(hand)) * (n / wanted) < relative)
+        relative = relative[drawn]
+        copies = np.ceil(relative * (min(wanted, max(n, least)) / n / 2)).astype(np.intp)
+        weights = np.zeros(len(hand))
+        weights[drawn] = hand.weights[drawn] / (np.minimum(relative * (wanted / n), 1) * copies)
+        yield replace(hand, weights=weights, picks=drawn.repeat(copies))

@@ -1,0 +1,62 @@
+"""Batch descent. It takes the steps of the row-by-row formula from the summary, at O(p²) a step."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kaiki.descent.diagnosis import Run, diagnosed
+from kaiki.descent.loop import BLOW_UP, MOST_STEPS, Stretch, descend, starting
+from kaiki.descent.record import Descent
+from kaiki.descent.settings import GradientDescent
+from kaiki.descent.surface import Bowl, Surface
+from kaiki.solve.solution import Solution
+from kaiki.summary.extended import Floats
+
+_STRETCH = 250
+# With no `tol`, a run has converged once it is this share of `Surface.near` from the least cost.
+_SETTLED = 1e-12
+
+
+def plain_descent(surface: Surface, settings: GradientDescent) -> tuple[Solution, Descent]:
+    """θ ← θ − rate·∇J, with nothing added that was not asked for."""
+    scaled = settings.scale if settings.scale is not None else settings.rate is None
+    bowl, start = surface.scaled if scaled else surface.raw, surface.start(settings.start)
+    factor = surface.weight if settings.cost == "sum" else 1.0
+    limit, best = (rate / factor for rate in bowl.rates(settings.momentum))
+    rate = settings.rate or min(best, 0.95 * limit)
+    first = surface.to_scaled(start) if scaled else start
+    stable, settled = rate < limit, _SETTLED * surface.near
+
+    # An unstable run's cost may pause before it grows, so no stopping rule applies to it.
+    open_ended = settings.tol is None and settings.steps is None
+    tol = 0.0 if not stable else settled if open_ended else (settings.tol or 0.0) / factor
+    path = descend(
+        _steps(bowl, first, rate * factor, settings.momentum, by_change=not open_ended),
+        steps=MOST_STEPS if settings.steps is None else settings.steps,
+        tol=tol,
+        ceiling=np.finfo(np.float64).max if stable else BLOW_UP * (float(bowl.excess(first)) + surface.least),
+    )
+    if not stable:
+        path = path._replace(status="diverged")
+    elif settings.tol is None and path.cost[-1] < settled:
+        path = path._replace(status="converged")
+    run = Run("batch gradient descent", path, rate, limit, best, scaled=scaled, factor=factor)
+    rule = None if settings.tol is None else f"the cost changed by less than {settings.tol:g}"
+    return diagnosed(surface, replace(run, rule=rule, predictable=not settings.momentum))
+
+
+def _steps(bowl: Bowl, theta: Floats, rate: float, momentum: float, *, by_change: bool) -> Iterator[Stretch]:
+    curvature, pull, velocity = rate * bowl.curvature, rate * bowl.pull, np.zeros(len(theta))
+    done, cost = 0, bowl.excess(theta[None])
+    yield starting(theta, cost[0])
+    while True:
+        path = np.empty((_STRETCH, len(theta)))
+        for row in path:
+            step = pull - curvature.dot(theta)
+            velocity = momentum * velocity + step if momentum else step
+            theta = np.add(theta, velocity, row)
+        before, cost = cost[-1], bowl.excess(path)
+        change = np.abs(np.diff(cost, prepend=before)) if by_change else cost
+        yield Stretch(np.arange(done + 1, done + _STRETCH + 1), path, cost, change)
+        done += _STRETCH

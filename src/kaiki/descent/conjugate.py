@@ -1,0 +1,92 @@
+"""Batch descent that needs no tuning: conjugate directions on centred, scaled and orthogonalised powers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kaiki.descent.diagnosis import Run, diagnosed
+from kaiki.descent.loop import Stretch, descend, starting
+from kaiki.descent.record import ConvergenceError, Descent
+from kaiki.descent.settings import GradientDescent
+from kaiki.descent.surface import Surface
+from kaiki.solve.solution import COEFFICIENT_TOLERANCE, Solution, spreads
+from kaiki.summary.extended import Extended, Floats, extended
+
+# The run ends when the gradient is this small beside the target, which is all that double-double can resolve.
+_FLAT = 1e-30
+
+
+def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solution, Descent]:
+    size = len(surface.exact.coef)
+    start = np.zeros(size) if settings.start is None else surface.to_working(surface.start(settings.start))
+    factor = surface.weight if settings.cost == "sum" else 1.0
+    path = descend(
+        _steps(surface, start, by_change=settings.tol is not None),
+        steps=10 * size + 20 if settings.steps is None else settings.steps,
+        tol=settings.tol / factor if settings.tol else _FLAT,
+        ceiling=np.finfo(np.float64).max,
+    )
+    # The history carries both halves of each double-double, because high powers' coefficients need them.
+    theta = Extended(path.theta[:, :size], path.theta[:, size:])
+    limit, best = (rate / factor for rate in surface.raw.rates())
+    run = Run("conjugate gradient descent", path, None, limit, best, working=theta, factor=factor)
+    rule = "the gradient vanished" if settings.tol is None else f"the cost changed by less than {settings.tol:g}"
+    solution, descent = diagnosed(surface, replace(run, rule=rule))
+    if settings.steps is None and settings.tol is None and not _agrees(surface, solution):
+        raise ConvergenceError(
+            "Batch descent cannot reach the optimum, because the terms are so nearly collinear that rounding hides "
+            "the way down. Use the exact solver, or leave out a term that nearly repeats others.",
+            descent,
+        )
+    return solution, descent
+
+
+def _agrees(surface: Surface, reached: Solution) -> bool:
+    spread = spreads(surface.summary, surface.exact.basis)
+    largest = (np.abs(surface.exact.coef) * spread[:-1]).max(initial=spread[-1])
+    return bool((np.abs(reached.coef - surface.exact.coef) * spread[:-1] <= COEFFICIENT_TOLERANCE * largest).all())
+
+
+def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stretch]:
+    """Each step goes to the lowest point along the gradient, made conjugate to the directions before it."""
+    products, bowl, size = surface.working_products[0], surface.working, len(start)
+    curve, precondition = products[:-1, :-1].multiplier(), _preconditioner(surface)
+    theta = extended(start[:, None])
+    downhill = products[:-1, -1:] - curve(theta)
+    target = np.sqrt(products.hi[-1, -1]) or 1.0
+    directions, curved = np.zeros((size, size)), np.zeros((size, size))
+    cost = float(bowl.excess(start))
+    yield starting(np.append(start, np.zeros(size)), cost)
+    for step in range(2**62):
+        held = step % max(size, 1)  # once the directions span everything, start afresh on what rounding has left
+        direction = (precondition @ downhill.hi[:, 0]) @ precondition
+        for _ in range(2):
+            direction = direction - (curved[:held] @ direction) @ directions[:held]
+        along = extended(direction[:, None])
+        bend = curve(along)
+        if (curvature := direction @ bend.hi[:, 0]) > 0:
+            directions[held], curved[held] = direction, bend.hi[:, 0] / curvature
+            length = extended(np.array(direction @ downhill.hi[:, 0] / curvature))
+            theta, downhill = theta + along * length, downhill - bend * length
+        before, cost = cost, float(bowl.excess(theta.hi[:, 0]))
+        change = abs(before - cost) if by_change else np.linalg.norm(precondition @ downhill.hi) / target
+        yield Stretch(np.array([step + 1]), np.append(theta.hi, theta.lo)[None], np.array([cost]), np.array([change]))
+
+
+def _preconditioner(surface: Surface) -> Floats:
+    """Rows that centre and scale each term, and make the powers of one variable orthogonal to one another."""
+    products = surface.working_products.hi[0, :-1, :-1]
+    result = np.eye(len(products))
+    if surface.summary.layout.design.intercept:
+        result[1:, 0] = -products[0, 1:] / products[0, 0]
+        products = result @ products @ result.T
+    families: dict[object, list[int]] = {}
+    for position, (powers, cell) in enumerate(surface.exact.basis.features[:-1]):
+        families.setdefault((tuple([variable for variable, _ in powers]), cell), []).append(position)
+    for members in families.values():
+        block = products[np.ix_(members, members)]
+        scale = np.maximum(block.diagonal(), 1e-300) ** -0.5
+        values, vectors = np.linalg.eigh(block * scale * scale[:, None])
+        result[members] = (vectors * scale[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ result[members]
+    return result

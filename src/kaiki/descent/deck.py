@@ -1,0 +1,197 @@
+"""Rows laid out for stochastic descent, and dealt in random order however large the table is."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from kaiki.data import Batch
+from kaiki.errors import OutputError
+from kaiki.formula.design import Feature
+from kaiki.formula.expression import Name
+from kaiki.formula.rows import observations, places
+from kaiki.solve.basis import Basis
+from kaiki.summary.extended import Floats, Ints
+from kaiki.summary.summary import Summary
+from kaiki.summary.threads import chunks, spans
+
+# A file's rows are held in memory up to this size. Past it they go to a temporary file, in hands of half the size.
+MEMORY_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Hand:
+    """Rows as `updates.update` reads them. θ is ordered with the intercept first and the categories' terms last."""
+
+    cells: Floats  # a row's cells are adjacent
+    constant: int  # 1 if there is an intercept, which has no cell
+    dense: int
+    sparse: int
+    shift: Floats  # the centre and scale of each dense cell, and last of the target
+    target: Floats
+    weights: Floats
+    picks: Ints | None = None  # the rows in play, if not each of them once
+
+    def __len__(self) -> int:
+        return len(self.target if self.picks is None else self.picks)
+
+    def packed(self) -> Floats:
+        """The rows in play, each followed by its target and weight."""
+        chosen = slice(None) if self.picks is None else self.picks
+        return np.column_stack([self.cells[chosen], self.target[chosen], self.weights[chosen]])
+
+    def unpacked(self, rows: Floats) -> Hand:
+        return replace(self, cells=rows[:, :-2], target=rows[:, -2], weights=rows[:, -1], picks=None)
+
+    def times(self, matrix: Floats, span: slice) -> Floats:
+        """Some rows times a matrix that has one row for each entry of θ. An offset column loses a few digits."""
+        slopes = matrix[self.constant : self.constant + self.dense] * self.shift[1, :-1, None]
+        cells = self.cells[span]
+        result: Floats = cells[:, : self.dense] @ slopes
+        result += self.constant * matrix[0] - self.shift[0, :-1] @ slopes
+        for j in range(self.dense, self.dense + 2 * self.sparse, 2):
+            result += cells[:, j, None] * matrix[cells[:, j + 1].astype(np.intp)]
+        return result
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Turns batches into hands of a basis's features, with weights that average 1."""
+
+    summary: Summary
+    basis: Basis
+    mean_weight: float
+    standardising: tuple[Floats, Floats] | None = None  # what to subtract from each feature, and to multiply it by
+
+    @property
+    def order(self) -> Ints:
+        """Which feature each entry of the kernel's θ belongs to."""
+        sparse = [bool(cell) and self.standardising is None for _, cell in self.basis.features[:-1]]
+        return np.argsort(sparse, kind="stable")
+
+    def hands(self, batches: Iterable[Batch]) -> Iterator[Hand]:
+        for batch in batches:
+            if (hand := self._in_place(batch)) is not None:
+                yield hand
+                continue
+            recode = places(self.basis.layout.design, self.basis.layout.levels, batch)
+            for span in chunks(slice(0, batch.size), len(self.basis.features)):
+                yield self._copied(batch, span, recode)
+
+    def _in_place(self, batch: Batch) -> Hand | None:
+        """The batch as it lies, if it is the whole table and its terms are adjacent floats in each row."""
+        basis, design = self.basis, self.basis.layout.design
+        constant, count = int(design.intercept), len(design.variables)
+        names = [node.name for node in design.variables if isinstance(node, Name)]
+        if batch.size != self.summary.count[0] or self.summary.dropped or not 1 < len(names) == count:
+            return None
+        if basis.features[constant:] != [Feature(((variable, 1),)) for variable in range(count)]:
+            return None
+        *columns, target = (batch.numbers[name] for name in names)
+        first, (stride,) = columns[0].ctypes.data, columns[0].strides
+        if stride % 8 or stride <= 0 or first % 8:
+            return None
+        if any(
+            (x.dtype, x.strides, x.ctypes.data) != (np.dtype(np.float64), (stride,), first + 8 * j)
+            for j, x in enumerate(columns)
+        ):
+            return None
+        shift = np.array([basis.frame.centre[0] * [bool(part) for part in basis.shifted[constant:]], basis.frame.scale])
+        if self.standardising is not None:
+            shift[:, :-1] = np.array(self.standardising)[:, constant:]
+        weights = self._relative(None if design.weights is None else batch.numbers[design.weights], batch.size)
+        cells = as_strided(columns[0], (batch.size, count - 1), (stride, 8), writeable=False)
+        return Hand(cells, constant, count - 1, 0, shift, target.astype(np.float64, copy=False), weights)
+
+    def _copied(self, batch: Batch, span: slice, recode: list[Ints]) -> Hand:
+        basis, design = self.basis, self.basis.layout.design
+        constant, rows = int(design.intercept), observations(design, batch, span)
+        features = basis.rows(rows.values, [place[code] for place, code in zip(recode, rows.codes, strict=True)])
+        if self.standardising is not None:
+            mean, scale = self.standardising
+            cells = ((features.dense(len(mean)).T - mean) * scale)[:, constant:]
+            dense, sparse = cells.shape[1], 0
+        else:
+            fixed, sparse = len(features.fixed), len(features.varying)
+            dense = fixed - constant
+            cells = np.empty((features.values.shape[1], dense + 2 * sparse))
+            cells[:, :dense] = features.values[constant:fixed].T
+            cells[:, dense::2] = (features.values[fixed:] * (features.varying >= 0)).T
+            cells[:, dense + 1 :: 2] = np.argsort(self.order)[features.varying].T
+        target = (rows.values[len(design.variables) - 1] - basis.target_centre) * basis.frame.scale[-1]
+        unshifted = np.array([np.zeros(dense + 1), np.ones(dense + 1)])
+        return Hand(cells, constant, dense, sparse, unshifted, target, self._relative(rows.weights, len(target)))
+
+    def _relative(self, weights: Floats | None, size: int) -> Floats:
+        return np.broadcast_to(1.0, size) if weights is None else weights.astype(np.float64) / self.mean_weight
+
+
+@dataclass(frozen=True)
+class Deck:
+    """All the rows of a run: one hand in memory, or several on disk that are each a random sample of them all."""
+
+    example: Hand
+    size: int
+    file: BinaryIO | None = None
+    piles: tuple[tuple[int, int], ...] = ()  # the first row and the size of each shuffled stretch of the file
+    count: int = 1
+
+    def hand(self, number: int) -> Hand:
+        if self.file is None:
+            return self.example
+        parts = [
+            spans(start, start + size, self.count)[(number + i) % self.count]
+            for i, (start, size) in enumerate(self.piles)
+        ]
+        rows = np.empty((sum(part.stop - part.start for part in parts), self.example.cells.shape[1] + 2))
+        filled = 0
+        for part in parts:
+            self.file.seek(part.start * rows.shape[1] * 8)
+            filled += self.file.readinto(rows[filled : filled + part.stop - part.start]) // (rows.shape[1] * 8)  # type: ignore[attr-defined]
+        return self.example.unpacked(rows)
+
+
+@contextmanager
+def stacked(hands: Iterable[Hand], random: np.random.Generator, *, in_memory: bool) -> Iterator[Deck]:
+    """Gather hands into a deck. Each memory-load is shuffled onto disk, and a hand takes a share of every load."""
+    with ExitStack() as stack:
+        file: BinaryIO | None = None
+        piles: list[tuple[int, int]] = []
+        held: list[Hand] = []
+        size = held_rows = 0
+
+        def spill() -> None:
+            nonlocal file, held_rows
+            rows = np.concatenate([hand.packed() for hand in held])
+            held.clear()
+            try:
+                file = file or stack.enter_context(tempfile.TemporaryFile())
+                file.write(rows.take(random.permutation(len(rows)), axis=0).data)
+                file.flush()
+            except OSError as error:
+                raise OutputError(
+                    f"Cannot keep the shuffled rows in {tempfile.gettempdir()}: {error.strerror}."
+                ) from None
+            piles.append((size - held_rows, held_rows))
+            held_rows = 0
+
+        for hand in hands:
+            # Rows that are out of play are let go at once, unless they are the caller's own array.
+            held.append(hand if hand.picks is None or not hand.cells.flags.writeable else hand.unpacked(hand.packed()))
+            size, held_rows, row_bytes = size + len(hand), held_rows + len(hand), 8 * (hand.cells.shape[1] + 2)
+            if not in_memory and held_rows * row_bytes > MEMORY_BYTES:
+                spill()
+        if file is None and len(held) == 1 and not hand.cells.flags.writeable:
+            yield Deck(hand, size)
+        elif file is None:
+            yield Deck(hand.unpacked(np.concatenate([part.packed() for part in held])), size)
+        else:
+            if held:
+                spill()
+            yield Deck(hand, size, file, tuple(piles), 1 + 2 * size * row_bytes // MEMORY_BYTES)

@@ -1,0 +1,199 @@
+"""Gradient descent on any function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from kaiki.descent.diagnosis import outcome, point, rounded_down
+from kaiki.descent.function import Objective, differences, objective
+from kaiki.descent.loop import BLOW_UP, Path, Stretch, descend, starting
+from kaiki.descent.record import Descent, DivergenceError
+from kaiki.descent.settings import COUNT, NOT_NEGATIVE, POSITIVE, SHARE, check_settings
+from kaiki.errors import UsageError
+from kaiki.summary.extended import Floats
+
+_STEPS, _NOISY_STEPS = 10_000, 1_000
+# With no `tol`, a run has converged when its gradient is below this, and below this share of its first.
+_FLAT = 1e-9
+_LONGEST_CYCLE = 32
+
+
+@dataclass(frozen=True)
+class _Settings:
+    rate: float | None = None
+    steps: int | None = None
+    tol: float | None = None
+    momentum: float = 0.0
+    noise: float = 0.0
+    seed: int | None = 0
+
+    def __post_init__(self) -> None:
+        check_settings(
+            self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, noise=NOT_NEGATIVE, seed=COUNT
+        )
+        if self.rate is None and (self.momentum or self.noise):
+            raise UsageError("Momentum and noise need a rate. Try 0.01.")
+
+
+@np.errstate(all="ignore")
+def minimize(
+    function: str | Callable[..., Any],
+    start: Any = 0.0,
+    rate: float | None = None,
+    steps: int | None = None,
+    *,
+    tol: float | None = None,
+    momentum: float = 0.0,
+    noise: float = 0.0,
+    seed: int | None = 0,
+    gradient: Callable[..., Any] | None = None,
+) -> Descent:
+    """Descend x ← x − rate·∇f(x). Without a rate, each step is shortened until it goes downhill.
+
+    function: an expression such as "x^4 - 3*x^2 + x", which is differentiated exactly, or a Python function of
+        numbers or of one vector, which is differenced unless its `gradient` is given.
+    start: a point, or a list of points. An expression's variables are in alphabetical order; a dict may name them.
+        With several starts, the result is the run that ends lowest, and its `runs` holds them all.
+    steps, tol, momentum: as for `GradientDescent`.
+    noise: the standard deviation of a random amount added to each entry of each gradient, drawn from `seed`.
+    """
+    settings = _Settings(rate, steps, tol, momentum, noise, seed)
+    target = objective(function, start, gradient)
+    random = np.random.default_rng(seed)
+    runs = tuple(_described(target, _path(target, first, settings, random), settings) for first in target.starts)
+    best = min(runs, key=lambda run: np.inf if run.status == "diverged" else run.cost[-1])
+    if len(runs) > 1:
+        best = replace(best, runs=runs, diagnosis=_comparison(runs, best))
+    if best.status == "diverged":
+        raise DivergenceError(" ".join(runs[0].diagnosis), best)
+    return best
+
+
+def _path(target: Objective, start: Floats, settings: _Settings, random: np.random.Generator) -> Path:
+    value, slope = target.evaluate(start)
+    if not np.isfinite(value + slope.sum()):
+        raise UsageError(f"The function or its slope has no finite value at {point(start)}. Choose another start.")
+    open_ended = settings.steps is None and not settings.noise
+    path = descend(
+        _stretches(target, start, settings, random),
+        steps=(_NOISY_STEPS if settings.noise else _STEPS) if settings.steps is None else settings.steps,
+        tol=settings.tol if settings.tol is not None else _FLAT if open_ended else 0.0,
+        ceiling=BLOW_UP * (1 + abs(value) + float(np.abs(slope).max())),
+    )
+    if path.status != "stopped" or settings.noise:
+        return path
+    if _cycle(path) is not None:
+        return path._replace(status="cycling")
+    flat = np.abs(target.evaluate(path.theta[-1])[1]).max() <= _FLAT * np.abs(slope).max()
+    return path._replace(status="converged") if flat and settings.tol is None else path
+
+
+def _stretches(target: Objective, x: Floats, settings: _Settings, random: np.random.Generator) -> Iterator[Stretch]:
+    value, slope = target.evaluate(x)
+    steepness = first = float(np.abs(slope).max())
+    rate, velocity = settings.rate or 0.01 * (1 + np.abs(x).max()) / (first or 1.0), np.zeros(len(x))
+    yield starting(x, value)
+    for step in count(1):
+        before, slope_before, steepness_before = value, slope, steepness
+        push = slope + settings.noise * random.standard_normal(len(x)) if settings.noise else slope
+        velocity = settings.momentum * velocity - rate * push
+        value, slope = target.evaluate(x + velocity)
+        if settings.rate is None:
+            # Armijo's rule, and no step far past the lowest point of its line.
+            while np.any(x + velocity != x) and not (
+                value <= before + 1e-4 * (push @ velocity) + 1e-15 * abs(before)
+                and slope @ push >= -0.5 * (push @ push)
+            ):
+                rate, velocity = rate / 2, velocity / 2
+                value, slope = target.evaluate(x + velocity)
+            rate *= 1.25
+        moved, x, steepness = np.any(x + velocity != x), x + velocity, float(np.abs(slope).max())
+        if settings.tol is None:
+            change = (
+                max(steepness, steepness_before * bool(settings.momentum)) / min(first, 1.0) if moved and first else 0.0
+            )
+        else:  # a bounce from one wall to the other leaves the cost unchanged, but has not converged
+            bounced = slope @ slope_before < 0 and steepness > 0.999 * steepness_before
+            change = np.inf if bounced else abs(value - before)
+        yield Stretch(
+            np.array([step]), x[None], np.array([value if np.isfinite(steepness) else np.nan]), np.array([change])
+        )
+
+
+def _cycle(path: Path) -> Floats | None:
+    """The points that the end of a path keeps returning to, if it does."""
+    for period in range(2, min(_LONGEST_CYCLE, len(path.step) - 1) + 1):
+        if path.step[-1] - path.step[-1 - period] != period:
+            break
+        points = path.theta[-period:]
+        width = np.ptp(points, axis=0).max()
+        returned = np.abs(path.theta[-1] - path.theta[-1 - period]).max() <= 1e-7 * width
+        if returned and width > 1e-7 * np.abs(path.theta).max():
+            return points
+    return None
+
+
+def _described(target: Objective, path: Path, settings: _Settings) -> Descent:
+    run = Descent(
+        "gradient descent", path.status, path.steps, settings.rate, target.names, path.step, path.theta, path.cost
+    )
+    rule = "the slope vanished" if settings.tol is None else f"the value changed by less than {settings.tol:g}"
+    said = [outcome(run, rule)]
+    if path.status == "diverged":
+        where = "left the region where the function has a value" if np.isnan(path.cost[-1]) else "ran away"
+        return replace(run, diagnosis=(*said, f"It {where}.", _working_rate(target, path, settings)))
+    if (points := _cycle(path)) is not None and path.status == "cycling":
+        said.append(
+            f"It keeps jumping between {' and '.join(map(point, points[::-1][:4]))}{', and so on' * (len(points) > 4)}."
+        )
+        return replace(run, diagnosis=(*said, _working_rate(target, path, settings)))
+
+    end = path.theta[-1]
+    said.append(f"It ended at {_named(target, end)}, where the function is {path.cost[-1]:.6g}.")
+    hessian = differences(lambda x: target.evaluate(x)[1], end)
+    curvatures = np.linalg.eigvalsh(np.nan_to_num(hessian + hessian.T) / 2)
+    if curvatures[0] > 1e-8 * curvatures[-1] and np.isfinite(hessian).all():
+        limit = float(2 * (1 + settings.momentum) / curvatures[-1])
+        best = float(limit / (1 + curvatures[0] / curvatures[-1]))
+        said.append(f"Near that point, rates below {limit:.4g} are stable, and the best is {best:.4g}.")
+        run = replace(run, max_stable_rate=limit, best_rate=best)
+    elif path.status == "converged" and curvatures[0] < -1e-6 * np.abs(curvatures).max():
+        said.append("That is a peak or a saddle, not a minimum: the slope is 0 there. Start elsewhere, or add noise.")
+    if path.status == "stopped" and not settings.noise:
+        said.append(f"The slope there is still {point(target.evaluate(end)[1])}.")
+    return replace(run, diagnosis=tuple(said))
+
+
+def _working_rate(target: Objective, failed: Path, settings: _Settings) -> str:
+    """Advice that has been tried: halve the rate until a run goes steadily down into a hollow."""
+    rate = settings.rate
+    for _ in range(60 if rate else 0):
+        rate = rounded_down((rate or 0.0) / 2)
+        trial = replace(settings, rate=rate, steps=200, tol=None, noise=0.0)
+        path = _path(target, failed.theta[0], trial, np.random.default_rng(0))
+        if path.status in ("converged", "stopped") and path.cost[-1] <= path.cost.min() + 1e-3 * np.ptp(path.cost):
+            slopes = [np.abs(target.evaluate(x)[1]).max() for x in path.theta[[0, -1]]]
+            if slopes[1] < 0.9 * slopes[0]:
+                return f"Try a rate of {rate:g}."
+    return "The function may have no minimum in that direction."
+
+
+def _named(target: Objective, values: Floats) -> str:
+    return ", ".join(f"{name} = {point([value])}" for name, value in zip(target.names, values, strict=True))
+
+
+def _comparison(runs: tuple[Descent, ...], best: Descent) -> tuple[str, ...]:
+    lines = []
+    for run in runs:
+        verb = {"converged": "reached", "stopped": "stopped at", "cycling": "cycled through", "diverged": "diverged"}[
+            run.status
+        ]
+        end = f" {point(run.theta[-1])}, where the function is {run.cost[-1]:.6g}" * (run.status != "diverged")
+        lowest = run.status != "diverged" and np.isclose(run.cost[-1], best.cost[-1], rtol=1e-7)
+        lines.append(f"From {point(run.theta[0])} it {verb}{end}{': the lowest found' * bool(lowest)}.")
+    return tuple(lines)

@@ -1,0 +1,136 @@
+"""The settings of the two descents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral, Real
+from typing import Any, Literal
+
+import numpy as np
+
+from kaiki.errors import UsageError, printable
+
+
+@dataclass(frozen=True)
+class GradientDescent:
+    """Batch descent. With a `rate` it is the classroom rule θ ← θ − rate·∇J; without one it needs no tuning.
+
+    steps: how many to take; with `tol`, the most to take.
+    tol: stop when a step changes the cost by less than this.
+    start: the first θ, in the order of the terms and in the user's units. One number serves for all.
+    momentum: the share of each step that is added to the next, from 0 up to 1.
+    scale: whether to standardise the columns first. By default, only when no rate is given.
+    cost: "mean" is J = Σr²/(2m), and "sum" is E = Σr²/2.
+    """
+
+    rate: float | None = None
+    _: KW_ONLY
+    steps: int | None = None
+    tol: float | None = None
+    start: float | Sequence[float] | None = None
+    momentum: float = 0.0
+    scale: bool | None = None
+    cost: Literal["mean", "sum"] = "mean"
+
+    def __post_init__(self) -> None:
+        check_settings(self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum"))
+        _freeze_start(self)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the classroom rule is asked for. Without a rate it then runs at the best one."""
+        return self.rate is not None or self.momentum > 0 or self.scale is False
+
+
+@dataclass(frozen=True)
+class SGD:
+    """Stochastic descent. With a `rate` it is θ ← θ − rate·(f(x) − y)·x on random rows; without one it needs no tuning.
+
+    epochs: how many times to go through the rows; with `tol`, the most times.
+    tol: stop when an epoch changes the cost by less than this.
+    decay: the rate at update t, counted from 0, is rate/(1 + decay·t).
+    batch_size: how many rows' gradients each update averages.
+    sampling: "shuffle" takes every row once an epoch, and "replace" draws a fresh random row every time.
+    seed: runs with the same seed repeat; None gives a new run each time.
+    start, scale: as for `GradientDescent`.
+    """
+
+    rate: float | None = None
+    _: KW_ONLY
+    epochs: int | None = None
+    tol: float | None = None
+    decay: float = 0.0
+    batch_size: int | None = None
+    sampling: Literal["shuffle", "replace"] = "shuffle"
+    seed: int | None = 0
+    start: float | Sequence[float] | None = None
+    scale: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_settings(self, rate=POSITIVE, epochs=COUNT, tol=NOT_NEGATIVE, decay=NOT_NEGATIVE, seed=COUNT)
+        check_settings(self, batch_size=POSITIVE_COUNT, sampling=("shuffle", "replace"))
+        _freeze_start(self)
+
+    @property
+    def plain(self) -> bool:
+        """Whether the classroom rule is asked for. Without a rate it then runs at the best one."""
+        return self.rate is not None or self.decay > 0 or self.scale is False
+
+
+def solver_settings(solver: object) -> GradientDescent | SGD | None:
+    """None stands for the exact solver."""
+    if isinstance(solver, GradientDescent | SGD):
+        return solver
+    if not isinstance(solver, str) or solver not in ("exact", "gd", "sgd"):
+        raise UsageError(f'The solver is "exact", "gd", "sgd", GradientDescent(...) or SGD(...), not {_shown(solver)}.')
+    return GradientDescent() if solver == "gd" else SGD() if solver == "sgd" else None
+
+
+@dataclass(frozen=True)
+class Range:
+    description: str
+    kind: type
+    least: float
+    below: float = math.inf
+
+
+POSITIVE = Range("a positive number", Real, math.ulp(0))
+NOT_NEGATIVE = Range("a number, 0 or more", Real, 0)
+SHARE = Range("at least 0 and less than 1", Real, 0, 1)
+COUNT = Range("a whole number, 0 or more", Integral, 0, 2**63)
+POSITIVE_COUNT = Range("a whole number, 1 or more", Integral, 1, 2**63)
+
+
+def check_settings(settings: object, **rules: Range | tuple[str, ...]) -> None:
+    """Refuse a setting that breaks its rule, and make numbers Python's own. None passes where it is the default."""
+    for name, rule in rules.items():
+        value = getattr(settings, name)
+        if isinstance(rule, tuple):
+            if value not in rule:
+                raise UsageError(f"{name} is {' or '.join(map(repr, rule))}, not {_shown(value)}.")
+        elif value is not None or (getattr(type(settings), name) is not None and name != "seed"):
+            number: Any = value
+            if not (isinstance(value, rule.kind) and rule.least <= number < rule.below):
+                raise UsageError(f"{name} is {rule.description}, not {_shown(value)}.")
+            object.__setattr__(settings, name, int(number) if rule.kind is Integral else float(number))
+
+
+def finite_numbers(start: object) -> np.typing.NDArray[np.float64]:
+    try:
+        values = np.array(start, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError):
+        values = np.array(np.nan)
+    if not values.size or not np.isfinite(values).all():
+        raise UsageError(f"start takes finite numbers, not {_shown(start)}.")
+    return values
+
+
+def _freeze_start(settings: GradientDescent | SGD) -> None:
+    if settings.start is not None:
+        object.__setattr__(settings, "start", tuple(finite_numbers(settings.start).ravel().tolist()))
+
+
+def _shown(value: object) -> str:
+    return printable(repr(value)[:60])

@@ -1,0 +1,96 @@
+"""The compiled loop of stochastic updates. Importing this module loads Numba."""
+
+import numpy as np
+
+from kaiki.summary.extended import Floats, Ints
+from kaiki.summary.lanes import compiled, prefetch
+
+_AHEAD = 12  # shuffled rows wait on memory unless they are asked for this many rows early
+
+# The entries of `counters`, which carry a run from one call to the next.
+UPDATES, SEEN, PENDING = range(3)
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def update(
+    cells: Floats,
+    shape: tuple[int, int, int, int],
+    shift: Floats,
+    target: Floats,
+    weights: Floats,
+    order: Ints,
+    rule: tuple[float, float, int, int],
+    preconditioner: Floats,
+    theta: Floats,
+    gradient: Floats,
+    counters: Ints,
+    marks: Ints,
+    history: Floats,
+) -> float:
+    """θ ← θ − rate/(1 + decay·t) · P · mean of w·(f(x) − y)·x over each batch of the rows in `order`.
+
+    A row is `dense` numbers, then `sparse` pairs of a number and its place in θ; rows are `pitch` cells apart.
+    θ begins with `constant` (0 or 1) intercepts. A batch also ends with each epoch. After each update in `marks`,
+    θ goes into `history`. Returns the greatest w·|x|² met, which bounds the stable rate.
+    """
+    pitch, constant, dense, sparse = shape
+    rate, decay, batch_size, epoch = rule
+    updates, seen, pending = counters[UPDATES], counters[SEEN], counters[PENDING]
+    at_once = batch_size == 1 and not len(preconditioner)
+    changed = theta if at_once else gradient
+    slopes, changed_slopes = theta[constant:], changed[constant:]
+    centre, scale, x = shift[0], shift[1], np.empty(dense)
+    recorded, longest = 0, 0.0
+    for position in range(len(order)):
+        coming = order[min(position + _AHEAD, len(order) - 1)]
+        for cell in range(0, dense + 2 * sparse + 7, 8):
+            prefetch(cells.ctypes.data + 8 * (coming * pitch + min(cell, dense + 2 * sparse - 1)))
+        prefetch(target.ctypes.data + coming * target.strides[0])
+        prefetch(weights.ctypes.data + coming * weights.strides[0])
+
+        i = order[position]
+        row = cells[i * pitch :]
+        fitted, length = 0.0, 0.0
+        for j in range(dense):
+            x[j] = _shifted(row[j], centre[j], scale[j])
+            fitted += slopes[j] * x[j]
+            length += x[j] * x[j]
+        for j in range(dense, dense + 2 * sparse, 2):
+            fitted += theta[int(row[j + 1])] * row[j]
+            length += row[j] * row[j]
+        longest = max(longest, weights[i] * (length + constant))
+        now = rate / (1 + decay * updates) if decay else rate
+        push = (fitted + constant * theta[0] - _shifted(target[i], centre[dense], scale[dense])) * weights[i]
+        push *= now if at_once else -1.0
+        changed[0] -= push * constant
+        for j in range(dense):
+            changed_slopes[j] -= push * x[j]
+        for j in range(dense, dense + 2 * sparse, 2):
+            changed[int(row[j + 1])] -= push * row[j]
+
+        pending, seen = pending + 1, seen + 1 if seen + 1 < epoch else 0
+        if pending < batch_size and seen:
+            continue
+        if not at_once:
+            for j in range(len(theta)):
+                step = gradient[j]
+                if len(preconditioner):
+                    step = 0.0
+                    for k in range(len(theta)):
+                        step += preconditioner[j, k] * gradient[k]
+                theta[j] -= now / pending * step
+            for j in range(len(theta)):
+                gradient[j] = 0.0
+        updates, pending = updates + 1, 0
+        if recorded < len(marks) and marks[recorded] == updates:
+            for j in range(len(theta)):
+                history[recorded, j] = theta[j]
+            recorded += 1
+    counters[UPDATES], counters[SEEN], counters[PENDING] = updates, seen, pending
+    return longest
+
+
+@compiled(fastmath=False)
+def _shifted(value: float, centre: float, scale: float) -> float:
+    """Kept from the caller's reordering, which would lose the digits that centring is there to keep."""
+    return (value - centre) * scale

@@ -1,0 +1,43 @@
+"""Least-squares regression that is right to the last digit: solved exactly, by gradient descent or by SGD."""
+
+from kaiki.data import File
+from kaiki.descent.minimizing import minimize
+from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
+from kaiki.descent.settings import SGD, GradientDescent
+from kaiki.errors import (
+    DataError,
+    FormulaError,
+    KaikiError,
+    KaikiWarning,
+    LimitError,
+    ModelFileError,
+    OutputError,
+    PrecisionError,
+    UsageError,
+)
+from kaiki.fitting import fit
+from kaiki.result import Model, load
+
+__version__ = "0.1.0"
+__all__ = [
+    "SGD",
+    "ConvergenceError",
+    "DataError",
+    "Descent",
+    "DescentError",
+    "DivergenceError",
+    "File",
+    "FormulaError",
+    "GradientDescent",
+    "KaikiError",
+    "KaikiWarning",
+    "LimitError",
+    "Model",
+    "ModelFileError",
+    "OutputError",
+    "PrecisionError",
+    "UsageError",
+    "fit",
+    "load",
+    "minimize",
+]

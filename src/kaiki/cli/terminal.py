@@ -1,0 +1,53 @@
+"""Messages and the progress bar, on standard error."""
+
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TextIO
+
+from kaiki.errors import printable
+from kaiki.view.text import paragraphs
+
+_QUIET_SECONDS = 0.7
+
+
+def width(stream: TextIO) -> int:
+    """Where to fold prose: at a terminal's edge, and nowhere in a file or a pipe."""
+    return min(shutil.get_terminal_size().columns, 110) if stream.isatty() else sys.maxsize
+
+
+def complain(message: str) -> None:
+    print(f"Error: {printable(message)}", file=sys.stderr)
+
+
+def remark(notes: Iterable[str]) -> None:
+    if text := paragraphs([f"Note: {note}" for note in notes], width(sys.stderr)):
+        sys.stdout.flush()  # so that the notes follow the results
+        print(text, file=sys.stderr)
+
+
+@contextmanager
+def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float | None], None]]:
+    """A function to report the share done. The bar appears only on a terminal, once the work has taken a while."""
+    began, bar = time.monotonic(), None
+    wanted = wanted and sys.stderr.isatty()
+    with ExitStack() as stack:
+
+        def report(share: float | None) -> None:
+            nonlocal bar
+            if bar is None and wanted and time.monotonic() - began > _QUIET_SECONDS:
+                bar = stack.enter_context(_bar())
+                bar.add_task(label, total=None)
+            if bar is not None and share is not None:
+                bar.update(bar.task_ids[0], total=1.0, completed=share)
+
+        yield report
+
+
+def _bar() -> Any:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)

@@ -1,0 +1,1 @@
+"""The fitted model: its statistics, its predictions and its saved form."""

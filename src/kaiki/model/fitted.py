@@ -1,0 +1,122 @@
+"""A solution as a user reads it: one coefficient for each term, and the statistics that R's `lm` gives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+import numpy as np
+
+from kaiki.descent.record import Descent, freeze, plain
+from kaiki.formula.design import Design
+from kaiki.solve.solution import Solution
+from kaiki.summary.extended import Floats
+from kaiki.summary.summary import Summary
+
+_INTERNAL = {"internal": True}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    """What a model knows. An undefined number is NaN."""
+
+    formula: str
+    target: str
+    terms: tuple[str, ...]
+    coef: Floats
+    stderr: Floats
+    t: Floats
+    p: Floats
+    ci_low: Floats  # of the 95% confidence interval
+    ci_high: Floats
+    n: int
+    df_resid: int
+    sigma: float
+    r_squared: float
+    adj_r_squared: float
+    f_statistic: float
+    f_p: float
+    aic: float
+    bic: float
+    aliased: tuple[str, ...]
+    degree: int
+    notes: tuple[str, ...]
+    descent: Descent | None
+    summary: Summary = field(metadata=_INTERNAL)
+    solution: Solution = field(metadata=_INTERNAL)
+    files: tuple[str, ...] = field(metadata=_INTERNAL)  # those it was fitted on, which `save` will not replace
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(
+        cls,
+        summary: Summary,
+        solution: Solution,
+        descent: Descent | None,
+        *,
+        formula: str,
+        degree: int,
+        notes: Sequence[str],
+        files: Sequence[str] = (),
+    ) -> Self:
+        from scipy import special
+
+        design, frame = summary.layout.design, summary.frame
+        features = design.features(summary.layout.levels)
+        solved = set(solution.basis.features[:-1])
+        kept = np.array([feature in solved for feature in features], dtype=bool)
+        terms = design.names(features)
+        n, rank = int(summary.count[0]), len(solved)
+        df_resid, df_model = n - rank, rank - design.intercept
+        residual, explained = np.float64(solution.residual), np.float64(solution.explained)
+        variance = residual / df_resid if df_resid else np.float64("nan")
+        # Away from the optimum the usual theory does not hold, so nothing is inferred.
+        inferred = variance if solution.optimal else np.float64("nan")
+
+        coef, stderr = np.zeros(len(terms)), np.full(len(terms), np.nan)
+        coef[kept], stderr[kept] = solution.coef, solution.unit_stderr * np.sqrt(inferred)
+        t, reach = coef / stderr, stderr * special.stdtrit(df_resid, 0.975)
+        f_statistic = explained / df_model / inferred if df_model else np.float64("nan")
+        exponent = int(frame.exponent[-1]) + frame.weight_exponent
+        log_residual = np.log(inferred * df_resid / n) + exponent * math.log(4)
+        deviance = n * (math.log(2 * math.pi) + 1 + log_residual) - summary.log_weights[0]
+        return cls(
+            formula=formula,
+            target=design.feature_name(design.target),
+            terms=tuple(terms),
+            coef=coef,
+            stderr=stderr,
+            t=t,
+            p=2 * special.stdtr(df_resid, -np.abs(t)),
+            ci_low=coef - reach,
+            ci_high=coef + reach,
+            n=n,
+            df_resid=df_resid,
+            sigma=float(np.ldexp(np.sqrt(variance), exponent)),
+            r_squared=float(explained / (explained + residual)) if explained + residual else math.nan,
+            adj_r_squared=float((explained - df_model * variance) / (explained + residual)),
+            f_statistic=float(f_statistic),
+            f_p=float(special.fdtrc(df_model, df_resid, f_statistic)),
+            aic=float(deviance + 2 * (rank + 1)),
+            bic=float(deviance + math.log(n) * (rank + 1)),
+            aliased=tuple([term for term, has in zip(terms, kept.tolist(), strict=True) if not has]),
+            degree=degree,
+            notes=tuple(notes),
+            descent=descent,
+            summary=summary,
+            solution=solution,
+            files=tuple(files),
+        )
+
+    @property
+    def design(self) -> Design:
+        return self.summary.layout.design
+
+    def to_dict(self) -> dict[str, Any]:
+        """The results as plain JSON values. What is undefined or infinite is None."""
+        return {entry.name: plain(getattr(self, entry.name)) for entry in fields(self) if not entry.metadata}

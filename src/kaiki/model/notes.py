@@ -1,0 +1,42 @@
+"""What a user must know about a fit, beyond its numbers."""
+
+from collections.abc import Iterator, Sequence
+
+from kaiki.data import Kind
+from kaiki.errors import counted, listed, quoted
+from kaiki.solve.solution import Solution
+from kaiki.summary.summary import Summary
+
+
+def fit_notes(summary: Summary, solution: Solution) -> Iterator[str]:
+    design, levels = summary.layout.design, summary.layout.levels
+    n, solved = int(summary.count[0]), solution.basis.features[:-1]
+    if dropped := summary.dropped.total():
+        causes = [
+            f"{count:,} with {'a weight of 0' if name is None else f'no value in {quoted(name)}'}"
+            for name, count in summary.dropped.most_common()
+        ]
+        yield f"Dropped {dropped:,} of {counted(n + dropped, 'row')}: {', '.join(causes)}."
+    features = design.features(levels)
+    if len(solved) < len(features):
+        kept = set(solved)
+        yield _aliased([name for name, f in zip(design.names(features), features, strict=True) if f not in kept])
+    for (name, _), found in zip(design.categories, levels, strict=True):
+        if len(found) == 1:
+            yield f"Column {quoted(name)} has only the level {quoted(found[0])}, so it explains nothing."
+    if dates := [name for name, kind in design.numbers.items() if kind is Kind.DATE]:
+        yield f"Dates in {listed(dates)} count as days since 1970-01-01."
+    if not design.intercept:
+        yield "With no intercept, R² and F are uncentred: they compare the fit with zero, not with the mean."
+    if n == len(solved):
+        yield "There are as many coefficients as rows, so the fit passes through every row and its error is unknown."
+    elif solution.residual == solution.explained == 0:
+        yield f"{quoted(design.feature_name(design.target))} never varies, so R² is undefined."
+    elif solution.residual == 0:
+        yield "The fit is perfect: every residual is 0."
+
+
+def _aliased(names: Sequence[str]) -> str:
+    if len(names) == 1:
+        return f"{listed(names)} is aliased: earlier terms determine it, so its coefficient is set to 0."
+    return f"{listed(names)} are aliased: earlier terms determine them, so their coefficients are set to 0."

@@ -1,0 +1,46 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from kaiki.errors import OutputError, UsageError, printable
+
+
+def refuse_to_overwrite(path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    """Raise if `path` is one of the inputs, under any name. The input "-" is standard input."""
+    for other in inputs:
+        with suppress(OSError):
+            if os.path.isfile(path) and os.path.samestat(os.stat(path), os.stat(0 if other == "-" else other)):
+                raise UsageError(f"{printable(os.fspath(path))} is an input. Choose another name for the output.")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once the block ends well. Until then, any earlier file is intact."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device, which cannot be replaced
+            with open(path, "wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".{target.name[:40]}.{secrets.token_hex(6)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise OutputError(f"Cannot write {printable(os.fspath(path))}: {error.strerror}.") from None

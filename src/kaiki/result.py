@@ -1,0 +1,67 @@
+"""The public model: what a fit knows, with the things that a user does with it."""
+
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from kaiki.errors import KaikiWarning, counted, printable
+from kaiki.model.fitted import Fitted
+from kaiki.model.prediction import Interval, Predicted, Predictor
+from kaiki.summary.extended import Floats
+
+
+class Model(Fitted):
+    """A fitted regression. It is immutable; `print` it for the equation, the coefficient table and the notes.
+
+    `terms`, `coef`, `stderr`, `t`, `p`, `ci_low` and `ci_high` have one entry for each term, in the user's units.
+    """
+
+    def predict(self, data: Any) -> Floats:
+        """One prediction for each row, in order. Columns are matched by name, or by position if they have none.
+
+        A row with a missing cell gets NaN. So does one with a level that the fit never saw, with a warning.
+        """
+        return _predicted(Predictor(self), data).mean
+
+    def predict_interval(self, data: Any, kind: str = "prediction", level: float = 0.95) -> tuple[Floats, Floats]:
+        """The low and high ends, for a new observation ("prediction") or for the mean ("confidence")."""
+        mean, reach, _ = _predicted(Predictor(self, Interval(kind, level)), data)
+        return mean - reach, mean + reach
+
+    def outside_range(self, data: Any) -> np.typing.NDArray[np.bool_]:
+        """For each row, whether one of its numbers lies outside the range that the fit saw."""
+        return _predicted(Predictor(self, check_range=True), data).outside
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. The file holds sums over the rows, and no rows."""
+        from kaiki.model import storage
+
+        storage.save(self, path)
+
+    def __str__(self) -> str:
+        from kaiki.view.text import describe
+
+        return describe(self)
+
+    def __repr__(self) -> str:
+        return f"<Model: {printable(self.formula)}, {counted(self.n, 'row')}, R² {self.r_squared:.4g}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a model that `Model.save` or `kaiki fit --save` wrote."""
+    from kaiki.model import storage
+
+    return storage.load(Model, path)
+
+
+def _predicted(predictor: Predictor, data: Any) -> Predicted:
+    parts = [predicted for _, predicted in predictor.batches(predictor.open(data))]
+    for note in predictor.unseen_notes():
+        warnings.warn(note, KaikiWarning, stacklevel=3)
+    if len(parts) == 1:
+        return parts[0]
+    return Predicted(
+        *map(np.concatenate, zip(Predicted(np.empty(0), np.empty(0), np.empty(0, bool)), *parts, strict=True))
+    )

@@ -86,7 +86,7 @@ def test_encodings_and_gzip(write, small_blocks, encoding, pack):
         ('a,b\n1,x\n2,"y', "line 3: a quote"),
         ('title\n\na,b\n"x\ny",1\n\nz,oops\nz,2\n', 'line 7, column "b": "oops".*--na oops'),
         ("a,b\n1,2\na,b\n3,4\n", "line 3.*header is repeated"),
-        ("a,b\nkg,m\n1,2\n3,4\n", 'line 2, column "a"'),
+        ("a,b\nkg,m\n1,2\n3,4\n", 'line 2, column "a".*if it holds units'),
         ("1,oops,3\n4,5,6\n7,8,9\n", 'line 1, column "x2"'),
         ("a,a\n1,2\n", 'more than one column "a"'),
         ("a;b\n2.104;1\n1.600;2\n", 'line 2, column "a".*--decimal'),

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 from kaiki.data.spelling import MISSING_MARKS, is_blank
 
 
-def whole(array: Any) -> Any:
+def whole(array: Any, pool: Any = None) -> Any:
     """An array in one piece. It is copied only if it was in several."""
     if not isinstance(array, pa.ChunkedArray):
         return array
     if array.num_chunks == 0:
         return pa.nulls(0, array.type)
-    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks, pool)
 
 
 def typed(array: Any) -> NDArray[Any] | None:

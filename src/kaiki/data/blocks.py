@@ -20,12 +20,11 @@ from kaiki.data.file import Path
 from kaiki.data.layout import HEAD_ROWS
 from kaiki.errors import DataError, LimitError, printable
 
-BLOCK = 6 << 20
+BLOCK = 4 << 20  # larger blocks are no faster, and several are in memory at once
 # The last block is at least this long, so that it holds the last row and all that follows it.
 TAIL = 1 << 15
 
 _HEAD = 1 << 17
-_EMPTY = b",;|\t \r\n"
 
 Bytes = bytes | bytearray
 
@@ -62,7 +61,7 @@ class TextFile:
             while more := read(TAIL):
                 data += more
                 self._check_length(data, offset)
-                filled = _before_empty_rows(data)
+                filled = _before_empty_rows(data, dialect)
                 end = record_end(data, filled - TAIL, dialect)
                 if end:
                     rest = data[end:]
@@ -73,7 +72,7 @@ class TextFile:
                     raise self.open_quote(offset, 0)
                 data += read(max(size, len(data) // 2))
             self._check_length(data, offset)
-            del data[_before_empty_rows(data) :]
+            del data[_before_empty_rows(data, dialect) :]
             yield Block(data, offset, True, 1.0)
 
     def decode(self, data: Bytes, offset: int) -> str:
@@ -147,11 +146,12 @@ def record_end(data: Bytes, limit: int, dialect: Dialect) -> int:
     return end
 
 
-def _before_empty_rows(data: Bytes) -> int:
+def _before_empty_rows(data: Bytes, dialect: Dialect) -> int:
     """Where the empty rows at the end begin. A spreadsheet may write a million, which must not hide the last row."""
-    if data[-TAIL // 2 :].strip(_EMPTY) or len(data) > 4 * MAX_LINE:
+    empty = f"{dialect.sep} \r\n".encode()
+    if data[-TAIL // 2 :].strip(empty) or len(data) > 4 * MAX_LINE:
         return len(data)
-    line = re.compile(rb"\r\n?|\n").search(data, len(data.rstrip(_EMPTY)))
+    line = re.compile(rb"\r\n?|\n").search(data, len(data.rstrip(empty)))
     return line.end() if line else len(data)
 
 

@@ -191,6 +191,8 @@ class ColumnReader:
         if loose(text) == loose(self.name):
             return "The header is repeated here: delete this row."
         fix = "Remove the unit from the cells" if reading else "Fix the cell"
+        if not reading and self._in_file and distinct(self.sample[:1])[1] == [cell]:
+            fix += " (or delete the row, if it holds units)"
         mark = printable(text) if re.fullmatch(r"\w{1,30}", text) else quoted(text)
         missing = self._advice(f"pass --na {mark}", "put None")
         name = self.name if self.name.isidentifier() else f"`{printable(self.name)}`"

@@ -70,7 +70,7 @@ def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
 
 def as_iso(days: float) -> str:
     """One spelling for equal dates."""
-    moment = np.datetime64(round(days * 86_400_000), "ms")
+    moment = np.datetime64(round(min(max(days, -1e11), 1e11) * 86_400_000), "ms")  # NumPy's range
     return str(moment).removesuffix(".000").removesuffix("T00:00:00").removeprefix("1970-01-01T").replace("T", " ")
 
 

@@ -76,7 +76,7 @@ def open_memory(data: Any, inputs: Sequence[str]) -> RawTable:
     if library == "pandas" and type(data).__name__ == "Series" and inputs and all(name in data for name in inputs):
         data = data.to_dict()  # one row of a frame
     if isinstance(data, Mapping):
-        if all(value is None or isinstance(value, str) or not hasattr(value, "__len__") for value in data.values()):
+        if all(map(_is_single, data.values())):  # one row
             data = {name: [value] for name, value in data.items()}
         return Columns([str(name) for name in data], [as_column(data[name], str(name)) for name in data])
     if hasattr(data, "iloc") and hasattr(data, "items") and library != "dask" and data.ndim == 2:
@@ -109,7 +109,7 @@ def as_column(values: Any, name: str) -> Any:
         if type(values).__module__.startswith("pandas") and values.ndim == 1:
             if not isinstance(values.dtype, np.dtype):
                 return getattr(values, "array", values)
-        elif hasattr(values, "__arrow_c_stream__") and len(getattr(values, "shape", ())) == 1:
+        elif hasattr(values, "__arrow_c_stream__") and str(getattr(values, "dtype", "Object")) != "Object":
             from kaiki.data.streams import arrow_column
 
             return arrow_column(values)
@@ -165,6 +165,10 @@ def _from_pandas(array: Any) -> Cells:
 
         return arrow.whole(array.__arrow_array__())
     return np.asarray(array)
+
+
+def _is_single(value: object) -> bool:
+    return isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__"))
 
 
 def _is_row(value: object) -> bool:

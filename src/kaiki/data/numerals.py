@@ -46,7 +46,7 @@ def read_number(cell: object) -> Reading | None:
     if isinstance(cell, str):
         return _parse(tidy(cell))
     if isinstance(cell, timedelta | np.timedelta64):
-        cell = cell / (timedelta(days=1) if isinstance(cell, timedelta) else np.timedelta64(1, "D"))
+        cell = np.timedelta64(cell).astype("m8[us]") / np.timedelta64(1, "D")
     elif isinstance(cell, int | np.bool_):
         cell = Decimal(int(cell))  # float() of a huge int raises; that of a Decimal is infinite
     elif isinstance(cell, Fraction):

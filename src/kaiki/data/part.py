@@ -24,6 +24,8 @@ _NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|\.\.\.1")  # as pa
 
 
 class Part:
+    """Columns go by position here. `names` replaces the header; `positional` stands in for a missing one."""
+
     def __init__(
         self, table: RawTable, rules: Rules, names: Sequence[str] | None = None, positional: Sequence[str] = ()
     ) -> None:

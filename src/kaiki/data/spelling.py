@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from kaiki.errors import DataError, quoted
 
 # As they are usually spelled, for the plain cast. Tidying accepts them in any letter case.
@@ -31,7 +33,7 @@ def is_blank(cell: Any) -> bool:
     """Whether a cell holds nothing: spaces, None, NaN, NaT or pandas' NA."""
     if isinstance(cell, str):
         return not tidy(cell)
-    return cell is None or type(cell).__name__ == "NAType" or bool(cell != cell)
+    return cell is None or type(cell).__name__ == "NAType" or (not isinstance(cell, np.ndarray) and bool(cell != cell))
 
 
 def is_missing(cell: Any) -> bool:

@@ -90,6 +90,7 @@ class Parquet(RawTable):
         chosen = names if len(set(self.header)) == len(self.header) else None
         with self._open() as file:
             for batch in file.iter_batches(rows, columns=chosen):
+                batch.validate(full=True)  # the reader does not check that text is UTF-8
                 keys = chosen or indices
                 yield batch.num_rows, {index: batch.column(key) for index, key in zip(indices, keys, strict=True)}
 

@@ -1,7 +1,7 @@
 """Delimited and space-aligned text.
 
-Arrow parses each block as it stands. A block that it refuses or would misread is first split into records in Python,
-which either names the faulty line or writes the block out again in regular form.
+Arrow parses each block as it stands. A block that it refuses or would misread goes the careful way: it is split into
+records in Python, which either names the faulty line or writes the block out again in regular form.
 """
 
 from __future__ import annotations
@@ -30,7 +30,6 @@ from kaiki.errors import DataError, counted
 # Arrow's default pool holds on to tens of megabytes for each thread.
 _POOL = pa.system_memory_pool()
 
-
 Record = tuple[int, list[str]]  # a row's cells, after the number of lines before it
 
 
@@ -50,8 +49,9 @@ class Text(RawTable):
         layout, self._dialect, self._fields = shape.layout, shape.dialect, shape.fields
         self.header, self.named, self.notes = layout.names, layout.header is not None, layout.notes(title)
         self.sep = shape.dialect.sep[0]
+        # A usual row has `fields` cells, and needs `width`. Any past the header's `limit` must be empty.
         self._positions, self._width = layout.columns, layout.columns[-1] + 1
-        self._limit = self._width if layout.header is None else len(layout.header)  # cells past it must be empty
+        self._limit = self._width if layout.header is None else len(layout.header)
         self._offset = max(skipped, sum(map(len, head[: shape.first_line])))
         self._sample_size = min(blocks.BLOCK, SAMPLE_ROWS * 5 // 4 * len(data) // len(head))
 
@@ -80,29 +80,26 @@ class Text(RawTable):
         table: Any = None if data is None else self._parse(data + ending if ending else data, request)
         careful = table is None or self._hides_faults(body, table, len(tail), request.fitting)
         if careful:
-            records = (
-                self._checked(record, block.offset) for record in self._records(body, block.offset, request.fitting)
-            )
-            table = self._parse(self._regular(records) + ending, request)
+            records = self._records(body, block.offset, request.fitting)
+            table = self._parse(self._regular(self._checked(row, block.offset) for row in records) + ending, request)
+        size = table.num_rows
 
         def locate(row: int) -> str:
-            if row >= table.num_rows - len(tail):
-                return self._file.where(block.offset + cut, tail[row - table.num_rows][0])
+            if row >= size - len(tail):
+                return self._file.where(block.offset + cut, tail[row - size][0])
             line, _ = next(islice(self._records(body, block.offset, request.fitting and careful), row, None))
             return self._file.where(block.offset, line)
 
-        columns = {index: arrow.whole(table[str(self._positions[index])]) for index in request.columns}
+        columns = {index: arrow.whole(table[str(self._positions[index])], _POOL) for index in request.columns}
         last_row = [tail[-1][1][i] for i in self._positions] if tail else None
-        return Chunk(table.num_rows, columns, locate, block.progress, last_row, notes)
+        return Chunk(size, columns, locate, block.progress, last_row, notes)
 
     def _hides_faults(self, body: Bytes, table: Any, tail_rows: int, fitting: bool) -> bool:
         """Whether there may be something that Arrow lets pass: a quote that swallows lines, or a row of separators."""
         if b'"' in body:
-            last_line = body[blocks.line_end(body, len(body) - 2) :]
-            line_per_row = table.num_rows - tail_rows == max(count(body, b"\n"), count(body, b"\r"))
-            if (last_line.count(b'"') % 2 or not line_per_row) and not self._dialect.is_well_quoted(
-                self._file.lines(body, 0)
-            ):
+            ends_open = body[blocks.line_end(body, len(body) - 2) :].count(b'"') % 2
+            spans_lines = table.num_rows - tail_rows != max(count(body, b"\n"), count(body, b"\r"))
+            if (ends_open or spans_lines) and not self._dialect.is_well_quoted(self._file.lines(body, 0)):
                 return True
         if not fitting or self._width == 1 or any(c.type == pa.float64() and not c.null_count for c in table.columns):
             return False

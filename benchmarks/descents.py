@@ -54,7 +54,7 @@ def one_epoch(rows, columns):
     hand = Hand(X, 1, columns, 0, unshifted, y, np.broadcast_to(1.0, rows))
 
     def epoch():
-        walker = Walker(np.zeros(columns + 1), np.arange(columns + 1), (1e-4, 0.0, 1, rows), np.empty((0, 0)))
+        walker = Walker(np.zeros(columns + 1), np.arange(columns + 1), (1e-4, 0.0, 1, rows))
         return walker.walk(hand, np.random.default_rng(0).permutation(rows), np.array([rows]))[0]
 
     alone, theta = warm(epoch)

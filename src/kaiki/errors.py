@@ -55,7 +55,7 @@ def quoted(text: str) -> str:
     return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
 
 
-def listed(names: Sequence[str], most: int = 6) -> str:
+def listed(names: Sequence[str], most: int = 12) -> str:
     """Names in a sentence: "a", "b" and "c"."""
     shown = [*map(quoted, names[:most]), *([f"{len(names) - most:,} more"] if len(names) > most else [])]
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))

@@ -1,13 +1,11 @@
 """`fit`: the stages, wired together."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from itertools import takewhile
 from numbers import Integral
 from typing import Any
 
-from kaiki.data import Batch, File, Source, open_source
+from kaiki.data import Batch, Source, open_source
 from kaiki.descent.replay import recorded
 from kaiki.descent.settings import SGD, GradientDescent, solver_settings
 from kaiki.descent.solver import run_descent
@@ -20,6 +18,9 @@ from kaiki.formula.terms import check_degree
 from kaiki.model.notes import fit_notes
 from kaiki.result import Model
 from kaiki.solve.streaming import summarise_and_solve
+from kaiki.summary.threads import serial_blas
+
+_NARROW = 300  # up to this many terms, solving is too short a job for BLAS to share between threads
 
 
 def fit(
@@ -42,17 +43,19 @@ def fit(
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
     progress: called as the work goes on, with the share of the current pass that is done, or None if unknown.
     """
-    settings, files, report = solver_settings(solver), _files(data), progress or (lambda share: None)
+    settings, report = solver_settings(solver), progress or (lambda share: None)
     source, design, formula, left_out = _prepare(data, target, degree, intercept, weights)
-    with _passes(source, design, report, replay=isinstance(settings, SGD)) as batches:
-        summary, solution = summarise_and_solve(design, batches, replayable=source.replayable, compiled=not files)
+    passes = _passes(source, design, report, replay=isinstance(settings, SGD))
+    with passes as batches, serial_blas(len(design.terms) <= _NARROW and not design.categories):
+        summary, solution = summarise_and_solve(
+            design, batches, replayable=source.replayable, compiled=not source.files
+        )
         descent = None
         if settings is not None:
-            solution, descent = run_descent(
-                settings, summary, solution, Table(batches, not files and source.replayable, report)
-            )
+            table = Table(batches, source.replayable and not source.files, report)
+            solution, descent = run_descent(settings, summary, solution, table)
     notes = [*source.notes, *left_out, *fit_notes(summary, solution)]
-    return Model.of(summary, solution, descent, formula=formula, degree=int(degree), notes=notes, files=files)
+    return Model.of(summary, solution, descent, formula=formula, degree=int(degree), notes=notes, files=source.files)
 
 
 def _passes(
@@ -93,10 +96,3 @@ def _prepare(
         sides = Name((unweighted or source.names)[-1]), Dot()
     design, left_out = bind(sides, source, degree=int(degree), intercept=intercept, weights=weights)
     return source, design, f"{sides[0].text} ~ {sides[1].text}", left_out
-
-
-def _files(data: Any) -> tuple[str, ...]:
-    if isinstance(data, File):
-        return data.paths
-    given = data if isinstance(data, list | tuple) else [data]
-    return tuple(map(os.fspath, takewhile(lambda item: isinstance(item, str | os.PathLike), given)))

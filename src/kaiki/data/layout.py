@@ -10,9 +10,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kaiki.data.judge import cell_kind
-from kaiki.data.spelling import is_blank, listed, loose, tidy
+from kaiki.data.spelling import is_blank, loose, tidy
 from kaiki.data.table import Kind
-from kaiki.errors import counted, quoted
+from kaiki.errors import counted, listed, quoted
 
 HEAD_ROWS = 200
 

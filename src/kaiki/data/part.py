@@ -14,9 +14,9 @@ from kaiki.data import totals
 from kaiki.data.cells import is_ready
 from kaiki.data.column import ColumnReader, Rules
 from kaiki.data.raw import Chunk, RawTable, Request
-from kaiki.data.spelling import Names, listed
+from kaiki.data.spelling import Names
 from kaiki.data.table import Batch, Column, Kind
-from kaiki.errors import DataError, counted
+from kaiki.errors import DataError, counted, listed
 
 Asked = Sequence[tuple[Column, int]]  # each with the position of its column
 

@@ -47,16 +47,21 @@ def open_source(
         return Part(path.open(data, wanted or positional), rules, data.names, positional)
 
     part = open_part(first, positional)
-    return Tables(part, [partial(open_part, path, part.names) for path in rest], extra, rules)
+    return Tables(part, [partial(open_part, path, part.names) for path in rest], extra, rules, data.paths)
 
 
 class Tables:
     """Later tables are opened one at a time, and their columns are matched to the first one's by name."""
 
     def __init__(
-        self, first: Part, later: Sequence[Callable[[], Part]], extra: Mapping[str, Any] | None, rules: Rules
+        self,
+        first: Part,
+        later: Sequence[Callable[[], Part]],
+        extra: Mapping[str, Any] | None,
+        rules: Rules,
+        files: tuple[str, ...] = (),
     ) -> None:
-        self._first, self._later, self._rules = first, later, rules
+        self._first, self._later, self._rules, self.files = first, later, rules, files
         self.names, self.replayable, self.na = list(first.names), first.table.replayable, rules.na
         self._own, self._index = len(self.names), first.index
         if extra:

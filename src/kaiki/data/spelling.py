@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.errors import DataError, quoted
+from kaiki.errors import DataError, listed, quoted
 
 # As they are usually spelled, for the plain cast. Tidying accepts them in any letter case.
 MISSING_MARKS = ("", "NA", "N/A", "n/a", "NaN", "null", "NULL", "?", "-", ".", "#N/A", "<NA>", "NaT", "–", "—", "−")
@@ -73,12 +73,6 @@ class Names:
         if close:
             return f"Did you mean {' or '.join(quoted(self._names[self._loose[key][0]]) for key in close)}?"
         return f"Its {self._noun}s are {listed(self._names)}."
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    """The first few names, for a message."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(quoted, names[:most])) + rest
 
 
 def _positions(names: Sequence[str]) -> dict[str, list[int]]:

@@ -66,6 +66,10 @@ class Source(Protocol):
         """The columns, in order."""
 
     @property
+    def files(self) -> tuple[str, ...]:
+        """The paths that are read. Data in memory has none."""
+
+    @property
     def replayable(self) -> bool:
         """Whether `batches` may be called more than once."""
 

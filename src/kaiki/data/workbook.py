@@ -14,8 +14,8 @@ from kaiki.data.file import File, Path
 from kaiki.data.layout import HEAD_ROWS, Layout, find_layout, footnote_notes, is_empty, is_footnote
 from kaiki.data.memory import Columns
 from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request
-from kaiki.data.spelling import Names, listed
-from kaiki.errors import DataError, KaikiError, printable, quoted
+from kaiki.data.spelling import Names
+from kaiki.errors import DataError, KaikiError, listed, printable, quoted
 
 
 class Sheet(RawTable):

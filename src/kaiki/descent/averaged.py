@@ -71,8 +71,7 @@ def _stretches(
         pool = _pool(dealer, table, whitening[:, dealer.order], wanted, 8 * batch_size, random)
         with stacked(pool, random, in_memory=table.in_memory) as deck:
             # A pool row's weight is what it stands for in the table, so a batch's mean needs this factor.
-            preconditioner = whitening.T @ whitening * (deck.size / n)
-            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), preconditioner)
+            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), whitening * np.sqrt(deck.size / n))
             warm_up, total = int(25 / rate), np.zeros(len(theta))
             check_every = max(_ROWS_PER_TERM * len(theta) // 8 // batch_size, 20)
             for hand, rows in _pieces(draws(deck, random, settings.sampling, None), check_every * batch_size):

@@ -32,12 +32,16 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
     limit, best = (rate / factor for rate in surface.raw.rates())
     run = Run("conjugate gradient descent", path, None, limit, best, working=theta, factor=factor)
     rule = "the gradient vanished" if settings.tol is None else f"the cost changed by less than {settings.tol:g}"
-    solution, descent = diagnosed(surface, replace(run, rule=rule))
-    if settings.steps is None and settings.tol is None and not _agrees(surface, solution):
+    unbounded = settings.steps is None and settings.tol is None
+    # A run that has used up its steps is circling in its last digits, which is as far as it can go.
+    solution, descent = diagnosed(
+        surface, replace(run, rule=rule, path=path._replace(status="converged") if unbounded else path)
+    )
+    if unbounded and not _agrees(surface, solution):
         raise ConvergenceError(
             "Batch descent cannot reach the optimum, because the terms are so nearly collinear that rounding hides "
             "the way down. Use the exact solver, or leave out a term that nearly repeats others.",
-            descent,
+            replace(descent, status="stopped"),
         )
     return solution, descent
 
@@ -76,11 +80,12 @@ def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stre
 
 def _preconditioner(surface: Surface) -> Floats:
     """Rows that centre and scale each term, and make the powers of one variable orthogonal to one another."""
-    products = surface.working_products.hi[0, :-1, :-1]
-    result = np.eye(len(products))
+    exact = surface.working_products[0, :-1, :-1]
+    products, result = exact.hi, np.eye(exact.shape[0])
     if surface.summary.layout.design.intercept:
-        result[1:, 0] = -products[0, 1:] / products[0, 0]
-        products = result @ products @ result.T
+        means = exact[:1] / exact[0, 0]
+        products, result[1:, 0] = (exact - means.mT * exact[:1]).hi, -means.hi[0, 1:]
+        products[0, 0] = exact.hi[0, 0]
     families: dict[object, list[int]] = {}
     for position, (powers, cell) in enumerate(surface.exact.basis.features[:-1]):
         families.setdefault((tuple([variable for variable, _ in powers]), cell), []).append(position)

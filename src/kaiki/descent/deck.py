@@ -13,7 +13,6 @@ from numpy.lib.stride_tricks import as_strided
 
 from kaiki.data import Batch
 from kaiki.errors import OutputError
-from kaiki.formula.design import Feature
 from kaiki.formula.expression import Name
 from kaiki.formula.rows import observations, places
 from kaiki.solve.basis import Basis
@@ -44,7 +43,9 @@ class Hand:
     def packed(self) -> Floats:
         """The rows in play, each followed by its target and weight."""
         chosen = slice(None) if self.picks is None else self.picks
-        return np.column_stack([self.cells[chosen], self.target[chosen], self.weights[chosen]])
+        rows = np.empty((len(self), self.cells.shape[1] + 2))
+        rows[:, :-2], rows[:, -2], rows[:, -1] = self.cells[chosen], self.target[chosen], self.weights[chosen]
+        return rows
 
     def unpacked(self, rows: Floats) -> Hand:
         return replace(self, cells=rows[:, :-2], target=rows[:, -2], weights=rows[:, -1], picks=None)
@@ -91,7 +92,7 @@ class Dealer:
         names = [node.name for node in design.variables if isinstance(node, Name)]
         if batch.size != self.summary.count[0] or self.summary.dropped or not 1 < len(names) == count:
             return None
-        if basis.features[constant:] != [Feature(((variable, 1),)) for variable in range(count)]:
+        if not basis.is_linear:
             return None
         *columns, target = (batch.numbers[name] for name in names)
         first, (stride,) = columns[0].ctypes.data, columns[0].strides
@@ -102,7 +103,7 @@ class Dealer:
             for j, x in enumerate(columns)
         ):
             return None
-        shift = np.array([basis.frame.centre[0] * [bool(part) for part in basis.shifted[constant:]], basis.frame.scale])
+        shift = basis.linear_shift.copy()
         if self.standardising is not None:
             shift[:, :-1] = np.array(self.standardising)[:, constant:]
         weights = self._relative(None if design.weights is None else batch.numbers[design.weights], batch.size)

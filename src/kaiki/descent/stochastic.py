@@ -38,11 +38,13 @@ class Table:
 class Walker:
     """θ on its way through a deck, one draw of rows after another."""
 
-    def __init__(self, theta: Floats, order: Ints, rule: tuple[float, float, int, int], preconditioner: Floats) -> None:
+    def __init__(
+        self, theta: Floats, order: Ints, rule: tuple[float, float, int, int], whitening: Floats | None = None
+    ) -> None:
         """`rule` is the rate, its decay, the rows in a batch, and the rows after which a batch ends in any case."""
         self.order, self.rule = order, rule
         self.theta, self.gradient = theta[order], np.zeros(len(theta))
-        self.preconditioner = preconditioner[np.ix_(order, order)] if preconditioner.size else preconditioner
+        self.whitening = np.empty((0, 0)) if whitening is None else whitening.take(order, axis=1)
         self.counters = np.zeros(3, np.intp)
         self.longest = 0.0
 
@@ -65,7 +67,7 @@ class Walker:
         cells = as_strided(hand.cells, ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],), (8,), writeable=False)
         shape, history = (pitch, hand.constant, hand.dense, hand.sparse), np.empty((len(marks), len(self.theta)))
         rows = rows if hand.picks is None else hand.picks[rows]
-        state = (self.preconditioner, self.theta, self.gradient, self.counters)
+        state = (self.whitening, self.theta, self.gradient, self.counters)
         longest = update(cells, shape, hand.shift, hand.target, hand.weights, rows, self.rule, *state, marks, history)
         self.longest = max(self.longest, longest)
         return history[:, np.argsort(self.order)]
@@ -106,13 +108,13 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
 
         def measured() -> float:
             """The longest row, by a pass at rate 0."""
-            probe = Walker(first, dealer.order, (0.0, 0.0, 1, n), np.empty((0, 0)))
+            probe = Walker(first, dealer.order, (0.0, 0.0, 1, n))
             for hand in map(deck.hand, range(deck.count)):
                 probe.walk(hand, np.arange(len(hand)), np.empty(0, np.intp))
             return probe.longest
 
         rate = settings.rate or _rates(bowl, measured(), batch_size, n)[1]
-        walker = Walker(first, dealer.order, (rate, settings.decay, batch_size, n), np.empty((0, 0)))
+        walker = Walker(first, dealer.order, (rate, settings.decay, batch_size, n))
         rows = draws(deck, random, settings.sampling, epochs)
         ceiling = BLOW_UP * (float(bowl.excess(first)) + float(bowl.excess(0 * first)) + surface.least)
         stretches = _stretches(bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch)))

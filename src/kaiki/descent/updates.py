@@ -20,14 +20,14 @@ def update(
     weights: Floats,
     order: Ints,
     rule: tuple[float, float, int, int],
-    preconditioner: Floats,
+    whitening: Floats,
     theta: Floats,
     gradient: Floats,
     counters: Ints,
     marks: Ints,
     history: Floats,
 ) -> float:
-    """θ ← θ − rate/(1 + decay·t) · P · mean of w·(f(x) − y)·x over each batch of the rows in `order`.
+    """θ ← θ − rate/(1 + decay·t) · W'W · mean of w·(f(x) − y)·x over each batch of the rows in `order`.
 
     A row is `dense` numbers, then `sparse` pairs of a number and its place in θ; rows are `pitch` cells apart.
     θ begins with `constant` (0 or 1) intercepts. A batch also ends with each epoch. After each update in `marks`,
@@ -36,7 +36,7 @@ def update(
     pitch, constant, dense, sparse = shape
     rate, decay, batch_size, epoch = rule
     updates, seen, pending = counters[UPDATES], counters[SEEN], counters[PENDING]
-    at_once = batch_size == 1 and not len(preconditioner)
+    at_once = batch_size == 1 and not len(whitening)
     changed = theta if at_once else gradient
     slopes, changed_slopes = theta[constant:], changed[constant:]
     centre, scale, x = shift[0], shift[1], np.empty(dense)
@@ -72,13 +72,10 @@ def update(
         if pending < batch_size and seen:
             continue
         if not at_once:
+            if len(whitening):
+                _precondition(gradient, whitening)
             for j in range(len(theta)):
-                step = gradient[j]
-                if len(preconditioner):
-                    step = 0.0
-                    for k in range(len(theta)):
-                        step += preconditioner[j, k] * gradient[k]
-                theta[j] -= now / pending * step
+                theta[j] -= now / pending * gradient[j]
             for j in range(len(theta)):
                 gradient[j] = 0.0
         updates, pending = updates + 1, 0
@@ -88,6 +85,20 @@ def update(
             recorded += 1
     counters[UPDATES], counters[SEEN], counters[PENDING] = updates, seen, pending
     return longest
+
+
+@compiled(fastmath={"reassoc", "contract"})
+def _precondition(gradient: Floats, whitening: Floats) -> None:
+    """In two steps, because the product W'W would lose twice the digits."""
+    result = np.zeros(len(gradient))
+    for row in whitening:
+        along = 0.0
+        for k in range(len(gradient)):
+            along += row[k] * gradient[k]
+        for k in range(len(gradient)):
+            result[k] += along * row[k]
+    for k in range(len(gradient)):
+        gradient[k] = result[k]
 
 
 @compiled(fastmath=False)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data import Batch, Labels
+from kaiki.data import Batch
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
 from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
@@ -56,10 +56,10 @@ def observations(design: Design, batch: Batch, span: slice, *, strict: bool = Tr
 
 
 def gaps(batch: Batch, rows: NDArray[np.intp]) -> tuple[Counter[str], NDArray[np.intp]]:
-    """Of some rows: how many lack each column, counting a row under the first that it lacks, and those that lack none."""
+    """How many of some rows lack each column (a row counts under the first that it lacks), and the complete rows."""
     counts: Counter[str] = Counter()
-    for name, column in (*batch.numbers.items(), *batch.labels.items()):
-        missing = column.codes[rows] < 0 if isinstance(column, Labels) else np.isnan(column[rows])
+    for name in (*batch.numbers, *batch.labels):
+        missing = batch.labels[name].codes[rows] < 0 if name in batch.labels else np.isnan(batch.numbers[name][rows])
         counts[name] += int(missing.sum())
         rows = rows[~missing]
     return counts, rows

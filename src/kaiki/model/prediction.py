@@ -15,6 +15,7 @@ from kaiki.errors import UsageError, counted, quoted
 from kaiki.formula.expression import Name, names
 from kaiki.formula.rows import Mask, bad_value, gaps, places, variables
 from kaiki.model.fitted import Fitted
+from kaiki.summary.direct import in_place, worth_compiling
 from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.threads import chunks, share
 
@@ -68,7 +69,7 @@ class Predictor:
     def batches(self, source: Source, *, keep_cells: bool = False) -> Iterator[tuple[Batch, Predicted]]:
         for batch in source.batches(self.design.inputs, keep_cells=keep_cells):
             recode = places(self.design, self.model.summary.layout.levels, batch)
-            mean, reach = self._predict(batch, recode)
+            mean, reach = self._predict(batch, recode, compiled=not source.files)
             if not np.isfinite(mean).all():
                 self._explain(batch, np.flatnonzero(~np.isfinite(mean)), recode)
             yield batch, Predicted(mean, reach, self._outside(batch, mean) if self.check_range else np.empty(0, bool))
@@ -77,7 +78,7 @@ class Predictor:
         for name, count in (+self.unseen).items():
             labels = list(self.unseen_labels[name])
             examples = ", ".join(map(quoted, labels[:_EXAMPLES])) + " and more" * (len(labels) > _EXAMPLES)
-            yield f"No prediction for {counted(count, 'row')} with a level of {quoted(name)} new to the model: {examples}."
+            yield f"No prediction for {counted(count, 'row')} with an unseen level of {quoted(name)}: {examples}."
 
     def notes(self) -> Iterator[str]:
         for name, count in (+self.missing).items():
@@ -86,13 +87,16 @@ class Predictor:
         for name, count in (+self.outside).items():
             yield f"Extrapolated for {counted(count, 'row')} with {quoted(name)} outside the fitted range."
 
-    def _predict(self, batch: Batch, recode: list[Ints]) -> tuple[Floats, Floats]:
+    def _predict(self, batch: Batch, recode: list[Ints], *, compiled: bool) -> tuple[Floats, Floats]:
         design, solution, basis = self.design, self.model.solution, self.model.solution.basis
         terms = design.variables[:-1]
         nodes = [*terms, *map(Name, names(*(node for node in terms if not isinstance(node, Name))))]
         labels = [batch.labels[name].codes for name, _ in design.categories]
         mean, reach = np.empty(batch.size), np.empty(batch.size if self.interval else 0)
         width = len(solution.coef if self.interval else design.terms)
+
+        if compiled and self.interval is None and self._predict_in_place(batch, mean):
+            return mean, reach
 
         @np.errstate(all="ignore")
         def predict_range(whole: slice) -> None:
@@ -111,6 +115,21 @@ class Predictor:
 
         share(predict_range, batch.size, 2**16)
         return mean, reach
+
+    def _predict_in_place(self, batch: Batch, mean: Floats) -> bool:
+        """By the compiled loop, if the terms are plain columns and so many that loading it pays."""
+        solution, basis, constant = self.model.solution, self.model.solution.basis, self.design.intercept
+        count = len(self.design.variables) - 1
+        if not (basis.is_linear and worth_compiling(batch.size, count)):
+            return False
+        if (columns := in_place(self.design.variables[:-1], batch)) is None:
+            return False
+        from kaiki.summary.buffer import combine
+
+        coefficients = np.concatenate([np.zeros(1 - constant), solution.working]) / basis.frame.scale[-1]
+        coefficients[0] += basis.target_centre
+        share(lambda s: combine(columns, s.start, s.stop, basis.linear_shift, coefficients, mean), batch.size, 2**14)
+        return True
 
     def _explain(self, batch: Batch, blank: Ints, recode: list[Ints]) -> None:
         """Count each blank row under its first cause. One with no cause has a value that cannot be used."""

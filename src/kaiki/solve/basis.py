@@ -127,6 +127,18 @@ class Basis:
         return SparseRows(result, np.array(fixed, np.intp), np.array(varying, np.intp).reshape(len(varying), size))
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the features, after any intercept, are just the variables in order."""
+        plain = [Feature(((variable, 1),)) for variable in range(len(self.frame.exponent))]
+        return self.features[self.layout.design.intercept :] == plain
+
+    @cached_property
+    def linear_shift(self) -> Floats:
+        """For such a basis: what is subtracted from each variable, and what it is then multiplied by."""
+        centred = [bool(part) for part in self.shifted[self.layout.design.intercept :]]
+        return np.array([self.frame.centre[0] * centred, self.frame.scale])
+
+    @property
     def target_centre(self) -> float:
         return float(self.frame.centre[0, -1]) if self.shifted[-1] else 0.0
 

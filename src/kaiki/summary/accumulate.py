@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -14,37 +12,24 @@ from kaiki.data import Batch, Labels
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import Rows, observations, places
-from kaiki.summary.direct import direct_sums, suits_kernel
-from kaiki.summary.extended import Extended, Floats, Ints
+from kaiki.summary.direct import KERNEL_ROUNDING, LEAST_ROWS, direct_summary, kernel_products, worth_compiling
 from kaiki.summary.frame import Frame, round_centre
 from kaiki.summary.layout import Layout, degree
-from kaiki.summary.products import ROUNDING, Precision, assembled, monomials, pieces
+from kaiki.summary.products import (
+    CELL_ROUNDING,
+    ROUNDING,
+    Precision,
+    assembled,
+    block_pairs,
+    dense_piece,
+    monomials,
+    piece_by_cell,
+)
 from kaiki.summary.summary import Summary, rounding
+from kaiki.summary.sums import Sums
 from kaiki.summary.threads import chunks, share
 
 _SAMPLE_ROWS = 256
-
-
-@dataclass(frozen=True)
-class _Sums:
-    """What a range of rows adds to a summary."""
-
-    pieces: list[Extended]
-    count: Ints
-    log_weights: Floats
-    low: Floats
-    high: Floats
-    dropped: Counter[str | None]
-
-    def __add__(self, other: _Sums) -> _Sums:
-        return _Sums(
-            list(map(add, self.pieces, other.pieces)),
-            self.count + other.count,
-            self.log_weights + other.log_weights,
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
-            self.dropped + other.dropped,
-        )
 
 
 @np.errstate(all="ignore")
@@ -67,12 +52,13 @@ def summarise(
     sample = observations(design, batch, slice(0, batch.size, step), strict=False)
     frame = _guess_frame(sample, len(design.variables), near, 1 if keys is None else len(keys.names))
 
+    compiled = compiled and keys is None and worth_compiling(batch.size, len(layout.monomials))
+    if compiled and precision is Precision.FINE and not design.categories:
+        precision = Precision.FULL  # the kernel has nothing between
+
     def attempt(frame: Frame) -> Summary:
-        if compiled and precision is Precision.FAST and keys is None and suits_kernel(layout, batch):
-            summary = direct_sums(layout, frame, batch, sample)
-            if summary is not None:
-                return summary
-        return _chunked(layout, frame, batch, keys, precision)
+        summary = direct_summary(layout, frame, batch, sample, precision) if compiled else None
+        return summary or _chunked(layout, frame, batch, keys, precision, compiled)
 
     summary = attempt(frame)
     if (better := _corrected_frame(summary)) is not None:
@@ -121,43 +107,39 @@ def _corrected_frame(summary: Summary) -> Frame | None:
     return better if astray.any() or np.abs(better.exponent - frame.exponent).max() * top > 200 else None
 
 
-def _chunked(layout: Layout, frame: Frame, batch: Batch, keys: Labels | None, precision: Precision) -> Summary:
+def _chunked(
+    layout: Layout, frame: Frame, batch: Batch, keys: Labels | None, precision: Precision, compiled: bool
+) -> Summary:
     """Sum a batch in chunks that fit the processor's cache, one range of rows to a thread."""
     key_names = ("",) if keys is None else tuple(keys.names)
-    key_count, width = len(key_names), len(layout.monomials)
+    key_count, pairs = len(key_names), block_pairs(layout)
     recode = places(layout.design, layout.levels, batch)
-    width *= 1 if precision is Precision.FAST else 6  # the slices take room too
+    by_kernel = compiled and not layout.design.categories
+    # The slices of the finer precisions take room too.
+    width = len(frame.exponent) if by_kernel else len(layout.monomials) * (1 if precision is Precision.FAST else 6)
 
-    def chunk_sums(span: slice) -> _Sums:
+    def chunk_sums(span: slice) -> Sums:
         rows = observations(layout.design, batch, span)
+        if by_kernel and rows.values.shape[1] >= LEAST_ROWS:
+            return Sums.of([kernel_products(layout, frame, rows.values, rows.weights, precision)], rows, None, 1)
         key = None if keys is None else keys.codes[rows.positions].astype(np.intp)
         codes = [place[column] for place, column in zip(recode, rows.codes, strict=True)]
         features = monomials(layout, frame, rows.values, rows.weights, key, precision)
-        return _Sums(
-            pieces(layout, features, codes, key, key_count, precision), *_tally(rows, key, key_count), rows.dropped
-        )
+        pieces = [dense_piece(features, precision)] if key is None else []
+        for pair in pairs[len(pieces) :]:
+            pieces.append(piece_by_cell(layout, pair, features, codes, (key, key_count), precision))
+        return Sums.of(pieces, rows, key, key_count)
 
     @np.errstate(all="ignore")
-    def range_sums(span: slice) -> _Sums:
+    def range_sums(span: slice) -> Sums:
         return reduce(add, map(chunk_sums, chunks(span, width)))
 
     sums = reduce(add, share(range_sums, batch.size, max(2048, 2**17 // width)))
     products = assembled(layout, sums.pieces, key_count)
-    error = rounding(products, ROUNDING[precision])
+    relative = np.full(len(layout.index), max(ROUNDING[precision], KERNEL_ROUNDING[precision] if by_kernel else 0))
+    if precision is Precision.FAST:
+        relative[len(layout.monomials) :] = CELL_ROUNDING
+    error = rounding(products, relative)
     return Summary(
         layout, key_names, frame, products, error, sums.count, sums.log_weights, sums.low, sums.high, sums.dropped
     )
-
-
-def _tally(rows: Rows, key: Ints | None, key_count: int) -> tuple[Ints, Floats, Floats, Floats]:
-    """By key: the number of rows, the sum of their log weights, and the least and greatest values."""
-    logs = None if rows.weights is None else np.log(rows.weights)
-    if key is None:
-        low, high = rows.values.min(axis=1, initial=np.inf), rows.values.max(axis=1, initial=-np.inf)
-        return np.array([rows.values.shape[1]]), np.array([0.0 if logs is None else logs.sum()]), low[None], high[None]
-    low, high = (np.full((len(rows.values), key_count), end) for end in (np.inf, -np.inf))
-    for least, greatest, values in zip(low, high, rows.values, strict=True):
-        np.minimum.at(least, key, values)
-        np.maximum.at(greatest, key, values)
-    log_weights = np.zeros(key_count) if logs is None else np.bincount(key, logs, key_count).astype(np.float64)
-    return np.bincount(key, minlength=key_count), log_weights, low.T, high.T

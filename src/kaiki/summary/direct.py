@@ -1,76 +1,106 @@
-"""The fastest way to a summary: plain columns with no gaps, handed straight to the compiled kernel."""
+"""The way to the compiled kernel. It is fastest for plain columns with no gaps, which it reads where they lie."""
 
 from collections import Counter
 from functools import reduce
 from operator import add
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kaiki.data import Batch
-from kaiki.formula.expression import Name
+from kaiki.formula.expression import Expression, Name
 from kaiki.formula.rows import Rows
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, extended
+from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, extended
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout
-from kaiki.summary.products import Precision, monomials
+from kaiki.summary.products import Precision, monomials, weight_roots
 from kaiki.summary.summary import Summary, rounding
+from kaiki.summary.sums import Sums
 from kaiki.summary.threads import chunks, share
 
-# Below this NumPy takes about a millisecond, so loading Numba would not pay.
+if TYPE_CHECKING:
+    from kaiki.summary.kernel import Job
+
+LEAST_ROWS = 1024
+# Below this many rows times features NumPy takes about a millisecond, so loading Numba would not pay.
 _LEAST_CELLS = 400_000
-_LEAST_ROWS = 2048
-# The kernel adds at most 64 products in a row before it carries. Measured as `products.ROUNDING` is.
-KERNEL_ROUNDING = 2.0**-48
+# As `products.ROUNDING`. In floats the kernel adds at most 80 products in a row before it carries.
+KERNEL_ROUNDING = {Precision.FAST: 2.0**-47, Precision.FULL: 2.0**-98}
 _NONE = np.empty(0)
 
-Part = tuple[Extended, Floats, Floats, float]
+
+def worth_compiling(rows: int, width: int) -> bool:
+    return rows >= LEAST_ROWS and rows * width >= _LEAST_CELLS
 
 
-def suits_kernel(layout: Layout, batch: Batch) -> bool:
-    variables = layout.design.variables
-    if batch.size < _LEAST_ROWS or batch.size * len(variables) < _LEAST_CELLS:
-        return False
-    if len(layout.index) != 1 + len(variables) or not all(isinstance(node, Name) for node in variables):
-        return False
-    from kaiki.summary import kernel
+def in_place(nodes: tuple[Expression, ...], batch: Batch) -> Ints | None:
+    """The addresses of the variables, if each is a column that the kernel can read as it is."""
+    from kaiki.summary.buffer import DTYPES, addresses
 
-    return all(column.dtype in kernel.DTYPES for column in batch.numbers.values())
+    columns = [batch.numbers[node.name] for node in nodes if isinstance(node, Name)]
+    return addresses(columns) if len(columns) == len(nodes) and all(x.dtype in DTYPES for x in columns) else None
 
 
-def direct_sums(layout: Layout, frame: Frame, batch: Batch, sample: Rows) -> Summary | None:
+def kernel_products(
+    layout: Layout, frame: Frame, values: Floats, weights: Floats | None, precision: Precision
+) -> Extended:
+    """The products of the monomials, for at least LEAST_ROWS rows of one key."""
+    from kaiki.summary.buffer import addresses
+    from kaiki.summary.kernel import cross_products
+
+    columns, roots = addresses(list(values[: len(frame.exponent)])), _roots(frame, weights, precision)
+    return cross_products(_job(layout, frame, precision, _NONE), columns, slice(0, values.shape[1]), roots)[0]
+
+
+def direct_summary(layout: Layout, frame: Frame, batch: Batch, sample: Rows, precision: Precision) -> Summary | None:
     """The batch's summary, or None if some row is not a plain observation. A gap shows in the sums."""
-    from kaiki.summary import kernel
+    from kaiki.summary.kernel import cross_products
 
     design = layout.design
-    if not isinstance(sample.positions, slice):
+    columns = (
+        None if design.categories or not isinstance(sample.positions, slice) else in_place(design.variables, batch)
+    )
+    if columns is None:
         return None
-    columns = kernel.addresses([batch.numbers[node.name] for node in design.variables if isinstance(node, Name)])
-    shifts = np.array([frame.centre[0], frame.scale])
-    pilot = _pilot(monomials(layout, frame, sample.values, sample.weights, None, Precision.FAST))
+    pilot = _NONE
+    if precision is Precision.FAST and not layout.factors:
+        pilot = _pilot(monomials(layout, frame, sample.values, sample.weights, None, precision))
+    job = _job(layout, frame, precision, pilot)
+
+    def span_sums(span: slice) -> Sums:
+        weights = None if design.weights is None else batch.numbers[design.weights][span].astype(np.float64, copy=False)
+        products, low, high = cross_products(job, columns, span, _roots(frame, weights, precision))
+        logs = np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True)
+        return Sums([products[None]], np.array([span.stop - span.start]), logs, low[None], high[None], Counter())
 
     @np.errstate(all="ignore")
-    def range_sums(span: slice) -> list[Part]:
-        if design.weights is None:
-            return [(*kernel.cross_products(columns, span, shifts, _NONE, pilot), 0.0)]
-        parts = []
-        for chunk in chunks(span, 1):
-            weights = batch.numbers[design.weights][chunk].astype(np.float64, copy=False)
-            roots = np.sqrt(weights) * 2.0**-frame.weight_exponent
-            parts.append((*kernel.cross_products(columns, chunk, shifts, roots, pilot), float(np.log(weights).sum())))
-        return parts
+    def range_sums(span: slice) -> Sums:
+        return span_sums(span) if design.weights is None else reduce(add, map(span_sums, chunks(span, 1)))
 
-    sums, lows, highs, logs = zip(*reduce(add, share(range_sums, batch.size, _LEAST_ROWS, blas=False)), strict=True)
-    products = reduce(add, sums)[None]
-    if not np.isfinite(products.hi.sum() + sum(logs)):
+    sums = reduce(add, share(range_sums, batch.size, LEAST_ROWS))
+    (products,) = sums.pieces
+    if not np.isfinite(products.hi.sum() + sums.log_weights[0]):
         return None
-    error = rounding(products, KERNEL_ROUNDING)
+    error = rounding(products, KERNEL_ROUNDING[precision])
     if len(pilot):
         products, error = _without_pilot(products, error, pilot)
-    low, high = reduce(np.minimum, lows)[None], reduce(np.maximum, highs)[None]
-    return Summary(
-        layout, ("",), frame, products, error, np.array([batch.size]), np.array([sum(logs)]), low, high, Counter()
-    )
+    return Summary(layout, ("",), frame, products, error, sums.count, sums.log_weights, sums.low, sums.high, Counter())
+
+
+def _job(layout: Layout, frame: Frame, precision: Precision, pilot: Floats) -> "Job":
+    from kaiki.summary.kernel import Job
+
+    factors = np.array(layout.factors, np.intp).reshape(-1, 2)
+    return Job(np.array([frame.centre[0], frame.scale]), factors, pilot, precision is Precision.FULL)
+
+
+def _roots(frame: Frame, weights: NDArray[Any] | None, precision: Precision) -> Floats:
+    if weights is None:
+        return np.empty((2, 0))
+    roots = weight_roots(frame, weights, precision)
+    return np.array([roots.hi, roots.lo]) if isinstance(roots, Extended) else roots[None]
 
 
 def _pilot(rows: Floats) -> Floats:

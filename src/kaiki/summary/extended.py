@@ -106,9 +106,12 @@ class Extended:
 
     def multiplier(self) -> Callable[[Extended], Extended]:
         """The function `self @ other`, with this matrix sliced once for any number of calls."""
-        left, left_rest = _slices(self, ALL_SLICES)
+        # A slice is accurate beside its row's largest entry, so first move the columns' sizes to the other side.
+        sizes = np.ldexp(1.0, np.frexp(np.abs(self.hi).max(axis=-2, keepdims=True, initial=0))[1].clip(-900))
+        left, left_rest = _slices(self.scaled(1 / sizes), ALL_SLICES)
 
         def multiply(other: Extended) -> Extended:
+            other = other.scaled(sizes.mT)
             right, right_rest = _slices(other.mT, ALL_SLICES)
             total = extended(left_rest[ALL_SLICES] @ other.hi)
             for i in reversed(range(ALL_SLICES)):
@@ -154,15 +157,15 @@ def sum_by(codes: Ints, size: int, values: Reals, count: int) -> Extended:
 
     A slice is cut so that no partial sum of it rounds (Rump, Ogita and Oishi, 2008).
     """
-    rest = rounded(values)
+    rest, low = (values.hi, values.lo) if isinstance(values, Extended) else (values, None)
     rounder = np.ldexp(1.5, np.frexp(np.bincount(codes, np.abs(rest), size))[1] + 1)[codes]
     total = extended(np.zeros(size))
     for i in range(count):
         part = (rest + rounder) - rounder
         total += np.bincount(codes, part, size).astype(np.float64)
         rest = rest - part
-        if i == 0 and isinstance(values, Extended):
-            rest += values.lo
+        if low is not None:
+            rest, low = two_sum(rest, low)
         if i < count - 1:
             rounder = rounder * 2.0 ** (len(codes).bit_length() - 50)
     return total + np.bincount(codes, rest, size).astype(np.float64)

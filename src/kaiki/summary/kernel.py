@@ -1,163 +1,183 @@
-"""The compiled pass: shifted cross-products of columns, read where they lie in memory.
+"""Compiled: the cross-products of shifted columns and their powers, in floats or in double-double.
 
-A block of rows is copied into a cache-sized buffer, one column after another, and multiplied there in tiles of
-4 x 2 columns whose sums stay in registers. Importing this module loads Numba.
+Importing this module loads Numba.
 """
 
-from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numpy.typing import NDArray
 
+from kaiki.summary.buffer import BLOCK, PITCH, add_combination, fill, multiply, product_error
 from kaiki.summary.extended import Extended, Floats, Ints, two_sum
-from kaiki.summary.lanes import LANES, Function, compiled, fold, gather, greater, lesser, load, prefetch, splat, store
+from kaiki.summary.lanes import LANES, compiled, fma, fold, inlined, load, splat, store
 
-DTYPES = {np.dtype(kind): code for code, kind in enumerate((np.float64, np.float32, np.int64, np.int32))}
-BLOCK = 256
-# An odd number of cache lines, so that the buffer's columns do not compete for the same cache sets.
-_PITCH = BLOCK + 8
-_RUN = 32  # rows copied before turning to the next column; longer runs thrash the cache on strides like 1,024 bytes
 _BLOCKS_PER_CARRY = 16
 _SHARE = LANES // 4  # the lanes that one sum of a tile is left in
+_two_sum = inlined(two_sum)
 
 
-def _inlined(function: Function) -> Function:
-    return cast(Function, numba.njit(function, forceinline=True, _nrt=False, no_cpython_wrapper=True))
+class Job(NamedTuple):
+    """What to sum over any range of rows."""
+
+    frame: Floats  # each variable's centre, and its scale
+    factors: Ints  # for each higher monomial, the two earlier columns that it is the product of
+    pilot: Floats  # unless empty, the last variable is replaced by its residual from these coefficients
+    precise: bool
 
 
-_two_sum = _inlined(two_sum)
+def cross_products(job: Job, columns: Ints, span: slice, roots: Floats) -> tuple[Extended, Floats, Floats]:
+    """The products of all monomials over at least BLOCK rows, and each variable's least and greatest value.
 
-
-@_inlined
-def _copy(z: Floats, j: int, start: int, address: int, stride: int, example: Any, frame: Floats, ends: Floats) -> None:
-    """A run of column j becomes (x - centre) * scale * column 0, which holds the weights' roots."""
-    centre, scale = splat(frame[0, j - 1]), splat(frame[1, j - 1])
-    low, high = load(ends, 2 * j * LANES), load(ends, (2 * j + 1) * LANES)
-    # Columns that share cache lines ask for different rows of the next block, so that between them they cover it.
-    ahead = (BLOCK + j * 3 % LANES) * stride
-    for step in range(0, _RUN, LANES):
-        row = start + step
-        x = gather(address + row * stride, stride, example)
-        prefetch(address + row * stride + ahead)
-        low, high = lesser(low, x), greater(high, x)
-        store(z, j * _PITCH + row, (x - centre) * scale * load(z, row))
-    store(ends, 2 * j * LANES, low)
-    store(ends, (2 * j + 1) * LANES, high)
-
-
-@_inlined
-def _fill(z: Floats, columns: Ints, first: int, frame: Floats, ends: Floats) -> None:
-    for start in range(0, BLOCK, _RUN):
-        for j in range(1, len(columns) + 1):
-            stride, dtype = columns[j - 1, 1], columns[j - 1, 2]
-            address = columns[j - 1, 0] + first * stride
-            if dtype == 0 and stride == 8:
-                _copy(z, j, start, address, 8, np.float64(0), frame, ends)
-            elif dtype == 0:
-                _copy(z, j, start, address, stride, np.float64(0), frame, ends)
-            elif dtype == 1:
-                _copy(z, j, start, address, stride, np.float32(0), frame, ends)
-            elif dtype == 2:
-                _copy(z, j, start, address, stride, np.int64(0), frame, ends)
-            else:
-                _copy(z, j, start, address, stride, np.int32(0), frame, ends)
-
-
-@_inlined
-def _tile(z: Floats, i: int, j: int, sums: Floats, at: int) -> None:
-    """Add the products of columns i..i+3 with columns j and j+1."""
-    s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(0.0)
-    for row in range(0, BLOCK, LANES):
-        a = i * _PITCH + row
-        a0, a1, a2, a3 = load(z, a), load(z, a + _PITCH), load(z, a + 2 * _PITCH), load(z, a + 3 * _PITCH)
-        b, c = load(z, j * _PITCH + row), load(z, (j + 1) * _PITCH + row)
-        s0, s1, s2, s3 = s0 + a0 * b, s1 + a1 * b, s2 + a2 * b, s3 + a3 * b
-        t0, t1, t2, t3 = t0 + a0 * c, t1 + a1 * c, t2 + a2 * c, t3 + a3 * c
-    store(sums, at, load(sums, at) + fold(fold(s0, s1), fold(s2, s3)))
-    store(sums, at + LANES, load(sums, at + LANES) + fold(fold(t0, t1), fold(t2, t3)))
-
-
-@_inlined
-def _subtract_pilot(z: Floats, pilot: Floats) -> None:
-    target = len(pilot) * _PITCH
-    for row in range(0, BLOCK, LANES):
-        residual = load(z, target + row)
-        for j in range(len(pilot)):
-            residual = residual - splat(pilot[j]) * load(z, j * _PITCH + row)
-        store(z, target + row, residual)
-
-
-@_inlined
-def _unpack(sums: Floats, high: Floats, low: Floats) -> None:
-    at = 0
-    for i in range(0, len(high), 4):
-        for j in range(i, len(high), 2):
-            for k in range(2 * LANES):
-                a, b = i + k % LANES // _SHARE, j + k // LANES
-                if a <= b < len(high):
-                    total, error = _two_sum(high[a, b], sums[1, at + k])
-                    high[a, b], low[a, b] = _two_sum(total, low[a, b] + error + sums[2, at + k])
-                    high[b, a], low[b, a] = high[a, b], low[a, b]
-            at += 2 * LANES
+    Unless they are empty, the two rows of `roots` add up to what the rows of the span are multiplied by.
+    """
+    width = len(columns) + 1 + len(job.factors)
+    buffered, bounded = (width + 4) * PITCH, 2 * len(columns) * LANES
+    if job.precise:
+        summed = width * (width + 1) * LANES
+    else:
+        summed = 6 * LANES * sum(len(range(i, width, 2)) for i in range(0, width, 4))
+    memory = np.zeros(buffered * (1 + job.precise) + bounded + summed + 8)
+    memory = memory[-memory.__array_interface__["data"][0] % 64 // 8 :]
+    z, ends, sums = memory[:buffered], memory[buffered : buffered + bounded], memory[buffered + bounded :][:summed]
+    low = memory[buffered + bounded + summed :][: buffered * job.precise]
+    by_lane = ends.reshape(-1, 2, LANES)
+    by_lane[:, 0], by_lane[:, 1] = np.inf, -np.inf
+    out = np.zeros((2, width, width))
+    _accumulate(columns, span.start, span.stop, job.frame, job.factors, -job.pilot, roots, z, low, ends, sums, out)
+    return Extended(out[0], out[1]), by_lane[:, 0].min(axis=1), by_lane[:, 1].max(axis=1)
 
 
 @compiled()
 def _accumulate(
-    columns: Ints, start: int, stop: int, frame: Floats, roots: Floats, pilot: Floats, memory: Floats, out: Floats
+    columns: Ints,
+    start: int,
+    stop: int,
+    frame: Floats,
+    factors: Ints,
+    pilot: Floats,
+    roots: Floats,
+    z: Floats,
+    low: Floats,
+    ends: Floats,
+    sums: Floats,
+    out: Floats,
 ) -> None:
-    """Add each block's tiles to sums[0], and now and then carry those into the double-double sums[1] + sums[2]."""
-    width = len(columns) + 1
-    buffered, bounded = (width + 3) * _PITCH, (width + 3) * _PITCH + 2 * width * LANES
-    z, ends = memory[:buffered], memory[buffered:bounded]
-    sums = memory[bounded:].reshape(3, (len(memory) - bounded) // 3)
-    for k in range(len(ends)):
-        ends[k] = -np.inf if k // LANES % 2 else np.inf
+    count, width = len(columns), out.shape[1]
+    spare, precise = width + 3, len(low) > 0  # the tiles read up to three columns of zeros past the last
+    first_shift = frame.copy()
+    if precise:  # centring comes afterwards, where its rounding is kept
+        first_shift[0, :] = 0.0
     for block in range(start, stop, BLOCK):
         # The last block steps back to stay inside the range, and gives the rows that it repeats no weight.
         first = min(block, stop - BLOCK)
-        if len(roots) or block == start or first < block:
+        fill(z, columns, first, first_shift, ends)
+        if precise:
+            _centre(z, low, frame)
+        weighted = roots.shape[1] > 0 or first < block
+        if weighted or block == start:
             for row in range(BLOCK):
-                z[row] = 0.0 if first + row < block else roots[first + row - start] if len(roots) else 1.0
-        _fill(z, columns, first, frame, ends)
+                z[row] = 1.0
+        for k in range(len(factors)):
+            multiply(z, low, count + 1 + k, factors[k, 0], factors[k, 1])
         if len(pilot):
-            _subtract_pilot(z, pilot)
-        at = 0
-        for i in range(0, width, 4):
-            for j in range(i, width, 2):
-                _tile(z, i, j, sums, at)
-                at += 2 * LANES
-        if block + BLOCK >= stop or (block // BLOCK + 1) % _BLOCKS_PER_CARRY == 0:
-            for k in range(at):
-                sums[1, k], error = _two_sum(sums[1, k], sums[0, k])
-                sums[2, k] += error
-                sums[0, k] = 0.0
-    _unpack(sums, out[0], out[1])
-    for j in range(1, width):
-        out[2, 0, j], out[2, 1, j] = ends[2 * j * LANES], ends[(2 * j + 1) * LANES]
-        for lane in range(LANES):
-            out[2, 0, j] = min(out[2, 0, j], ends[2 * j * LANES + lane])
-            out[2, 1, j] = max(out[2, 1, j], ends[(2 * j + 1) * LANES + lane])
+            add_combination(z, count, pilot)
+        if weighted:
+            for row in range(BLOCK):
+                given = roots[0, first + row - start] if roots.shape[1] else 1.0
+                z[spare * PITCH + row] = given if first + row >= block else 0.0
+                if precise:
+                    given = roots[1, first + row - start] if roots.shape[1] else 0.0
+                    low[row], low[spare * PITCH + row] = 0.0, given if first + row >= block else 0.0
+            for j in range(width):
+                multiply(z, low, j, j, spare)
+        if precise:
+            _add_precisely(z, low, width, sums)
+        else:
+            _add_tiles(z, width, sums, block + BLOCK >= stop or (block // BLOCK + 1) % _BLOCKS_PER_CARRY == 0)
+    if precise:
+        _unpack_pairs(sums, out)
+    else:
+        _unpack_tiles(sums, out)
 
 
-def addresses(columns: Sequence[NDArray[Any]]) -> Ints:
-    """Where each column lies, its stride and its dtype. The caller keeps the columns alive."""
-    return np.array([(x.__array_interface__["data"][0], x.strides[0], DTYPES[x.dtype]) for x in columns], np.intp)
+@inlined
+def _add_tiles(z: Floats, width: int, sums: Floats, carry: bool) -> None:
+    """Tiles of 4 x 2 columns keep their sums in registers. `sums` has three parts: recent sums, and a double-double."""
+    at = 0
+    for i in range(0, width, 4):
+        for j in range(i, width, 2):
+            s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(0.0)
+            for row in range(0, BLOCK, LANES):
+                a = i * PITCH + row
+                a0, a1, a2, a3 = load(z, a), load(z, a + PITCH), load(z, a + 2 * PITCH), load(z, a + 3 * PITCH)
+                b, c = load(z, j * PITCH + row), load(z, (j + 1) * PITCH + row)
+                s0, s1, s2, s3 = fma(a0, b, s0), fma(a1, b, s1), fma(a2, b, s2), fma(a3, b, s3)
+                t0, t1, t2, t3 = fma(a0, c, t0), fma(a1, c, t1), fma(a2, c, t2), fma(a3, c, t3)
+            store(sums, at, load(sums, at) + fold(fold(s0, s1), fold(s2, s3)))
+            store(sums, at + LANES, load(sums, at + LANES) + fold(fold(t0, t1), fold(t2, t3)))
+            at += 2 * LANES
+    for k in range(0, at if carry else 0, LANES):
+        _carry(sums, at + k, 2 * at + k, load(sums, k), splat(0.0))
+        store(sums, k, splat(0.0))
 
 
-def cross_products(
-    columns: Ints, span: slice, frame: Floats, roots: Floats, pilot: Floats
-) -> tuple[Extended, Floats, Floats]:
-    """The products of 1 and the shifted columns over at least BLOCK rows, and each column's least and greatest value.
+@inlined
+def _centre(z: Floats, low: Floats, frame: Floats) -> None:
+    for j in range(frame.shape[1]):
+        shift = splat(-frame[0, j] * frame[1, j])
+        for at in range((j + 1) * PITCH, (j + 1) * PITCH + BLOCK, LANES):
+            value, error = _two_sum(load(z, at), shift)
+            store(z, at, value)
+            store(low, at, error)
 
-    `frame` holds the centres and scales. `roots`, unless empty, multiply the rows of the span. A `pilot`, unless
-    empty, holds coefficients for 1 and all columns but the last, which is replaced by its residual.
-    """
-    width = len(columns) + 1
-    tiles = sum(len(range(i, width, 2)) for i in range(0, width, 4))
-    memory = np.zeros((width + 3) * _PITCH + (2 * width + 6 * tiles) * LANES + 8)
-    aligned = -memory.__array_interface__["data"][0] % 64 // 8
-    out = np.zeros((3, width, width))
-    _accumulate(columns, span.start, span.stop, frame, roots, pilot, memory[aligned : aligned - 8], out)
-    return Extended(out[0], out[1]), out[2, 0, 1:], out[2, 1, 1:]
+
+@inlined
+def _add_precisely(z: Floats, low: Floats, width: int, sums: Floats) -> None:
+    """Every product and every addition keeps its rounding error (Ogita, Rump and Oishi, 2005)."""
+    at = 0
+    for i in range(0, width * PITCH, PITCH):
+        for j in range(i, width * PITCH, PITCH):
+            total = errors = splat(0.0)
+            for row in range(0, BLOCK, LANES):
+                x, y = load(z, i + row), load(z, j + row)
+                product = x * y
+                total, error = _two_sum(total, product)
+                errors = errors + (error + product_error(x, load(low, i + row), y, load(low, j + row), product))
+            _carry(sums, at, at + LANES, total, errors)
+            at += 2 * LANES
+
+
+@inlined
+def _carry(sums: Floats, high_at: int, low_at: int, high: Any, low: Any) -> None:
+    total, error = _two_sum(load(sums, high_at), high)
+    total, error = _two_sum(total, error + (load(sums, low_at) + low))
+    store(sums, high_at, total)
+    store(sums, low_at, error)
+
+
+@inlined
+def _record(out: Floats, a: int, b: int, high: float, low: float) -> None:
+    total, error = _two_sum(out[0, a, b], high)
+    out[0, a, b], out[1, a, b] = out[0, b, a], out[1, b, a] = _two_sum(total, error + (out[1, a, b] + low))
+
+
+@inlined
+def _unpack_tiles(sums: Floats, out: Floats) -> None:
+    at = part = len(sums) // 3
+    for i in range(0, out.shape[1], 4):
+        for j in range(i, out.shape[1], 2):
+            for k in range(2 * LANES):
+                a, b = i + k % LANES // _SHARE, j + k // LANES
+                if a <= b < out.shape[1]:
+                    _record(out, a, b, sums[at + k], sums[at + part + k])
+            at += 2 * LANES
+
+
+@inlined
+def _unpack_pairs(sums: Floats, out: Floats) -> None:
+    at = 0
+    for a in range(out.shape[1]):
+        for b in range(a, out.shape[1]):
+            for k in range(at, at + LANES):
+                _record(out, a, b, sums[k], sums[k + LANES])
+            at += 2 * LANES

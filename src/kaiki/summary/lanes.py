@@ -40,6 +40,11 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     return decorate
 
 
+def inlined(function: Function) -> Function:
+    """Compile a function as a part of its callers. It may not allocate."""
+    return cast(Function, numba.njit(function, forceinline=True, _nrt=False, no_cpython_wrapper=True))
+
+
 def _instruction(typer: Callable[..., Typed]) -> Callable[..., Any]:
     function: Callable[..., Any] = intrinsic(typer)
     return function
@@ -117,9 +122,19 @@ lesser = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", 
 greater = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 
 
+@_instruction
+def fma(_: Any, a: Any, b: Any, c: Any) -> Typed:
+    """a * b + c, rounded once."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.fma.v{LANES}f64"), args)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
 def _operator(symbol: Any, name: str) -> None:
-    # "contract" lets a product and a sum fuse into one instruction.
-    apply = _binary(lambda builder, a, b: getattr(builder, name)(a, b, flags=["contract"]))
+    apply = _binary(lambda builder, a, b: getattr(builder, name)(a, b))
     overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if a == b == _lanes else None)
 
 

@@ -115,15 +115,19 @@ class Layout:
             cell = cell * len(self.levels[category]) + codes[category]
         return cell
 
+    @cached_property
+    def factors(self) -> list[tuple[int, int]]:
+        """For each higher monomial, the two earlier ones that it is the product of."""
+        higher = list(self.monomials)[1 + len(self.design.variables) :]
+        return [(self.monomials[times(powers, ((powers[-1][0], 1),), -1)], 1 + powers[-1][0]) for powers in higher]
+
     def raised(self, linear: Reals) -> Reals:
         """One row for each monomial, given the rows for 1 and each variable."""
-        count = linear.shape[0]
-        if count == len(self.monomials):
+        if not self.factors:
             return linear
-        rows = [linear[i : i + 1] for i in range(count)]
-        for powers in list(self.monomials)[count:]:
-            variable = powers[-1][0]
-            rows.append(rows[self.monomials[times(powers, ((variable, 1),), -1)]] * rows[1 + variable])
+        rows = [linear[i : i + 1] for i in range(linear.shape[0])]
+        for a, b in self.factors:
+            rows.append(rows[a] * rows[b])
         return joined(rows)
 
 

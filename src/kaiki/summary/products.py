@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from enum import IntEnum
 from itertools import combinations_with_replacement
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from kaiki.summary.extended import (
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Block, Layout
 
+# Each row's key, or None if there is just one, and how many keys there are.
+Keys: TypeAlias = tuple[Ints | None, int]
+
 
 class Precision(IntEnum):
     """How carefully a batch is summed. The value is the number of exact slices; each step costs about 3 times more."""
@@ -33,7 +37,9 @@ class Precision(IntEnum):
 
 # The relative error of a product at each precision. Rounding errors do not average out on data with few distinct
 # values, so these are measured on such data, with a margin.
-ROUNDING = {Precision.FAST: 2.0**-47, Precision.FINE: 2.0**-64, Precision.FULL: EXTENDED_ROUNDING}
+ROUNDING = {Precision.FAST: 2.0**-45, Precision.FINE: 2.0**-64, Precision.FULL: EXTENDED_ROUNDING}
+# Sums by cell are always compensated, so in floats only each product is rounded.
+CELL_ROUNDING = 2.0**-51
 
 
 def monomials(
@@ -51,42 +57,39 @@ def monomials(
         linear = extended(linear)
         linear[1:] = Extended(*two_sum(values[:count], -centre)).scaled(frame.scale[:, None])
     rows = layout.raised(linear)
-    if weights is None:
-        return rows
-    weights = np.maximum(np.ldexp(weights, -2 * frame.weight_exponent), np.finfo(np.float64).tiny)
-    return rows * (np.sqrt(weights) if precision is Precision.FAST else extended(weights).sqrt())
+    return rows if weights is None else rows * weight_roots(frame, weights, precision)
+
+
+def weight_roots(frame: Frame, weights: Floats, precision: Precision) -> Reals:
+    unit = 2.0**-frame.weight_exponent
+    return np.sqrt(weights) * unit if precision is Precision.FAST else extended(weights).sqrt().scaled(np.array(unit))
 
 
 def block_pairs(layout: Layout) -> list[tuple[Block, Block]]:
+    """The first pair is the monomials with themselves."""
     return list(combinations_with_replacement(layout.blocks, 2))
 
 
-def pieces(
-    layout: Layout, rows: Reals, codes: Sequence[Ints], keys: Ints | None, key_count: int, precision: Precision
-) -> list[Extended]:
-    """For each pair of blocks, the sums by monomial, monomial, key and joint cell. No dummy column is built."""
-    result = []
-    for left, right in block_pairs(layout):
-        if not right.categories and keys is None:
-            result.append(_dense(rows, precision))
-            continue
-        cell, size = keys, key_count
-        for block in (right,) if left is right else (left, right):
-            if block.categories:
-                own = layout.cell_codes(block.categories, codes)
-                cell, size = own if cell is None else cell * block.cells + own, size * block.cells
-        assert cell is not None
-        slices = 2 if precision is Precision.FULL else 1
-        sums = {
-            pair: sum_by(cell, size, rows[pair[0]] * rows[pair[1]], slices)
-            for pair in {(min(a, b), max(a, b)) for a in left.monomials for b in right.monomials}
-        }
-        result.append(joined([sums[min(a, b), max(a, b)] for a in left.monomials for b in right.monomials]))
-    return result
-
-
-def _dense(rows: Reals, precision: Precision) -> Extended:
+def dense_piece(rows: Reals, precision: Precision) -> Extended:
+    """The products of the monomials, for rows of one key."""
     return extended(rows @ rows.T) if precision is Precision.FAST else gram(rows, precision)
+
+
+def piece_by_cell(
+    layout: Layout, pair: tuple[Block, Block], rows: Reals, codes: Sequence[Ints], keys: Keys, precision: Precision
+) -> Extended:
+    """The sums for a pair of blocks, by monomial, monomial, key and joint cell. No dummy column is built."""
+    (left, right), (cell, size) = pair, keys
+    for block in (right,) if left is right else pair:
+        if block.categories:
+            own = layout.cell_codes(block.categories, codes)
+            cell, size = own if cell is None else cell * block.cells + own, size * block.cells
+    assert cell is not None
+    slices = 2 if precision is Precision.FULL else 1
+    wanted = [(min(a, b), max(a, b)) for a in left.monomials for b in right.monomials]
+    sums = {(a, b): sum_by(cell, size, rows[a] * rows[b], slices) for a, b in set(wanted)}
+    piece: Extended = joined([sums[monomials] for monomials in wanted])
+    return piece
 
 
 def assembled(layout: Layout, parts: Sequence[Extended], key_count: int) -> Extended:

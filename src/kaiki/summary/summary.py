@@ -141,4 +141,6 @@ def _common_frame(a: Summary, b: Summary, low: Floats, high: Floats) -> Frame:
 def rounding(products: Extended | Floats, relative: float | Floats) -> Floats:
     """The error matrix of products that each carry an independent relative error."""
     values = products.hi if isinstance(products, Extended) else products
-    return np.eye(values.shape[-1]) * (relative * np.abs(values))
+    result, diagonal = np.zeros(values.shape), np.arange(values.shape[-1])
+    result[..., diagonal, diagonal] = relative * np.abs(values.diagonal(0, -2, -1))
+    return result

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
@@ -46,10 +46,10 @@ def chunks(span: slice, width: int) -> list[slice]:
     return spans(span.start, span.stop, max(1, -((span.start - span.stop) // rows)))
 
 
-def share(work: Callable[[slice], Result], size: int, least: int, *, blas: bool = True) -> list[Result]:
-    """The results, in order, of one thread's work on each range of at least `least` rows. Say if it calls no BLAS."""
+def share(work: Callable[[slice], Result], size: int, least: int) -> list[Result]:
+    """The results, in order, of one thread's work on each range of at least `least` rows."""
     first, *rest = spans(0, size, max(1, min(thread_count(), size // least)))
-    with serial_blas() if blas and rest else nullcontext():
+    with serial_blas(bool(rest)):
         futures = [_pool().submit(work, span) for span in rest]
         return [work(first), *(future.result() for future in futures)]
 
@@ -62,9 +62,9 @@ def _libraries() -> Any:
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas(wanted: bool) -> Iterator[None]:
     """Keep BLAS to its caller's thread. Its own threads spin after each call, and would take cores from ours."""
-    if not _limiting.acquire(blocking=False):  # the setting is global, and whoever made it will undo it
+    if not wanted or not _limiting.acquire(blocking=False):  # the setting is global, and whoever made it will undo it
         yield
         return
     try:

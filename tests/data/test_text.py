@@ -150,7 +150,7 @@ def test_headers_and_their_absence(write, text, options, positional, expected):
 def test_names_must_fit(write):
     with pytest.raises(DataError, match="has 2 columns, but --names gives 3"):
         read(File(write("1,2\n"), names="a,b,c"))
-    with pytest.raises(DataError, match='no names, but the model needs "a", "b", "c"'):
+    with pytest.raises(DataError, match='no names, but the model needs "a", "b" and "c"'):
         read(write("1,2\n"), positional=["a", "b", "c"])
 
 

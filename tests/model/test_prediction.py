@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+import kaiki
+
+TABLE = {"a": [1, 2, 3, 4, 5, 6], "g": list("uuvvuv"), "b": [30, 10, 50, 20, 40, 5], "y": [41, 31, 181, 161, 91, 166]}
+
+
+@pytest.fixture
+def model():
+    return kaiki.fit(TABLE, "y ~ b + a + g")  # y = 1 + 10a + b + 100[v]
+
+
+def test_columns_match_by_name_or_in_the_tables_order(model):
+    assert model.predict({"g": ["v"], "extra": ["x"], "b": [7], "A": [2]}) == pytest.approx([128])
+    assert model.predict([[2, "v", 7]]) == pytest.approx([128])
+    assert model.predict({"a": [], "b": [], "g": []}).shape == (0,)
+
+
+def test_gaps_and_unseen_levels_keep_their_place(model):
+    with pytest.warns(kaiki.KaikiWarning, match='1 row with an unseen level of "g": "w"'):
+        got = model.predict({"a": [1, None, 1, 1, 2], "b": [0] * 5, "g": ["u", "u", "w", None, "u"]})
+    np.testing.assert_allclose(got, [11, np.nan, np.nan, np.nan, 21])
+
+
+def test_a_gap_in_a_large_array():
+    X = np.random.default_rng(0).standard_normal((200_003, 3))
+    model = kaiki.fit(X, X @ [1, 2, 3], intercept=False)
+    X[-1, 1] = np.nan
+    np.testing.assert_allclose(model.predict(X), X @ [1, 2, 3], atol=1e-14)
+    X[5, 2] = np.inf
+    with pytest.raises(kaiki.DataError, match='row 6, column "x3"'):
+        model.predict(X)
+
+
+def test_the_range_is_that_of_the_columns_not_their_transforms():
+    model = kaiki.fit(TABLE, "y ~ sin(a) + b")
+    assert model.outside_range({"a": [1, 6, 7, 3], "b": [5, 50, 20, 4]}).tolist() == [False, False, True, True]
+
+
+def test_a_value_outside_a_functions_domain_is_located():
+    with pytest.raises(kaiki.DataError, match=r'row 2, column "a": log\(a\)'):
+        kaiki.fit(TABLE, "y ~ log(a)").predict({"a": [1, -1]})
+
+
+def test_high_powers_of_dates_predict_well():
+    day = 45_000 + np.arange(40.0)
+    y = ((day - 45_020) / 20) ** 6
+    np.testing.assert_allclose(kaiki.fit(day, y, degree=6).predict(day), y, atol=1e-14)
+
+
+def test_intervals_follow_the_textbook_formula(points):
+    low, high = kaiki.fit(points).predict_interval([10], "confidence", level=0.9)
+    half = 2.353363434801823 * (0.868 * (1 / 5 + 49 / 10)) ** 0.5  # t(0.95, 3) · sigma · sqrt(1/n + (x - mean)²/Sxx)
+    np.testing.assert_allclose([*low, *high], [13.46 - half, 13.46 + half], rtol=1e-12)
+    for arguments in (("tolerance", 0.9), ("prediction", 95)):
+        with pytest.raises(kaiki.UsageError):
+            kaiki.fit(points).predict_interval([10], *arguments)
+
+
+def test_the_models_missing_marks_are_reused(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n1,2\nunknown,3\n3,6\n4,8\n")
+    kaiki.fit(kaiki.File(tmp_path / "t.csv", na="unknown")).save(tmp_path / "m.json")
+    np.testing.assert_allclose(kaiki.load(tmp_path / "m.json").predict(tmp_path / "t.csv"), [2, np.nan, 6, 8])

@@ -1,0 +1,135 @@
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kaiki
+from kaiki.model import storage
+
+FORMULA = "log(price) ~ poly(size, 2) + I(2*size) + district*sqrt(age) + C(rooms)"
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.mark.parametrize("solver", ["exact", "sgd", kaiki.GradientDescent(rate=0.01, steps=20, scale=True)])
+def test_a_model_comes_back_whole(solver, houses, tmp_path):
+    model = kaiki.fit(houses, FORMULA, weights="rooms", solver=solver)
+    model.save(tmp_path / "m.json")
+    loaded = kaiki.load(tmp_path / "m.json")
+    assert loaded.to_dict() == model.to_dict()
+    assert str(loaded) == str(model)
+    np.testing.assert_array_equal(loaded.predict_interval(houses), model.predict_interval(houses))
+    np.testing.assert_allclose(loaded.summary.products.hi, model.summary.products.hi, rtol=1e-15)
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.model.json")), ids=lambda path: path.name)
+def test_files_of_every_format_version_open(path):
+    want = json.loads(path.with_suffix("").with_suffix(".expected.json").read_text(encoding="utf-8"))
+    model = kaiki.load(path)
+    for name, value in want["results"].items():
+        got = model.to_dict()[name]
+        if name == "descent":
+            assert value is None or {key: got[key] for key in value} == value
+        elif name in ("formula", "target", "terms", "aliased", "notes"):
+            assert got == value
+        else:
+            np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10)
+    np.testing.assert_allclose(model.predict_interval(want["rows"]), want["interval"], rtol=1e-10)
+
+
+@pytest.fixture
+def saved(houses, tmp_path):
+    kaiki.fit(houses, FORMULA).save(tmp_path / "m.json")
+    return tmp_path / "m.json"
+
+
+def test_a_file_may_be_laid_out_anew(saved):
+    want = kaiki.load(saved).to_dict()
+    saved.write_text(json.dumps(json.loads(saved.read_text()), indent=4, sort_keys=True, ensure_ascii=False), "utf-8")
+    assert kaiki.load(saved).to_dict() == want
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: text.replace('"count": [2', '"count": [3'), "damaged"),
+        (lambda text: "[" * 100_000, "damaged"),
+        (lambda text: '{"coef": [1, 2]}', "not a Kaiki model"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99, from a newer Kaiki"),
+    ],
+)
+def test_a_bad_file_gets_a_clear_error(spoil, message, saved):
+    saved.write_text(spoil(saved.read_text()))
+    with pytest.raises(kaiki.ModelFileError, match=message):
+        kaiki.load(saved)
+
+
+def test_a_missing_or_huge_file_is_refused(saved):
+    with pytest.raises(kaiki.ModelFileError, match="No such file"):
+        kaiki.load(saved.with_name("other.json"))
+    os.truncate(saved, storage.MAX_FILE_BYTES + 1)
+    with pytest.raises(kaiki.LimitError):
+        kaiki.load(saved)
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(min(len(value), 3)):
+            yield from places(value[key], (*path, key))
+
+
+ODD = st.sampled_from(
+    [None, True, -1, 0, 1, 2, 10**30, 0.5, 1e308, "", "x", "__import__('os')", [], [[]], [0], [[0, 1]], {}]
+)
+
+
+@settings(max_examples=400)
+@given(st.data())
+def test_a_forged_file_gives_a_usable_model_or_a_kaiki_error(tmp_path_factory, data):
+    body = json.loads((SAVED / "v1-descent.model.json").read_text())
+    del body["sha256"]
+    *parents, last = data.draw(st.sampled_from(list(places(body))[1:]))
+    holder = body
+    for key in parents:
+        holder = holder[key]
+    holder[last] = data.draw(ODD)
+    path = tmp_path_factory.getbasetemp() / "forged.json"
+    path.write_text(json.dumps(body | {"sha256": storage.checksum(body)}))
+    try:
+        model = kaiki.load(path)
+        json.dumps(model.to_dict(), allow_nan=False)
+        model.predict_interval({"size": [80], "age": [None], "district": [None], "rooms": [3]})
+        outcome = str(model)
+    except kaiki.KaikiError as error:
+        outcome = str(error)
+    assert outcome
+
+
+def test_a_failed_save_leaves_the_old_file(saved, points, monkeypatch):
+    before = saved.read_bytes()
+
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(kaiki.OutputError, match="No space left"):
+        kaiki.fit(points).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_saving_keeps_links_and_permissions_and_spares_the_data(saved, tmp_path):
+    data, link = tmp_path / "t.csv", tmp_path / "link.json"
+    data.write_text("x,y\n1,2\n2,3\n3,5\n")
+    link.symlink_to(saved)
+    saved.chmod(0o600)
+    model = kaiki.fit(data)
+    model.save(link)
+    assert (link.is_symlink(), saved.stat().st_mode & 0o777, kaiki.load(saved).n) == (True, 0o600, 3)
+    with pytest.raises(kaiki.UsageError, match="is an input"):
+        model.save(data)

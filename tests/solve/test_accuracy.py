@@ -1,0 +1,176 @@
+"""The accuracy promise, against exact fractions."""
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from oracle import Exact, assert_promise, least_squares
+
+import kaiki
+
+UNITS = st.sampled_from([1.0, 0.1, 1e-9, 1e12, 1e-30])
+OFFSETS = st.sampled_from([0.0, 3.0, 2000.0, 1e6])
+NOISE = st.sampled_from([1.0, 1e-3, 1e-9, 0.0])
+
+
+@st.composite
+def problems(draw, rows):
+    """A table, a formula, and that formula's exact columns."""
+    random = np.random.default_rng(draw(st.integers(0, 999)))
+    shapes = [random.standard_normal(rows), np.exp(random.standard_normal(rows)), np.linspace(0, 1, rows)]
+    a = draw(st.sampled_from(shapes))
+    b = draw(st.sampled_from([1.0, 1e-3, 1e-6])) * random.standard_normal(rows) + a
+    table = {
+        "a": (a + draw(OFFSETS)) * draw(UNITS),
+        "b": b * draw(UNITS),
+        "g": np.sort(random.choice(["u", "v"], rows)),
+    }
+    table["y"] = (2 * a - b + draw(NOISE) * random.standard_normal(rows) + draw(OFFSETS)) * draw(UNITS)
+    table["w"] = np.exp(draw(st.sampled_from([0, 4])) * random.standard_normal(rows)) * draw(UNITS)
+    a, b, v = Exact.of(table["a"]), Exact.of(table["b"]), Exact.of(table["g"] == "v")
+    designs = {
+        "a + b": [a, b],
+        "0 + b + a": [b, a],
+        "a + a^2 + a^3 + a^4": [a, a**2, a**3, a**4],
+        "a^3 + a^2 + a + b": [a**3, a**2, a, b],
+        "0 + a + a^2 + a^3": [a, a**2, a**3],
+        "a*g + b": [a, v, a * v, b],
+        "0 + g + poly(a, 3)": [Exact.of(table["g"] == "u"), v, a, a**2, a**3],
+    }
+    terms = draw(st.sampled_from(list(designs)))
+    return table, f"y ~ {terms}", designs[terms]
+
+
+def answer_for(table, formula, columns, repeats=1):
+    return least_squares(columns, table["y"], table["w"], intercept="0 +" not in formula, repeats=repeats)
+
+
+@settings(max_examples=120)
+@given(problems(rows=24), st.permutations(range(24)))
+def test_a_small_table_gets_every_digit_in_any_units_and_order(problem, order):
+    table, formula, _ = problem
+    model = kaiki.fit({name: column[order] for name, column in table.items()}, formula, weights="w")
+    assert_promise(model, answer_for(*problem), every_digit=True)
+
+
+@settings(max_examples=50)
+@given(problems(rows=101), st.sampled_from([np.tile, np.repeat]), st.sampled_from([0, 1, 3]), st.integers(1, 5))
+def test_order_batches_and_threads_do_not_move_a_large_table(problem, spread, batches, threads):
+    table, formula, _ = problem
+    data = {name: spread(column, 2000) for name, column in table.items() if name != "g" or "g" in formula}
+    if batches:
+        arrow = pa.table(data)
+        data = pa.Table.from_batches(arrow.to_batches(1 + len(arrow) // batches))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KAIKI_THREADS", str(threads))
+        assert_promise(kaiki.fit(data, formula, weights="w"), answer_for(*problem, repeats=2000))
+
+
+@pytest.mark.parametrize("case", ["sorted", "offset", "collinear", "nearly perfect"])
+def test_two_million_distinct_rows(case):
+    random, rows = np.random.default_rng(4), 2_000_000
+    whole = np.arange(rows) + (10**12 if case == "offset" else 0)
+    other = random.integers(0, 100, rows) + (whole * 64 if case == "collinear" else 0)
+    y = 3 * whole + random.integers(0, 2 if case == "nearly perfect" else 10**6, rows)
+    x, z = Exact(whole.astype(object)), Exact(other.astype(object))
+    formula, columns = ("y ~ x + x^2", [x, x**2]) if case == "sorted" else ("y ~ x + z", [x, z])
+    answer = least_squares(columns, Exact(y.astype(object)))
+    table = pa.table({"x": whole, "z": other, "y": y})
+    assert_promise(kaiki.fit(table, formula), answer)
+    assert_promise(kaiki.fit(table.to_reader(max_chunksize=70_000), formula), answer)
+
+
+def test_a_sorted_file_of_calendar_years(tmp_path):
+    year = np.linspace(1990, 2025, 701)
+    y = np.cos(year / 3)
+    (tmp_path / "t.csv").write_text("year,y\n" + "".join(f"{a},{b}\n" * 500 for a, b in zip(year, y, strict=True)))
+    answer = least_squares([Exact.of(year) ** k for k in range(1, 9)], y, repeats=500)
+    assert_promise(kaiki.fit(tmp_path / "t.csv", "y", degree=8), answer)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i8", "i4", "u1", ">f8", "?"])
+@pytest.mark.parametrize("layout", ["C", "F", "strided", "reversed"])
+def test_any_dtype_and_layout(dtype, layout):
+    random = np.random.default_rng(5)
+    X, y = random.uniform(0, 2 if dtype == "?" else 90, (307, 5)), random.standard_normal(307)
+    X = (X.round() if dtype == "?" else X).astype(dtype)
+    big, target = np.tile(X, (300, 1)).astype(dtype), np.tile(y, 300)
+    if layout == "reversed":
+        big, target = big[::-1], target[::-1]
+    else:
+        big = np.repeat(big, 2, axis=1)[:, ::2] if layout == "strided" else np.asarray(big, order=layout)
+    model = kaiki.fit(big, target)
+    assert_promise(model, least_squares(list(X.T), y, repeats=300))
+    np.testing.assert_allclose(model.predict(big), big.astype(float) @ model.coef[1:] + model.coef[0], atol=1e-13)
+
+
+def test_many_terms_with_one_aliased():
+    random = np.random.default_rng(6)
+    X, y = random.integers(0, 9, (120, 45)).astype(float), random.standard_normal(120)
+    X[:, 40] = X[:, 3] - X[:, 35]
+    X[:, 20] = X[:, 19] + 2.0**-24 * X[:, 20]
+    assert_promise(kaiki.fit(X, y), least_squares(list(X.T), y))
+
+
+@pytest.mark.parametrize("gap", [1e-9, 1e-13])
+def test_a_small_table_gets_every_digit_however_collinear(gap):
+    random = np.random.default_rng(7)
+    a, noise, y = random.standard_normal((3, 30))
+    assert_promise(
+        kaiki.fit({"a": a, "b": a + gap * noise, "y": y}), least_squares([a, a + gap * noise], y), every_digit=True
+    )
+
+
+def test_a_large_table_fails_where_the_promise_cannot_be_kept():
+    a, noise, y = np.random.default_rng(7).standard_normal((3, 30_000))
+    with pytest.raises(kaiki.PrecisionError, match='determine "b" almost exactly'):
+        kaiki.fit({"a": a, "b": a + 1e-13 * noise, "y": y})
+
+
+@pytest.mark.parametrize("unit", [1e-290, 1e290])
+def test_units_at_the_ends_of_float64(unit, points):
+    model = kaiki.fit({name: np.array(column) * unit for name, column in points.items()})
+    np.testing.assert_allclose([*model.coef, model.sigma], [4.26 * unit, 0.92, 0.868**0.5 * unit], rtol=1e-14)
+    with pytest.raises(kaiki.PrecisionError, match="outside the range"):
+        kaiki.fit({"x": np.array(points["x"]) * unit, "y": points["y"]}, degree=2)
+
+
+def test_a_sample_that_misses_the_only_large_values():
+    x, y = np.zeros(20_001), np.arange(20_001) % 7.0
+    x[[5, 11]] = 1e100, 3e100
+    assert_promise(kaiki.fit(x, y, degree=2), least_squares([x, Exact.of(x) ** 2], y))
+
+
+@pytest.mark.parametrize("repeats", [1, 4000])
+class TestAliasing:
+    def fit(self, repeats, formula, **columns):
+        y = np.random.default_rng(8).standard_normal(len(next(iter(columns.values()))))
+        return kaiki.fit({name: np.tile(column, repeats) for name, column in (columns | {"y": y}).items()}, formula), y
+
+    def test_rounded_copies_are_aliased_in_any_units(self, repeats):
+        celsius = np.random.default_rng(9).uniform(-5, 30, 40)
+        written = [float(f"{value:.15g}") for value in celsius / 3]
+        model, y = self.fit(
+            repeats, "y ~ .", c=celsius, f=(1.8 * celsius + 32) * 1e-20, third=written, k=[0.3, 0.1 + 0.2] * 20
+        )
+        assert model.aliased == ("f", "third", "k")
+        np.testing.assert_allclose(model.coef[:2], least_squares([celsius], y).coef, rtol=1e-12)
+
+    def test_the_later_term_gives_way(self, repeats):
+        x = np.array([-1.0, 1, 1, 1, -1, 1])
+        assert self.fit(repeats, "y ~ x^2 + x", x=x)[0].aliased == ("x^2",)
+        assert self.fit(repeats, "y ~ x^2 + x", x=x + 1)[0].aliased == ("x",)
+
+    def test_a_power_outlives_its_aliased_base(self, repeats):
+        x = np.arange(10.0) + 50
+        model, y = self.fit(repeats, "y ~ z + x + x^2", z=2 * x, x=x)
+        assert_promise(model, least_squares([2 * x, x, x * x], y, repeats=repeats))
+
+    def test_an_empty_cell(self, repeats):
+        assert self.fit(repeats, "y ~ g*h", g=list("aabbab"), h=list("uvuuvu"))[0].aliased == ("g[b]:h[v]",)
+
+    def test_timestamps_keep_their_last_digits(self, repeats):
+        x = 1e15 + np.arange(12.0)
+        model, y = self.fit(repeats, "y ~ x + x^2", x=x)
+        assert_promise(model, least_squares([x, Exact.of(x) ** 2], y, repeats=repeats))

@@ -17,6 +17,7 @@ lint: .venv/lint
 bench: .venv/bench
 	$(BIN)/python benchmarks/exact.py
 	$(BIN)/python benchmarks/descents.py
+	$(BIN)/python benchmarks/selection.py
 	$(BIN)/python benchmarks/files.py
 
 .venv/product: pyproject.toml

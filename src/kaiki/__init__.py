@@ -16,6 +16,7 @@ from kaiki.errors import (
     UsageError,
 )
 from kaiki.fitting import fit
+from kaiki.model.comparison import compare
 from kaiki.result import Model, load
 
 __version__ = "0.1.0"
@@ -37,6 +38,7 @@ __all__ = [
     "OutputError",
     "PrecisionError",
     "UsageError",
+    "compare",
     "fit",
     "load",
     "minimize",

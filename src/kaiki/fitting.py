@@ -1,23 +1,24 @@
 """`fit`: the stages, wired together."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, nullcontext
-from numbers import Integral
-from typing import Any
+from contextlib import contextmanager, nullcontext
+from functools import partial
+from typing import Any, Literal
 
-from kaiki.data import Batch, Source, open_source
+from kaiki.data import Batch, Source
 from kaiki.descent.replay import recorded
 from kaiki.descent.settings import SGD, GradientDescent, solver_settings
 from kaiki.descent.solver import run_descent
-from kaiki.descent.stochastic import Table
+from kaiki.descent.surface import Surface
 from kaiki.errors import UsageError
-from kaiki.formula.design import Design, bind
-from kaiki.formula.expression import Dot, Name, names
-from kaiki.formula.parser import parse_formula
-from kaiki.formula.terms import check_degree
-from kaiki.model.notes import fit_notes
+from kaiki.formula.design import Design
+from kaiki.model.notes import fit_notes, selection_notes
+from kaiki.model.residuals import Residuals
+from kaiki.request import open_request, plan_search
 from kaiki.result import Model
-from kaiki.solve.streaming import summarise_and_solve
+from kaiki.solve.penalised import Penalised
+from kaiki.solve.selection import Choice, Search, choose
+from kaiki.solve.streaming import Summarised, Table, one_pass
 from kaiki.summary.threads import serial_blas
 
 _NARROW = 300  # up to this many terms, solving is too short a job for BLAS to share between threads
@@ -27,10 +28,16 @@ def fit(
     data: Any,
     target: Any = None,
     *,
-    degree: int = 1,
+    degree: int | Literal["auto"] = 1,
     intercept: bool = True,
     weights: Any = None,
+    ridge: float | Literal["auto"] = 0,
+    lasso: float | Literal["auto"] = 0,
+    standardize: bool = True,
     solver: str | GradientDescent | SGD = "exact",
+    cv: int | None = None,
+    seed: int = 0,
+    robust: bool = False,
     progress: Callable[[float | None], None] | None = None,
 ) -> Model:
     """Fit a least-squares regression.
@@ -40,59 +47,67 @@ def fit(
         the terms are all other columns. By default the target is the last column.
     degree: adds the powers of each numeric column up to this one.
     weights: a column's name, or values. They are precision weights; a row of weight 0 is not an observation.
+    ridge, lasso: the cost is (mean squared residual)/2 + ridge·‖b‖²/2 + lasso·‖b‖₁, where b is the slopes of the
+        standardised terms, or with `standardize=False` of the terms as written.
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
+    cv, seed: cross-validate over this many folds, drawn from this seed. Any "auto" is chosen that way, over 10.
+    robust: give HC3 standard errors, which allow for unequal variance. This reads the rows a second time.
     progress: called as the work goes on, with the share of the current pass that is done, or None if unknown.
     """
-    settings, report = solver_settings(solver), progress or (lambda share: None)
-    source, design, formula, left_out = _prepare(data, target, degree, intercept, weights)
-    passes = _passes(source, design, report, replay=isinstance(settings, SGD))
-    with passes as batches, serial_blas(len(design.terms) <= _NARROW and not design.categories):
-        summary, solution = summarise_and_solve(
-            design, batches, replayable=source.replayable, compiled=not source.files
+    settings, request = solver_settings(solver), open_request(data, target, intercept, weights)
+    search, left_out = plan_search(request, degree, ridge, lasso, standardize, cv, seed)
+    _refuse_combinations(search, settings, robust)
+    source, widest = request.source, search.designs[max(search.designs)]
+    with (
+        _table(source, widest, progress, replay=robust or isinstance(settings, SGD)) as table,
+        serial_blas(len(widest.terms) <= _NARROW and not widest.categories),
+    ):
+        choice, surface = one_pass(widest, table, search.folds, partial(_solve, search))
+        solution, descent = (surface.exact, None) if settings is None else run_descent(settings, surface, table)
+        notes = [*source.notes, *left_out, *fit_notes(surface.summary, solution), *selection_notes(choice)]
+        model = partial(
+            Model.of, surface.summary, solution, formula=request.formula, degree=choice.degree, penalty=choice.penalty,
+            descent=descent, validation=choice.validation, notes=notes, files=source.files,
+        )  # fmt: skip
+        if robust and solution.optimal:
+            return model(robust_stderr=Residuals(model(), per_row=False).over(table.batches()).robust_stderr())
+        return model()
+
+
+def _solve(search: Search, table: Summarised) -> tuple[Choice, Surface]:
+    """Choose the degree and the penalty, and find that cost's minimum."""
+    choice = choose(search, table)
+    summary = table.total.restricted(search.designs[choice.degree])
+    if not choice.penalty.applies:
+        return choice, Surface(summary, table.least_squares(summary))
+    terms = Penalised.of(summary, search.standardize)
+    return choice, Surface(terms.summary, terms.solve(choice.penalty), terms.shrinkage(choice.penalty.ridge))
+
+
+def _refuse_combinations(search: Search, settings: GradientDescent | SGD | None, robust: bool) -> None:
+    if search.lasso and settings is not None:
+        name = "sgd" if isinstance(settings, SGD) else "gd"
+        raise UsageError(
+            f"The lasso cannot be combined with the {name} solver: its cost has no gradient at 0. Use the exact "
+            "solver, or ridge."
         )
-        descent = None
-        if settings is not None:
-            table = Table(batches, source.replayable and not source.files, report)
-            solution, descent = run_descent(settings, summary, solution, table)
-    notes = [*source.notes, *left_out, *fit_notes(summary, solution)]
-    return Model.of(summary, solution, descent, formula=formula, degree=int(degree), notes=notes, files=source.files)
+    if robust and (search.ridge or search.lasso):
+        raise UsageError(
+            "Robust standard errors cannot be combined with ridge or lasso: a penalised fit has no standard errors."
+        )
 
 
-def _passes(
-    source: Source, design: Design, report: Callable[[float | None], None], *, replay: bool
-) -> AbstractContextManager[Callable[[], Iterator[Batch]]]:
-    """A function that starts a pass over the rows."""
+@contextmanager
+def _table(
+    source: Source, design: Design, progress: Callable[[float | None], None] | None, *, replay: bool
+) -> Iterator[Table]:
+    """With `replay`, a stream that can be read only once is recorded."""
+    report = progress or (lambda share: None)
 
     def batches() -> Iterator[Batch]:
         for batch in source.batches(design.columns, fitting=True):
             yield batch
             report(batch.progress)
 
-    return recorded(batches()) if replay and not source.replayable else nullcontext(batches)
-
-
-def _prepare(
-    data: Any, target: Any, degree: int, intercept: bool, weights: Any
-) -> tuple[Source, Design, str, list[str]]:
-    """Open the table and bind the formula to it."""
-    if not isinstance(degree, Integral) or degree < 1:
-        raise UsageError(f"The degree is a whole number, 1 or more; {degree!r} is not.")
-    check_degree(degree)
-    sides = parse_formula(target) if isinstance(target, str) else None
-    wanted = [name for name in names(*sides) if name != "pi"] if sides else []
-    extra = {}
-    if isinstance(weights, str):
-        wanted.append(weights)
-    elif weights is not None:
-        extra["weights"] = weights
-    if sides is None and target is not None:
-        name = getattr(target, "name", None)
-        extra[name if isinstance(name, str) and name and name not in extra else "y"] = target
-    source = open_source(data, wanted, extra=extra)
-    if not (weights is None or isinstance(weights, str)):
-        weights = source.names[-len(extra)]
-    if sides is None:
-        unweighted = [name for name in source.names if weights is None or name != source.find(weights)]
-        sides = Name((unweighted or source.names)[-1]), Dot()
-    design, left_out = bind(sides, source, degree=int(degree), intercept=intercept, weights=weights)
-    return source, design, f"{sides[0].text} ~ {sides[1].text}", left_out
+    with recorded(batches()) if replay and not source.replayable else nullcontext(batches) as passes:
+        yield Table(passes, source.replayable or replay, source.replayable and not source.files, report)

@@ -2,13 +2,17 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from kaiki.errors import KaikiWarning, counted, printable
+from kaiki.model.diagnostics import Diagnostics, diagnose
 from kaiki.model.fitted import Fitted
+from kaiki.model.labelled import open_labelled
 from kaiki.model.prediction import Interval, Predicted, Predictor
+from kaiki.model.scoring import Score, score
 from kaiki.summary.extended import Floats
 
 
@@ -33,6 +37,18 @@ class Model(Fitted):
     def outside_range(self, data: Any) -> np.typing.NDArray[np.bool_]:
         """For each row, whether one of its numbers lies outside the range that the fit saw."""
         return _predicted(Predictor(self, check_range=True), data).outside
+
+    def score(self, data: Any, y: Any = None, *, progress: Callable[[float | None], None] | None = None) -> Score:
+        """RMSE, MAE and R² on rows whose target is known. Its values may be given apart, as `y`."""
+        return score(self, open_labelled(self.design, data, y), progress or (lambda share: None))
+
+    def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True) -> Diagnostics:
+        """Check the fit against the rows that it was made from, given as they were to `fit`.
+
+        With `per_row=False`, the arrays with one entry for each row are not kept, and memory stays flat.
+        """
+        batches = open_labelled(self.design, data, y, weights).batches(self.design.columns, fitting=True)
+        return diagnose(self, batches, per_row=per_row)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. The file holds sums over the rows, and no rows."""

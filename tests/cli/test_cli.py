@@ -56,6 +56,26 @@ def test_descent_options(run):
     )
 
 
+def test_choosing_scoring_and_comparing(run):
+    options = ["--degree", "auto", "--ridge", "auto", "--cv", "5", "--seed", "2", "--no-standardize", "--json"]
+    want = kaiki.fit("houses.csv", "price ~ size", degree="auto", ridge="auto", cv=5, seed=2, standardize=False)
+    assert json.loads(run("fit", "houses.csv", "price ~ size", *options)[1]) == want.to_dict()
+    assert (
+        json.loads(run("score", "m.json", "houses.csv", "--json")[1])
+        == kaiki.load("m.json").score("houses.csv").to_dict()
+    )
+    run("fit", "houses.csv", "price ~ size + size^2 + age + district", "--save", "curve.json")
+    assert 'Adding "size^2" improves the fit by more than chance' in run("compare", "m.json", "curve.json")[1]
+
+
+def test_standard_input_can_be_diagnosed(houses):
+    done = subprocess.run(
+        [*PROGRAM, "fit", "-", "--diagnose", "--robust"], input=houses.read_bytes(), capture_output=True
+    )
+    assert b"HC3 error" in done.stdout
+    assert b'The residuals bend with "size"' in done.stdout
+
+
 def test_minimize(run):
     assert "4     1.8192" in run("minimize", "(x - 1)^2", "--start", "3", "--rate", "0.1", "--steps", "4")[1]
     result = json.loads(run("minimize", "-3*x^2 + x^4 + x", "--start", "-2", "--start", "2", "--json")[1])
@@ -100,6 +120,7 @@ def test_predict_passes_cells_through_in_the_files_encoding(run, tmp_path):
         ("fit points.csv --rate 0.1", 2, "--rate needs --solver gd or --solver sgd"),
         ("fit points.csv --solver gd --epochs 1", 2, "--epochs needs --solver sgd"),
         ("fit points.csv --solver gd --rate 0.2", 1, "Try a rate of 0.16"),
+        ("fit points.csv --lasso 1 --diagnose", 2, "--diagnose cannot be combined"),
         ("fit points.csv --degree two", 2, "--degree"),
         ("fit points.csv --save ./points.csv", 2, "is an input"),
         ("fit points.csv --save no/m.json", 1, "Cannot write no/m.json"),
@@ -125,7 +146,7 @@ def test_a_late_bad_row_leaves_the_earlier_output(run, tmp_path):
     assert 'line 600002, column "size"' in err
 
 
-@pytest.mark.parametrize("command", [[], ["fit"], ["predict"], ["minimize"]])
+@pytest.mark.parametrize("command", [[], ["fit"], ["predict"], ["score"], ["compare"], ["minimize"]])
 def test_help_has_examples(command, run):
     assert f"  kaiki {''.join(command)}" in run(*command, "--help")[1].partition("Examples:")[2]
 

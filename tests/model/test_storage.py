@@ -31,13 +31,14 @@ def test_files_of_every_format_version_open(path):
     model = kaiki.load(path)
     for name, value in want["results"].items():
         got = model.to_dict()[name]
-        if name == "descent":
+        if name in ("descent", "validation"):
             assert value is None or {key: got[key] for key in value} == value
         elif name in ("formula", "target", "terms", "aliased", "notes"):
             assert got == value
         else:
             np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10)
-    np.testing.assert_allclose(model.predict_interval(want["rows"]), want["interval"], rtol=1e-10)
+    np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
+    np.testing.assert_allclose(model.predict_interval(want["rows"]), np.array(want["interval"], float), rtol=1e-10)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def summary_of(table, formula, precision=Precision.FULL, weights=None, **options
 
 
 def model_of(summary):
-    return Model.of(summary, solve(summary), None, formula="", degree=1, notes=[])
+    return Model.of(summary, solve(summary), formula="")
 
 
 def fractions(values):

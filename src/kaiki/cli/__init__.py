@@ -7,13 +7,15 @@ from typing import Annotated
 import typer
 
 from kaiki import __version__
-from kaiki.cli import fit, minimize, predict
+from kaiki.cli import compare, fit, minimize, predict, score
 from kaiki.cli.terminal import complain
 from kaiki.errors import KaikiError, UsageError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command("fit", epilog=fit.EXAMPLES)(fit.command)
 app.command("predict", epilog=predict.EXAMPLES)(predict.command)
+app.command("score", epilog=score.EXAMPLES)(score.command)
+app.command("compare", epilog=compare.EXAMPLES)(compare.command)
 # An expression may begin with a minus.
 app.command("minimize", epilog=minimize.EXAMPLES, context_settings={"ignore_unknown_options": True})(minimize.command)
 

@@ -14,7 +14,10 @@ from kaiki.data import File
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.fitting import fit
+from kaiki.model.diagnostics import Diagnostics
 from kaiki.output import refuse_to_overwrite
+from kaiki.result import Model
+from kaiki.view.layout import paragraphs
 from kaiki.view.text import describe
 
 EXAMPLES = """\b
@@ -22,6 +25,8 @@ Examples:
   kaiki fit houses.csv                          the last column on all the others
   kaiki fit houses.csv "log(price) ~ size * district + age"
   kaiki fit houses.csv "price ~ size" --degree 2 --save model.json
+  kaiki fit houses.csv price --degree auto --diagnose
+  kaiki fit houses.csv price --lasso auto
   kaiki fit jan.parquet feb.parquet price --json
   kaiki fit points.csv --solver gd --rate 0.1 --tol 1e-6
   kaiki fit huge.csv.gz price --solver sgd"""
@@ -30,13 +35,22 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 
 
+@options.reads_files
 def command(
     arguments: Annotated[
         list[str], Argument(metavar="FILE... [TARGET_OR_FORMULA]", help="FILE may be - for standard input.")
     ],
-    degree: Annotated[int, Option(metavar="N", help="Add the powers of each numeric column up to N.")] = 1,
+    degree: Annotated[str, Option(metavar="N|auto", help="Add the powers of each numeric column up to N.")] = "1",
     weights: Annotated[str | None, Option(metavar="COL", help="A column of precision weights.")] = None,
     intercept: Annotated[bool, Option(help="Fit a constant term.", show_default=False)] = True,
+    ridge: Annotated[str, Option(metavar="X|auto", help="Penalise the squares of the slopes.")] = "0",
+    lasso: Annotated[
+        str, Option(metavar="X|auto", help="Penalise the sizes of the slopes, which sets some to 0.")
+    ] = "0",
+    standardize: Annotated[bool, Option(help="Penalise the standardised slopes.", show_default=False)] = True,
+    cv: Annotated[int | None, Option(metavar="K", help="Cross-validate over K folds.")] = None,
+    robust: Annotated[bool, Option("--robust", help="HC3 standard errors, which allow for unequal variance.")] = False,
+    diagnose: Annotated[bool, Option("--diagnose", help="Check the residuals, and say what to try next.")] = False,
     as_json: options.Json = False,
     save: Annotated[str | None, Option(metavar="MODEL", help="Write the model to this file.")] = None,
     solver: Annotated[Literal["exact", "gd", "sgd"], Option(help="Exactly, by batch descent, or by SGD.")] = "exact",
@@ -52,44 +66,49 @@ def command(
     batch_size: Annotated[int | None, Option(metavar="N", help="SGD: the rows in each update.")] = None,
     sampling: Annotated[Literal["shuffle", "replace"] | None, Option(help="SGD: how rows are drawn.")] = None,
     seed: options.Seed = None,
-    encoding: options.Encoding = "utf-8",
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    names: options.Names = None,
-    na: options.Na = None,
-    dates: options.Dates = None,
-    keep_na: options.KeepNa = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Fit a regression to a table: CSV or other text, Parquet, or a workbook.
 
     The target is a column's name or a formula, and by default the last column.
     """
     paths, target = _split(arguments)
-    file = File(
-        paths,
-        encoding=encoding,
-        sep=sep,
-        decimal=decimal,
-        sheet=sheet,
-        names=names,
-        na=na or (),
-        dates=dates,
-        keep_na=keep_na,
-    )
+    file = File(paths, **reading)
     settings = _settings(
         solver, rate=rate, steps=steps, tol=tol, start=start and options.numbers("--start", start), scale=scale,
-        momentum=momentum, cost=cost, epochs=epochs, decay=decay, batch_size=batch_size, sampling=sampling, seed=seed,
+        momentum=momentum, cost=cost, epochs=epochs, decay=decay, batch_size=batch_size, sampling=sampling,
+        seed=seed if solver == "sgd" or not (cv or "auto" in (degree, ridge, lasso)) else None,
     )  # fmt: skip
     if save is not None:
         refuse_to_overwrite(save, paths)
+    choices = {
+        "degree": options.number_or_auto("--degree", degree, int),
+        "ridge": options.number_or_auto("--ridge", ridge, float),
+        "lasso": options.number_or_auto("--lasso", lasso, float),
+    }
+    if diagnose and (choices["ridge"] or choices["lasso"]):
+        raise UsageError("--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised fit.")
     with progress_bar("Fitting") as report:
-        model = fit(file, target, degree=degree, intercept=intercept, weights=weights, solver=settings, progress=report)
+        model = fit(
+            file, target, intercept=intercept, weights=weights, standardize=standardize, solver=settings, cv=cv,
+            seed=seed or 0, robust=robust, progress=report, **choices,
+        )  # fmt: skip
+    diagnostics = None
     try:
         if save is not None:
             model.save(save)
+        diagnostics = model.diagnose(file, per_row=False) if diagnose else None
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
-        print(json.dumps(model.to_dict()) if as_json else describe(model, min(width(sys.stdout), 110)))
+        _show(model, diagnostics, as_json)
+
+
+def _show(model: Model, diagnostics: Diagnostics | None, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(model.to_dict() | ({"diagnostics": diagnostics.to_dict()} if diagnostics else {})))
+        return
+    fold = min(width(sys.stdout), 110)
+    print(describe(model, fold), *([paragraphs(diagnostics.advice, fold)] if diagnostics else []), sep="\n\n")
 
 
 def _split(arguments: list[str]) -> tuple[list[str], str | None]:

@@ -22,22 +22,17 @@ Examples:
   kaiki predict model.json new.csv --interval prediction --level 0.9 --output priced.csv"""
 
 
+@options.reads_files
 def command(
-    model_path: Annotated[str, Argument(metavar="MODEL", help="A model saved by kaiki fit --save.")],
+    model_path: options.ModelPath,
     paths: Annotated[list[str], Argument(metavar="FILE...", help="FILE may be - for standard input.")],
     interval: Annotated[
         Literal["prediction", "confidence"] | None, Option(help="Add bounds for a new observation, or for the mean.")
     ] = None,
     level: Annotated[float | None, Option(metavar="L", help="The interval's level. By default 0.95.")] = None,
     output: Annotated[str | None, Option("--output", "-o", metavar="FILE", help="Write the CSV to this file.")] = None,
-    encoding: options.Encoding = "utf-8",
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    sheet: options.Sheet = None,
-    names: options.Names = None,
-    na: options.Na = None,
-    dates: options.Dates = None,
-    keep_na: options.KeepNa = False,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Print a table as CSV, with a prediction for each row.
 
@@ -50,24 +45,14 @@ def command(
         raise UsageError("--level needs --interval prediction or --interval confidence.")
     if output is not None:
         refuse_to_overwrite(output, [model_path, *paths])
-    file = File(
-        paths,
-        encoding=encoding,
-        sep=sep,
-        decimal=decimal,
-        sheet=sheet,
-        names=names,
-        na=na or (),
-        dates=dates,
-        keep_na=keep_na,
-    )
+    file = File(paths, **reading)
     model = load(model_path)
     predictor = Predictor(model, interval and Interval(interval, 0.95 if level is None else level), check_range=True)
     source = predictor.open(file)
     added = ["prediction", *(["low", "high"] if interval else []), "outside_range"]
     on_screen = output is None and sys.stdout.isatty()
     # A file is written in the encoding that it was read in, so that the program it came from can open it.
-    encode = codecs.getincrementalencoder(encoding if output else "utf-8")().encode
+    encode = codecs.getincrementalencoder(file.encoding if output else "utf-8")().encode
 
     with (
         nullcontext(sys.stdout.buffer) if output is None else replacing(output) as out,
@@ -78,7 +63,9 @@ def command(
             try:
                 out.write(encode("\n".join(map(printable, text.split("\n"))) if on_screen else text))
             except UnicodeEncodeError as error:
-                raise OutputError(f"{quoted(error.object[error.start])} cannot be written in {encoding}.") from None
+                raise OutputError(
+                    f"{quoted(error.object[error.start])} cannot be written in {file.encoding}."
+                ) from None
 
         started = False
         for batch, (mean, reach, outside) in predictor.batches(source, keep_cells=True):

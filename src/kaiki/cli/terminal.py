@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
 from kaiki.errors import printable
-from kaiki.view.text import paragraphs
+from kaiki.view.layout import paragraphs
 
 _QUIET_SECONDS = 0.7
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from kaiki.errors import UsageError, quoted
@@ -39,6 +39,8 @@ class File:
     na: Sequence[str] = ()
     dates: str | None = None
     keep_na: bool = False
+    # The copies made of standard input and pipes, so that this object can be read again.
+    copies: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         paths = _several(self.path)

@@ -41,7 +41,8 @@ def open_source(
         return Tables(Part(open_memory(data, positional), rules, None, positional), [], extra, rules)
 
     rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na)
-    first, *rest = map(Input, data.paths)
+    first, *rest = inputs = [data.copies.get(path) or Input(path) for path in data.paths]
+    data.copies.update({path: copy for path, copy in zip(data.paths, inputs, strict=True) if copy.path != path})
 
     def open_part(path: Input, positional: Sequence[str]) -> Part:
         return Part(path.open(data, wanted or positional), rules, data.names, positional)

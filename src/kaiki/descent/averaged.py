@@ -17,9 +17,10 @@ from kaiki.descent.diagnosis import Run, diagnosed
 from kaiki.descent.loop import Stretch, descend, starting
 from kaiki.descent.record import ConvergenceError, Descent
 from kaiki.descent.settings import SGD
-from kaiki.descent.stochastic import Table, Walker, draws
+from kaiki.descent.stochastic import Walker, draws
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.solve.solution import Solution
+from kaiki.solve.streaming import Table
 from kaiki.summary.extended import Floats, Ints, extended
 from kaiki.summary.threads import chunks, share
 
@@ -62,7 +63,8 @@ def _stretches(
     """Rounds on ever larger pools of rows. One is enough unless a few wild targets decide the fit."""
     summary, bowl, n = surface.summary, surface.working, int(surface.summary.count[0])
     dealer = Dealer(summary, surface.exact.basis, surface.weight / n)
-    whitening = surface.exact.whitening * np.sqrt(summary.products.hi[0, 0, 0])
+    weight = summary.products.hi[0, 0, 0]
+    whitening = surface.exact.whitening * np.sqrt(weight)
     random = np.random.default_rng(settings.seed)
     cost, done = float(bowl.excess(theta)), 0
     yield starting(theta, cost)
@@ -71,7 +73,9 @@ def _stretches(
         pool = _pool(dealer, table, whitening[:, dealer.order], wanted, 8 * batch_size, random)
         with stacked(pool, random, in_memory=table.in_memory) as deck:
             # A pool row's weight is what it stands for in the table, so a batch's mean needs this factor.
-            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), whitening * np.sqrt(deck.size / n))
+            factor = deck.size / n
+            penalty = None if surface.shrinkage is None else np.diag(surface.shrinkage[:-1]) / (weight * factor)
+            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), penalty, whitening * np.sqrt(factor))
             warm_up, total = int(25 / rate), np.zeros(len(theta))
             check_every = max(_ROWS_PER_TERM * len(theta) // 8 // batch_size, 20)
             for hand, rows in _pieces(draws(deck, random, settings.sampling, None), check_every * batch_size):

@@ -39,7 +39,7 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
     """The solution that a run reached, and its record. Raises DivergenceError if it diverged."""
     path, excess = run.path, float(run.path.cost[-1])
     if run.working is not None:
-        theta = surface.from_working(run.working)
+        theta = surface.exact.basis.user_coefficients(run.working)
     else:
         theta = surface.from_scaled(path.theta) if run.scaled else path.theta
     descent = Descent(
@@ -64,16 +64,17 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
 
     working = surface.to_working(theta[-1]) if run.working is None else run.working.hi[-1]
     solution = surface.solution(theta[-1], working, excess)
+    arrived = excess <= surface.near
     said = [outcome(descent, run.rule), _distance(surface, descent, solution, excess)]
     if run.working is None:
         said.append(_rates(run))
         scaled_steps = None
-        if not run.scaled and (not solution.optimal or path.steps > 100):
+        if not run.scaled and (not arrived or path.steps > 100):
             scaled_steps = surface.scaled.steps_to(surface.near, surface.to_scaled(theta[0]), surface.scaled.rates()[1])
-        if not solution.optimal or (scaled_steps is not None and not run.stochastic and 10 * scaled_steps < path.steps):
+        if not arrived or (scaled_steps is not None and not run.stochastic and 10 * scaled_steps < path.steps):
             said.append(" ".join(_slowness(surface, run, scaled_steps)))
             descent = replace(descent, scaled_steps=scaled_steps)
-    if not solution.optimal:
+    if surface.exact.optimal and not arrived:
         said.append(f"Standard errors and intervals appear only within {NEAR:.1%} of the least cost.")
     return solution, replace(descent, diagnosis=tuple(filter(None, said)))
 
@@ -116,7 +117,7 @@ def _divergence(run: Run, descent: Descent) -> tuple[str, ...]:
 def _distance(surface: Surface, descent: Descent, solution: Solution, excess: float) -> str:
     if excess <= 1e-9 * surface.near:
         return "It ended at the optimum."
-    if surface.exact.residual:
+    if surface.least:
         ratio = excess / surface.least
         gap = f"{100 * ratio:.2g}% above" if ratio < 0.99 else f"{1 + ratio:.3g} times"
         cost = f"a cost {gap} the least"

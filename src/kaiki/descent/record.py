@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from typing import Any, Literal, TypeAlias
-
-import numpy as np
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
 
 from kaiki.errors import KaikiError
+from kaiki.record import Record
 from kaiki.summary.extended import Floats, Ints
 
 Status: TypeAlias = Literal["converged", "stopped", "diverged", "cycling"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Descent:
+class Descent(Record):
     """The path of a run, and its diagnosis. What does not apply to a run is None."""
 
     method: str
@@ -34,13 +33,6 @@ class Descent:
     scaled_theta: Floats | None = None  # with `scale`, the path on the standardised columns
     scaled_steps: int | None = None  # for a slow run, the steps that standardised columns would need
     runs: tuple[Descent, ...] = ()  # from `minimize` with several starts, one for each
-
-    def __post_init__(self) -> None:
-        freeze(self)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The same names as plain JSON values."""
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
     def __str__(self) -> str:
         return "\n".join(self.diagnosis)
@@ -66,19 +58,3 @@ class DivergenceError(DescentError):
 
 class ConvergenceError(DescentError):
     """A run with default settings that could not reach the optimum."""
-
-
-def freeze(record: Any) -> None:
-    """Make a frozen record's arrays read-only too."""
-    for value in vars(record).values():
-        if isinstance(value, np.ndarray):
-            value.flags.writeable = False
-
-
-def plain(value: Any) -> Any:
-    """A value as JSON holds it. JSON has no NaN or infinity, so those are null."""
-    if isinstance(value, np.ndarray | float):
-        return np.where(np.isfinite(value), np.asarray(value).astype(object), np.array(None)).tolist()
-    if isinstance(value, tuple):
-        return [plain(item) for item in value]
-    return value.to_dict() if isinstance(value, Descent) else value

@@ -7,20 +7,17 @@ from kaiki.descent.batch import plain_descent
 from kaiki.descent.conjugate import conjugate_descent
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, GradientDescent
-from kaiki.descent.stochastic import Table, plain_sgd
+from kaiki.descent.stochastic import plain_sgd
 from kaiki.descent.surface import Surface
 from kaiki.errors import DataError
 from kaiki.solve.solution import Solution
-from kaiki.summary.summary import Summary
+from kaiki.solve.streaming import Table
 
 
 @np.errstate(all="ignore")
-def run_descent(
-    settings: GradientDescent | SGD, summary: Summary, exact: Solution, table: Table
-) -> tuple[Solution, Descent]:
-    if not len(exact.coef):
+def run_descent(settings: GradientDescent | SGD, surface: Surface, table: Table) -> tuple[Solution, Descent]:
+    if not len(surface.exact.coef):
         raise DataError("Every term is 0 on every row, so the cost is flat and there is nothing to descend.")
-    surface = Surface(summary, exact)
     if isinstance(settings, SGD):
         return (plain_sgd if settings.plain else averaged_sgd)(surface, settings, table)
     return (plain_descent if settings.plain else conjugate_descent)(surface, settings)

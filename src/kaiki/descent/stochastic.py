@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from kaiki.data import Batch
 from kaiki.descent.deck import Dealer, Deck, Hand, stacked
 from kaiki.descent.diagnosis import Run, diagnosed
 from kaiki.descent.loop import BLOW_UP, Stretch, descend, starting, worth_recording
@@ -18,6 +17,7 @@ from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD
 from kaiki.descent.surface import Bowl, Surface
 from kaiki.solve.solution import Solution
+from kaiki.solve.streaming import Table
 from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.frame import Frame
 
@@ -26,25 +26,24 @@ _EPOCHS, _UPDATES = 5, 10_000
 _ROWS_AT_ONCE = 2**14
 
 
-@dataclass(frozen=True)
-class Table:
-    """Rows that can be read again."""
-
-    batches: Callable[[], Iterable[Batch]]
-    in_memory: bool
-    progress: Callable[[float | None], None]
-
-
 class Walker:
     """θ on its way through a deck, one draw of rows after another."""
 
     def __init__(
-        self, theta: Floats, order: Ints, rule: tuple[float, float, int, int], whitening: Floats | None = None
+        self,
+        theta: Floats,
+        order: Ints,
+        rule: tuple[float, float, int, int],
+        penalty: Floats | None = None,
+        whitening: Floats | None = None,
     ) -> None:
         """`rule` is the rate, its decay, the rows in a batch, and the rows after which a batch ends in any case."""
         self.order, self.rule = order, rule
         self.theta, self.gradient = theta[order], np.zeros(len(theta))
         self.whitening = np.empty((0, 0)) if whitening is None else whitening.take(order, axis=1)
+        self.penalty = np.empty((0, 0)) if penalty is None else penalty[np.ix_(order, order)]
+        if np.count_nonzero(self.penalty) == np.count_nonzero(self.penalty.diagonal()) and penalty is not None:
+            self.penalty = self.penalty.diagonal()[None].copy()
         self.counters = np.zeros(3, np.intp)
         self.longest = 0.0
 
@@ -67,7 +66,7 @@ class Walker:
         cells = as_strided(hand.cells, ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],), (8,), writeable=False)
         shape, history = (pitch, hand.constant, hand.dense, hand.sparse), np.empty((len(marks), len(self.theta)))
         rows = rows if hand.picks is None else hand.picks[rows]
-        state = (self.whitening, self.theta, self.gradient, self.counters)
+        state = (self.whitening, self.penalty, self.theta, self.gradient, self.counters)
         longest = update(cells, shape, hand.shift, hand.target, hand.weights, rows, self.rule, *state, marks, history)
         self.longest = max(self.longest, longest)
         return history[:, np.argsort(self.order)]
@@ -114,7 +113,7 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
             return probe.longest
 
         rate = settings.rate or _rates(bowl, measured(), batch_size, n)[1]
-        walker = Walker(first, dealer.order, (rate, settings.decay, batch_size, n))
+        walker = Walker(first, dealer.order, (rate, settings.decay, batch_size, n), bowl.penalty)
         rows = draws(deck, random, settings.sampling, epochs)
         ceiling = BLOW_UP * (float(bowl.excess(first)) + float(bowl.excess(0 * first)) + surface.least)
         stretches = _stretches(bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch)))
@@ -137,6 +136,7 @@ def _rates(bowl: Bowl, longest: float, batch_size: int, n: int) -> tuple[float, 
     """
     if n % batch_size:  # an epoch's last batch is the smallest, and so the wildest
         batch_size = n % batch_size
+    longest += 0.0 if bowl.penalty is None else float(np.linalg.norm(bowl.penalty, 2))
     limit, typical = (
         batch_size / max((batch_size - 1) * bowl.steepest + length, math.ulp(1) ** 4)
         for length in (longest, float(bowl.curvature.trace()))

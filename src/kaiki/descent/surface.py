@@ -12,9 +12,10 @@ import numpy as np
 from kaiki.errors import PrecisionError, UsageError, counted, listed
 from kaiki.formula.design import Feature
 from kaiki.solve.basis import Basis
+from kaiki.solve.scaling import Moments, affine, inverse
 from kaiki.solve.solution import Solution
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import Extended, Floats, extended, joined
+from kaiki.summary.extended import Extended, Floats, extended
 from kaiki.summary.summary import Summary
 
 # A run has reached the optimum when its cost is within this share of the least. Where the fit is perfect or nearly
@@ -34,6 +35,7 @@ class Bowl:
     pull: Floats  # b
     root: Floats  # F
     goal: Floats  # e
+    penalty: Floats | None  # the part of H that is the ridge's
 
     def excess(self, theta: Floats) -> Floats:
         gap = theta @ self.root.T - self.goal
@@ -80,6 +82,7 @@ class Surface:
 
     summary: Summary
     exact: Solution
+    shrinkage: Floats | None = None  # what a ridge adds to the diagonal of the working features' products
 
     @cached_property
     def features(self) -> list[Feature]:
@@ -92,10 +95,9 @@ class Surface:
         every = [*self.features, self.summary.layout.design.target]
         return Basis(self.summary.layout, self.summary.frame, every, [()] * len(every))
 
-    @cached_property
+    @property
     def kept(self) -> np.typing.NDArray[np.bool_]:
-        solved = set(self.exact.basis.features)
-        return np.array([feature in solved for feature in self.features], dtype=bool)
+        return self.exact.basis.kept
 
     @property
     def weight(self) -> float:
@@ -104,7 +106,7 @@ class Surface:
 
     @property
     def least(self) -> float:
-        return self.exact.residual * self._unit**2 / (2 * self._weight)
+        return (self.exact.residual + self._penalty(self.exact.working)) * self._unit**2 / (2 * self._weight)
 
     @property
     def near(self) -> float:
@@ -115,7 +117,9 @@ class Surface:
 
     @cached_property
     def optimum(self) -> Floats:
-        return self._with_aliased(self.exact.coef)
+        optimum = np.zeros(len(self.features))
+        optimum[self.kept] = self.exact.coef
+        return optimum
 
     def start(self, given: Any) -> Floats:
         """A user's first θ, which by default is zero."""
@@ -129,17 +133,19 @@ class Surface:
 
     @cached_property
     def raw(self) -> Bowl:
-        return self._bowl(*self._raw_products, self._sizes)
+        return self._bowl(*self._raw_products, self._sizes, self._raw_penalty)
 
     @cached_property
     def scaled(self) -> Bowl:
         mean, scale = self._standardising
-        size = len(mean)
-        weights = np.stack([np.append(-mean * scale, 0.0), np.append(scale, 1.0)], axis=1).reshape(1, -1, 1)
-        columns = np.stack([np.zeros(size + 1, np.intp), np.arange(size + 1)], axis=1).ravel()
-        expansion = Expansion(np.arange(size + 1).repeat(2), columns, extended(weights))
-        products, cross = self._raw_products
-        return self._bowl(expansion.sandwich(products), expansion.apply(cross), np.append(np.ones(size), self._unit))
+        expansion, (products, cross), ridge = (
+            affine(np.append(mean, 0), np.append(scale, 1)),
+            self._raw_products,
+            self._raw_penalty,
+        )
+        penalty = ridge and (expansion.sandwich(ridge[0]), expansion.apply(ridge[1]))
+        sizes = np.append(np.ones(len(mean)), self._unit)
+        return self._bowl(expansion.sandwich(products), expansion.apply(cross), sizes, penalty)
 
     def standardising(self) -> tuple[Floats, Floats]:
         """What is subtracted from each column, and what it is then multiplied by, in the user's units."""
@@ -163,20 +169,12 @@ class Surface:
     @cached_property
     def working_products(self) -> Extended:
         products: Extended = self._to_working.sandwich(self.summary.products)
-        return products
+        return products if self.shrinkage is None else products + np.diag(self.shrinkage)
 
     @cached_property
     def working(self) -> Bowl:
         sizes = np.full(self.working_products.shape[-1], self._unit)
-        return self._bowl(self.working_products, self.working_products, sizes)
-
-    def from_working(self, theta: Extended) -> Floats:
-        """Rows of working coefficients as coefficients of the columns as given."""
-        basis = self.exact.basis
-        residuals = joined([theta, extended(-np.ones((theta.shape[0], 1)))], axis=1)
-        raw = basis.to_raw(theta).apply(residuals.mT[None]).hi[0, :-1].T
-        exponents = basis.frame.exponents(basis.features)
-        return self._with_aliased(np.ldexp(raw, exponents[-1] - exponents[:-1]))
+        return self._bowl(self.working_products, self.working_products, sizes, None)
 
     def to_working(self, theta: Floats) -> Floats:
         """The working coefficients that predict as `theta` does on the columns as given."""
@@ -186,13 +184,16 @@ class Surface:
     def solution(self, theta: Floats, working: Floats, excess: float) -> Solution:
         """The end point of a run as a solution. What aliased terms hold passes to the terms that determine them."""
         if theta[~self.kept].any():
-            theta = self.from_working(extended(working[None]))[0]
-        more = excess * 2 * self._weight / self._unit**2
+            theta = self.exact.basis.user_coefficients(extended(working[None]))[0]
+        more = excess * 2 * self._weight / self._unit**2 + self._penalty(self.exact.working) - self._penalty(working)
         residual, explained = self.exact.residual + more, self.exact.explained - more
         if residual <= 1e-28 * explained:
             residual = 0.0
-        coef, optimal = theta[self.kept], excess <= self.near
+        coef, optimal = theta[self.kept], self.exact.optimal and excess <= self.near
         return replace(self.exact, coef=coef, working=working, residual=residual, explained=explained, optimal=optimal)
+
+    def _penalty(self, working: Floats) -> float:
+        return 0.0 if self.shrinkage is None else float(self.shrinkage[:-1] @ working**2)
 
     @property
     def _weight(self) -> float:
@@ -218,28 +219,36 @@ class Surface:
         return expansion.apply(half), self._to_working.apply(half).mT
 
     @cached_property
+    def _raw_penalty(self) -> tuple[Extended, Extended] | None:
+        """What a ridge adds to each of the raw products."""
+        if self.shrinkage is None:
+            return None
+        picked = extended(np.eye(len(self.features) + 1)[None, np.append(self.kept, True)])
+        working = self.exact.basis.to_raw(picked, back=True).apply(picked)
+        cross = working.mT * extended(self.shrinkage)
+        return cross @ working, cross
+
+    @cached_property
     def _standardising(self) -> tuple[Floats, Floats]:
         """Without an intercept nothing is centred. A column that never varies becomes 0."""
         products, diagonal = self._raw_products[0][0], np.arange(len(self.features))
-        squares, mean = products[diagonal, diagonal], np.zeros(len(diagonal))
-        if self.summary.layout.design.intercept:
-            means = products[0, :-1] / products[0, 0]
-            mean[1:] = means.hi[1:]
-            squares[1:] -= (means * products[0, :-1])[1:]
-        spread = np.sqrt(np.maximum(squares.hi, 0) / self._weight)
-        return mean, np.divide(1, spread, out=np.zeros(len(mean)), where=spread > 1e-15 * np.abs(mean))
+        centred = extended((diagonal > 0) * float(self.summary.layout.design.intercept))
+        mean, spread = Moments.of(
+            products[0, :-1] * centred, products[diagonal, diagonal], self.summary.products[0, 0, 0]
+        )
+        return mean, inverse(spread)
 
-    def _bowl(self, products: Extended, cross: Extended, sizes: Floats) -> Bowl:
+    def _bowl(
+        self, products: Extended, cross: Extended, sizes: Floats, ridge: tuple[Extended, Extended] | None
+    ) -> Bowl:
         """From the products of some columns and the target, their products with the working features, and units."""
-        square = products.hi[0] / self._weight * sizes * sizes[:, None]
+        penalty, units = None, sizes * sizes[:, None] / self._weight
+        if ridge is not None:
+            products, cross, penalty = products + ridge[0], cross + ridge[1], (ridge[0].hi[0] * units)[:-1, :-1]
+        square = products.hi[0] * units
         root = (extended(self.exact.whitening) @ cross[0, :, :-1].mT).hi * sizes / math.sqrt(self._weight)
         if not np.isfinite(square).all():
             raise PrecisionError(
                 "The squares of these columns are beyond float64. Change their units, or solve exactly."
             )
-        return Bowl(square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1])
-
-    def _with_aliased(self, coef: Floats) -> Floats:
-        result = np.zeros((*coef.shape[:-1], len(self.features)))
-        result[..., self.kept] = coef
-        return result
+        return Bowl(square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1], penalty)

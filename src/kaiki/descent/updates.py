@@ -21,6 +21,7 @@ def update(
     order: Ints,
     rule: tuple[float, float, int, int],
     whitening: Floats,
+    penalty: Floats,
     theta: Floats,
     gradient: Floats,
     counters: Ints,
@@ -29,6 +30,7 @@ def update(
 ) -> float:
     """θ ← θ − rate/(1 + decay·t) · W'W · mean of w·(f(x) − y)·x over each batch of the rows in `order`.
 
+    A `penalty` matrix, or the one row that is its diagonal, adds its product with θ to that mean.
     A row is `dense` numbers, then `sparse` pairs of a number and its place in θ; rows are `pitch` cells apart.
     θ begins with `constant` (0 or 1) intercepts. A batch also ends with each epoch. After each update in `marks`,
     θ goes into `history`. Returns the greatest w·|x|² met, which bounds the stable rate.
@@ -36,7 +38,7 @@ def update(
     pitch, constant, dense, sparse = shape
     rate, decay, batch_size, epoch = rule
     updates, seen, pending = counters[UPDATES], counters[SEEN], counters[PENDING]
-    at_once = batch_size == 1 and not len(whitening)
+    at_once = batch_size == 1 and not len(whitening) and not len(penalty)
     changed = theta if at_once else gradient
     slopes, changed_slopes = theta[constant:], changed[constant:]
     centre, scale, x = shift[0], shift[1], np.empty(dense)
@@ -72,6 +74,13 @@ def update(
         if pending < batch_size and seen:
             continue
         if not at_once:
+            for j in range(len(theta) if len(penalty) else 0):
+                pull = penalty[0, j] * theta[j]
+                if len(penalty) > 1:
+                    pull = 0.0
+                    for k in range(len(theta)):
+                        pull += penalty[j, k] * theta[k]
+                gradient[j] += pending * pull
             if len(whitening):
                 _precondition(gradient, whitening)
             for j in range(len(theta)):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data import Batch
+from kaiki.data import Batch, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
 from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
@@ -26,6 +26,13 @@ class Rows:
     weights: NDArray[np.float64] | None
     # Rows left out, each counted once: under the first column it lacks, or under None for a weight of 0.
     dropped: Counter[str | None]
+
+    def picked(self, chosen: NDArray[np.intp]) -> "Rows":
+        """Some of these rows, by their order here."""
+        first = self.positions
+        positions = (first.start or 0) + chosen * (first.step or 1) if isinstance(first, slice) else first[chosen]
+        weights = None if self.weights is None else self.weights[chosen]
+        return Rows(positions, self.values.take(chosen, axis=1), [x[chosen] for x in self.codes], weights, self.dropped)
 
 
 def observations(design: Design, batch: Batch, span: slice, *, strict: bool = True) -> Rows:
@@ -50,9 +57,19 @@ def observations(design: Design, batch: Batch, span: slice, *, strict: bool = Tr
         dropped[None], complete = int(weightless.sum()), complete[~weightless]
     if strict and len(complete):
         raise bad_value(design.variables, design.weights, batch, int(complete[0]))
-    kept = np.flatnonzero(sound)
-    weights = None if weights is None else weights[kept]
-    return Rows(positions[kept], values.take(kept, axis=1), [column[kept] for column in codes], weights, +dropped)
+    return Rows(span, values, codes, weights, +dropped).picked(np.flatnonzero(sound))
+
+
+def observed_batch(design: Design, batches: Sequence[Batch]) -> Batch:
+    """The rows of some batches that a fit uses, copied into one."""
+    used = [(batch, observations(design, batch, slice(None)).positions) for batch in batches]
+    numbers = {name: np.concatenate([batch.numbers[name][rows] for batch, rows in used]) for name in design.numbers}
+    labels = {}
+    for name, _ in design.categories:
+        cells = [np.array(batch.labels[name].names, object)[batch.labels[name].codes[rows]] for batch, rows in used]
+        found, codes = np.unique(np.concatenate(cells), return_inverse=True)
+        labels[name] = Labels(codes, found.tolist())
+    return Batch(len(next(iter(numbers.values()))), numbers, labels, str)
 
 
 def gaps(batch: Batch, rows: NDArray[np.intp]) -> tuple[Counter[str], NDArray[np.intp]]:

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
-from kaiki.descent.record import Descent, freeze, plain
+from kaiki.descent.record import Descent
 from kaiki.formula.design import Design
+from kaiki.record import Record
+from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
+from kaiki.solve.validation import Validation
 from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 
@@ -19,7 +22,7 @@ _INTERNAL = {"internal": True}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fitted:
+class Fitted(Record):
     """What a model knows. An undefined number is NaN."""
 
     formula: str
@@ -32,7 +35,7 @@ class Fitted:
     ci_low: Floats  # of the 95% confidence interval
     ci_high: Floats
     n: int
-    df_resid: int
+    df_resid: float  # a whole number, except under a ridge
     sigma: float
     r_squared: float
     adj_r_squared: float
@@ -42,14 +45,16 @@ class Fitted:
     bic: float
     aliased: tuple[str, ...]
     degree: int
+    ridge: float
+    lasso: float
+    standardize: bool
+    robust: bool  # whether the standard errors are HC3
     notes: tuple[str, ...]
     descent: Descent | None
+    validation: Validation | None
     summary: Summary = field(metadata=_INTERNAL)
     solution: Solution = field(metadata=_INTERNAL)
     files: tuple[str, ...] = field(metadata=_INTERNAL)  # those it was fitted on, which `save` will not replace
-
-    def __post_init__(self) -> None:
-        freeze(self)
 
     @classmethod
     @np.errstate(all="ignore")
@@ -57,29 +62,31 @@ class Fitted:
         cls,
         summary: Summary,
         solution: Solution,
-        descent: Descent | None,
         *,
         formula: str,
-        degree: int,
-        notes: Sequence[str],
+        degree: int = 1,
+        penalty: Penalty = Penalty(),  # noqa: B008
+        descent: Descent | None = None,
+        validation: Validation | None = None,
+        robust_stderr: Floats | None = None,
+        notes: Sequence[str] = (),
         files: Sequence[str] = (),
     ) -> Self:
         from scipy import special
 
         design, frame = summary.layout.design, summary.frame
         features = design.features(summary.layout.levels)
-        solved = set(solution.basis.features[:-1])
-        kept = np.array([feature in solved for feature in features], dtype=bool)
-        terms = design.names(features)
-        n, rank = int(summary.count[0]), len(solved)
+        terms, kept = design.names(features), solution.basis.kept
+        n, rank = int(summary.count[0]), solution.parameters if penalty.ridge else round(solution.parameters)
         df_resid, df_model = n - rank, rank - design.intercept
         residual, explained = np.float64(solution.residual), np.float64(solution.explained)
-        variance = residual / df_resid if df_resid else np.float64("nan")
+        variance = residual / df_resid if df_resid > 0 else np.float64("nan")
         # Away from the optimum the usual theory does not hold, so nothing is inferred.
         inferred = variance if solution.optimal else np.float64("nan")
 
         coef, stderr = np.zeros(len(terms)), np.full(len(terms), np.nan)
         coef[kept], stderr[kept] = solution.coef, solution.unit_stderr * np.sqrt(inferred)
+        stderr = stderr if robust_stderr is None else robust_stderr
         t, reach = coef / stderr, stderr * special.stdtrit(df_resid, 0.975)
         f_statistic = explained / df_model / inferred if df_model else np.float64("nan")
         exponent = int(frame.exponent[-1]) + frame.weight_exponent
@@ -106,8 +113,11 @@ class Fitted:
             bic=float(deviance + math.log(n) * (rank + 1)),
             aliased=tuple([term for term, has in zip(terms, kept.tolist(), strict=True) if not has]),
             degree=degree,
+            **penalty._asdict(),
+            robust=robust_stderr is not None,
             notes=tuple(notes),
             descent=descent,
+            validation=validation,
             summary=summary,
             solution=solution,
             files=tuple(files),
@@ -116,7 +126,3 @@ class Fitted:
     @property
     def design(self) -> Design:
         return self.summary.layout.design
-
-    def to_dict(self) -> dict[str, Any]:
-        """The results as plain JSON values. What is undefined or infinite is None."""
-        return {entry.name: plain(getattr(self, entry.name)) for entry in fields(self) if not entry.metadata}

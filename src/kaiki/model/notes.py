@@ -4,23 +4,23 @@ from collections.abc import Iterator, Sequence
 
 from kaiki.data import Kind
 from kaiki.errors import counted, listed, quoted
+from kaiki.solve.selection import Choice
 from kaiki.solve.solution import Solution
 from kaiki.summary.summary import Summary
 
 
 def fit_notes(summary: Summary, solution: Solution) -> Iterator[str]:
     design, levels = summary.layout.design, summary.layout.levels
-    n, solved = int(summary.count[0]), solution.basis.features[:-1]
+    n = int(summary.count[0])
     if dropped := summary.dropped.total():
         causes = [
             f"{count:,} with {'a weight of 0' if name is None else f'no value in {quoted(name)}'}"
             for name, count in summary.dropped.most_common()
         ]
         yield f"Dropped {dropped:,} of {counted(n + dropped, 'row')}: {', '.join(causes)}."
-    features = design.features(levels)
-    if len(solved) < len(features):
-        kept = set(solved)
-        yield _aliased([name for name, f in zip(design.names(features), features, strict=True) if f not in kept])
+    if not solution.basis.kept.all():
+        names = design.names(design.features(levels))
+        yield _aliased([name for name, kept in zip(names, solution.basis.kept, strict=True) if not kept])
     for (name, _), found in zip(design.categories, levels, strict=True):
         if len(found) == 1:
             yield f"Column {quoted(name)} has only the level {quoted(found[0])}, so it explains nothing."
@@ -28,12 +28,24 @@ def fit_notes(summary: Summary, solution: Solution) -> Iterator[str]:
         yield f"Dates in {listed(dates)} count as days since 1970-01-01."
     if not design.intercept:
         yield "With no intercept, R² and F are uncentred: they compare the fit with zero, not with the mean."
-    if n == len(solved):
+    if n == solution.parameters and solution.residual == 0:
         yield "There are as many coefficients as rows, so the fit passes through every row and its error is unknown."
     elif solution.residual == solution.explained == 0:
         yield f"{quoted(design.feature_name(design.target))} never varies, so R² is undefined."
     elif solution.residual == 0:
         yield "The fit is perfect: every residual is 0."
+
+
+def selection_notes(choice: Choice) -> Iterator[str]:
+    validation = choice.validation
+    if choice.penalty.applies:
+        yield "A penalty pulls the coefficients toward 0, so classical standard errors and p-values do not apply."
+    tried = validation and validation.by_degree
+    if tried and choice.degree == tried.degree[-1] > 1:
+        yield (
+            f"Degree {choice.degree} is the highest that was tried. A transform such as log(x) may suit the data "
+            "better."
+        )
 
 
 def _aliased(names: Sequence[str]) -> str:

@@ -68,11 +68,14 @@ class Predictor:
 
     def batches(self, source: Source, *, keep_cells: bool = False) -> Iterator[tuple[Batch, Predicted]]:
         for batch in source.batches(self.design.inputs, keep_cells=keep_cells):
-            recode = places(self.design, self.model.summary.layout.levels, batch)
-            mean, reach = self._predict(batch, recode, compiled=not source.files)
-            if not np.isfinite(mean).all():
-                self._explain(batch, np.flatnonzero(~np.isfinite(mean)), recode)
-            yield batch, Predicted(mean, reach, self._outside(batch, mean) if self.check_range else np.empty(0, bool))
+            yield batch, self.predict(batch, compiled=not source.files)
+
+    def predict(self, batch: Batch, *, compiled: bool) -> Predicted:
+        recode = places(self.design, self.model.summary.layout.levels, batch)
+        mean, reach = self._predict(batch, recode, compiled=compiled)
+        if not np.isfinite(mean).all():
+            self._explain(batch, np.flatnonzero(~np.isfinite(mean)), recode)
+        return Predicted(mean, reach, self._outside(batch, mean) if self.check_range else np.empty(0, bool))
 
     def unseen_notes(self) -> Iterator[str]:
         for name, count in (+self.unseen).items():
@@ -151,7 +154,7 @@ class Predictor:
         for node, (low, high) in dict(
             zip(self.design.tracked, np.c_[summary.low[0], summary.high[0]], strict=True)
         ).items():
-            if isinstance(node, Name) and node.name in batch.numbers:
+            if isinstance(node, Name) and node.name in self.design.input_order:
                 beyond = predicted & ((batch.numbers[node.name] < low) | (batch.numbers[node.name] > high))
                 self.outside[node.name] += int(beyond.sum())
                 outside |= beyond

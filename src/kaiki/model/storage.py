@@ -3,16 +3,14 @@
 import base64
 import hashlib
 import json
-import math
 import os
 from collections import Counter
-from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
 
 from kaiki.data import Column, Kind
-from kaiki.descent.record import Descent, plain
+from kaiki.descent.record import Descent
 from kaiki.errors import KaikiError, LimitError, ModelFileError, printable
 from kaiki.formula.design import Design, Powers, Term
 from kaiki.formula.expression import names
@@ -20,8 +18,11 @@ from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.formula.terms import check_degree
 from kaiki.model.fitted import Fitted
 from kaiki.output import refuse_to_overwrite, replacing
+from kaiki.record import plain
 from kaiki.solve.basis import Basis
+from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
+from kaiki.solve.validation import Validation
 from kaiki.summary.extended import Extended, Floats
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout, degree, times
@@ -41,13 +42,16 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
         "version": VERSION,
         "formula": model.formula,
         "degree": model.degree,
+        "penalty": {"ridge": model.ridge, "lasso": model.lasso, "standardize": model.standardize},
         "terms": list(model.terms),
         "coef": plain(model.coef),
         "notes": list(model.notes),
         "design": _design_json(model.design),
         "summary": _summary_json(model.summary),
         "solution": _solution_json(model.solution),
-        "descent": model.descent and model.descent.to_dict(),
+        "descent": plain(model.descent),
+        "validation": plain(model.validation),
+        "robust_stderr": plain(model.stderr) if model.robust else None,
     }
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (body | {"sha256": checksum(body)}).items()]
     with replacing(path) as file:
@@ -73,9 +77,19 @@ def load(kind: type[Loaded], path: str | os.PathLike[str]) -> Loaded:
     try:
         _require(body.pop("sha256") == checksum(body))
         summary = _summary(_design(body["design"]), body["summary"])
-        solution, descent = _solution(summary, body["solution"]), body["descent"] and _descent(body["descent"])
+        solution, penalty, robust = _solution(summary, body["solution"]), body["penalty"], body["robust_stderr"]
         formula, *notes = _texts([body["formula"], *body["notes"]])
-        return kind.of(summary, solution, descent or None, formula=formula, degree=int(body["degree"]), notes=notes)
+        return kind.of(
+            summary,
+            solution,
+            formula=formula,
+            degree=int(body["degree"]),
+            penalty=Penalty(float(penalty["ridge"]), float(penalty["lasso"]), bool(penalty["standardize"])),
+            descent=None if body["descent"] is None else Descent.from_dict(body["descent"]),
+            validation=None if body["validation"] is None else Validation.from_dict(body["validation"]),
+            robust_stderr=None if robust is None else np.array(robust, np.float64).reshape(len(solution.basis.kept)),
+            notes=notes,
+        )
     except (ArithmeticError, AttributeError, KaikiError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise damaged from error
 
@@ -193,9 +207,8 @@ def _summary(design: Design, saved: Json) -> Summary:
 
 
 def _solution_json(solution: Solution) -> Json:
-    layout, solved = solution.basis.layout, set(solution.basis.features)
     return {
-        "kept": [i for i, feature in enumerate(layout.design.features(layout.levels)) if feature in solved],
+        "kept": np.flatnonzero(solution.basis.kept).tolist(),
         "shifted": solution.basis.shifted,
         "coef": _packed(solution.coef),
         "working": _packed(solution.working),
@@ -203,6 +216,7 @@ def _solution_json(solution: Solution) -> Json:
         "whitening": _packed_triangle(solution.whitening),
         "residual": solution.residual,
         "explained": solution.explained,
+        "parameters": solution.parameters,
         "optimal": solution.optimal,
     }
 
@@ -214,7 +228,8 @@ def _solution(summary: Summary, saved: Json) -> Solution:
     shifted = [_powers(part, len(design.variables)) for part in saved["shifted"]]
     _require(all(k > 0 for f, part in zip(features, shifted, strict=True) for _, k in times(f.powers, part, -1)))
     size = len(features) - 1
-    _require(len(summary.keys) == 1 and len(set(features)) == size + 1 and summary.count[0] >= size)
+    _require(len(summary.keys) == 1 and len(set(features)) == size + 1 and summary.count[0] > 0)
+    _require(-1e-6 <= saved["parameters"] <= min(size, summary.count[0]) + 1e-6)
     return Solution(
         Basis(layout, summary.frame, features, shifted),
         _unpacked(saved["coef"], size),
@@ -223,17 +238,6 @@ def _solution(summary: Summary, saved: Json) -> Solution:
         _unpacked(saved["unit_stderr"], size),
         float(saved["residual"]),
         float(saved["explained"]),
+        float(saved["parameters"]),
         bool(saved["optimal"]),
     )
-
-
-def _descent(saved: Json) -> Descent:
-    values = {entry.name: saved[entry.name] for entry in fields(Descent)}
-    for name in ("theta", "cost", "optimum", "scaled_theta"):
-        values[name] = None if values[name] is None else np.array(values[name], np.float64)
-    for name in ("rate", "max_stable_rate", "best_rate", "optimal_cost", "distance"):
-        _require(values[name] is None or math.isfinite(values[name]))
-    _texts([values["method"], values["status"]])
-    values |= {"step": np.array(values["step"], np.intp), "steps": int(values["steps"]), "runs": ()}
-    values |= {name: _texts(values[name]) for name in ("names", "diagnosis")}
-    return Descent(**values)

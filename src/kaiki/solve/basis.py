@@ -9,10 +9,11 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kaiki.formula.design import Cell, Feature, Powers
 from kaiki.summary.expansion import Entry, Expansion
-from kaiki.summary.extended import Floats, Ints, Reals, like
+from kaiki.summary.extended import Extended, Floats, Ints, Reals, extended, joined, like
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout, binomials, times
 
@@ -62,10 +63,15 @@ class Basis:
     shifted: list[Powers]  # the centred part of each feature
 
     @staticmethod
-    def of(layout: Layout, frame: Frame, terms: Sequence[Feature], *, in_order: bool = False) -> Basis:
-        """With `in_order`, a feature is centred only against those before it, so that every prefix keeps its span."""
+    def of(
+        layout: Layout, frame: Frame, terms: Sequence[Feature], *, in_order: bool = False, whole: bool = False
+    ) -> Basis:
+        """With `in_order`, a feature is centred only against those before it, so that every prefix keeps its span.
+
+        With `whole`, it is centred in all its powers or in none.
+        """
         features = [*terms, layout.design.target]
-        span = _Span(layout, terms)
+        span = Span(layout, terms)
 
         def allowed(position: int, part: Powers) -> bool:
             powers, cell = features[position]
@@ -81,7 +87,7 @@ class Basis:
             part = powers
             if not allowed(position, part):
                 part = ()
-                for variable, power in powers:
+                for variable, power in () if whole else powers:
                     for _ in range(power):
                         more = times(part, ((variable, 1),))
                         part = more if allowed(position, more) else part
@@ -97,15 +103,33 @@ class Basis:
         """The features as the user wrote them in terms of the summary's."""
         return Expansion.shift(self.features, [f.powers for f in self.features], self.layout, self._offsets(example))
 
-    def to_raw(self, example: Reals) -> Expansion:
-        """From coefficients of the working features to coefficients of the features as the user wrote them."""
-        span = _Span(self.layout, self.features[:-1])
+    def to_raw(self, example: Reals, *, back: bool = False) -> Expansion:
+        """From coefficients of the working features to coefficients of the features as the user wrote them.
+
+        A basis that is centred `whole` can also go `back`.
+        """
+        span = Span(self.layout, self.features[:-1])
         entries: list[Entry] = []
         for position, ((powers, cell), part) in enumerate(self._pairs):
             for _, lost, count in binomials(part):
                 found = span.combination(times(powers, lost, -1), cell) if lost else [(position, 1)]
                 entries += [(row, position, sign * count, lost) for row, sign in found]
-        return Expansion.of(sorted(entries), self.layout, -self._offsets(example))
+        return Expansion.of(sorted(entries), self.layout, self._offsets(example) if back else -self._offsets(example))
+
+    def user_coefficients(self, working: Extended) -> Floats:
+        """Rows of working coefficients as coefficients of all the design's features as written. One left out gets 0."""
+        residuals = joined([working, extended(-np.ones((working.shape[0], 1)))], axis=1)
+        raw = self.to_raw(working).apply(residuals.mT[None]).hi[0, :-1].T
+        exponents = self.frame.exponents(self.features)
+        result = np.zeros((len(raw), len(self.kept)))
+        result[:, self.kept] = np.ldexp(raw, exponents[-1] - exponents[:-1])
+        return result
+
+    @cached_property
+    def kept(self) -> NDArray[np.bool_]:
+        """Which of the design's features the basis has."""
+        own = set(self.features)
+        return np.array([feature in own for feature in self.layout.design.features(self.layout.levels)], dtype=bool)
 
     def rows(self, values: Reals, codes: Sequence[Ints]) -> SparseRows:
         """The working features of some rows, given their variables and their places among the levels."""
@@ -161,7 +185,7 @@ class Basis:
         return like(example, (self.frame.centre * self.frame.scale).T)
 
 
-class _Span:
+class Span:
     """Which features a model can make from its own: a baseline is the whole less the other levels, and so on."""
 
     def __init__(self, layout: Layout, terms: Sequence[Feature]) -> None:

@@ -31,7 +31,8 @@ class Solution:
     unit_stderr: Floats  # the standard errors if the mean squared residual were 1
     residual: float
     explained: float  # about the mean, or about zero without an intercept
-    optimal: bool = True  # False for a descent that ended too far from the optimum for standard errors to hold
+    parameters: float  # how many were fitted; under a penalty, the effective number
+    optimal: bool = True  # whether it is the least-squares optimum, or so near it that standard errors hold
 
 
 class Problem(NamedTuple):
@@ -89,6 +90,7 @@ def solution(summary: Summary, problem: Problem, elimination: Elimination, promi
         np.ldexp(np.sqrt(variance), exponents[-1] - exponents[:-1]),
         residual,
         _explained(summary, problem, elimination),
+        len(coef),
     )
 
 

@@ -1,21 +1,21 @@
 """One pass over a table, summing each batch just precisely enough for the exact solution."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
+from dataclasses import dataclass
+from typing import TypeVar
 
 from kaiki.data import Batch
 from kaiki.errors import DataError, PrecisionError, counted, quoted
 from kaiki.formula.design import Design
-from kaiki.formula.rows import observations
-from kaiki.solve.exact import Observations, is_small, solve
+from kaiki.formula.rows import observed_batch
+from kaiki.solve.exact import is_small, solve
 from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Solution
 from kaiki.summary.accumulate import summarise
+from kaiki.summary.folds import Folds
 from kaiki.summary.products import Precision
 from kaiki.summary.summary import Summary
+
+Result = TypeVar("Result")
 
 # Later rows can make earlier rounding matter more. A table that cannot be read again keeps this much in hand.
 _ONE_SHOT_MARGIN = 30.0
@@ -23,80 +23,92 @@ _ONE_SHOT_MARGIN = 30.0
 _QUICK_TO_SOLVE = 200
 
 
-def summarise_and_solve(
-    design: Design, batches: Callable[[], Iterable[Batch]], *, replayable: bool, compiled: bool
-) -> tuple[Summary, Solution]:
-    """The summary of a table and its exact solution. Rarely, the last rows call for a second, finer pass."""
-    first = _Pass(design, list(Precision), replayable, compiled)
+@dataclass(frozen=True)
+class Table:
+    """A table's rows, for any number of passes if it is `replayable`."""
+
+    batches: Callable[[], Iterable[Batch]]
+    replayable: bool
+    in_memory: bool
+    progress: Callable[[float | None], None]
+
+
+@dataclass(frozen=True)
+class Summarised:
+    """What a pass leaves."""
+
+    by_fold: Summary  # with the one key "" if there are no folds
+    total: Summary
+    rows: list[Batch] | None  # all the observations, if they are few
+    solved: Solution | None  # by the last judgement, if that held
+
+    def least_squares(self, summary: Summary) -> Solution:
+        """For the total, or the total restricted to fewer terms."""
+        if self.solved is not None and summary is self.total:
+            return self.solved
+        return solve(summary, rows=self.rows if is_small(summary) else None)
+
+
+def one_pass(design: Design, table: Table, folds: Folds | None, finish: Callable[[Summarised], Result]) -> Result:
+    """Summarise a table, and `finish` with the summary. Rarely, the last rows call for a second, finer pass."""
+    first = _Pass(design, table, folds, list(Precision))
     try:
-        return first.over(batches())
+        return finish(first.run())
     except PrecisionError:
-        if not (replayable and first.coarse):
+        if not (table.replayable and first.coarse):
             raise
-    return _Pass(design, [Precision.FULL], replayable, compiled).over(batches())
+    return finish(_Pass(design, table, folds, [Precision.FULL]).run())
 
 
 class _Pass:
     """Judges each batch together with those before it, and sums it again more finely while it is still at hand."""
 
-    def __init__(self, design: Design, ladder: list[Precision], replayable: bool, compiled: bool) -> None:
-        self.design, self.ladder, self.replayable, self.compiled = design, ladder, replayable, compiled
-        self.total: Summary | None = None
+    def __init__(self, design: Design, table: Table, folds: Folds | None, ladder: list[Precision]) -> None:
+        self.design, self.table, self.folds, self.ladder = design, table, folds, ladder
+        self.summary: Summary | None = None
         self.solution: Solution | None = None
+        self.position = 0  # the rows read, used or not
         self.rung = 0  # the precision that the last batch needed
         self.judged = 0  # the rows at the last solve
         self.coarse = False  # whether any batch was summed at less than full precision
-        self.kept: list[list[NDArray[Any]]] | None = []  # all the rows, while the table is small
+        self.kept: list[Batch] | None = []
 
-    def over(self, batches: Iterable[Batch]) -> tuple[Summary, Solution]:
-        for batch in batches:
+    def run(self) -> Summarised:
+        for batch in self.table.batches():
             self._add(batch)
-        total = self.total
-        if total is None or not total.count[0]:
-            raise _no_rows(total)
-        rows = None if self.kept is None else partial(_observations, total, self.kept)
-        return total, self.solution or solve(total, rows=rows)
+        if self.summary is None or not self.summary.count.any():
+            raise _no_rows(self.summary)
+        return Summarised(self.summary, self.summary.total(), self.kept, self.solution)
 
     def _add(self, batch: Batch) -> None:
-        before = self.total
-        rows = batch.size + (0 if before is None else int(before.count[0]))
+        before = self.summary
+        keys = self.folds.labels(self.position, self.position + batch.size) if self.folds else None
+        rows = batch.size + (0 if before is None else int(before.count.sum()))
         wide = before is not None and len(before.layout.index) > _QUICK_TO_SOLVE
-        trusting = wide and self.replayable and rows < 4 * self.judged
+        trusting = wide and self.table.replayable and rows < 4 * self.judged
         surely_small = rows <= SMALL_ROWS and len(self.design.terms) <= SMALL_TERMS
         for precision in self.ladder[-1 if surely_small else self.rung if trusting else max(0, self.rung - 1) :]:
-            part = summarise(self.design, batch, precision, near=before, compiled=self.compiled)
-            self.total, self.solution = part if before is None else before + part, None
-            small = is_small(self.total)
-            if trusting or not part.count[0] or (not small and self._solves(self.total)):
+            part = summarise(self.design, batch, precision, keys=keys, near=before, compiled=self.table.in_memory)
+            self.summary, self.solution = part if before is None else before + part, None
+            small = is_small(self.summary)
+            if trusting or not part.count.any() or (not small and self._solves(self.summary.total())):
                 break
+        self.position += batch.size
         self.coarse |= precision is not Precision.FULL
-        if not small:
-            self.rung, self.kept = self.ladder.index(precision), None
-        elif self.kept is not None and part.count[0]:
-            self.kept.append(_columns(self.design, batch))
+        self.rung = 0 if small else self.ladder.index(precision)
+        # Cross-validation may leave out one row at a time, or settle on a design that is small.
+        if not (small or (self.folds and rows - batch.size + part.count.sum() <= SMALL_ROWS)):
+            self.kept = None
+        elif self.kept is not None and part.count.any():
+            self.kept.append(observed_batch(self.design, [batch]))
 
     def _solves(self, total: Summary) -> bool:
         self.judged = int(total.count[0])
         try:
-            self.solution = solve(total, margin=1.0 if self.replayable else _ONE_SHOT_MARGIN)
+            self.solution = solve(total, margin=1.0 if self.table.replayable else _ONE_SHOT_MARGIN)
         except PrecisionError:
             return False
         return True
-
-
-def _columns(design: Design, batch: Batch) -> list[NDArray[Any]]:
-    """A batch's observations: their variables, their weights, and each category's labels."""
-    rows = observations(design, batch, slice(None))
-    labels = [np.array(batch.labels[name].names, object) for name, _ in design.categories]
-    weights = np.ones(rows.values.shape[1]) if rows.weights is None else rows.weights
-    return [rows.values, weights, *(names[codes] for names, codes in zip(labels, rows.codes, strict=True))]
-
-
-def _observations(summary: Summary, kept: list[list[NDArray[Any]]]) -> Observations:
-    values, weights, *labels = (np.concatenate(column, axis=-1) for column in zip(*kept, strict=True))
-    levels = summary.layout.levels
-    codes = [np.array([known.index(x) for x in column]) for known, column in zip(levels, labels, strict=True)]
-    return Observations(values[: len(summary.frame.exponent)], codes, weights)
 
 
 def _no_rows(summary: Summary | None) -> DataError:

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import reduce
 from operator import add
 
 import numpy as np
 
 from kaiki.data import Batch, Labels
-from kaiki.errors import PrecisionError
+from kaiki.errors import LimitError, PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import Rows, observations, places
 from kaiki.summary.direct import KERNEL_ROUNDING, LEAST_ROWS, direct_summary, kernel_products, worth_compiling
+from kaiki.summary.extended import Ints
 from kaiki.summary.frame import Frame, round_centre
 from kaiki.summary.layout import Layout, degree
 from kaiki.summary.products import (
@@ -30,6 +32,8 @@ from kaiki.summary.sums import Sums
 from kaiki.summary.threads import chunks, share
 
 _SAMPLE_ROWS = 256
+_FEW_KEYS = 32
+_MOST_PRODUCTS = 50_000_000
 
 
 @np.errstate(all="ignore")
@@ -48,16 +52,22 @@ def summarise(
     the Numba kernel, which takes half a second to load.
     """
     layout = Layout.of(design, _levels(design, batch))
+    if keys is not None and len(keys.names) * len(layout.index) ** 2 > _MOST_PRODUCTS:
+        raise LimitError(
+            f"{len(keys.names):,} folds of {len(layout.index):,} columns of numbers are past the limit: the folds "
+            "times the "
+            f"square of the columns may be {_MOST_PRODUCTS:,}. Use fewer folds or terms."
+        )
     step = max(1, batch.size // max(_SAMPLE_ROWS, 3 * len(design.variables)))
     sample = observations(design, batch, slice(0, batch.size, step), strict=False)
     frame = _guess_frame(sample, len(design.variables), near, 1 if keys is None else len(keys.names))
 
-    compiled = compiled and keys is None and worth_compiling(batch.size, len(layout.monomials))
+    compiled = compiled and worth_compiling(batch.size, len(layout.monomials))
     if compiled and precision is Precision.FINE and not design.categories:
         precision = Precision.FULL  # the kernel has nothing between
 
     def attempt(frame: Frame) -> Summary:
-        summary = direct_summary(layout, frame, batch, sample, precision) if compiled else None
+        summary = direct_summary(layout, frame, batch, sample, precision) if compiled and keys is None else None
         return summary or _chunked(layout, frame, batch, keys, precision, compiled)
 
     summary = attempt(frame)
@@ -88,7 +98,7 @@ def _guess_frame(sample: Rows, count: int, near: Summary | None, key_count: int)
     shares /= shares.sum()
     low, high = values.min(axis=1), values.max(axis=1)
     mean = np.minimum(np.maximum(values @ shares, low), high)
-    preferred = near.frame.centre[0] if near is not None and key_count == 1 else None
+    preferred = near.frame.centre[0] if near is not None else None
     centre = round_centre(mean, np.abs(values - mean[:, None]) @ shares, preferred)
     return Frame.around(centre[None].repeat(key_count, axis=0), low, high, math.frexp(largest)[1] // 2)
 
@@ -118,21 +128,35 @@ def _chunked(
     # The slices of the finer precisions take room too.
     width = len(frame.exponent) if by_kernel else len(layout.monomials) * (1 if precision is Precision.FAST else 6)
 
+    # A few keys, such as folds, are summed one by one, which is faster than summing by key.
+    apart = 1 < key_count <= min(_FEW_KEYS, batch.size // LEAST_ROWS)
+
+    def sums_of(rows: Rows, frame: Frame, key: Ints | None) -> Sums:
+        if by_kernel and key is None and rows.values.shape[1] >= LEAST_ROWS:
+            return Sums.of([kernel_products(layout, frame, rows.values, rows.weights, precision)], rows, None, 1)
+        codes = [place[column] for place, column in zip(recode, rows.codes, strict=True)]
+        features, count = monomials(layout, frame, rows.values, rows.weights, key, precision), len(frame.centre)
+        pieces = [dense_piece(features, precision)] if key is None else []
+        pieces += [
+            piece_by_cell(layout, pair, features, codes, (key, count), precision) for pair in pairs[len(pieces) :]
+        ]
+        return Sums.of(pieces, rows, key, count)
+
     def chunk_sums(span: slice) -> Sums:
         rows = observations(layout.design, batch, span)
-        if by_kernel and rows.values.shape[1] >= LEAST_ROWS:
-            return Sums.of([kernel_products(layout, frame, rows.values, rows.weights, precision)], rows, None, 1)
-        key = None if keys is None else keys.codes[rows.positions].astype(np.intp)
-        codes = [place[column] for place, column in zip(recode, rows.codes, strict=True)]
-        features = monomials(layout, frame, rows.values, rows.weights, key, precision)
-        pieces = [dense_piece(features, precision)] if key is None else []
-        for pair in pairs[len(pieces) :]:
-            pieces.append(piece_by_cell(layout, pair, features, codes, (key, key_count), precision))
-        return Sums.of(pieces, rows, key, key_count)
+        if keys is None or not apart:
+            return sums_of(rows, frame, None if keys is None else keys.codes[rows.positions].astype(np.intp))
+        parts = [
+            sums_of(
+                rows.picked(np.flatnonzero(keys.codes[rows.positions] == k)), replace(frame, centre=centre[None]), None
+            )
+            for k, centre in enumerate(frame.centre)
+        ]
+        return Sums.stacked(parts, [len(left.monomials) * len(right.monomials) for left, right in pairs], rows.dropped)
 
     @np.errstate(all="ignore")
     def range_sums(span: slice) -> Sums:
-        return reduce(add, map(chunk_sums, chunks(span, width)))
+        return reduce(add, map(chunk_sums, chunks(span, width, key_count if apart else 1)))
 
     sums = reduce(add, share(range_sums, batch.size, max(2048, 2**17 // width)))
     products = assembled(layout, sums.pieces, key_count)

@@ -28,7 +28,7 @@ LEAST_ROWS = 1024
 _LEAST_CELLS = 400_000
 # As `products.ROUNDING`. In floats the kernel adds at most 80 products in a row before it carries.
 KERNEL_ROUNDING = {Precision.FAST: 2.0**-47, Precision.FULL: 2.0**-98}
-_NONE = np.empty(0)
+_NONE: Floats = np.empty(0)
 
 
 def worth_compiling(rows: int, width: int) -> bool:

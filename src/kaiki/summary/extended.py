@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+Floats: TypeAlias = NDArray[np.floating[Any]]  # always float64
 Ints: TypeAlias = NDArray[np.intp]
 # An array of floats, an Extended, or an array of Decimal. A routine's inputs are all of one of these types.
 Reals: TypeAlias = Any

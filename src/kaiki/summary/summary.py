@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.formula.design import Design
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, two_sum
+from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, sum_runs, two_sum
 from kaiki.summary.frame import Frame, round_centre
 from kaiki.summary.layout import Layout
 
@@ -41,8 +42,40 @@ class Summary:
 
     def total(self) -> Summary:
         """The summary of all keys' rows together."""
-        parts = [replace(self.part(key), keys=("",)) for key in self.keys]
-        return replace(sum(parts[1:], parts[0]), dropped=self.dropped)
+        if self.keys == ("",):
+            return self
+        aligned, size = self.aligned(), len(self.layout.index)
+        products = sum_runs(aligned.products.reshape(len(self.keys), -1), np.zeros(1, np.intp)).reshape(1, size, size)
+        return replace(
+            aligned,
+            keys=("",),
+            frame=replace(aligned.frame, centre=aligned.frame.centre[:1]),
+            products=products,
+            error=aligned.error.sum(axis=0, keepdims=True) + rounding(products, EXTENDED_ROUNDING),
+            count=self.count.sum(keepdims=True),
+            log_weights=self.log_weights.sum(keepdims=True),
+            low=self.low.min(axis=0, keepdims=True),
+            high=self.high.max(axis=0, keepdims=True),
+        )
+
+    def aligned(self) -> Summary:
+        """With one centre for all keys, so that their products add and subtract as they are."""
+        if (self.frame.centre == self.frame.centre[0]).all():
+            return self
+        ends = self.low.min(axis=0), self.high.max(axis=0)
+        with np.errstate(all="ignore"):
+            centre = _pooled_centre(self.products.hi[:, 0, :1], *self.moments(), *ends, self.frame.centre[0])
+        return self.recentred(centre)
+
+    def recentred(self, centre: Floats) -> Summary:
+        """With this centre for all keys."""
+        count = len(centre)
+        centres = centre[None].repeat(len(self.keys), axis=0)
+        return self.moved(Frame.around(centres, self.low[:, :count], self.high[:, :count], self.frame.weight_exponent))
+
+    def restricted(self, design: Design) -> Summary:
+        """For a design with the same variables and fewer terms."""
+        return self if design is self.layout.design else self._placed(Layout.of(design, self.layout.levels), self.keys)
 
     def trimmed(self) -> Summary:
         """Without the levels that no row has."""
@@ -72,7 +105,7 @@ class Summary:
         low, high = np.minimum(a.low, b.low), np.maximum(a.high, b.high)
         with np.errstate(all="ignore"):
             frame = _common_frame(a, b, low, high)
-            a, b = a._moved(frame), b._moved(frame)
+            a, b = a.moved(frame), b.moved(frame)
             products = a.products + b.products
         error = a.error + b.error + rounding(products, EXTENDED_ROUNDING / 4)
         return Summary(
@@ -82,7 +115,11 @@ class Summary:
 
     def _placed(self, layout: Layout, keys: tuple[str, ...]) -> Summary:
         """The same sums under other levels and keys. What is new has no rows."""
-        if layout.levels == self.layout.levels and keys == self.keys:
+        if (
+            layout.levels == self.layout.levels
+            and layout.design.terms == self.layout.design.terms
+            and keys == self.keys
+        ):
             return self
         position = {key: i for i, key in enumerate(self.keys)}
         rows = np.array([position.get(key, -1) for key in keys])
@@ -107,7 +144,7 @@ class Summary:
             self.dropped,
         )
 
-    def _moved(self, frame: Frame) -> Summary:
+    def moved(self, frame: Frame) -> Summary:
         """The same rows in another frame."""
         features = list(self.layout.index)
         products, error = self.products, self.error
@@ -130,12 +167,20 @@ class Summary:
 def _common_frame(a: Summary, b: Summary, low: Floats, high: Floats) -> Frame:
     exponent = max([part.frame.weight_exponent for part in (a, b) if part.count.any()], default=0)
     weights = np.array([np.ldexp(p.products.hi[:, 0, :1], 2 * (p.frame.weight_exponent - exponent)) for p in (a, b)])
-    shares = np.nan_to_num(weights / weights.sum(axis=0))
     means, spreads = np.array([a.moments(), b.moments()]).swapaxes(0, 1)
-    low, high = low[:, : means.shape[-1]], high[:, : means.shape[-1]]
+    centre = _pooled_centre(weights, means, spreads, low, high, a.frame.centre)
+    return Frame.around(centre, low[:, : centre.shape[1]], high[:, : centre.shape[1]], exponent)
+
+
+def _pooled_centre(
+    weights: Floats, means: Floats, spreads: Floats, low: Floats, high: Floats, preferred: Floats
+) -> Floats:
+    """A centre for the parts along the first axis, taken together."""
+    shares = np.nan_to_num(weights / weights.sum(axis=0))
+    low, high = low[..., : means.shape[-1]], high[..., : means.shape[-1]]
     mean = np.where(low == high, low, (shares * means).sum(axis=0))
     spread = (shares * (spreads + np.abs(means - mean))).sum(axis=0)
-    return Frame.around(round_centre(mean, np.where(low < high, spread, 0), a.frame.centre), low, high, exponent)
+    return round_centre(mean, np.where(low < high, spread, 0), preferred)
 
 
 def rounding(products: Extended | Floats, relative: float | Floats) -> Floats:

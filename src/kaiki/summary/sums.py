@@ -9,7 +9,7 @@ from operator import add
 import numpy as np
 
 from kaiki.formula.rows import Rows
-from kaiki.summary.extended import Extended, Floats, Ints
+from kaiki.summary.extended import Extended, Floats, Ints, joined
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,16 @@ class Sums:
             np.maximum.at(greatest, key, values)
         total = np.zeros(key_count) if logs is None else np.bincount(key, logs, key_count).astype(np.float64)
         return Sums(pieces, np.bincount(key, minlength=key_count), total, low.T, high.T, rows.dropped)
+
+    @staticmethod
+    def stacked(parts: list[Sums], pairs: list[int], dropped: Counter[str | None]) -> Sums:
+        """One key from each part. `pairs` is the number of pairs of monomials in each piece."""
+        pieces = [
+            joined([part.pieces[i].reshape(count, 1, -1) for part in parts], axis=1) for i, count in enumerate(pairs)
+        ]
+        by_key = zip(*((part.count, part.log_weights, part.low, part.high) for part in parts), strict=True)
+        count, log_weights, low, high = map(np.concatenate, by_key)
+        return Sums(pieces, count, log_weights, low, high, dropped)
 
     def __add__(self, other: Sums) -> Sums:
         return Sums(

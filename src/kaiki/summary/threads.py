@@ -40,9 +40,9 @@ def spans(start: int, stop: int, count: int) -> list[slice]:
     return [slice(start + size * i // count, start + size * (i + 1) // count) for i in range(count)]
 
 
-def chunks(span: slice, width: int) -> list[slice]:
-    """Ranges so short that an array of `width` floats a row stays in the processor's cache."""
-    rows = min(max(2**17 // max(width, 1), 2048), 2**15)
+def chunks(span: slice, width: int, parts: int = 1) -> list[slice]:
+    """Ranges so short that each of their `parts`, at `width` floats a row, stays in the processor's cache."""
+    rows = min(max(2**17 // max(width, 1), 2048), 2**15, max(2**17 // parts, 2048)) * parts
     return spans(span.start, span.stop, max(1, -((span.start - span.stop) // rows)))
 
 

@@ -1,14 +1,14 @@
 """A model as plain text: the equation, the coefficients, the fit's quality, then the notes."""
 
 import math
-from collections.abc import Iterable, Sequence
-
-from rich.cells import cell_len
+from collections.abc import Iterable
 
 from kaiki.descent.record import Descent
 from kaiki.errors import counted, printable
 from kaiki.model.fitted import Fitted
 from kaiki.view.equation import equation
+from kaiki.view.layout import aligned, blank, folded, number, paragraphs
+from kaiki.view.validation import validation_sections
 
 # A longer equation only repeats the table.
 _LONGEST_EQUATION = 40
@@ -17,7 +17,7 @@ _LONGEST_EQUATION = 40
 def describe(model: Fitted, width: int = 100) -> str:
     """Prose is folded at `width`. The table never is."""
     head = equation(model) if len(model.terms) <= _LONGEST_EQUATION else model.formula.split(" ")
-    sections = [folded(head, width, "    "), _table(model), _quality(model, width)]
+    sections = [folded(head, width, "    "), _table(model), _quality(model, width), *validation_sections(model, width)]
     if model.descent is not None:
         sections.append(paragraphs(model.descent.diagnosis, width))
     if model.notes:
@@ -30,30 +30,16 @@ def describe_path(run: Descent, width: int) -> str:
     rows = list(range(len(run.step)))
     shown = rows if len(rows) <= 15 else [*rows[:11], None, *rows[-3:]]
     series = [("Step", run.step), *zip(map(printable, run.names), run.theta.T, strict=True), ("Value", run.cost)]
-    columns = [[name, *("..." if i is None else _number(values[i], 8) for i in shown)] for name, values in series]
-    return "\n\n".join([paragraphs(run.diagnosis, width), *([] if run.runs else [_aligned(columns)])])
-
-
-def paragraphs(texts: Iterable[str], width: int) -> str:
-    return "\n".join(folded(text.split(" "), width, "  ") for text in texts)
-
-
-def folded(words: Sequence[str], width: int, indent: str) -> str:
-    lines: list[str] = []
-    for word in map(printable, words):
-        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
-            lines[-1] += " " + word
-        else:
-            lines.append(indent + word if lines else word)
-    return "\n".join(lines)
+    columns = [[name, *("..." if i is None else number(values[i], 8) for i in shown)] for name, values in series]
+    return "\n\n".join([paragraphs(run.diagnosis, width), *([] if run.runs else [aligned(columns)])])
 
 
 def _table(model: Fitted) -> str:
     columns = [["Term", *map(printable, model.terms)], ["Coefficient", *_numbers(model.coef, 6)]]
     if (model.stderr > 0).any():
         columns += [
-            ["Std. error", *_numbers(model.stderr, 4)],
-            ["t", *(_blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}") for t in model.t)],
+            ["HC3 error" if model.robust else "Std. error", *_numbers(model.stderr, 4)],
+            ["t", *(blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}") for t in model.t)],
             ["p", *map(_p_value, model.p)],
             ["95% low", *_numbers(model.ci_low, 4, model.stderr)],
             ["95% high", *_numbers(model.ci_high, 4, model.stderr)],
@@ -62,30 +48,20 @@ def _table(model: Fitted) -> str:
     columns[1][1:] = [
         "aliased" if term in aliased else cell for term, cell in zip(model.terms, columns[1][1:], strict=True)
     ]
-    return _aligned(columns)
-
-
-def _aligned(columns: Sequence[Sequence[str]]) -> str:
-    """Columns under their headings: the first to the left, the rest to the right. A wide character counts as two."""
-    widths = [max(map(cell_len, column)) for column in columns]
-    lines = []
-    for row in zip(*columns, strict=True):
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
-    return "\n".join([lines[0], "  ".join("-" * width for width in widths), *lines[1:]])
+    return aligned(columns)
 
 
 def _quality(model: Fitted, width: int) -> str:
     fit = [
         (model.r_squared, f"R² {_share(model.r_squared)}"),
         (model.adj_r_squared, f"adjusted {_share(model.adj_r_squared)}"),
-        (model.sigma, f"sigma {_number(model.sigma, 4)}"),
+        (model.sigma, f"sigma {number(model.sigma, 4)}"),
         (0, counted(model.n, "row")),
     ]
     df_model = model.n - model.df_resid - model.design.intercept
     p = _p_value(model.f_p)
     tests = [
-        (model.f_statistic, f"F({df_model}, {model.df_resid}) {_number(model.f_statistic, 4)}"),
+        (model.f_statistic, f"F({df_model}, {model.df_resid}) {number(model.f_statistic, 4)}"),
         (model.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
         (model.aic, f"AIC {model.aic:.1f}"),
         (model.bic, f"BIC {model.bic:.1f}"),
@@ -94,32 +70,20 @@ def _quality(model: Fitted, width: int) -> str:
     return paragraphs(filter(None, lines), width)
 
 
-def _blank(value: float) -> str:
-    return "" if math.isfinite(value) else "-"
-
-
-def _number(value: float, digits: int) -> str:
-    """To some significant digits, but with no exponent on an everyday whole part. Zeros end it only if rounded."""
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
-        return f"{value:.0f}"
-    short = f"{value + 0.0:.{digits}g}"
-    return _blank(value) or (short if math.isclose(float(short), value, rel_tol=1e-14) else f"{value:#.{digits}g}")
-
-
 def _numbers(values: Iterable[float], digits: int, errors: Iterable[float] | None = None) -> list[str]:
     """With `errors`, add the digits that it takes to tell an interval's ends apart."""
     if errors is None:
-        return [_number(value, digits) for value in values]
+        return [number(value, digits) for value in values]
     ratios = ((value, abs(value) / error if error > 0 else 0) for value, error in zip(values, errors, strict=True))
-    return [_number(value, min(10, max(digits, 2 + int(math.log10(1 + ratio))))) for value, ratio in ratios]
+    return [number(value, min(10, max(digits, 2 + int(math.log10(1 + ratio))))) for value, ratio in ratios]
 
 
 def _share(value: float) -> str:
     """R², with the digits that show it is not quite 1."""
     if not -1 < value < 1:
-        return _number(value, 4)
+        return number(value, 4)
     return f"{value:.{min(15, max(4, 1 - math.floor(math.log10(1 - value))))}f}"
 
 
 def _p_value(p: float) -> str:
-    return _blank(p) or ("<0.0001" if p < 0.0001 else f"{p:.4f}")
+    return blank(p) or ("<0.0001" if p < 0.0001 else f"{p:.4f}")

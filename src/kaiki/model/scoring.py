@@ -1,0 +1,56 @@
+"""How well a model predicts rows whose target is known."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from kaiki.data import Column, Source
+from kaiki.errors import DataError, counted
+from kaiki.formula.expression import names
+from kaiki.formula.rows import bad_value, gaps, variables
+from kaiki.model.fitted import Fitted
+from kaiki.model.prediction import Predictor
+from kaiki.record import Record
+
+
+@dataclass(frozen=True)
+class Score(Record):
+    """Every row counts alike. R² compares the predictions with the mean of these rows, so it may be negative."""
+
+    n: int
+    rmse: float
+    mae: float
+    r_squared: float
+    notes: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"RMSE {self.rmse:.6g}, MAE {self.mae:.6g}, R² {self.r_squared:.4f}, {counted(self.n, 'row')}"
+
+
+@np.errstate(all="ignore")
+def score(model: Fitted, source: Source, progress: Callable[[float | None], None]) -> Score:
+    design, predictor = model.design, Predictor(model, check_range=True)
+    target, scale = design.variables[-1], model.summary.frame.scale[-1]
+    columns = dict.fromkeys([*design.inputs, *(Column(name, design.numbers[name]) for name in names(target))])
+    n, mean, spread, squares, sizes = 0, 0.0, np.float64(0), 0.0, 0.0
+    for batch in source.batches(list(columns), fitting=True):
+        predicted = predictor.predict(batch, compiled=not source.files).mean
+        (actual,) = variables([target], batch.numbers, batch.size)
+        missing, complete = gaps(batch, np.flatnonzero(~np.isfinite(actual) & ~np.isnan(predicted)))
+        if len(complete):
+            raise bad_value([target], None, batch, int(complete[0]))
+        predictor.missing += missing
+        known = np.isfinite(actual - predicted)
+        if count := int(known.sum()):
+            errors, y = (actual - predicted)[known] * scale, (actual[known] - model.summary.frame.centre[0, -1]) * scale
+            gap, n = y.mean() - mean, n + count
+            mean += gap * count / n
+            spread += y.var() * count + gap**2 * count * (n - count) / n  # Chan, Golub and LeVeque (1979)
+            squares, sizes = squares + errors @ errors, sizes + np.abs(errors).sum()
+        progress(batch.progress)
+    notes = (*source.notes, *predictor.notes())
+    if not n:
+        raise DataError(" ".join(["No row can be scored.", *notes]))
+    r_squared = float(1 - squares / spread) if spread else np.nan
+    return Score(n, float(np.sqrt(squares / n) / scale), float(sizes / n / scale), r_squared, notes)

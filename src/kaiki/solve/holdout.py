@@ -1,0 +1,75 @@
+"""Errors on held-out rows, from one summary for each fold."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kaiki.formula.design import Design, Feature
+from kaiki.solve.basis import Basis
+from kaiki.solve.elimination import Elimination, cholesky, eliminate
+from kaiki.solve.exact import blur, input_noise, posed
+from kaiki.summary.extended import Floats, Reals, like, rounded
+from kaiki.summary.summary import Summary
+
+_WELL_CONDITIONED = 1e5  # up to here, floats give a held-out error to about ten digits
+
+
+def splits(by_fold: Summary, total: Summary) -> Iterator[tuple[Summary, Summary]]:
+    """For each fold that has rows: the summary of all the others, and its own. Both keep the table's ranges."""
+    folds = by_fold.moved(replace(total.frame, centre=total.frame.centre.repeat(len(by_fold.keys), axis=0)))
+    for k in np.flatnonzero(folds.count):
+        own = replace(
+            total, products=folds.products[k : k + 1], error=folds.error[k : k + 1], count=folds.count[k : k + 1]
+        )
+        products = total.products - own.products
+        # What only this fold has must come out as exactly 0.
+        present = products.hi.diagonal(0, 1, 2) > 1e-28 * total.products.hi.diagonal(0, 1, 2)
+        products = products.scaled(present[:, None] * present[:, :, None] * 1.0)
+        yield replace(total, products=products, count=total.count - own.count), own
+
+
+class Nested:
+    """Least squares for several designs at once, where each has all the terms of the one before.
+
+    One elimination, with the terms in the order that they join, solves them all.
+    """
+
+    def __init__(self, total: Summary, designs: Sequence[Design]) -> None:
+        terms: dict[Feature, None] = {}
+        levels, self.sizes = total.layout.levels, []
+        for design in designs:
+            terms |= dict.fromkeys(design.features(levels))
+            self.sizes.append(len(terms))
+        self.total, self.basis = total, Basis.of(total.layout, total.frame, list(terms), in_order=len(designs) > 1)
+        noise = blur(total, input_noise(total))
+        self.negligible = posed(total, self.basis).error + self.basis.from_summary(noise).sandwich(noise)[0]
+
+    def squared_errors(self, training: Summary, held_out: Summary) -> tuple[Floats, list[int]]:
+        """For each design fitted on `training`: the weighted sum of squared residuals on `held_out`, and its rank.
+
+        A term that the training rows do not determine gets 0, so a level that they lack is taken as the baseline.
+        """
+        products, test = (self._products(summary) for summary in (training, held_out))
+        elimination = cholesky(products.hi)
+        if elimination is not None and self._is_sound(elimination, products.hi):
+            products, test = products.hi, test.hi
+        else:
+            elimination = eliminate(products, self.negligible)
+        rows, pivots, aliased = elimination
+        kept = np.setdiff1d(np.arange(len(self.basis.features) - 1), aliased)
+        residuals = like(products, np.eye(1, products.shape[0], products.shape[0] - 1).repeat(len(self.sizes), axis=0))
+        if len(kept):
+            slopes = (rows[kept] @ products[:, -1:]) / pivots[kept, None]
+            joined = like(products, (kept < np.array(self.sizes)[:, None]) * 1.0)
+            residuals = residuals - (joined * slopes.mT) @ rows[kept]
+        squares = self.total.frame.in_squared_units(rounded(residuals @ test @ residuals.mT).diagonal())
+        return squares, [int((kept < size).sum()) for size in self.sizes]
+
+    def _is_sound(self, elimination: Elimination, products: Floats) -> bool:
+        """Whether every pivot stands well clear of the floats' rounding, and of the inputs'."""
+        doubt = products.diagonal() / _WELL_CONDITIONED + 1e3 * self.negligible.diagonal()
+        return bool((elimination.residuals**2 @ doubt < elimination.pivots).all())
+
+    def _products(self, summary: Summary) -> Reals:
+        return self.basis.from_summary(summary.products).sandwich(summary.products)[0]

@@ -1,0 +1,174 @@
+"""Ridge and lasso: J = (weighted mean squared residual)/2 + ridge·‖b‖²/2 + lasso·‖b‖₁."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.errors import PrecisionError
+from kaiki.solve.basis import Basis
+from kaiki.solve.elimination import eliminate
+from kaiki.solve.exact import filled_terms, in_floats, input_noise, posed
+from kaiki.solve.lasso import SLACK, lasso_path, too_weak
+from kaiki.solve.scaling import Moments, affine, inverse
+from kaiki.solve.solution import Problem, Promise, Solution, solution, spreads, too_collinear
+from kaiki.summary.expansion import Expansion
+from kaiki.summary.extended import Extended, Floats, extended
+from kaiki.summary.layout import degree
+from kaiki.summary.summary import Summary
+
+
+class Penalty(NamedTuple):
+    ridge: float = 0.0
+    lasso: float = 0.0
+    standardize: bool = True
+
+    @property
+    def applies(self) -> bool:
+        return self.ridge > 0 or self.lasso > 0
+
+
+@dataclass(frozen=True)
+class Penalised:
+    """A table's terms as they are penalised: b is each one's coefficient times its `size`, in the frame's units."""
+
+    summary: Summary
+    problem: Problem
+    moments: Moments  # of the terms and the target
+    size: Floats
+
+    @staticmethod
+    def of(summary: Summary, standardize: bool) -> Penalised:
+        """Powers and products are those of the columns less their means, wherever the lower terms allow that."""
+        design = summary.layout.design
+        (mean,), (spread,) = summary.moments()
+        if standardize and any(degree(powers) + len(among) > 1 for powers, among in design.terms):
+            summary = summary.recentred(mean)
+        flat = set(np.flatnonzero(spread <= input_noise(summary)).tolist()) if design.intercept else set()
+        terms = [f for f in filled_terms(summary) if f.cell or not f.powers or {v for v, _ in f.powers} - flat]
+        while True:
+            basis = Basis.of(summary.layout, summary.frame, terms, whole=True)
+            if not (standardize and design.intercept):  # only an intercept, being free, can absorb a centre
+                basis = replace(basis, shifted=[*[()] * len(terms), basis.shifted[-1] if design.intercept else ()])
+            problem, diagonal = posed(summary, basis), np.arange(len(basis.features))
+            sums = basis.from_summary(summary.products).apply(summary.products[:, :, :1])[0, :, 0]
+            moments = Moments.of(sums, problem.products[diagonal, diagonal], summary.products[0, 0, 0])
+            # A term that never varies repeats the intercept. With no intercept it serves as one, unless it is 0.
+            alive = (moments.spread > 0) | (moments.mean != 0 if not design.intercept else diagonal == 0)
+            if alive[:-1].all():
+                break
+            terms = [term for term, keep in zip(terms, alive, strict=False) if keep]
+        size = moments.spread[:-1] if standardize else np.ldexp(1.0, -summary.frame.exponents(terms))
+        return Penalised(summary, problem, moments, np.where((diagonal[:-1] == 0) & design.intercept, 0.0, size))
+
+    def shrinkage(self, ridge: float) -> Floats:
+        """What the ridge adds to the diagonal of the products, the target's included."""
+        return np.append(ridge * self._weight * self.size**2, 0.0)
+
+    def path(self, ridge: float, lassos: Sequence[float]) -> Floats:
+        """In floats, for each lasso from strong to weak: the coefficients of the standardised terms."""
+        square, size = self._square, self.size[self._first :] * self._scale[self._first : -1]
+        curvature, pull = square[:-1, :-1] + np.diag(ridge * size**2), square[:-1, -1]
+        if not any(lassos):
+            return np.linalg.solve(curvature, pull)[None]
+        even = curvature.diagonal() ** -0.5
+        thresholds = (lasso * self._target_scale * size * even for lasso in lassos)
+        return np.array([row * even for row in lasso_path(curvature * even * even[:, None], pull * even, thresholds)])
+
+    def squared_errors(self, path: Floats, other: Summary | None = None) -> Floats:
+        """The weighted sum of squared residuals of each row of a path, on these rows or others, in the user's units."""
+        square = self._square * self._weight if other is None else self._standardised(other.moved(self.summary.frame))
+        residual = np.column_stack([path, -np.ones(len(path))])
+        return self.summary.frame.in_squared_units(np.einsum("ij,ij->i", residual @ square, residual))
+
+    def coefficients(self, path: Floats) -> Floats:
+        """The rows of a path as coefficients of the terms as written."""
+        slopes = path * self._scale[self._first : -1]
+        if self._first:
+            slopes = np.column_stack([self.moments.mean[-1] - slopes @ self.moments.mean[1:-1], slopes])
+        return self.problem.basis.user_coefficients(extended(slopes))
+
+    def strongest_lasso(self) -> float:
+        """The least lasso that makes every slope 0."""
+        size = self.size[self._first :] * self._scale[self._first : -1]
+        return float((np.abs(self._square[:-1, -1]) * inverse(size)).max(initial=0)) / self._target_scale
+
+    def curvatures(self) -> Floats:
+        """Along each penalised coefficient. A ridge of that size would halve it, were it alone."""
+        return (self.moments.spread[:-1] * inverse(self.size))[self.size > 0] ** 2
+
+    @np.errstate(all="ignore")
+    def solve(self, penalty: Penalty) -> Solution:
+        """To the exact solver's promise. For a lasso, `path` finds which terms are 0, and the rest are then solved."""
+        basis, plain, error = self.problem
+        count, shrinkage = len(self.size), self.shrinkage(penalty.ridge)
+        products, active, push = plain + np.diag(shrinkage), np.ones(count + 1, dtype=bool), np.zeros(count + 1)
+        if penalty.lasso:
+            signs = np.sign(self.path(penalty.ridge, [penalty.lasso])[0])
+            threshold = np.append(penalty.lasso * self._target_scale * self._weight * self.size, 0.0)
+            active[self._first : -1], push[self._first : -1] = signs != 0, signs * threshold[self._first : -1]
+            edge = np.zeros((count + 1, count + 1))
+            edge[-1] = edge[:, -1] = push
+            coupled = np.outer(active, active) | np.eye(count + 1, dtype=bool)
+            products, error = (products - edge).scaled(coupled * 1.0), error * coupled
+        solved = self._solved(Problem(basis, products, error))
+
+        residual = extended(np.append(-solved.working, 1.0)[:, None])
+        left: Extended = plain @ residual
+        if penalty.lasso:
+            reach = 100 * SLACK * np.sqrt(plain.hi.diagonal() * plain.hi[-1, -1])
+            if (push[:-1] * solved.working < 0).any() or (np.abs(left.hi[:, 0]) > threshold + reach)[~active].any():
+                raise too_weak()
+        squares = max(float((residual.mT @ left).hi[0, 0]), 0.0)
+        # The effective number of parameters is the trace of the hat matrix (Zou, Hastie and Tibshirani, 2007).
+        kept = 1 - shrinkage[:-1] * np.einsum("ij,ij->j", solved.whitening, solved.whitening)
+        explained = float(spreads(self.summary, basis)[-1]) ** 2 - squares
+        return replace(
+            solved, residual=squares, explained=explained, parameters=float(kept[active[:-1]].sum()), optimal=False
+        )
+
+    def _solved(self, problem: Problem) -> Solution:
+        with suppress(PrecisionError):
+            if (solved := in_floats(self.summary, problem, Promise(margin=100))) is not None:
+                return solved
+        elimination = eliminate(problem.products, problem.error)
+        if elimination.aliased:
+            raise too_collinear(problem.basis, elimination.aliased[0])
+        return solution(self.summary, problem, elimination, Promise())
+
+    @property
+    def _first(self) -> int:
+        """The first slope."""
+        return int(self.summary.layout.design.intercept)
+
+    @property
+    def _weight(self) -> float:
+        return float(self.summary.products.hi[0, 0, 0])
+
+    @property
+    def _target_scale(self) -> float:
+        return float(self.summary.frame.scale[-1])
+
+    @cached_property
+    def _scale(self) -> Floats:
+        mean, spread = self.moments
+        return np.append(inverse(spread if self._first else np.hypot(mean, spread))[:-1], 1.0)
+
+    @cached_property
+    def _to_standard(self) -> Expansion:
+        return affine(self.moments.mean * self._first, self._scale)
+
+    @cached_property
+    def _square(self) -> Floats:
+        return self._standardised(self.summary) / self._weight
+
+    def _standardised(self, summary: Summary) -> Floats:
+        """The products of the centred, scaled terms and the centred target."""
+        products = self.problem.basis.from_summary(summary.products).sandwich(summary.products)
+        square: Floats = self._to_standard.sandwich(products).hi[0, self._first :, self._first :]
+        return square

@@ -1,0 +1,158 @@
+"""Cross-validation, and choosing the degree and the penalties by it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from kaiki.data import Labels
+from kaiki.errors import DataError
+from kaiki.formula.design import Design
+from kaiki.formula.rows import observed_batch
+from kaiki.solve.holdout import Nested, splits
+from kaiki.solve.penalised import Penalised, Penalty
+from kaiki.solve.streaming import Summarised
+from kaiki.solve.validation import Trials, Validation
+from kaiki.summary.accumulate import summarise
+from kaiki.summary.extended import Floats
+from kaiki.summary.folds import Folds
+from kaiki.summary.products import Precision
+from kaiki.summary.summary import Summary
+
+LEAVE_ONE_OUT_ROWS = 50
+_STRENGTHS, _RIDGES_WITH_LASSO = 50, 7
+
+Splits = list[tuple[Summary, Summary]]
+
+
+@dataclass(frozen=True)
+class Search:
+    """What to try."""
+
+    designs: Mapping[int, Design]  # by degree, in rising order
+    ridge: float | Literal["auto"]
+    lasso: float | Literal["auto"]
+    standardize: bool
+    folds: Folds | None
+
+
+class Choice(NamedTuple):
+    degree: int
+    penalty: Penalty
+    validation: Validation | None
+
+
+class _Scores(NamedTuple):
+    """For one degree, and each pair of strengths: sums of squared residuals."""
+
+    degree: int
+    strengths: Floats  # ridge and lasso
+    training: Floats
+    held_out: Floats  # one row for each fold
+    coef: Floats | None = None
+
+
+@np.errstate(all="ignore")
+def choose(search: Search, table: Summarised) -> Choice:
+    """The strengths with the least held-out error, and the lowest degree within one standard error of the best."""
+    if search.folds is None:
+        return Choice(min(search.designs), Penalty(float(search.ridge), float(search.lasso), search.standardize), None)
+    total, n = table.total, int(table.total.count[0])
+    one_out = n <= max(LEAVE_ONE_OUT_ROWS, search.folds.count)
+    pairs = list(splits(_by_row(table) if one_out else table.by_fold, total))
+    if len(pairs) < 2:
+        raise DataError("Cross-validation needs at least 2 rows, in different folds.")
+    if search.ridge or search.lasso:
+        scores = [_penalised(search, degree, total, pairs) for degree in _supported(search, total, pairs)]
+    else:
+        scores = _least_squares(search, total, pairs)
+
+    weights = np.ldexp([own.products.hi[0, 0, 0] for _, own in pairs], 2 * total.frame.weight_exponent)
+    tables = [_trials(score, weights) for score in scores]
+    best = [int(np.nan_to_num(trials.held_out_mse, nan=np.inf).argmin()) for trials in tables]
+    rows = [
+        (t.degree[i], t.ridge[i], t.lasso[i], t.training_mse[i], t.held_out_mse[i], t.standard_error[i])
+        for t, i in zip(tables, best, strict=True)
+    ]
+    degrees = Trials(*map(np.array, zip(*rows, strict=True)))
+    lowest = np.nan_to_num(degrees.held_out_mse, nan=np.inf).argmin()
+    rounding = (1e-13 * total.moments()[1][0, -1]) ** 2  # below this, errors differ by chance alone
+    chosen = int(
+        (degrees.held_out_mse <= degrees.held_out_mse[lowest] + degrees.standard_error[lowest] + rounding).argmax()
+    )
+    degree, ridge, lasso, training, held_out, error = (value.item() for value in rows[chosen])
+    validation = Validation(
+        n if one_out else search.folds.count,
+        one_out,
+        search.folds.seed,
+        training,
+        held_out,
+        error,
+        scores[chosen].held_out[:, best[chosen]] / weights,
+        degrees if len(search.designs) > 1 else None,
+        tables[chosen] if "auto" in (search.ridge, search.lasso) else None,
+    )
+    return Choice(degree, Penalty(ridge, lasso, search.standardize), validation)
+
+
+def _by_row(table: Summarised) -> Summary:
+    assert table.rows is not None
+    batch = observed_batch(table.total.layout.design, table.rows)
+    keys = Labels(np.arange(batch.size), [str(row) for row in range(batch.size)])
+    return summarise(table.total.layout.design, batch, Precision.FULL, keys=keys)
+
+
+def _trials(scores: _Scores, weights: Floats) -> Trials:
+    mean = scores.held_out.sum(axis=0) / weights.sum()
+    variance = np.average((scores.held_out / weights[:, None] - mean) ** 2, axis=0, weights=weights)
+    degree, (ridge, lasso) = np.full(len(mean), scores.degree), scores.strengths.T
+    return Trials(
+        degree, ridge, lasso, scores.training / weights.sum(), mean, np.sqrt(variance / (len(weights) - 1)), scores.coef
+    )
+
+
+def _supported(search: Search, total: Summary, pairs: Splits) -> list[int]:
+    """The degrees that add something, and that every training set has rows to spare for."""
+    degrees = list(search.designs)
+    if len(degrees) > 1:
+        _, ranks = Nested(total, list(search.designs.values())).squared_errors(total, total)
+        rows = min(int(training.count[0]) for training, _ in pairs)
+        # A degree may add nothing because the formula has that power already, so only the end is cut.
+        last = max((i for i in range(1, len(ranks)) if ranks[i - 1] < ranks[i] < rows), default=0)
+        degrees = degrees[: last + 1]
+    return degrees
+
+
+def _least_squares(search: Search, total: Summary, pairs: Splits) -> list[_Scores]:
+    degrees = _supported(search, total, pairs)
+    nested = Nested(total, [search.designs[degree] for degree in degrees])
+    errors = np.array([nested.squared_errors(*pair)[0] for pair in [(total, total), *pairs]])
+    return [
+        _Scores(degree, np.zeros((1, 2)), errors[0, i, None], errors[1:, i, None]) for i, degree in enumerate(degrees)
+    ]
+
+
+def _penalised(search: Search, degree: int, total: Summary, pairs: Splits) -> _Scores:
+    """Each fold is standardised by its own training rows, as a refit on them would be."""
+    design = search.designs[degree]
+    whole = Penalised.of(total.restricted(design), search.standardize)
+    ridges, lassos = [search.ridge], [search.lasso]
+    if search.ridge == "auto":
+        curvatures = whole.curvatures() if whole.size.any() else np.ones(1)
+        count = _RIDGES_WITH_LASSO if search.lasso == "auto" else _STRENGTHS
+        ridges = np.geomspace(1e3 * curvatures.max(), 1e-8 * curvatures.min(), count).tolist()
+    if search.lasso == "auto":
+        lassos = ((whole.strongest_lasso() or 1.0) * np.geomspace(1, 1e-5, _STRENGTHS)).tolist()
+
+    def path(fitted: Penalised) -> Floats:
+        return np.concatenate([fitted.path(float(ridge), list(map(float, lassos))) for ridge in ridges])
+
+    held_out = []
+    for training, own in pairs:
+        fitted = Penalised.of(training.restricted(design), search.standardize)
+        held_out.append(fitted.squared_errors(path(fitted), own.restricted(design)))
+    strengths, best = np.array([(ridge, lasso) for ridge in ridges for lasso in lassos], np.float64), path(whole)
+    return _Scores(degree, strengths, whole.squared_errors(best), np.array(held_out), whole.coefficients(best))

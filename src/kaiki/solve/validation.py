@@ -1,0 +1,43 @@
+"""What cross-validation found."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kaiki.record import Record
+from kaiki.summary.extended import Floats, Ints
+from kaiki.summary.folds import Folds
+
+
+@dataclass(frozen=True, eq=False)
+class Trials(Record):
+    """Settings that were tried, one entry each, with their weighted mean squared errors."""
+
+    degree: Ints
+    ridge: Floats
+    lasso: Floats
+    training_mse: Floats
+    held_out_mse: Floats
+    standard_error: Floats  # of the held-out error, from its spread over the folds
+    coef: Floats | None = None  # along a path of strengths: one row of coefficients for each
+
+
+@dataclass(frozen=True, eq=False)
+class Validation(Record):
+    """The model's error on rows that it was not fitted to, beside its error on those that it was."""
+
+    folds: int
+    leave_one_out: bool
+    seed: int
+    training_mse: float
+    held_out_mse: float
+    standard_error: float
+    fold_mse: Floats
+    by_degree: Trials | None = None  # if the degree was chosen; each with its best strengths, if those were too
+    path: Trials | None = None  # if a strength was chosen; at the model's degree
+
+    def fold_of_rows(self, count: int) -> Ints:
+        """The fold of each of a table's rows, dropped ones included."""
+        return np.arange(count) if self.leave_one_out else Folds(self.folds, self.seed).of(0, count).astype(np.intp)

@@ -1,0 +1,138 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import kaiki
+
+
+def table(rows, seed=0):
+    random = np.random.default_rng(seed)
+    x, z = np.sort(random.uniform(1990, 2020, rows)), random.standard_normal(rows)
+    g = np.resize(["u", "v", "w"], rows)
+    y = ((x - 2000) / 10) ** 2 + z + (g == "v") + random.standard_normal(rows)
+    return {"x": x, "z": z, "g": g, "w": random.uniform(0.5, 2, rows), "y": y}
+
+
+def refit_errors(data, formula, folds, **options):
+    errors = np.empty(len(folds))
+    for fold in np.unique(folds):
+        out = folds == fold
+        model = kaiki.fit({name: column[~out] for name, column in data.items()}, formula, weights="w", **options)
+        errors[out] = model.predict({name: column[out] for name, column in data.items()}) - data["y"][out]
+    return errors
+
+
+@pytest.mark.parametrize("rows", [24, 203, 60_000])
+@pytest.mark.parametrize("formula", ["y ~ x + z", "y ~ poly(x, 4) + z*g"])
+@pytest.mark.parametrize("options", [{}, {"ridge": 0.1}, {"lasso": 0.02, "ridge": 0.01}])
+def test_held_out_errors_equal_explicit_refits(rows, formula, options):
+    data = table(rows)
+    model = kaiki.fit(data, formula, weights="w", cv=5, seed=3, **options)
+    found, folds, w = model.validation, model.validation.fold_of_rows(rows), data["w"]
+    squares = refit_errors(data, formula, folds, **options) ** 2
+    assert (found.leave_one_out, found.folds) == ((True, 24) if rows == 24 else (False, 5))
+    np.testing.assert_allclose(found.fold_mse, np.bincount(folds, w * squares) / np.bincount(folds, w), rtol=1e-8)
+    assert found.held_out_mse == pytest.approx(np.average(squares, weights=w), rel=1e-9)
+    assert found.training_mse == pytest.approx(np.average((model.predict(data) - data["y"]) ** 2, weights=w), rel=1e-9)
+    np.testing.assert_allclose(model.coef, kaiki.fit(data, formula, weights="w", **options).coef, rtol=1e-8)
+
+
+def test_the_spread_is_the_folds_standard_error():
+    found = kaiki.fit(table(200), "y ~ x", cv=10).validation
+    assert found.standard_error == pytest.approx(np.std(found.fold_mse, ddof=1) / 10**0.5)
+
+
+def test_leave_one_out_matches_r(reference):
+    expected, folder = reference("tables/expected.json")
+    for want in [model for model in expected["models"] if model.get("diagnostics")]:
+        found = kaiki.fit(folder / want["file"], want["formula"], cv=want["n"]).validation
+        assert found.held_out_mse == pytest.approx(want["diagnostics"]["loocv_mse"], rel=1e-11)
+
+
+def test_folds_depend_on_the_seed_alone(monkeypatch):
+    data = pa.table(table(150_000))
+    errors = lambda data, seed=0: kaiki.fit(data, "y ~ x + z", cv=7, seed=seed).validation.fold_mse  # noqa: E731
+    first = errors(data)
+    monkeypatch.setenv("KAIKI_THREADS", "3")
+    np.testing.assert_allclose(errors(pa.Table.from_batches(data.to_batches(64_001))), first, rtol=1e-11)
+    assert not np.allclose(errors(data, 1), first, rtol=1e-4)
+
+
+@pytest.mark.parametrize("period", [2, 5, 10, 20])
+def test_no_fold_lines_up_with_a_period(period):
+    folds = kaiki.fit(table(100), "y ~ x", cv=10).validation.fold_of_rows(20_000)
+    counts = np.bincount(folds * period + np.arange(20_000) % period) * period / 2000
+    assert counts.min() > 0.6
+    assert (np.sort(folds.reshape(-1, 10)) == np.arange(10)).all()
+
+
+def test_a_level_that_only_the_held_out_row_has_is_taken_as_the_baseline():
+    found = kaiki.fit({"g": list("aabbc"), "y": [1, 3, 10, 14, 7]}, cv=5).validation
+    np.testing.assert_allclose(found.fold_mse, [4, 4, 16, 16, 25])
+
+
+@pytest.mark.parametrize("degree", [1, 2, 3, 4])
+def test_auto_finds_the_true_degree(degree):
+    year, hits = np.linspace(1990, 2025, 300), 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        shape = np.polynomial.Legendre(
+            random.choice([-1, 1], degree + 1) * random.uniform(1, 2, degree + 1), [1990, 2025]
+        )
+        hits += kaiki.fit(year, shape(year) + 0.5 * random.standard_normal(300), degree="auto").degree == degree
+    assert hits >= 18
+
+
+@pytest.mark.parametrize("options", [{}, {"ridge": 0.01}])
+def test_the_table_of_degrees_is_that_of_separate_fits(options):
+    data = table(400)
+    model = kaiki.fit(data, "y ~ x + g", degree="auto", **options)
+    tried = model.validation.by_degree
+    separate = [kaiki.fit(data, "y ~ x + g", degree=degree, cv=10, **options) for degree in range(1, 11)]
+    assert tried.degree.tolist() == list(range(1, 11))
+    np.testing.assert_allclose(tried.held_out_mse, [each.validation.held_out_mse for each in separate], rtol=1e-9)
+    np.testing.assert_allclose(tried.training_mse, [each.validation.training_mse for each in separate], rtol=1e-9)
+    assert model.degree == 2
+    np.testing.assert_allclose(model.coef, separate[1].coef, rtol=1e-12)
+    assert "<- chosen" in next(line for line in str(model).splitlines() if line.startswith("2 "))
+
+
+def test_auto_tries_only_what_the_rows_support(points):
+    assert kaiki.fit(points, degree="auto").validation.by_degree.degree.tolist() == [1, 2]
+    x = np.resize([1.0, 2, 4, 8], 200)
+    assert kaiki.fit(x, np.sin(np.arange(200)), degree="auto").validation.by_degree.degree.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("rows", [100, 200_000])
+def test_auto_on_a_perfect_curve_and_on_a_skewed_column(rows):
+    x = np.exp(2 * np.random.default_rng(1).standard_normal(rows))
+    assert kaiki.fit(np.log(x), np.log(x) ** 3, degree="auto").degree == 3
+    assert kaiki.fit(x, x + np.sin(np.arange(rows)), degree="auto").degree == 1
+
+
+@pytest.mark.parametrize("name", ["ridge", "lasso"])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_auto_strength_is_the_best_of_a_path_that_the_model_keeps(name, standardize, tmp_path):
+    random = np.random.default_rng(2)
+    X = random.standard_normal((90, 30))
+    y = X[:, 0] - X[:, 1] + random.standard_normal(90)
+    model = kaiki.fit(X, y, standardize=standardize, **{name: "auto"})
+    path = model.validation.path
+    strengths, best = getattr(path, name), path.held_out_mse.argmin()
+    assert 0 < best < len(strengths) - 1
+    assert getattr(model, name) == strengths[best]
+    for i in (3, best, 40):
+        fixed = kaiki.fit(X, y, cv=10, standardize=standardize, **{name: strengths[i]})
+        np.testing.assert_allclose(path.coef[i], fixed.coef, atol=1e-10)
+        assert path.held_out_mse[i] == pytest.approx(fixed.validation.held_out_mse, rel=1e-9)
+    model.save(tmp_path / "m.json")
+    assert kaiki.load(tmp_path / "m.json").to_dict() == model.to_dict()
+
+
+def test_everything_chosen_at_once_and_then_descended():
+    data = table(300)
+    exact, descended = (
+        kaiki.fit(data, "y ~ x + z + g", weights="w", degree="auto", ridge="auto", solver=s) for s in ("exact", "gd")
+    )
+    assert (exact.degree, exact.ridge) == (2, descended.ridge)
+    np.testing.assert_allclose(descended.coef, exact.coef, rtol=1e-9)

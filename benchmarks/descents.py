@@ -10,8 +10,6 @@ from sklearn.preprocessing import StandardScaler
 from timing import heading, ms, row, warm
 
 import kaiki
-from kaiki.descent.deck import Hand
-from kaiki.descent.stochastic import Walker
 
 
 def table(rows, columns, *, raw=False):
@@ -50,15 +48,8 @@ def one_epoch(rows, columns):
     theirs, _ = warm(lambda: peer.fit(X, y))
     whole, model = warm(lambda: kaiki.fit(X, y, solver=kaiki.SGD(rate=1e-4, epochs=1)))
     np.testing.assert_allclose(model.coef[1:], peer.coef_, atol=0.1)
-    unshifted = np.array([np.zeros(columns + 1), np.ones(columns + 1)])
-    hand = Hand(X, 1, columns, 0, unshifted, y, np.broadcast_to(1.0, rows))
-
-    def epoch():
-        walker = Walker(np.zeros(columns + 1), np.arange(columns + 1), (1e-4, 0.0, 1, rows))
-        return walker.walk(hand, np.random.default_rng(0).permutation(rows), np.array([rows]))[0]
-
-    alone, theta = warm(epoch)
-    np.testing.assert_allclose(theta, model.coef)
+    three, _ = warm(lambda: kaiki.fit(X, y, solver=kaiki.SGD(rate=1e-4, epochs=3)))
+    alone = (three - whole) / 2
     report(f"One shuffled epoch, {rows:,} × {columns}", alone, "`SGDRegressor`", theirs)
     report("The same, as a whole `fit`", whole, "`SGDRegressor`", theirs)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kaiki.cli import main
+from kaiki.__main__ import main
 
 ROOT = Path(__file__).parents[1]
 # The page on files names tables that only its reader has.

@@ -143,3 +143,17 @@ def test_a_model_is_immutable_and_pickles(points):
 def test_a_small_fit_loads_no_heavy_library(houses):
     script = "import kaiki, sys; str(kaiki.fit(sys.argv[1])); print({'numba', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script, houses], text=True).strip() == "set()"
+
+
+def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
+    script = """if True:
+        import os, threading, numpy as np, kaiki
+        rows = lambda: print(kaiki.fit(np.random.rand(200_000, 2), "x2 ~ sin(x1)", intercept=np.True_).n, flush=True)
+        rows()
+        if os.fork() == 0:
+            rows()
+            os._exit(0)
+        os.wait()
+        threading.Thread(target=lambda: (threading.main_thread().join(), rows())).start()
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100).split() == ["200000"] * 3

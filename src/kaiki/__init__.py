@@ -1,45 +1,23 @@
 """Least-squares regression that is right to the last digit: solved exactly, by gradient descent or by SGD."""
 
-from kaiki.data import File
-from kaiki.descent.minimizing import minimize
-from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
-from kaiki.descent.settings import SGD, GradientDescent
-from kaiki.errors import (
-    DataError,
-    FormulaError,
-    KaikiError,
-    KaikiWarning,
-    LimitError,
-    ModelFileError,
-    OutputError,
-    PrecisionError,
-    UsageError,
-)
-from kaiki.fitting import fit
-from kaiki.model.comparison import compare
-from kaiki.result import Model, load
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = [
-    "SGD",
-    "ConvergenceError",
-    "DataError",
-    "Descent",
-    "DescentError",
-    "DivergenceError",
-    "File",
-    "FormulaError",
-    "GradientDescent",
-    "KaikiError",
-    "KaikiWarning",
-    "LimitError",
-    "Model",
-    "ModelFileError",
-    "OutputError",
-    "PrecisionError",
-    "UsageError",
-    "compare",
-    "fit",
-    "load",
-    "minimize",
-]
+
+if TYPE_CHECKING:
+    from kaiki.public import *  # noqa: F403
+else:
+    # The names load on first use, so that the command line is ready for Ctrl-C before NumPy is.
+
+    def __getattr__(name: str) -> Any:
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(f"module 'kaiki' has no attribute {name!r}")
+        public = import_module("kaiki.public")
+        globals().update({key: getattr(public, key) for key in [*public.__all__, "__all__"]})
+        if name not in globals():
+            raise AttributeError(f"module 'kaiki' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*import_module("kaiki.public").__all__, "__version__"]

@@ -43,7 +43,7 @@ def open_request(data: Any, target: Any, intercept: bool, weights: Any) -> Reque
         unweighted = [name for name in source.names if weights is None or name != source.find(weights)]
         sides = Name((unweighted or source.names)[-1]), Dot()
     formula = f"{sides[0].text} ~ {sides[1].text}"
-    return Request(source, formula, partial(bind, sides, source, intercept=intercept, weights=weights))
+    return Request(source, formula, partial(bind, sides, source, intercept=bool(intercept), weights=weights))
 
 
 def plan_search(

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import kaiki
-from kaiki.cli import main, terminal
+from kaiki.__main__ import main
+from kaiki.cli import terminal
 
 PROGRAM = [sys.executable, "-m", "kaiki"]
 
@@ -170,7 +171,8 @@ def test_a_closed_pipe_and_a_full_disk_end_cleanly(run):
         assert (done.returncode, done.stderr) == (1, b"Error: Cannot write the output: No space left on device.\n")
 
 
-def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(run, tmp_path):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(number, run, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     os.mkfifo("endless.csv")  # never written to, so the program waits there with its output half done
     before = set(tmp_path.iterdir())
@@ -181,9 +183,9 @@ def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(run, tmp_path):
     )
     with open("endless.csv", "w"):
         time.sleep(0.05)
-        process.send_signal(signal.SIGINT)
+        process.send_signal(number)
         _, err = process.communicate(timeout=60)
-    assert (process.returncode, err.strip()) == (130, b"")
+    assert (process.returncode, err.strip()) == (128 + number, b"")
     assert (set(tmp_path.iterdir()), (tmp_path / "out.csv").read_text()) == (before, "earlier")
 
 

@@ -87,3 +87,27 @@ def test_a_run_that_cannot_arrive_says_why():
     with pytest.raises(kaiki.ConvergenceError, match="collinear") as caught:
         kaiki.fit(table, solver="gd")
     assert caught.value.descent.status == "stopped"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sgd_on_many_rows_claims_no_more_than_it_knows(seed):
+    x, noise = np.random.default_rng(0).standard_normal((2, 2_000_000))
+    exact, model = (kaiki.fit(x, x + noise, solver=solver) for solver in ("exact", kaiki.SGD(seed=seed)))
+    assert np.max(np.abs(model.coef - exact.coef) / exact.stderr) > 2
+    assert model.p[0] > 0.05
+    assert ((model.ci_low < exact.coef) & (exact.coef < model.ci_high)).all()
+    low, high = model.predict_interval([0, 2], "confidence")
+    assert ((low < exact.predict([0, 2])) & (exact.predict([0, 2]) < high)).all()
+    assert "standard errors from the optimum" in str(model.descent)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("gd", kaiki.GradientDescent), ("sgd", kaiki.SGD)])
+def test_a_default_runs_best_rate_works_as_a_plain_rate(name, kind, points):
+    rate = kaiki.fit(points, solver=name).descent.best_rate
+    np.testing.assert_allclose(kaiki.fit(points, solver=kind(rate)).coef, [4.26, 0.92], rtol=0.1)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e160])
+def test_units_whose_squares_overflow_are_refused(unit, points):
+    with pytest.raises(kaiki.PrecisionError, match="units"):
+        kaiki.fit(points["x"], np.array(points["y"]) * unit, solver="sgd")

@@ -80,3 +80,32 @@ def test_peaks_and_bottomless_functions():
 def test_refusals(function, start):
     with pytest.raises(kaiki.UsageError):
         kaiki.minimize(function, start, 0.1)
+
+
+def test_a_short_run_that_grows_has_diverged():
+    with pytest.raises(kaiki.DivergenceError, match="Try a rate"):
+        kaiki.minimize("(x - 1)^2", 3, 1.1, 5)
+
+
+@pytest.mark.parametrize(
+    ("function", "start", "rate"), [("abs(x - y) + (x + y - 10)^2/100", [0, 0.3], None), ("(x - 1)^2", 3, 1e-20)]
+)
+def test_a_stuck_run_has_not_converged(function, start, rate):
+    run = kaiki.minimize(function, start, rate)
+    assert run.status == "stopped"
+    assert "No step can move it further" in str(run)
+
+
+@pytest.mark.parametrize(
+    ("function", "start", "end"),
+    [
+        ("sqrt(x^2 + y^2)", [3, 4], 0),
+        (lambda x: x - math.log(x), 1000, 1),
+        (lambda x: 1e6 * x - np.log(x), 2e-6, 1e-6),
+        (lambda x: (x - 1) ** 2 + 1e9, 3, 1),
+    ],
+)
+def test_awkward_functions(function, start, end):
+    run = kaiki.minimize(function, start)
+    assert run.theta[-1, 0] == pytest.approx(end, rel=0.01, abs=1e-12)
+    assert "not a minimum" not in str(run)

@@ -202,3 +202,22 @@ def test_sorted_rows_beyond_memory_do_not_bend_the_answer(source, solver, tmp_pa
 def test_bad_settings(make, points):
     with pytest.raises(kaiki.UsageError):
         kaiki.fit(points, solver=make())
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        (SGD(0.02, decay=0.1), "the decay has cut the rate"),
+        (SGD(0.1), "wanders"),
+        (GradientDescent(1e-5, steps=3000), "far below the best"),
+        (GradientDescent(0.169, steps=500), "so near the limit"),
+    ],
+)
+def test_a_slow_run_names_its_cause(settings, cause, points):
+    assert cause in str(kaiki.fit(points, solver=settings).descent)
+
+
+def test_a_batch_of_all_rows_is_batch_descent(points):
+    assert kaiki.fit(points, solver=SGD(0.1, batch_size=5)).descent.best_rate == pytest.approx(1 / 6)
+    with pytest.raises(kaiki.DivergenceError):
+        kaiki.fit(points, solver=SGD(0.17, batch_size=5, epochs=100))

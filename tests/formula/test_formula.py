@@ -111,6 +111,7 @@ def test_refusals(formula, message):
         "y ~ I(" + "-" * 5000 + "a)",
         "y ~ " + "*".join(f"log(a + {i})" for i in range(21)),
         "y ~ poly(" + ", ".join(f"log(a + {i})" for i in range(30)) + ", 10)",
+        "y ~ " + "*".join(f"log(a + {i})" for i in range(19)),
         "y ~ " + ":".join(f"log(a + {i})" for i in range(24)),
         "y ~ " + "a + " * 300_000 + "a",
     ],

@@ -62,3 +62,10 @@ def test_the_models_missing_marks_are_reused(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,2\nunknown,3\n3,6\n4,8\n")
     kaiki.fit(kaiki.File(tmp_path / "t.csv", na="unknown")).save(tmp_path / "m.json")
     np.testing.assert_allclose(kaiki.load(tmp_path / "m.json").predict(tmp_path / "t.csv"), [2, np.nan, 6, 8])
+
+
+@pytest.mark.parametrize("formula", ["y ~ g*h", "y ~ g:h", "y ~ 0 + g:h"])
+def test_a_combination_that_the_fit_never_saw_has_no_prediction(formula):
+    model = kaiki.fit({"g": list("aaaabb"), "h": list("uuvvuu"), "y": [101, 102, 105, 106, 110, 111]}, formula)
+    with pytest.warns(kaiki.KaikiWarning, match='unseen level of "g:h": "b:v"'):
+        np.testing.assert_allclose(model.predict({"g": ["b", "b"], "h": ["u", "v"]}), [110.5, np.nan])

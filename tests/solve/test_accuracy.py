@@ -174,3 +174,23 @@ class TestAliasing:
         x = 1e15 + np.arange(12.0)
         model, y = self.fit(repeats, "y ~ x + x^2", x=x)
         assert_promise(model, least_squares([x, Exact.of(x) ** 2], y, repeats=repeats))
+
+
+@pytest.mark.parametrize("case", ["plan", "profit", "cents", "duration", "square", "wide"])
+def test_perfect_fits_whose_terms_cancel(case):
+    random = np.random.default_rng(0)
+    revenue, margin = random.integers(1000, 100_000, 20_000), random.integers(0, 1000, 20_000)
+    start = 1.7e9 + 300 * revenue
+    data, y, slopes = {
+        "plan": ({"g": np.repeat(["a", "b"], [100, 19_900])}, np.repeat([10, 25], [100, 19_900]), [15]),
+        "profit": (np.c_[revenue, revenue - margin], margin, [1, -1]),
+        "cents": (np.c_[revenue, revenue - margin] / 100, margin / 100, [1, -1]),
+        "duration": (np.c_[start, start + margin], margin, [-1, 1]),
+        "square": (random.standard_normal((26, 25)), random.standard_normal(26), None),
+        "wide": (random.standard_normal((100, 200)), random.standard_normal(100), None),
+    }[case]
+    model = kaiki.fit(data, y)
+    np.testing.assert_allclose(model.predict(data), y, atol=1e-7)
+    assert model.r_squared == 1
+    if slopes:
+        np.testing.assert_allclose(model.coef[1:], slopes, rtol=1e-12)

@@ -56,7 +56,7 @@ def command(
 
     with (
         nullcontext(sys.stdout.buffer) if output is None else replacing(output) as out,
-        progress_bar("Predicting", wanted=not on_screen) as report,
+        progress_bar("Predicting", wanted=output is not None or (sys.stdout.seekable() and not on_screen)) as report,
     ):
 
         def write(text: str) -> None:

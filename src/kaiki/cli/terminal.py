@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TextIO
 
-from kaiki.errors import printable
 from kaiki.view.layout import paragraphs
 
 _QUIET_SECONDS = 0.7
@@ -16,10 +15,6 @@ _QUIET_SECONDS = 0.7
 def width(stream: TextIO) -> int:
     """Where to fold prose: at a terminal's edge, and nowhere in a file or a pipe."""
     return min(shutil.get_terminal_size().columns, 110) if stream.isatty() else sys.maxsize
-
-
-def complain(message: str) -> None:
-    print(f"Error: {printable(message)}", file=sys.stderr)
 
 
 def remark(notes: Iterable[str]) -> None:

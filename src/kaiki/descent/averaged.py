@@ -17,7 +17,7 @@ from kaiki.descent.diagnosis import Run, diagnosed
 from kaiki.descent.loop import Stretch, descend, starting
 from kaiki.descent.record import ConvergenceError, Descent
 from kaiki.descent.settings import SGD
-from kaiki.descent.stochastic import Walker, draws
+from kaiki.descent.stochastic import Walker, draws, stochastic_rates
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.solve.solution import Solution
 from kaiki.solve.streaming import Table
@@ -37,15 +37,17 @@ def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solutio
     start = np.zeros(size) if settings.start is None else surface.to_working(surface.start(settings.start))
     batch_size = settings.batch_size or _BATCH_PER_TERM * size
     # On evened-out axes a drawn row's squared length is at most about 4p.
-    limit = 2 / (1 + 4 * size / batch_size)
-    rate = limit * 3 / 8
+    rate = 0.75 / (1 + 4 * size / batch_size)
     steps = None if settings.epochs is None else -(-settings.epochs * max(n, 8 * batch_size) // batch_size)
-    stretches = _stretches(surface, settings, table, start, rate, batch_size)
+    dealer = Dealer(surface.summary, surface.exact.basis, surface.weight / n)
+    stretches = _stretches(surface, settings, table, start, rate, batch_size, dealer)
     path = descend(stretches, steps=steps, tol=settings.tol or _MARGIN * surface.near, ceiling=np.finfo(np.float64).max)
     rule = f"the gradient put the cost within {NEAR:.1%} of the least"
     if settings.tol:
         rule = f"the cost changed by less than {settings.tol:g}"
-    run = Run("averaged stochastic gradient descent", path, rate, limit, rate, working=extended(path.theta), rule=rule)
+    # The rates are the plain rule's, for a user who goes on to give one.
+    limit, best = stochastic_rates(surface.raw, dealer.heaviest * _longest_possible(surface), 1, n, "replace")
+    run = Run("averaged stochastic gradient descent", path, None, limit, best, working=extended(path.theta), rule=rule)
     failed = path.status == "diverged" or (path.status == "stopped" and settings.epochs is None and not settings.tol)
     solution, descent = diagnosed(surface, replace(run, path=path._replace(status="stopped")) if failed else run)
     if failed:
@@ -57,12 +59,18 @@ def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solutio
     return solution, descent
 
 
+def _longest_possible(surface: Surface) -> float:
+    """The squared length of a row that had every column at its farthest from zero."""
+    reach = np.maximum(-surface.summary.low[0], surface.summary.high[0])
+    terms = surface.summary.layout.design.terms
+    return float(sum(np.prod([reach[variable] ** (2 * power) for variable, power in powers]) for powers, _ in terms))
+
+
 def _stretches(
-    surface: Surface, settings: SGD, table: Table, theta: Floats, rate: float, batch_size: int
+    surface: Surface, settings: SGD, table: Table, theta: Floats, rate: float, batch_size: int, dealer: Dealer
 ) -> Iterator[Stretch]:
     """Rounds on ever larger pools of rows. One is enough unless a few wild targets decide the fit."""
     summary, bowl, n = surface.summary, surface.working, int(surface.summary.count[0])
-    dealer = Dealer(summary, surface.exact.basis, surface.weight / n)
     weight = summary.products.hi[0, 0, 0]
     whitening = surface.exact.whitening * np.sqrt(weight)
     random = np.random.default_rng(settings.seed)
@@ -71,11 +79,11 @@ def _stretches(
     for attempt in range(_ROUNDS):
         wanted = (_ROWS_PER_TERM * len(theta) + _SPARE_ROWS) * 2**attempt
         pool = _pool(dealer, table, whitening[:, dealer.order], wanted, 8 * batch_size, random)
-        with stacked(pool, random, in_memory=table.in_memory) as deck:
+        with stacked(pool, min(wanted, n) * 5 // 4 + 16 * batch_size, random, in_memory=table.in_memory) as deck:
             # A pool row's weight is what it stands for in the table, so a batch's mean needs this factor.
             factor = deck.size / n
             penalty = None if surface.shrinkage is None else np.diag(surface.shrinkage[:-1]) / (weight * factor)
-            walker = Walker(theta, dealer.order, (rate, 0.0, batch_size, 2**62), penalty, whitening * np.sqrt(factor))
+            walker = Walker(theta, dealer, (rate, 0.0, batch_size, 2**62), penalty, whitening * np.sqrt(factor))
             warm_up, total = int(25 / rate), np.zeros(len(theta))
             check_every = max(_ROWS_PER_TERM * len(theta) // 8 // batch_size, 20)
             for hand, rows in _pieces(draws(deck, random, settings.sampling, None), check_every * batch_size):

@@ -22,7 +22,7 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
     start = np.zeros(size) if settings.start is None else surface.to_working(surface.start(settings.start))
     factor = surface.weight if settings.cost == "sum" else 1.0
     path = descend(
-        _steps(surface, start, by_change=settings.tol is not None),
+        _steps(surface, start, by_change=bool(settings.tol)),
         steps=10 * size + 20 if settings.steps is None else settings.steps,
         tol=settings.tol / factor if settings.tol else _FLAT,
         ceiling=np.finfo(np.float64).max,
@@ -31,8 +31,8 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
     theta = Extended(path.theta[:, :size], path.theta[:, size:])
     limit, best = (rate / factor for rate in surface.raw.rates())
     run = Run("conjugate gradient descent", path, None, limit, best, working=theta, factor=factor)
-    rule = "the gradient vanished" if settings.tol is None else f"the cost changed by less than {settings.tol:g}"
-    unbounded = settings.steps is None and settings.tol is None
+    rule = "the gradient vanished" if not settings.tol else f"the cost changed by less than {settings.tol:g}"
+    unbounded = settings.steps is None and not settings.tol
     # A run that has used up its steps is circling in its last digits, which is as far as it can go.
     solution, descent = diagnosed(
         surface, replace(run, rule=rule, path=path._replace(status="converged") if unbounded else path)

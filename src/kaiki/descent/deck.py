@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -35,15 +36,15 @@ class Hand:
     shift: Floats  # the centre and scale of each dense cell, and last of the target
     target: Floats
     weights: Floats
+    in_place: bool = False  # whether this is the whole table, in the caller's own array
     picks: Ints | None = None  # the rows in play, if not each of them once
 
     def __len__(self) -> int:
         return len(self.target if self.picks is None else self.picks)
 
-    def packed(self) -> Floats:
-        """The rows in play, each followed by its target and weight."""
+    def pack(self, rows: Floats) -> Floats:
+        """Fill `rows` with those in play, each followed by its target and weight."""
         chosen = slice(None) if self.picks is None else self.picks
-        rows = np.empty((len(self), self.cells.shape[1] + 2))
         rows[:, :-2], rows[:, -2], rows[:, -1] = self.cells[chosen], self.target[chosen], self.weights[chosen]
         return rows
 
@@ -61,7 +62,7 @@ class Hand:
         return result
 
 
-@dataclass(frozen=True)
+@dataclass
 class Dealer:
     """Turns batches into hands of a basis's features, with weights that average 1."""
 
@@ -69,12 +70,21 @@ class Dealer:
     basis: Basis
     mean_weight: float
     standardising: tuple[Floats, Floats] | None = None  # what to subtract from each feature, and to multiply it by
+    heaviest: float = 1.0  # the greatest weight dealt so far
 
     @property
     def order(self) -> Ints:
         """Which feature each entry of the kernel's θ belongs to."""
-        sparse = [bool(cell) and self.standardising is None for _, cell in self.basis.features[:-1]]
+        sparse = [bool(cell) for _, cell in self.basis.features[:-1]]
         return np.argsort(sparse, kind="stable")
+
+    @property
+    def offsets(self) -> Floats:
+        """What is still to be subtracted from each of the kernel's features: a level's term is stored uncentred."""
+        if self.standardising is None or not self.basis.layout.levels:
+            return np.empty(0)
+        mean, scale = self.standardising
+        return (mean * scale * [bool(cell) for _, cell in self.basis.features[:-1]])[self.order]
 
     def hands(self, batches: Iterable[Batch]) -> Iterator[Hand]:
         for batch in batches:
@@ -82,7 +92,7 @@ class Dealer:
                 yield hand
                 continue
             recode = places(self.basis.layout.design, self.basis.layout.levels, batch)
-            for span in chunks(slice(0, batch.size), len(self.basis.features)):
+            for span in chunks(slice(0, batch.size), len(self.basis.layout.design.terms)):
                 yield self._copied(batch, span, recode)
 
     def _in_place(self, batch: Batch) -> Hand | None:
@@ -108,29 +118,32 @@ class Dealer:
             shift[:, :-1] = np.array(self.standardising)[:, constant:]
         weights = self._relative(None if design.weights is None else batch.numbers[design.weights], batch.size)
         cells = as_strided(columns[0], (batch.size, count - 1), (stride, 8), writeable=False)
-        return Hand(cells, constant, count - 1, 0, shift, target.astype(np.float64, copy=False), weights)
+        return Hand(cells, constant, count - 1, 0, shift, target.astype(np.float64, copy=False), weights, True)
 
     def _copied(self, batch: Batch, span: slice, recode: list[Ints]) -> Hand:
         basis, design = self.basis, self.basis.layout.design
         constant, rows = int(design.intercept), observations(design, batch, span)
         features = basis.rows(rows.values, [place[code] for place, code in zip(recode, rows.codes, strict=True)])
+        (values, fixed, varying), count = features, len(features.fixed)
         if self.standardising is not None:
             mean, scale = self.standardising
-            cells = ((features.dense(len(mean)).T - mean) * scale)[:, constant:]
-            dense, sparse = cells.shape[1], 0
-        else:
-            fixed, sparse = len(features.fixed), len(features.varying)
-            dense = fixed - constant
-            cells = np.empty((features.values.shape[1], dense + 2 * sparse))
-            cells[:, :dense] = features.values[constant:fixed].T
-            cells[:, dense::2] = (features.values[fixed:] * (features.varying >= 0)).T
-            cells[:, dense + 1 :: 2] = np.argsort(self.order)[features.varying].T
+            values[:count] = (values[:count] - mean[fixed, None]) * scale[fixed, None]
+            values[count:] *= scale[varying]
+        dense, sparse = count - constant, len(varying)
+        cells = np.empty((values.shape[1], dense + 2 * sparse))
+        cells[:, :dense] = values[constant:count].T
+        cells[:, dense::2] = (values[count:] * (varying >= 0)).T
+        cells[:, dense + 1 :: 2] = np.argsort(self.order)[varying].T
         target = (rows.values[len(design.variables) - 1] - basis.target_centre) * basis.frame.scale[-1]
         unshifted = np.array([np.zeros(dense + 1), np.ones(dense + 1)])
         return Hand(cells, constant, dense, sparse, unshifted, target, self._relative(rows.weights, len(target)))
 
     def _relative(self, weights: Floats | None, size: int) -> Floats:
-        return np.broadcast_to(1.0, size) if weights is None else weights.astype(np.float64) / self.mean_weight
+        if weights is None:
+            return np.broadcast_to(1.0, size)
+        relative = weights.astype(np.float64) / self.mean_weight
+        self.heaviest = float(relative.max(initial=self.heaviest))
+        return relative
 
 
 @dataclass(frozen=True)
@@ -159,40 +172,43 @@ class Deck:
 
 
 @contextmanager
-def stacked(hands: Iterable[Hand], random: np.random.Generator, *, in_memory: bool) -> Iterator[Deck]:
-    """Gather hands into a deck. Each memory-load is shuffled onto disk, and a hand takes a share of every load."""
+def stacked(hands: Iterable[Hand], expected: int, random: np.random.Generator, *, in_memory: bool) -> Iterator[Deck]:
+    """Gather about `expected` rows. Each memory-load is shuffled onto disk, and a hand takes a share of every load."""
+    hands = iter(hands)
+    first = next(hands)
+    if first.in_place and in_memory:
+        yield Deck(first, len(first))
+        return
+    width = first.cells.shape[1] + 2
+    room = expected if in_memory else min(expected, MEMORY_BYTES // (8 * width))
+    rows, held, size = np.empty((room, width)), 0, 0
+    piles: list[tuple[int, int]] = []
     with ExitStack() as stack:
         file: BinaryIO | None = None
-        piles: list[tuple[int, int]] = []
-        held: list[Hand] = []
-        size = held_rows = 0
 
-        def spill() -> None:
-            nonlocal file, held_rows
-            rows = np.concatenate([hand.packed() for hand in held])
-            held.clear()
+        def spill() -> BinaryIO:
             try:
-                file = file or stack.enter_context(tempfile.TemporaryFile())
-                file.write(rows.take(random.permutation(len(rows)), axis=0).data)
-                file.flush()
+                opened = file or stack.enter_context(tempfile.TemporaryFile())
+                for part in np.array_split(random.permutation(held), 8):
+                    opened.write(rows.take(part, axis=0).data.cast("B") if len(part) else b"")
+                opened.flush()
             except OSError as error:
                 raise OutputError(
                     f"Cannot keep the shuffled rows in {tempfile.gettempdir()}: {error.strerror}."
                 ) from None
-            piles.append((size - held_rows, held_rows))
-            held_rows = 0
+            piles.append((size - held, held))
+            return opened
 
-        for hand in hands:
-            # Rows that are out of play are let go at once, unless they are the caller's own array.
-            held.append(hand if hand.picks is None or not hand.cells.flags.writeable else hand.unpacked(hand.packed()))
-            size, held_rows, row_bytes = size + len(hand), held_rows + len(hand), 8 * (hand.cells.shape[1] + 2)
-            if not in_memory and held_rows * row_bytes > MEMORY_BYTES:
-                spill()
-        if file is None and len(held) == 1 and not hand.cells.flags.writeable:
-            yield Deck(hand, size)
-        elif file is None:
-            yield Deck(hand.unpacked(np.concatenate([part.packed() for part in held])), size)
-        else:
-            if held:
-                spill()
-            yield Deck(hand, size, file, tuple(piles), 1 + 2 * size * row_bytes // MEMORY_BYTES)
+        for hand in chain([first], hands):
+            if held + len(hand) > len(rows) and not in_memory and 8 * width * (held + len(hand)) > MEMORY_BYTES:
+                file, held = spill(), 0
+            if held + len(hand) > len(rows):
+                rows = np.concatenate([rows[:held], np.empty((len(hand) + held // 4, width))])
+            hand.pack(rows[held : held + len(hand)])
+            held, size = held + len(hand), size + len(hand)
+        if file is None:
+            yield Deck(first.unpacked(rows[:held]), size)
+            return
+        spill()
+        rows = np.empty((0, width))
+        yield Deck(first.unpacked(rows), size, file, tuple(piles), 1 + 16 * size * width // MEMORY_BYTES)

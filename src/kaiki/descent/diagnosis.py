@@ -33,6 +33,7 @@ class Run:
     rule: str | None = None  # the stopping rule, as met
     predictable: bool = False  # whether `Bowl.steps_to` describes it
     stochastic: bool = False
+    decay: float = 0.0
 
 
 def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
@@ -74,6 +75,13 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
         if not arrived or (scaled_steps is not None and not run.stochastic and 10 * scaled_steps < path.steps):
             said.append(" ".join(_slowness(surface, run, scaled_steps)))
             descent = replace(descent, scaled_steps=scaled_steps)
+    if solution.optimal and solution.residual and (df := surface.summary.count[0] - len(solution.coef)):
+        errors = np.max(np.abs(solution.coef_gap()) / solution.unit_stderr) / math.sqrt(solution.residual / df)
+        if errors > 0.3:
+            said.append(
+                f"That leaves a coefficient {errors:.2g} standard errors from the optimum. t, p and the intervals "
+                "allow for it; the exact solver would sharpen them."
+            )
     if surface.exact.optimal and not arrived:
         said.append(f"Standard errors and intervals appear only within {NEAR:.1%} of the least cost.")
     return solution, replace(descent, diagnosis=tuple(filter(None, said)))
@@ -142,21 +150,35 @@ def _slowness(surface: Surface, run: Run, scaled_steps: int | None) -> Iterator[
     bowl, path = surface.scaled if run.scaled else surface.raw, run.path
     assert run.rate is not None
     ratio = bowl.steepest / bowl.flattest
-    # Whether a batch run of this length would have arrived tells a slow run from a noisy one.
-    if run.stochastic and (bowl.steps_to(surface.near, path.theta[0], run.rate) or math.inf) <= path.steps:
+    faded = run.decay * path.steps
+    mean_rate = run.rate * (math.log1p(faded) / faded if faded else 1)
+
+    def would_arrive(rate: float) -> bool:
+        """With no noise, at this rate, in as many steps."""
+        return (
+            rate * run.factor * bowl.steepest < 2
+            and (bowl.steps_to(surface.near, path.theta[0], rate * run.factor) or math.inf) <= path.steps
+        )
+
+    if run.stochastic and (run.rate / (1 + faded) > run.max_stable_rate or would_arrive(mean_rate)):
         yield "Each update follows only its own rows, so the path wanders around the optimum without settling."
         yield "A lower rate, a decay that suits it, or larger batches calm it."
         return
+    causes = []
+    if mean_rate < run.rate / 3:
+        causes.append(f"the decay has cut the rate to {run.rate / (1 + faded):.2g}")
+    if run.rate < run.best_rate / 3:
+        causes.append("the rate is far below the best")
+    if run.rate > (run.best_rate + run.max_stable_rate) / 2 and not run.stochastic:
+        causes.append("the rate is so near the limit that each step overshoots")
     if ratio > 30:
         cause = "the terms are correlated"
         if not run.scaled and surface.scaled.steepest / surface.scaled.flattest < ratio / 3:
             cause = "the columns differ in size or lie far from zero"
         times = f"{ratio:,.0f}" if ratio < 1e6 else f"{ratio:.1e}"
-        yield f"The run is slow because {cause}: the cost is a valley, {times} times as curved across as along."
-    elif run.rate < run.best_rate / 3:
-        yield "The run is slow because the rate is far below the best."
-    elif run.rate > (run.best_rate + run.max_stable_rate) / 2 and not run.stochastic:
-        yield "The run is slow because the rate is so near the limit that each step overshoots."
+        causes.append(f"{cause}: the cost is a valley, {times} times as curved across as along")
+    if causes:
+        yield f"The run is slow because {', and because '.join(causes)}."
     if run.predictable and path.cost[-1] > surface.near:
         more = bowl.steps_to(surface.near, path.theta[-1], run.rate * run.factor)
         yield f"At this rate it would {'never arrive' if more is None else f'need a further {_steps(more)}'}."

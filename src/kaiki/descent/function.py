@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kaiki.descent.settings import finite_numbers
-from kaiki.errors import FormulaError, UsageError, counted, listed, quoted
+from kaiki.errors import FormulaError, LimitError, UsageError, counted, listed, quoted
 from kaiki.formula.derivative import value_and_gradient
 from kaiki.formula.expression import Expression, Name, Number, names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.summary.extended import Floats
 
+MAX_VARIABLES = 100
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 
 
@@ -32,7 +33,7 @@ def objective(function: str | Callable[..., Any], start: Any, gradient: Callable
         variables = tuple(sorted(names(node)))
         if not variables:
             raise FormulaError(f"{quoted(function)} has no variable to minimise over.")
-        return Objective(variables, _starts(start, variables), partial(value_and_gradient, node, variables))
+        return Objective(variables, _starts(start, variables), partial(_exactly, node, variables))
     if not callable(function):
         raise UsageError('minimize takes an expression such as "(x - 1)^2", or a Python function.')
 
@@ -42,28 +43,46 @@ def objective(function: str | Callable[..., Any], start: Any, gradient: Callable
         if as_vector := _gives_one_number(function, first):
             variables = tuple(f"{variables[0]}[{i}]" for i in range(len(first)))
 
+    starts = _starts(start, variables)
+
     def call(target: Callable[..., Any], point: Floats) -> Any:
         try:
             return target(point.copy()) if as_vector else target(*point)
         except OverflowError:
             return np.inf
+        except (ValueError, ZeroDivisionError):  # as the math module says that a point is outside its domain
+            if any((point == first).all() for first in starts):
+                raise
+            return np.nan
 
     def evaluate(point: Floats) -> tuple[float, Floats]:
         value = np.asarray(call(function, point), np.float64)
         if value.size != 1:
             raise UsageError(f"The function must return one number, not {value.size}.")
         if gradient is not None:
-            return value.item(), np.broadcast_to(np.asarray(call(gradient, point), np.float64), point.shape)
+            slope = np.asarray(call(gradient, point), np.float64).ravel()
+            if len(slope) != len(point) and np.isfinite(slope).all():
+                raise UsageError(f"The gradient must return {counted(len(point), 'number')}, not {len(slope)}.")
+            return value.item(), np.resize(slope, point.shape)
         return value.item(), differences(partial(call, function), point).ravel()
 
-    return Objective(variables, _starts(start, variables), evaluate)
+    return Objective(variables, starts, evaluate)
+
+
+def _exactly(node: Expression, variables: tuple[str, ...], point: Floats) -> tuple[float, Floats]:
+    """At the tip of a cone the slope has no value, and is taken as 0."""
+    value, slope = value_and_gradient(node, variables, point)
+    return value, np.where(np.isfinite(slope), slope, 0.0) if np.isfinite(value) else slope
 
 
 def differences(function: Callable[[Floats], Any], point: Floats) -> Floats:
     """Central differences along each axis, good to about ten digits."""
-    steps = np.ldexp(1.0, np.frexp(np.maximum(np.abs(point), 1.0))[1] - 18)
-    rises = [np.subtract(function(point + move), function(point - move)) for move in np.diag(steps)]
-    slopes: Floats = (np.array(rises, np.float64).T / (2 * steps)).T
+    for least in (1.0, 1e-300):  # a step that leaves the function's domain is tried again at the point's own size
+        steps = np.ldexp(1.0, np.frexp(np.maximum(np.abs(point), least))[1] - 18)
+        rises = [np.subtract(function(point + move), function(point - move)) for move in np.diag(steps)]
+        slopes: Floats = (np.array(rises, np.float64).T / (2 * steps)).T
+        if np.isfinite(slopes).all():
+            break
     return slopes
 
 
@@ -92,6 +111,8 @@ def _gives_one_number(function: Callable[..., Any], vector: Floats) -> bool:
 
 
 def _starts(start: Any, variables: tuple[str, ...]) -> Floats:
+    if len(variables) > MAX_VARIABLES:
+        raise LimitError(f"The function has {len(variables):,} variables; the limit is {MAX_VARIABLES}.")
     if isinstance(start, Mapping):
         start = [start]
     if isinstance(start, list | tuple) and start and all(isinstance(point, Mapping) for point in start):

@@ -89,8 +89,20 @@ def _path(target: Objective, start: Floats, settings: _Settings, random: np.rand
         return path
     if _cycle(path) is not None:
         return path._replace(status="cycling")
-    flat = np.abs(target.evaluate(path.theta[-1])[1]).max() <= _FLAT * np.abs(slope).max()
+    strides = np.abs(np.diff(path.theta[-4:], axis=0)).max(axis=1, initial=0)
+    rising = (np.diff(path.cost[-4:]) > 0).all() and (np.diff(strides) > 0).all()
+    if len(strides) > 1 and rising and path.cost[-1] > path.cost[0]:
+        return path._replace(status="diverged")
+    # A run that floats can no longer move has converged only if its slope has all but gone.
+    flat = (
+        np.abs(target.evaluate(path.theta[-1])[1]).max()
+        <= (_FLAT**0.5 if _stalled(path) else _FLAT) * np.abs(slope).max()
+    )
     return path._replace(status="converged") if flat and settings.tol is None else path
+
+
+def _stalled(path: Path) -> bool:
+    return len(path.theta) > 1 and bool((path.theta[-1] == path.theta[-2]).all())
 
 
 def _stretches(target: Objective, x: Floats, settings: _Settings, random: np.random.Generator) -> Iterator[Stretch]:
@@ -114,15 +126,15 @@ def _stretches(target: Objective, x: Floats, settings: _Settings, random: np.ran
             rate *= 1.25
         moved, x, steepness = np.any(x + velocity != x), x + velocity, float(np.abs(slope).max())
         if settings.tol is None:
-            change = (
-                max(steepness, steepness_before * bool(settings.momentum)) / min(first, 1.0) if moved and first else 0.0
-            )
+            change = max(steepness, steepness_before * bool(settings.momentum)) / min(first, 1.0) if first else 0.0
         else:  # a bounce from one wall to the other leaves the cost unchanged, but has not converged
             bounced = slope @ slope_before < 0 and steepness > 0.999 * steepness_before
             change = np.inf if bounced else abs(value - before)
         yield Stretch(
             np.array([step]), x[None], np.array([value if np.isfinite(steepness) else np.nan]), np.array([change])
         )
+        if not moved and settings.steps is None:
+            return
 
 
 def _cycle(path: Path) -> Floats | None:
@@ -156,16 +168,27 @@ def _described(target: Objective, path: Path, settings: _Settings) -> Descent:
     end = path.theta[-1]
     said.append(f"It ended at {_named(target, end)}, where the function is {path.cost[-1]:.6g}.")
     hessian = differences(lambda x: target.evaluate(x)[1], end)
-    curvatures = np.linalg.eigvalsh(np.nan_to_num(hessian + hessian.T) / 2)
-    if curvatures[0] > 1e-8 * curvatures[-1] and np.isfinite(hessian).all():
+    curvatures, axes = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
+    # Second differences may be mere rounding, so the function itself must bear them out.
+    move = axes[:, 0] * 0.01 * (1 + np.abs(end).max())
+    rise = target.evaluate(end + move)[0] + target.evaluate(end - move)[0] - 2 * path.cost[-1]
+    trusted = 0.5 < rise / (curvatures[0] * (move @ move)) < 2
+    if trusted and curvatures[0] > 0:
         limit = float(2 * (1 + settings.momentum) / curvatures[-1])
         best = float(limit / (1 + curvatures[0] / curvatures[-1]))
         said.append(f"Near that point, rates below {limit:.4g} are stable, and the best is {best:.4g}.")
         run = replace(run, max_stable_rate=limit, best_rate=best)
-    elif path.status == "converged" and curvatures[0] < -1e-6 * np.abs(curvatures).max():
+    elif path.status == "converged" and rise < -1e-12 * abs(path.cost[-1]):
         said.append("That is a peak or a saddle, not a minimum: the slope is 0 there. Start elsewhere, or add noise.")
     if path.status == "stopped" and not settings.noise:
         said.append(f"The slope there is still {point(target.evaluate(end)[1])}.")
+    if path.status == "stopped" and _stalled(path):
+        cause = (
+            "the rate is too small"
+            if settings.rate
+            else "the function has a kink or an edge there, or is too flat for floats"
+        )
+        said.append(f"No step can move it further, because {cause}.")
     return replace(run, diagnosis=tuple(said))
 
 
@@ -180,6 +203,8 @@ def _working_rate(target: Objective, failed: Path, settings: _Settings) -> str:
             slopes = [np.abs(target.evaluate(x)[1]).max() for x in path.theta[[0, -1]]]
             if slopes[1] < 0.9 * slopes[0]:
                 return f"Try a rate of {rate:g}."
+    if failed.status == "cycling":
+        return "A lower rate narrows the jumps, but the function has a kink there that every fixed rate steps across."
     return "The function may have no minimum in that direction."
 
 

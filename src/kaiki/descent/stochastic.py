@@ -32,13 +32,14 @@ class Walker:
     def __init__(
         self,
         theta: Floats,
-        order: Ints,
+        dealer: Dealer,
         rule: tuple[float, float, int, int],
         penalty: Floats | None = None,
         whitening: Floats | None = None,
     ) -> None:
         """`rule` is the rate, its decay, the rows in a batch, and the rows after which a batch ends in any case."""
-        self.order, self.rule = order, rule
+        order = self.order = dealer.order
+        self.rule, self.offsets = rule, dealer.offsets
         self.theta, self.gradient = theta[order], np.zeros(len(theta))
         self.whitening = np.empty((0, 0)) if whitening is None else whitening.take(order, axis=1)
         self.penalty = np.empty((0, 0)) if penalty is None else penalty[np.ix_(order, order)]
@@ -66,7 +67,7 @@ class Walker:
         cells = as_strided(hand.cells, ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],), (8,), writeable=False)
         shape, history = (pitch, hand.constant, hand.dense, hand.sparse), np.empty((len(marks), len(self.theta)))
         rows = rows if hand.picks is None else hand.picks[rows]
-        state = (self.whitening, self.penalty, self.theta, self.gradient, self.counters)
+        state = (self.whitening, self.penalty, self.offsets, self.theta, self.gradient, self.counters)
         longest = update(cells, shape, hand.shift, hand.target, hand.weights, rows, self.rule, *state, marks, history)
         self.longest = max(self.longest, longest)
         return history[:, np.argsort(self.order)]
@@ -103,37 +104,55 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
     as_given = replace(surface.basis, frame=Frame(frame.centre, np.zeros_like(frame.exponent), 0))
     dealer = Dealer(surface.summary, as_given, surface.weight / n, surface.standardising() if scaled else None)
     random = np.random.default_rng(settings.seed)
-    with stacked(dealer.hands(table.batches()), random, in_memory=table.in_memory) as deck:
+    with stacked(dealer.hands(table.batches()), n, random, in_memory=table.in_memory) as deck:
 
         def measured() -> float:
             """The longest row, by a pass at rate 0."""
-            probe = Walker(first, dealer.order, (0.0, 0.0, 1, n))
+            probe = Walker(first, dealer, (0.0, 0.0, 1, n))
             for hand in map(deck.hand, range(deck.count)):
                 probe.walk(hand, np.arange(len(hand)), np.empty(0, np.intp))
             return probe.longest
 
-        rate = settings.rate or _rates(bowl, measured(), batch_size, n)[1]
-        walker = Walker(first, dealer.order, (rate, settings.decay, batch_size, n), bowl.penalty)
+        rate = settings.rate or stochastic_rates(bowl, measured(), batch_size, n, settings.sampling)[1]
+        walker = Walker(first, dealer, (rate, settings.decay, batch_size, n), bowl.penalty)
         rows = draws(deck, random, settings.sampling, epochs)
         ceiling = BLOW_UP * (float(bowl.excess(first)) + float(bowl.excess(0 * first)) + surface.least)
         stretches = _stretches(bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch)))
         path = descend(stretches, steps=None, tol=settings.tol or 0.0, ceiling=ceiling)
         saw_all = settings.sampling == "shuffle" and walker.updates >= per_epoch
-        limit, best = _rates(bowl, walker.longest if saw_all else measured(), batch_size, n)
-    if rate >= limit and path.cost[-1] > 10 * (path.cost[0] + float(bowl.excess(0 * first)) + surface.least):
+        limit, best = stochastic_rates(
+            bowl, walker.longest if saw_all else measured(), batch_size, n, settings.sampling
+        )
+    # Past batch descent's limit even the mean path grows, unless a decay brings the rate back.
+    last_rate = rate / (1 + settings.decay * path.steps)
+    blown = path.cost[-1] > 10 * (path.cost[0] + float(bowl.excess(0 * first)) + surface.least)
+    if last_rate >= bowl.rates()[0] or (rate >= limit and blown):
         path = path._replace(status="diverged")
     rule = f"an epoch changed the cost by less than {settings.tol or 0:g}"
     return diagnosed(
-        surface, Run("stochastic gradient descent", path, rate, limit, best, scaled, rule=rule, stochastic=True)
+        surface,
+        Run(
+            "stochastic gradient descent",
+            path,
+            rate,
+            limit,
+            best,
+            scaled,
+            rule=rule,
+            stochastic=True,
+            decay=settings.decay,
+        ),
     )
 
 
-def _rates(bowl: Bowl, longest: float, batch_size: int, n: int) -> tuple[float, float]:
+def stochastic_rates(bowl: Bowl, longest: float, batch_size: int, n: int, sampling: str) -> tuple[float, float]:
     """A rate below which a run is sure to be stable, and a good one.
 
     A random batch's expected curvature lies between the longest row's and the whole table's (Gower et al., 2019).
     The good rate is a quarter over that curvature for a row of mean length (Bach and Moulines, 2013).
     """
+    if batch_size == n and sampling == "shuffle":  # that is batch descent
+        return bowl.rates()
     if n % batch_size:  # an epoch's last batch is the smallest, and so the wildest
         batch_size = n % batch_size
     longest += 0.0 if bowl.penalty is None else float(np.linalg.norm(bowl.penalty, 2))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.errors import PrecisionError, UsageError, counted, listed
+from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Feature
 from kaiki.solve.basis import Basis
 from kaiki.solve.scaling import Moments, affine, inverse
@@ -190,7 +190,15 @@ class Surface:
         if residual <= 1e-28 * explained:
             residual = 0.0
         coef, optimal = theta[self.kept], self.exact.optimal and excess <= self.near
-        return replace(self.exact, coef=coef, working=working, residual=residual, explained=explained, optimal=optimal)
+        return replace(
+            self.exact,
+            coef=coef,
+            working=working,
+            residual=residual,
+            explained=explained,
+            optimal=optimal,
+            gap=working - self.exact.working,
+        )
 
     def _penalty(self, working: Floats) -> float:
         return 0.0 if self.shrinkage is None else float(self.shrinkage[:-1] @ working**2)
@@ -247,8 +255,4 @@ class Surface:
             products, cross, penalty = products + ridge[0], cross + ridge[1], (ridge[0].hi[0] * units)[:-1, :-1]
         square = products.hi[0] * units
         root = (extended(self.exact.whitening) @ cross[0, :, :-1].mT).hi * sizes / math.sqrt(self._weight)
-        if not np.isfinite(square).all():
-            raise PrecisionError(
-                "The squares of these columns are beyond float64. Change their units, or solve exactly."
-            )
         return Bowl(square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1], penalty)

@@ -22,6 +22,7 @@ def update(
     rule: tuple[float, float, int, int],
     whitening: Floats,
     penalty: Floats,
+    offsets: Floats,
     theta: Floats,
     gradient: Floats,
     counters: Ints,
@@ -32,6 +33,7 @@ def update(
 
     A `penalty` matrix, or the one row that is its diagonal, adds its product with θ to that mean.
     A row is `dense` numbers, then `sparse` pairs of a number and its place in θ; rows are `pitch` cells apart.
+    Any `offsets` are subtracted from every row.
     θ begins with `constant` (0 or 1) intercepts. A batch also ends with each epoch. After each update in `marks`,
     θ goes into `history`. Returns the greatest w·|x|² met, which bounds the stable rate.
     """
@@ -60,6 +62,12 @@ def update(
         for j in range(dense, dense + 2 * sparse, 2):
             fitted += theta[int(row[j + 1])] * row[j]
             length += row[j] * row[j]
+        if len(offsets):
+            for j in range(len(theta)):
+                fitted -= offsets[j] * theta[j]
+                length += offsets[j] * offsets[j]
+            for j in range(dense, dense + 2 * sparse, 2):
+                length -= 2 * offsets[int(row[j + 1])] * row[j]
         longest = max(longest, weights[i] * (length + constant))
         now = rate / (1 + decay * updates) if decay else rate
         push = (fitted + constant * theta[0] - _shifted(target[i], centre[dense], scale[dense])) * weights[i]
@@ -69,6 +77,8 @@ def update(
             changed_slopes[j] -= push * x[j]
         for j in range(dense, dense + 2 * sparse, 2):
             changed[int(row[j + 1])] -= push * row[j]
+        for j in range(len(offsets)):
+            changed[j] += push * offsets[j]
 
         pending, seen = pending + 1, seen + 1 if seen + 1 < epoch else 0
         if pending < batch_size and seen:

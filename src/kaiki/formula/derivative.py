@@ -54,7 +54,7 @@ class _Dual:
 
 
 def value_and_gradient(
-    node: Expression, variables: Sequence[str], point: NDArray[np.float64]
+    node: Expression, variables: Sequence[str], point: NDArray[Any]
 ) -> tuple[float, NDArray[np.float64]]:
     """Of an expression that uses at least one of the variables."""
     result = evaluate(node, dict(zip(variables, map(_Dual, point, np.eye(len(point))), strict=True)))

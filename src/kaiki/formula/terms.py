@@ -11,6 +11,8 @@ from kaiki.formula.expression import Call, Chain, Dot, Expression, Name, Negativ
 
 MAX_DEGREE = 25
 MAX_EXPANDED_TERMS = 1_000_000
+# Each term needs a column of numbers, and a fit holds only so many.
+MAX_FEATURES = 4_000
 
 # A term as written: its factors with their powers. The intercept has none. A factor is named by its place in
 # `Expander.factors`, and the pairs are sorted, so equal terms compare equal.
@@ -50,7 +52,9 @@ class Expander:
 
     def terms(self, node: Expression, intercept: bool) -> list[Product]:
         """The terms in the order written, after the intercept if there is one."""
-        self._count(node)
+        count = self._count(node)
+        if count > 10 * MAX_FEATURES:  # so many that none which repeat or are removed could bring it within the limit
+            raise LimitError(f"The formula has {count:,} terms; the limit for a fit is {MAX_FEATURES:,}. Use fewer.")
         signed = [("+", node)]
         if isinstance(node, Chain) and node.rest[0][0] in "+-":
             signed = [("+", node.first), *node.rest]

@@ -84,11 +84,16 @@ class Fitted(Record):
         # Away from the optimum the usual theory does not hold, so nothing is inferred.
         inferred = variance if solution.optimal else np.float64("nan")
 
+        varies = summary.varies() if design.intercept else explained + residual > 0
+
         coef, stderr = np.zeros(len(terms)), np.full(len(terms), np.nan)
         coef[kept], stderr[kept] = solution.coef, solution.unit_stderr * np.sqrt(inferred)
         stderr = stderr if robust_stderr is None else robust_stderr
-        t, reach = coef / stderr, stderr * special.stdtrit(df_resid, 0.975)
-        f_statistic = explained / df_model / inferred if df_model else np.float64("nan")
+        # On many rows, a cost within 0.1% of the least can still be many standard errors from the optimum.
+        doubt = stderr.copy()
+        doubt[kept] = np.hypot(stderr[kept], solution.coef_gap())
+        t, reach = coef / doubt, doubt * special.stdtrit(df_resid, 0.975)
+        f_statistic = np.maximum(explained, 0) / df_model / inferred if df_model else np.float64("nan")
         exponent = int(frame.exponent[-1]) + frame.weight_exponent
         log_residual = np.log(inferred * df_resid / n) + exponent * math.log(4)
         deviance = n * (math.log(2 * math.pi) + 1 + log_residual) - summary.log_weights[0]
@@ -105,8 +110,8 @@ class Fitted(Record):
             n=n,
             df_resid=df_resid,
             sigma=float(np.ldexp(np.sqrt(variance), exponent)),
-            r_squared=float(explained / (explained + residual)) if explained + residual else math.nan,
-            adj_r_squared=float((explained - df_model * variance) / (explained + residual)),
+            r_squared=float(explained / (explained + residual)) if varies else math.nan,
+            adj_r_squared=float((explained - df_model * variance) / (explained + residual)) if varies else math.nan,
             f_statistic=float(f_statistic),
             f_p=float(special.fdtrc(df_model, df_resid, f_statistic)),
             aic=float(deviance + 2 * (rank + 1)),

@@ -30,7 +30,7 @@ def fit_notes(summary: Summary, solution: Solution) -> Iterator[str]:
         yield "With no intercept, R² and F are uncentred: they compare the fit with zero, not with the mean."
     if n == solution.parameters and solution.residual == 0:
         yield "There are as many coefficients as rows, so the fit passes through every row and its error is unknown."
-    elif solution.residual == solution.explained == 0:
+    elif design.intercept and not summary.varies():
         yield f"{quoted(design.feature_name(design.target))} never varies, so R² is undefined."
     elif solution.residual == 0:
         yield "The fit is perfect: every residual is 0."

@@ -35,13 +35,13 @@ class Interval:
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise UsageError(f"The level lies between 0 and 1, such as 0.95; {quoted(str(self.level))} does not.")
 
-    def reach(self, model: Fitted, leverage: Floats) -> Floats:
-        """Half the width: t·sigma·sqrt(h), or sqrt(h + 1) for a new observation."""
+    def reach(self, model: Fitted, leverage: Floats, gap: Floats | float) -> Floats:
+        """Half the width: t·sigma·sqrt(h), or sqrt(h + 1) for a new observation, with any descent's gap."""
         from scipy import special
 
         sigma = model.sigma if model.solution.optimal else np.nan
         quantile = -special.stdtrit(model.df_resid, (1 - self.level) / 2)
-        half: Floats = quantile * sigma * np.sqrt(leverage + (self.kind == "prediction"))
+        half: Floats = quantile * np.hypot(sigma * np.sqrt(leverage + (self.kind == "prediction")), gap)
         return half
 
 
@@ -62,6 +62,9 @@ class Predictor:
         self.unseen: Counter[str] = Counter()
         self.outside: Counter[str] = Counter()
         self.unseen_labels: defaultdict[str, dict[str, None]] = defaultdict(dict)
+        # For each interaction of categories, which combinations of their levels the fit saw.
+        filled, blocks = model.summary.products.hi[0].diagonal() > 0, model.summary.layout.blocks
+        self._cells = {block.categories: filled[block.positions()[0]] for block in blocks if len(block.categories) > 1}
 
     def open(self, data: Any) -> Source:
         return open_source(data, self.design.input_order, na=self.design.na, positional=self.design.input_order)
@@ -109,12 +112,16 @@ class Predictor:
                 sound = np.isfinite(values).all(axis=0)
                 for column in codes:
                     sound &= column >= 0
-                rows = basis.rows(values, [np.maximum(column, 0) for column in codes])
+                codes = [np.maximum(column, 0) for column in codes]
+                for categories, seen in self._cells.items():
+                    sound &= seen[basis.layout.cell_codes(categories, codes)]
+                rows = basis.rows(values, codes)
                 fitted = rows.dot(solution.working) / basis.frame.scale[-1] + basis.target_centre
                 mean[span] = np.where(sound, fitted, np.nan)
                 if self.interval:
                     whitened = rows.dot(solution.whitening.T * 2.0**-basis.frame.weight_exponent)
-                    reach[span] = self.interval.reach(self.model, np.einsum("ij,ij->i", whitened, whitened))
+                    gap = 0.0 if solution.gap is None else rows.dot(solution.gap) / basis.frame.scale[-1]
+                    reach[span] = self.interval.reach(self.model, np.einsum("ij,ij->i", whitened, whitened), gap)
 
         share(predict_range, batch.size, 2**16)
         return mean, reach
@@ -145,6 +152,15 @@ class Predictor:
             if len(self.unseen_labels[name]) <= _EXAMPLES:
                 examples = np.unique(codes[new])[: _EXAMPLES + 1].tolist()
                 self.unseen_labels[name] |= dict.fromkeys(batch.labels[name].names[code] for code in examples)
+            blank = blank[~new]
+        for categories, seen in self._cells.items():
+            found = [batch.labels[name] for name, _ in self.design.categories]
+            codes_now = [place[labels.codes[blank]] for place, labels in zip(recode, found, strict=True)]
+            new = ~seen[self.model.summary.layout.cell_codes(categories, codes_now)]
+            name = ":".join(self.design.categories[i].name for i in categories)
+            self.unseen[name] += int(new.sum())
+            for row in blank[new][:_EXAMPLES]:
+                self.unseen_labels[name][":".join(found[i].names[found[i].codes[row]] for i in categories)] = None
             blank = blank[~new]
         if len(blank):
             raise bad_value(self.design.variables[:-1], None, batch, int(blank[0]))

@@ -116,7 +116,7 @@ def _packed(values: Floats) -> str:
 
 def _unpacked(text: str, *shape: int) -> Floats:
     values = np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64).reshape(shape)
-    _require(not np.isnan(values).any())
+    _require(np.isfinite(values).all())
     return values
 
 
@@ -191,7 +191,11 @@ def _summary(design: Design, saved: Json) -> Summary:
     count, size, variables = len(keys), len(layout.index), len(design.variables)
     exponent = np.array(saved["exponent"], np.intp).reshape(variables)
     frame = Frame(_unpacked(saved["centre"], count, variables), exponent, int(saved["weight_exponent"]))
-    _require(all(layout.levels) and max(np.abs(exponent).max(), abs(frame.weight_exponent)) <= 1024)
+    _require(
+        all(layout.levels)
+        and max(np.abs(exponent).max(), abs(frame.weight_exponent)) <= 1024
+        and abs(frame.weight_exponent) <= 540
+    )
     return Summary(
         layout,
         keys,
@@ -218,6 +222,7 @@ def _solution_json(solution: Solution) -> Json:
         "explained": solution.explained,
         "parameters": solution.parameters,
         "optimal": solution.optimal,
+        "gap": None if solution.gap is None else _packed(solution.gap),
     }
 
 
@@ -240,4 +245,5 @@ def _solution(summary: Summary, saved: Json) -> Solution:
         float(saved["explained"]),
         float(saved["parameters"]),
         bool(saved["optimal"]),
+        None if saved["gap"] is None else _unpacked(saved["gap"], size),
     )

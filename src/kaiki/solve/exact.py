@@ -13,7 +13,7 @@ from kaiki.formula.design import Feature
 from kaiki.formula.rows import observations, observed_batch, places
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate
-from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Problem, Promise, Solution, solution, too_collinear
+from kaiki.solve.solution import SHARP, SMALL_ROWS, SMALL_TERMS, Problem, Promise, Solution, solution, too_collinear
 from kaiki.summary.extended import EXTENDED_ROUNDING, Floats, decimals, rounded
 from kaiki.summary.layout import times
 from kaiki.summary.summary import Summary, rounding
@@ -39,7 +39,7 @@ def solve(summary: Summary, *, rows: Sequence[Batch] | None = None, margin: floa
 
     Given `rows`, every digit of every coefficient is right. Raises PrecisionError where the summary is too coarse.
     """
-    terms, promise, noise = filled_terms(summary), Promise(rows is not None, margin), input_noise(summary)
+    terms, promise, noise = filled_terms(summary), Promise(rows is not None, margin=margin), input_noise(summary)
     # Where the inputs' own rounding is a visible share of their spread, only `eliminate` can tell what is aliased.
     if not is_small(summary) and (noise <= 1e-9 * summary.moments()[1][0]).all():
         problem = posed(summary, Basis.of(summary.layout, summary.frame, terms))
@@ -95,7 +95,7 @@ def _carefully(
         inputs = basis.from_summary(blurred).sandwich(blurred)[0]
         elimination = eliminate(problem.products, problem.error + inputs)
         # A small pivot proves nothing unless the summary is at least as sharp as the inputs.
-        sharp = inputs + rounding(rounded(problem.products), 1e-26)
+        sharp = inputs + rounding(rounded(problem.products), SHARP)
         null = rounded(elimination.residuals)[elimination.aliased]
         if (unproven := np.einsum("ij,ij->i", null @ (problem.error - sharp), null) > 0).any():
             raise too_collinear(basis, elimination.aliased[int(unproven.argmax())])

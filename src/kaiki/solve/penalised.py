@@ -134,12 +134,12 @@ class Penalised:
 
     def _solved(self, problem: Problem) -> Solution:
         with suppress(PrecisionError):
-            if (solved := in_floats(self.summary, problem, Promise(margin=100))) is not None:
+            if (solved := in_floats(self.summary, problem, Promise(penalised=True, margin=100))) is not None:
                 return solved
         elimination = eliminate(problem.products, problem.error)
         if elimination.aliased:
             raise too_collinear(problem.basis, elimination.aliased[0])
-        return solution(self.summary, problem, elimination, Promise())
+        return solution(self.summary, problem, elimination, Promise(penalised=True))
 
     @property
     def _first(self) -> int:

@@ -18,6 +18,8 @@ SMALL_ROWS, SMALL_TERMS = 10_000, 21
 COEFFICIENT_TOLERANCE = 1e-10  # of the largest standardised coefficient, or of the target's spread
 SIGMA_TOLERANCE = 1e-9  # of sigma, and of each standard error
 SIGMA_FLOOR = 1e-14  # of the target's spread
+# A sum of squares this far below those that cancel in it is at the rounding of the inputs themselves.
+SHARP = 1e-26
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,15 @@ class Solution:
     explained: float  # about the mean, or about zero without an intercept
     parameters: float  # how many were fitted; under a penalty, the effective number
     optimal: bool = True  # whether it is the least-squares optimum, or so near it that standard errors hold
+    gap: Floats | None = None  # after a descent: the working coefficients less the optimum's
+
+    def coef_gap(self) -> Floats:
+        """How far each coefficient is from the optimum's."""
+        if self.gap is None:
+            return np.zeros(len(self.coef))
+        column, exponents = np.append(self.gap, 0)[None, :, None], self.basis.frame.exponents(self.basis.features)
+        gap: Floats = np.ldexp(self.basis.to_raw(column).apply(column)[0, :-1, 0], exponents[-1] - exponents[:-1])
+        return gap
 
 
 class Problem(NamedTuple):
@@ -45,6 +56,7 @@ class Problem(NamedTuple):
 
 class Promise(NamedTuple):
     every_digit: bool = False
+    penalised: bool = False  # whether the products hold a penalty, so that the last pivot is more than the residuals
     margin: float = 1.0  # how many times tighter than promised the errors must be
 
 
@@ -65,7 +77,8 @@ def solution(summary: Summary, problem: Problem, elimination: Elimination, promi
     residual_error = abs(float(residuals[-1] @ error @ residuals[-1]))
     coef, coef_error = -raw[:-1, -1], np.sqrt(variance_error) * residual_error**0.5
     coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
-    residual = float(pivots[-1]) if pivots[-1] > residual_error else 0.0
+    saturated = len(coef) == summary.count[0] and not promise.penalised
+    residual = float(pivots[-1]) if pivots[-1] > residual_error and not saturated else 0.0
 
     spread = spreads(summary, basis)
     largest = (np.abs(coef) * spread[:-1]).max(initial=spread[-1])
@@ -75,7 +88,13 @@ def solution(summary: Summary, problem: Problem, elimination: Elimination, promi
         sound &= coef_error <= np.where(coef == 0, 1e-28 * spread[-1] * np.sqrt(variance), 2.0**-54 * np.abs(coef))
     if not sound.all():
         raise too_collinear(basis, int(np.argmin(pivots[:-1] / rounded(products).diagonal()[:-1])))
-    if residual_error > max(SIGMA_TOLERANCE * residual / promise.margin, (SIGMA_FLOOR * spread[-1]) ** 2 / 2):
+    root = residual**0.5
+    allowed = max(SIGMA_TOLERANCE * root / promise.margin, SIGMA_FLOOR * spread[-1])
+    moved = min(residual_error**0.5, residual_error / root if root else np.inf)
+    at_rounding = residual + residual_error <= SHARP * (residuals[-1] ** 2 @ rounded(products).diagonal())
+    if at_rounding and not promise.every_digit:
+        allowed = SIGMA_TOLERANCE * spread[-1]
+    if moved > allowed and not saturated:
         raise PrecisionError(
             "The terms cancel one another so nearly that the residuals cannot be found to the promised accuracy. "
             "Use a lower degree, or leave out one of the terms that nearly repeat others."

@@ -12,9 +12,8 @@ import numpy as np
 from kaiki.data import Kind
 from kaiki.errors import LimitError, quoted
 from kaiki.formula.design import Design, Feature, Powers, cells
+from kaiki.formula.terms import MAX_FEATURES
 from kaiki.summary.extended import Ints, Reals, joined
-
-MAX_FEATURES = 4_000
 
 
 def degree(powers: Powers) -> int:

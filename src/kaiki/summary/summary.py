@@ -86,6 +86,11 @@ class Summary:
         levels = tuple(tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels))
         return self if levels == self.layout.levels else self._placed(Layout.of(self.layout.design, levels), self.keys)
 
+    def varies(self) -> bool:
+        """Whether the target takes more than one value."""
+        target = len(self.frame.exponent) - 1
+        return bool(self.low[:, target].min() < self.high[:, target].max())
+
     def moments(self) -> tuple[Floats, Floats]:
         """The weighted mean and standard deviation of each variable, by key."""
         linear = np.arange(1, len(self.layout.design.variables) + 1)

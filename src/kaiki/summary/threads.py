@@ -50,7 +50,10 @@ def share(work: Callable[[slice], Result], size: int, least: int) -> list[Result
     """The results, in order, of one thread's work on each range of at least `least` rows."""
     first, *rest = spans(0, size, max(1, min(thread_count(), size // least)))
     with serial_blas(bool(rest)):
-        futures = [_pool().submit(work, span) for span in rest]
+        try:
+            futures = [_pool().submit(work, span) for span in rest]
+        except RuntimeError:  # the pool takes no work once the main thread has ended
+            return [work(span) for span in (first, *rest)]
         return [work(first), *(future.result() for future in futures)]
 
 

@@ -74,8 +74,14 @@ def _numbers(values: Iterable[float], digits: int, errors: Iterable[float] | Non
     """With `errors`, add the digits that it takes to tell an interval's ends apart."""
     if errors is None:
         return [number(value, digits) for value in values]
-    ratios = ((value, abs(value) / error if error > 0 else 0) for value, error in zip(values, errors, strict=True))
-    return [number(value, min(10, max(digits, 2 + int(math.log10(1 + ratio))))) for value, ratio in ratios]
+    ratios = (
+        (value, abs(value) / error if error > 0 else 0)
+        for value, error in zip(map(float, values), map(float, errors), strict=True)
+    )
+    return [
+        number(value, min(10, max(digits, 2 + int(math.log10(1 + ratio if ratio < 1e10 else 1e10)))))
+        for value, ratio in ratios
+    ]
 
 
 def _share(value: float) -> str:

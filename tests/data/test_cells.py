@@ -89,7 +89,7 @@ def test_the_users_marks_cover_every_spelling_and_type():
         (["1,200", "3,400"], "decimal mark or a thousands separator. Convert"),
         (["1.5", "2,5"], 'row 2.*"2,5" does not agree'),
         (["$1", "€2"], r'row 2.*"€2" is not in \$'),
-        (["25%", 0.3], "among percentages"),
+        (["25%", 0.3], "percentage or a fraction"),
         (["01/02/2024", "03/04/2024"], "more than one date"),
         (["13/02/2024", "02/13/2024"], 'does not agree with "13/02/2024"'),
         (["2024-03-01", "2024-03-02", "2024-02-30"], "row 3.*is not a date"),

@@ -70,11 +70,11 @@ def test_standard_input_is_replayable_and_leaves_nothing(monkeypatch, tmp_path):
 
 def test_several_files_are_one_table(write, tmp_path):
     pq.write_table(pa.table({"y": [6], "g": ["b"], "x": [5]}), tmp_path / "c.parquet")
-    paths = [write("x,y,g\n1.5,2,\n", "a.csv"), write("G;Y;X;z\na;4;3,5;0\n", "b.csv"), tmp_path / "c.parquet"]
+    paths = [write("x,y,g\n1.5,2,\n", "a.csv"), write("G;Y;X;z\na;4;3.5;0\n", "b.csv"), tmp_path / "c.parquet"]
     paths.append(write("7,8,a\n", "d.csv"))
     assert read(paths) == {"x": [1.5, 3.5, 5, 7], "y": [2, 4, 6, 8], "g": [None, "a", "b", "a"]}
     found = list(open_source(paths).batches([], keep_cells=True))
-    assert found[1].cells.to_pydict() == {"x": ["3,5"], "y": ["4"], "g": ["a"]}
+    assert found[1].cells.to_pydict() == {"x": ["3.5"], "y": ["4"], "g": ["a"]}
     assert [batch.progress for batch in found] == [0.25, 0.5, 0.75, 1]
 
 

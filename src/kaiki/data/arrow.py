@@ -66,9 +66,16 @@ def plain_numbers(text: Any, decimal: str | None, na: Sequence[str]) -> NDArray[
     import pyarrow.compute as pc
 
     text = text.cast(pa.large_string())
-    if decimal != "." and pc.any(pc.match_substring(text, ".")).as_py():
+    if decimal != "." and holds(text, "."):
         return None
     return _cast(pc.replace_substring(text, ",", ".") if decimal == "," else text, pa.float64(), na)
+
+
+def holds(text: Any, mark: str) -> bool:
+    """Whether any cell holds a mark."""
+    import pyarrow.compute as pc
+
+    return any(pc.any(pc.match_substring(part.cast(pa.large_string()), mark)).as_py() for part in (text[:100], text))
 
 
 def plain_dates(text: Any, na: Sequence[str]) -> NDArray[Any] | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -16,64 +15,25 @@ from kaiki.data.cells import distinct, is_arrow_text, is_categorical, typed
 from kaiki.data.dates import DATE_ORDERS, as_days, as_iso, read_date
 from kaiki.data.judge import cell_kind, column_kind, decimal_clue
 from kaiki.data.numerals import BOOLEANS, DECIMAL_MARKS, Reading, as_label, is_sign, read_number
-from kaiki.data.raw import Cells, Locate
-from kaiki.data.spelling import is_blank, is_missing, loose, tidy
+from kaiki.data.raw import Cells, Locate, RawTable
+from kaiki.data.spelling import as_text, is_blank, is_missing, loose, tidy
+from kaiki.data.style import Rules
 from kaiki.data.table import Kind, Labels
 from kaiki.errors import DataError, printable, quoted
 
 _REGION_CODE = re.compile("[A-Z]{2}")
 _WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0+")
-
-
-@dataclass(frozen=True)
-class Rules:
-    """The user's options for cells, and what all the files of one table must share."""
-
-    na: tuple[str, ...] = ()
-    decimal: str | None = None
-    dates: str | None = None
-    keep_na: bool = False
-    units: dict[str, str] = field(default_factory=dict)  # each column's percent or currency sign
-    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
-
-    def note(self, *notes: str) -> None:
-        self.notes.update(dict.fromkeys(notes))
-
-    @cached_property
-    def na_numbers(self) -> list[float]:
-        """The marks that are numbers, so that --na -999 also covers -999.0 and typed columns."""
-        numbers = filter(None, map(read_number, self.na))
-        return [float(n.values.get(self.decimal or ".", "nan")) for n in numbers if not n.unit]
-
-
-@dataclass
-class Convention:
-    """The ways to read a column that its cells have not yet ruled out: decimal marks, or orders of a date."""
-
-    allowed: Sequence[str]
-    because: str = ""  # the cell or option that ruled out the others
-
-    @property
-    def settled(self) -> str | None:
-        return self.allowed[0] if len(self.allowed) == 1 else None
-
-    def narrow(self, reading: Reading, cell: object) -> set[Any]:
-        """Rule out the ways that cannot read a cell, and give its values under the rest. Empty if none can."""
-        allowed = [way for way in self.allowed if way in reading.values]
-        if 0 < len(allowed) < len(self.allowed):
-            self.allowed, self.because = allowed, f"{quoted(str(cell))} in the same column"
-        return {reading.values[way] for way in allowed}
+_PERCENT_OR_FRACTION = "could be a percentage or a fraction, since the column has % elsewhere. Write it with % too."
 
 
 class ColumnReader:
-    """One column of one table. It remembers what earlier chunks have shown."""
+    """One column of one table. `table_mark` gives the decimal mark that the table's other columns show."""
 
     def __init__(
-        self, name: str, sample: Cells, rules: Rules, assume_decimal: Callable[[str], str | None], in_file: bool
+        self, name: str, table: RawTable, index: int, rules: Rules, table_mark: Callable[[], str | None]
     ) -> None:
-        self.name, self.sample, self._rules = name, sample, rules
-        self._assume_decimal, self._in_file = assume_decimal, in_file
-        self._orders = Convention([rules.dates], f"--dates {rules.dates}") if rules.dates else Convention(DATE_ORDERS)
+        self.name, self.sample, self.style = name, table.sample(index), rules.style(name)
+        self._table, self._rules, self._table_mark = table, rules, table_mark
         self._has_lookalikes = False
 
     @cached_property
@@ -82,21 +42,41 @@ class ColumnReader:
         return column_kind(self.sample, self._rules.na)
 
     @cached_property
-    def decimals(self) -> Convention:
-        if self._rules.decimal:
-            return Convention([self._rules.decimal], f'--decimal "{self._rules.decimal}"')
-        clue = decimal_clue(self.sample)
-        return Convention([clue], f'the decimal mark "{clue}" in its first rows') if clue else Convention(DECIMAL_MARKS)
+    def clue(self) -> str | None:
+        """The decimal mark that the first cells show."""
+        return decimal_clue(self.sample)
 
-    def numbers(self, cells: Cells, kind: Kind, locate: Locate) -> NDArray[Any]:
-        """Cells as NUMBER or DATE. Tidying runs only where their type or a plain cast does not give that."""
-        values = self._plain(cells, kind) if is_arrow_text(cells) else typed(cells)
+    def mark(self, seen: str = ".", money: bool = False) -> str | None:
+        """The decimal mark for a cell that does not tell. It holds the mark `seen`, as 2.104 holds "."."""
+        decimals, sep = self.style.decimals, self._table.sep
+        if shown := decimals.settled or self.clue or self._table_mark():
+            return shown
+        if decimals.remembered:
+            return None if decimals.remembered == sep and len(self._table.header) > 1 else decimals.remembered
+        if seen == ",":
+            return "." if sep == "," else None
+        # Semicolons are used where the comma is the decimal mark, and prices seldom have three decimals.
+        return None if sep == ";" or money else "."
+
+    def numbers(self, cells: Cells, kind: Kind, locate: Locate, cast_with: str | None = None) -> NDArray[Any]:
+        """Cells as NUMBER or DATE. Tidying runs only where their type or a plain cast does not give that.
+
+        cast_with: the decimal mark by which the format may already have turned text into these cells.
+        """
+        values, mark = self._plain(cells, kind) if is_arrow_text(cells) else (typed(cells), cast_with)
         if values is None or (values.dtype.kind == "M") != (kind is Kind.DATE):
-            values = self._tidied(cells, kind, locate)
-        elif kind is Kind.DATE:
-            values = as_days(values)
-        if kind is Kind.NUMBER and self._rules.na_numbers:
-            return np.where(np.isin(values, self._rules.na_numbers), np.nan, values)
+            return self._tidied(cells, kind, locate)
+        if kind is Kind.DATE:
+            return as_days(values)
+        if self._rules.na_numbers:
+            values = np.where(np.isin(values, self._rules.na_numbers), np.nan, values)
+        # These numbers cannot be taken back, so later cells must agree with the way that they were read.
+        if mark:
+            self.style.decimals.narrow([mark], f'the decimal mark "{mark}", by which the rows above were read')
+        if self.style.sign == "%" and (fractions := _are_fractions(values)).any():
+            row = int(fractions.argmax())
+            raise self._error(locate(row), values[row], _PERCENT_OR_FRACTION)
+        self.style.bare = self.style.bare or bool((np.abs(values) > 0).any())
         return values
 
     def labels(self, cells: Cells, kind: Kind, locate: Locate, fitting: bool) -> Labels:
@@ -121,77 +101,97 @@ class ColumnReader:
         values = set(number.values.values())
         return values.pop() if len(values) == 1 else number.values.get(self._mark_for(number) or "")
 
-    def _plain(self, text: Cells, kind: Kind) -> NDArray[Any] | None:
+    def _plain(self, text: Cells, kind: Kind) -> tuple[NDArray[Any] | None, str | None]:
+        """The plain cast of text, if it succeeds, and the decimal mark that it met."""
         from kaiki.data import arrow
 
         if kind is Kind.DATE:
-            return arrow.plain_dates(text, self._rules.na)
-        return arrow.plain_numbers(text, self.decimals.settled or self._assume_decimal("."), self._rules.na)
+            return arrow.plain_dates(text, self._rules.na), None
+        mark = self.mark()
+        return arrow.plain_numbers(text, mark, self._rules.na), mark if mark and arrow.holds(text, mark) else None
 
     def _tidied(self, cells: Cells, kind: Kind, locate: Locate) -> NDArray[np.float64]:
         """Parse each distinct cell, find the convention that fits them all, and read them by it."""
         codes, values = distinct(cells)
 
         def fail(code: int, problem: str) -> NoReturn:
-            where = f"{locate(_first(codes, code))}, column {quoted(self.name)}"
-            raise DataError(f"{where}: {quoted(str(values[code]).strip())} {problem}")
+            raise self._error(locate(_first(codes, code)), values[code], problem)
 
-        read, convention = (read_date, self._orders) if kind is Kind.DATE else (read_number, self.decimals)
+        def options(code: int, ways: Sequence[str]) -> set[Any]:
+            if len(ways) < len(all_ways):
+                ways = convention.narrow(ways, f"{quoted(str(values[code]))} in the same column")
+            if not ways:
+                fail(code, f"does not agree with {convention.because}. Write the whole column one way.")
+            return {readings[code].values[way] for way in ways if way in convention.allowed}
+
+        dates = kind is Kind.DATE
+        read, all_ways = (read_date, DATE_ORDERS) if dates else (read_number, DECIMAL_MARKS)
+        convention = self.style.orders if dates else self.style.decimals
         numbers = np.full(len(values) + 1, np.nan)  # the last is for the code -1
-        ambiguous: dict[int, Reading] = {}
+        readings: dict[int, Reading] = {}  # those that are still open
         units: dict[str, list[int]] = defaultdict(list)
         for code in np.flatnonzero(np.bincount(codes[codes >= 0])).tolist():
             cell = values[code]
-            if is_missing(cell) or (self._rules.na and tidy(str(cell)) in self._rules.na):
+            if is_missing(cell) or (self._rules.na and tidy(as_text(cell)) in self._rules.na):
                 continue
             reading = read(cell)
             if reading is None or not is_sign(reading.unit):
                 fail(code, f"is not a {kind}. {self._remedy(cell, reading)}")
-            possible = convention.narrow(reading, cell)
-            if not possible:
-                fail(code, f"does not agree with {convention.because}. Write the whole column one way.")
-            if len(possible) > 1:
-                ambiguous[code] = reading
-            numbers[code] = float(possible.pop())
+            readings[code] = reading
             units[reading.unit].append(code)
+            if len(possible := options(code, list(reading.values))) == 1:
+                numbers[code] = float(possible.pop())
+                del readings[code]
 
-        for code, reading in ambiguous.items():
-            possible = convention.narrow(reading, values[code])
-            if len(possible) > 1 and kind is Kind.DATE:
-                options = " or ".join(f"--dates {order}" for order in convention.allowed)
-                fail(code, "reads as more than one date. " + self._advice(f"Pass {options}.", "Convert it to a date."))
+        for code, reading in readings.items():
+            possible = options(code, list(reading.values))
             if len(possible) > 1:
-                mark = self._mark_for(reading)
-                if mark is None:
-                    remedy = self._advice('Pass --decimal "." or --decimal ",".', "Convert the column to numbers.")
-                    fail(code, f"could have a decimal mark or a thousands separator. {remedy}")
-                possible = convention.narrow(Reading({mark: reading.values[mark]}), values[code])
+                way = convention.remembered if dates else self._mark_for(reading)
+                if way is None or way not in convention.allowed:
+                    fail(code, self._ambiguity(kind))
+                possible = options(code, [way])
             numbers[code] = float(possible.pop())
-        self._check_units(units, numbers, fail)
+        if not dates:
+            numbers[np.isin(numbers, self._rules.na_numbers)] = np.nan
+            self._check_units(units, numbers, fail)
+            self.style.untidy = True
         return numbers.take(codes)
 
     def _mark_for(self, ambiguous: Reading) -> str | None:
-        return self.decimals.settled or self._assume_decimal("." if "." in ambiguous.values["."] else ",")
+        return self.mark("." if "." in ambiguous.values["."] else ",", money=ambiguous.unit not in ("", "%"))
+
+    def _ambiguity(self, kind: Kind) -> str:
+        if kind is Kind.DATE:
+            options = " or ".join(f"--dates {order}" for order in self.style.orders.allowed)
+            return "reads as more than one date. " + self._advice(f"Pass {options}.", "Convert it to a date.")
+        remedy = self._advice('Pass --decimal "." or --decimal ",".', "Convert the column to numbers.")
+        return f"could have a decimal mark or a thousands separator. {remedy}"
 
     def _check_units(
         self, units: dict[str, list[int]], numbers: NDArray[Any], fail: Callable[[int, str], None]
     ) -> None:
         """A column has at most one sign. `units` gives the codes of the cells that have each."""
-        bare, key = units.pop("", []), loose(self.name)
+        bare, style = units.pop("", []), self.style
         for unit, codes in units.items():
-            if self._rules.units.setdefault(key, unit) != unit:
-                fail(codes[0], f"is not in {self._rules.units[key]} like the cells above. Convert them to one unit.")
+            if style.sign not in ("", unit):
+                fail(codes[0], f"is not in {style.sign} like the column's earlier cells. Convert them to one unit.")
+            if unit == "%" and style.bare and not style.sign:
+                fail(codes[0], "has a % sign, but the column's earlier numbers had none. Write them all one way.")
+            style.sign = unit
             self._rules.note(f"The {unit} sign in {quoted(self.name)} was removed; values are not rescaled.")
-        for code in bare if "%" in units else ():
-            if 0 < abs(numbers[code]) < 1:
-                fail(code, "stands among percentages, and could be one or a fraction. Write the whole column one way.")
+        if style.sign == "%" and (fractions := _are_fractions(numbers[bare])).any():
+            fail(bare[fractions.argmax()], _PERCENT_OR_FRACTION)
+        style.bare = style.bare or bool((np.abs(numbers[bare]) > 0).any())
+
+    def _error(self, where: str, cell: object, problem: str) -> DataError:
+        return DataError(f"{where}, column {quoted(self.name)}: {quoted(as_text(cell).strip())} {problem}")
 
     def _remedy(self, cell: object, reading: Reading | None = None) -> str:
-        text = tidy(str(cell))
+        text = tidy(as_text(cell))
         if loose(text) == loose(self.name):
             return "The header is repeated here: delete this row."
         fix = "Remove the unit from the cells" if reading else "Fix the cell"
-        if not reading and self._in_file and distinct(self.sample[:1])[1] == [cell]:
+        if not reading and self._table.title and distinct(self.sample[:1])[1] == [cell]:
             fix += " (or delete the row, if it holds units)"
         mark = printable(text) if re.fullmatch(r"\w{1,30}", text) else quoted(text)
         missing = self._advice(f"pass --na {mark}", "put None")
@@ -201,7 +201,7 @@ class ColumnReader:
     def _label(self, cell: Any, kind: Kind) -> str | None:
         if is_blank(cell):
             return None
-        text = tidy(str(cell))
+        text = tidy(as_text(cell))
         if text in self._rules.na:
             return None
         if text.lower() in BOOLEANS:
@@ -215,8 +215,11 @@ class ColumnReader:
         if number and not number.unit and (value := self.value(number)) is not None:
             return None if float(value) in self._rules.na_numbers else as_label(value)
         date = read_date(cell)
-        days = {days for order, days in date.values.items() if order in self._orders.allowed} if date else set()
-        return as_iso(days.pop()) if len(days) == 1 else text
+        orders = self.style.orders
+        days = {order: days for order, days in date.values.items() if order in orders.allowed} if date else {}
+        if orders.remembered in days:
+            return as_iso(days[orders.remembered])
+        return as_iso(days.popitem()[1]) if len(set(days.values())) == 1 else text
 
     def _check_na(self, labels: Sequence[str | None], where: Callable[[], str]) -> None:
         """NA is missing, unless the other labels suggest that it is a code like them."""
@@ -253,7 +256,11 @@ class ColumnReader:
                 self._has_lookalikes = True
 
     def _advice(self, for_file: str, for_memory: str) -> str:
-        return for_file if self._in_file else for_memory
+        return for_file if self._table.title else for_memory
+
+
+def _are_fractions(values: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.asarray((values != 0) & (np.abs(values) < 1))
 
 
 def _first(codes: NDArray[Any], code: int) -> int:

@@ -86,8 +86,8 @@ def _parse(text: str) -> Reading | None:
         if match := pattern.fullmatch(body):
             whole, separator, fraction = match.groups("")
             values[mark] = f"{sign}{whole.replace(separator, '')}{fraction and '.'}{fraction}{exponent}"
-    if len(set(values.values())) == 2 and (exponent or unit in ("$", "£", "¥")):
-        # Nobody groups thousands before an exponent, and these currencies are written with a decimal point.
+    if len(set(values.values())) == 2 and (exponent or (unit in ("$", "£", "¥") and "," in body)):
+        # Nobody groups thousands before an exponent, and these currencies are not written with a decimal comma.
         mark = "," if exponent and "," in body else "."
         values = {mark: values[mark]}
     return Reading(values, unit) if values else None

@@ -12,14 +12,16 @@ import numpy as np
 
 from kaiki.data import totals
 from kaiki.data.cells import is_ready
-from kaiki.data.column import ColumnReader, Rules
+from kaiki.data.column import ColumnReader
 from kaiki.data.raw import Chunk, RawTable, Request
 from kaiki.data.spelling import Names
+from kaiki.data.style import Rules
 from kaiki.data.table import Batch, Column, Kind
 from kaiki.errors import DataError, counted, listed
 
 Asked = Sequence[tuple[Column, int]]  # each with the position of its column
 
+_WITNESSES = 200  # the columns that are asked for the decimal mark of a table
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|\.\.\.1")  # as pandas and R fill in an empty name
 
 
@@ -38,7 +40,7 @@ class Part:
 
     def kind(self, index: int) -> Kind | None:
         """None if the first cells are all missing."""
-        return Kind.NUMBER if is_ready(self.table.sample(index)) else self._reader(index).kind
+        return Kind.NUMBER if is_ready(self.table.sample(index)) else self.reader(index).kind
 
     def identifies_rows(self, index: int) -> bool:
         name = self.header[index]
@@ -46,7 +48,7 @@ class Part:
             return True
         if self.kind(index) is not Kind.TEXT:
             return False
-        reader = self._reader(index)
+        reader = self.reader(index)
         codes = reader.labels(reader.sample, Kind.TEXT, str, fitting=False).codes
         return bool((codes >= 0).sum() > 1 and np.bincount(codes[codes >= 0]).max() == 1)
 
@@ -56,8 +58,9 @@ class Part:
         numeric = set(columns).difference(kept, (index for column, index in asked if column.kind is not Kind.NUMBER))
         decimal = None
         if self.table.sep and numeric:
-            decimal = self._assume_decimal(".")
-            numeric = {index for index in numeric if self._reader(index).decimals.settled in (None, decimal)}
+            marks = {index: self.reader(index).mark() for index in numeric}
+            decimal = Counter(marks.values()).most_common(1)[0][0]
+            numeric = {index for index in numeric if marks[index] == decimal}
         return Request(columns, numeric, decimal, self._rules.na, fitting)
 
     def read(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
@@ -86,13 +89,27 @@ class Part:
         numbers, labels = {}, {}
         for (name, kind), index in asked:
             cells = chunk.columns[index]
-            if kind is Kind.NUMBER and is_ready(cells) and not self._rules.na:
+            if (
+                kind is Kind.NUMBER
+                and is_ready(cells)
+                and not (self._rules.na or self._rules.remembered(self.names[index]))
+            ):
                 numbers[name] = cells
             elif kind in (Kind.NUMBER, Kind.DATE):
-                numbers[name] = self._reader(index).numbers(cells, kind, chunk.locate)
+                numbers[name] = self.reader(index).numbers(cells, kind, chunk.locate, chunk.cast_with)
             else:
-                labels[name] = self._reader(index).labels(cells, kind, chunk.locate, fitting)
+                labels[name] = self.reader(index).labels(cells, kind, chunk.locate, fitting)
         return Batch(chunk.size, numbers, labels, chunk.locate, chunk.progress)
+
+    def reader(self, index: int) -> ColumnReader:
+        if index not in self._readers:
+            self._readers[index] = ColumnReader(self.names[index], self.table, index, self._rules, self._shared_mark)
+        return self._readers[index]
+
+    def conventions(self, index: int) -> dict[str, str]:
+        if index not in self._readers:
+            return {}
+        return self.reader(index).style.to_dict(None if self._rules.decimal or self.table.sep == ";" else ".")
 
     def _name_columns(self, given: Sequence[str] | None, positional: Sequence[str]) -> Sequence[str]:
         header, has = self.table.header, f"{self._owner} has {counted(len(self.table.header), 'column')}"
@@ -114,35 +131,25 @@ class Part:
             self._rules.note(f"{self._owner} has no header, so its columns are {listed(header)} (see --names).")
         return header
 
-    def _reader(self, index: int) -> ColumnReader:
-        if index not in self._readers:
-            sample, in_file = self.table.sample(index), bool(self.table.title)
-            self._readers[index] = ColumnReader(self.names[index], sample, self._rules, self._assume_decimal, in_file)
-        return self._readers[index]
-
-    def _assume_decimal(self, seen: str) -> str | None:
-        """The decimal mark of a column whose own cells do not tell. They hold the mark `seen`, as 2.104 holds "."."""
-        if self._shared_decimal:
-            return self._shared_decimal
-        # Semicolons are used where the comma is the decimal mark, and commas where it is not.
-        return "." if self.table.sep == "," or (seen == "." and self.table.sep != ";") else None
+    def _shared_mark(self) -> str | None:
+        return self._marks_shown[0] if len(self._marks_shown) == 1 else None
 
     @cached_property
-    def _shared_decimal(self) -> str | None:
-        """The decimal mark of the columns that do tell, if they agree."""
-        marks: set[str] = set()
-        for reader in map(self._reader, range(len(self.names))):
-            mark = reader.decimals.settled
-            if mark and mark not in marks and reader.kind is Kind.NUMBER:
-                marks.add(mark)
-        return self._rules.decimal or (marks.pop() if len(marks) == 1 else None)
+    def _marks_shown(self) -> list[str]:
+        """The decimal marks of the columns that tell."""
+        marks: list[str] = []
+        for reader in map(self.reader, range(min(len(self.names), _WITNESSES))):
+            if reader.clue and reader.clue not in marks and reader.kind is Kind.NUMBER:
+                marks.append(reader.clue)
+        # Between semicolons a point may well be part of an item number or a date.
+        return [mark for mark in marks if mark == "," or self.table.sep != ";"]
 
     def _without_totals(self, chunk: Chunk, last_row: Sequence[object]) -> Chunk:
         """The final chunk, less its last row if that holds totals."""
         # Readers of its own, so that the columns outside the model leave no notes.
-        quiet = Part(self.table, replace(self._rules, units={}, notes={}), self.names)
+        quiet = Part(self.table, replace(self._rules, notes={}), self.names)
         where = chunk.locate(chunk.size - 1)
-        if totals.ends_in_totals(self.table, last_row, quiet._reader):
+        if totals.ends_in_totals(self.table, last_row, quiet.reader):
             self._rules.note(f"{where} holds the totals of the rows above, and was left out.")
             return chunk.without_last_row()
         if totals.has_label(last_row):

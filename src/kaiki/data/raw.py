@@ -42,6 +42,8 @@ class Chunk:
     # On the final chunk of a handmade table: every cell of its last row.
     last_row: Sequence[object] | None = None
     notes: Sequence[str] = ()
+    # The decimal mark by which columns of text were cast to numbers, if the text held it anywhere.
+    cast_with: str | None = None
 
     def without_last_row(self) -> Chunk:
         size = self.size - 1

@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from kaiki.data.column import Rules
 from kaiki.data.file import File
 from kaiki.data.formats import Input
 from kaiki.data.memory import Columns, as_column, open_memory
 from kaiki.data.part import Asked, Part
 from kaiki.data.raw import Chunk
 from kaiki.data.spelling import Names, tidy
+from kaiki.data.style import Rules
 from kaiki.data.table import Batch, Column, Kind, Source
 from kaiki.errors import DataError, counted, quoted
 
@@ -26,6 +26,7 @@ def open_source(
     na: Sequence[str] = (),
     extra: Mapping[str, Any] | None = None,
     positional: Sequence[str] = (),
+    conventions: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Source:
     """A path or several, a `File`, or a table in memory, ready to be read.
 
@@ -33,14 +34,15 @@ def open_source(
     na: marks for a missing cell, beside the `File`'s own.
     extra: further columns, which come last. A name that is taken gets an underscore.
     positional: names for the columns of a table that has none.
+    conventions: `Source.conventions` of the table that a model was fitted to. They settle what this one leaves open.
     """
     if _is_paths(data):
         data = File(data)
     if not isinstance(data, File):
-        rules = Rules(_marks(na))
+        rules = Rules(_marks(na), conventions=conventions)
         return Tables(Part(open_memory(data, positional), rules, None, positional), [], extra, rules)
 
-    rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na)
+    rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na, conventions)
     first, *rest = inputs = [data.copies.get(path) or Input(path) for path in data.paths]
     data.copies.update({path: copy for path, copy in zip(data.paths, inputs, strict=True) if copy.path != path})
 
@@ -65,6 +67,7 @@ class Tables:
         self._first, self._later, self._rules, self.files = first, later, rules, files
         self.names, self.replayable, self.na = list(first.names), first.table.replayable, rules.na
         self._own, self._index = len(self.names), first.index
+        self._read: set[int] = set()
         if extra:
             for name in extra:
                 while name in self.names:
@@ -79,6 +82,14 @@ class Tables:
     @property
     def notes(self) -> Sequence[str]:
         return list(self._rules.notes)
+
+    @property
+    def conventions(self) -> dict[str, dict[str, str]]:
+        found = {
+            self.names[i]: self._first.conventions(i) if i < self._own else self._extra.conventions(i - self._own)
+            for i in sorted(self._read)
+        }
+        return {name: known for name, known in found.items() if known}
 
     def find(self, name: str) -> str:
         return self.names[self._index(name)]
@@ -98,9 +109,12 @@ class Tables:
         found = [(column, self._index(column.name)) for column in columns]
         beside = [(column, index - self._own) for column, index in found if index >= self._own]
         sliced = bool(beside) and not self._beside.are_views(self._extra.request(beside, fitting))
+        self._read.update(index for _, index in found)
         rows = 0
         for done, part in enumerate(self._parts()):
             asked = [(column, self._position(part, index)) for column, index in found if index < self._own]
+            for index in (index for _, index in found if done and index < self._own):
+                part.reader(self._position(part, index)).style = self._first.reader(index).style
             kept = [self._position(part, index) for index in range(self._own)] if keep_cells else []
             request = part.request(asked, fitting, kept)
             for batch, chunk in part.read(asked, request._replace(sliced=True) if sliced else request):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,11 @@ def tidy(text: str) -> str:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _WIDTH_VARIANTS.sub(lambda m: unicodedata.normalize("NFKC", m[0]), text))
     return text.strip(_PADDING)
+
+
+def as_text(cell: object) -> str:
+    """`str`, which by itself refuses a whole number of more than 4,300 digits."""
+    return str(Decimal(cell) if type(cell) is int else cell)
 
 
 def is_blank(cell: Any) -> bool:

@@ -81,6 +81,13 @@ class Source(Protocol):
     def notes(self) -> Sequence[str]:
         """What the user must know about the reading. Complete once a pass has ended."""
 
+    @property
+    def conventions(self) -> dict[str, dict[str, str]]:
+        """How the columns that were read are written: "decimal", "sign" and "dates", where there is something to say.
+
+        A model keeps this for `open_source`. Complete once a pass has ended.
+        """
+
     def find(self, name: str) -> str:
         """The column that `name` means, or a DataError that lists the nearest names."""
 

@@ -92,7 +92,8 @@ class Text(RawTable):
 
         columns = {index: arrow.whole(table[str(self._positions[index])], _POOL) for index in request.columns}
         last_row = [tail[-1][1][i] for i in self._positions] if tail else None
-        return Chunk(size, columns, locate, block.progress, last_row, notes)
+        mark = request.decimal if request.decimal and request.decimal.encode() in block.data else None
+        return Chunk(size, columns, locate, block.progress, last_row, notes, mark)
 
     def _hides_faults(self, body: Bytes, table: Any, tail_rows: int, fitting: bool) -> bool:
         """Whether there may be something that Arrow lets pass: a quote that swallows lines, or a row of separators."""

@@ -1,0 +1,98 @@
+"""How a column is written: what its cells have shown so far, in all its files, and what a model remembers of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kaiki.data.dates import DATE_ORDERS
+from kaiki.data.numerals import DECIMAL_MARKS, is_sign, read_number
+from kaiki.data.spelling import loose
+
+
+@dataclass
+class Convention:
+    """The ways to read a column that its cells have not yet ruled out: decimal marks, or orders of a date."""
+
+    allowed: Sequence[str]
+    because: str = ""  # the cell or option that ruled out the others
+    remembered: str | None = None  # the way of the table that was fitted
+
+    @property
+    def settled(self) -> str | None:
+        return self.allowed[0] if len(self.allowed) == 1 else None
+
+    def narrow(self, ways: Sequence[str], because: str) -> list[str]:
+        """Rule out all other ways, and give those that are left. If none would be, nothing changes."""
+        allowed = [way for way in self.allowed if way in ways]
+        if 0 < len(allowed) < len(self.allowed):
+            self.allowed, self.because = allowed, because
+        return allowed
+
+
+@dataclass
+class Style:
+    decimals: Convention
+    orders: Convention
+    sign: str = ""  # percent or currency
+    bare: bool = False  # whether numbers without a sign have been passed on, which may have been fractions
+    untidy: bool = False  # whether any number needed more than the plain cast
+
+    def to_dict(self, usual_mark: str | None) -> dict[str, str]:
+        """What a later table may need. Plain numbers with the `usual_mark` say nothing about other tables."""
+        mark = self.decimals.settled if self.untidy or self.decimals.settled != usual_mark else None
+        order = self.orders.settled or self.orders.remembered
+        found = {"decimal": mark or self.decimals.remembered, "sign": self.sign, "dates": order}
+        return {key: value for key, value in found.items() if value}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The user's options for cells, and what all the files of one table must share."""
+
+    na: tuple[str, ...] = ()
+    decimal: str | None = None
+    dates: str | None = None
+    keep_na: bool = False
+    conventions: object = None  # a model's, as its file gave them
+    notes: dict[str, None] = field(default_factory=dict)  # an ordered set
+
+    def note(self, *notes: str) -> None:
+        self.notes.update(dict.fromkeys(notes))
+
+    @cached_property
+    def na_numbers(self) -> list[float]:
+        """The marks that are numbers, so that --na -999 also covers -999.0 and typed columns."""
+        numbers = filter(None, map(read_number, self.na))
+        return [float(n.values.get(self.decimal or ".", "nan")) for n in numbers if not n.unit]
+
+    def remembered(self, name: str) -> Mapping[str, str]:
+        return self._remembered.get(name) or self._remembered.get(loose(name), {}) if self._remembered else {}
+
+    def style(self, name: str) -> Style:
+        """A column's style before any of its cells are read."""
+        known = self.remembered(name)
+        marks = Convention([self.decimal] if self.decimal else DECIMAL_MARKS, f'--decimal "{self.decimal}"')
+        orders = Convention([self.dates] if self.dates else DATE_ORDERS, f"--dates {self.dates}")
+        marks.remembered, orders.remembered = known.get("decimal"), known.get("dates")
+        return Style(marks, orders, known.get("sign", ""), bare=self.conventions is not None)
+
+    @cached_property
+    def _remembered(self) -> dict[str, dict[str, str]]:
+        """By exact and by loose name. Whatever a damaged model file may hold instead is ignored."""
+        columns = self.conventions.items() if isinstance(self.conventions, Mapping) else ()
+        exact = {
+            str(name): {key: value for key, value in known.items() if _is_valid(key, value)}
+            for name, known in columns
+            if isinstance(known, Mapping)
+        }
+        return {loose(name): known for name, known in exact.items()} | exact
+
+
+def _is_valid(key: object, value: object) -> bool:
+    if not isinstance(value, str):
+        return False
+    return (
+        is_sign(value) if key == "sign" else value in {"decimal": DECIMAL_MARKS, "dates": DATE_ORDERS}.get(str(key), ())
+    )

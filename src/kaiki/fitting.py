@@ -67,7 +67,8 @@ def fit(
         notes = [*source.notes, *left_out, *fit_notes(surface.summary, solution), *selection_notes(choice)]
         model = partial(
             Model.of, surface.summary, solution, formula=request.formula, degree=choice.degree, penalty=choice.penalty,
-            descent=descent, validation=choice.validation, notes=notes, files=source.files,
+            descent=descent, validation=choice.validation, notes=notes, conventions=source.conventions,
+            files=source.files,
         )  # fmt: skip
         if robust and solution.optimal:
             return model(robust_stderr=Residuals(model(), per_row=False).over(table.batches()).robust_stderr())

@@ -10,8 +10,8 @@ import numpy as np
 from kaiki.errors import KaikiWarning, counted, printable
 from kaiki.model.diagnostics import Diagnostics, diagnose
 from kaiki.model.fitted import Fitted
-from kaiki.model.labelled import open_labelled
 from kaiki.model.prediction import Interval, Predicted, Predictor
+from kaiki.model.reading import open_for
 from kaiki.model.scoring import Score, score
 from kaiki.summary.extended import Floats
 
@@ -40,14 +40,14 @@ class Model(Fitted):
 
     def score(self, data: Any, y: Any = None, *, progress: Callable[[float | None], None] | None = None) -> Score:
         """RMSE, MAE and R² on rows whose target is known. Its values may be given apart, as `y`."""
-        return score(self, open_labelled(self.design, data, y), progress or (lambda share: None))
+        return score(self, open_for(self, data, y, labelled=True), progress or (lambda share: None))
 
     def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True) -> Diagnostics:
         """Check the fit against the rows that it was made from, given as they were to `fit`.
 
         With `per_row=False`, the arrays with one entry for each row are not kept, and memory stays flat.
         """
-        batches = open_labelled(self.design, data, y, weights).batches(self.design.columns, fitting=True)
+        batches = open_for(self, data, y, weights, labelled=True).batches(self.design.columns, fitting=True)
         return diagnose(self, batches, per_row=per_row)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -73,7 +73,7 @@ def load(path: str | os.PathLike[str]) -> Model:
 
 
 def _predicted(predictor: Predictor, data: Any) -> Predicted:
-    parts = [predicted for _, predicted in predictor.batches(predictor.open(data))]
+    parts = [predicted for _, predicted in predictor.batches(open_for(predictor.model, data))]
     for note in predictor.unseen_notes():
         warnings.warn(note, KaikiWarning, stacklevel=3)
     if len(parts) == 1:

@@ -69,3 +69,10 @@ def test_a_combination_that_the_fit_never_saw_has_no_prediction(formula):
     model = kaiki.fit({"g": list("aaaabb"), "h": list("uuvvuu"), "y": [101, 102, 105, 106, 110, 111]}, formula)
     with pytest.warns(kaiki.KaikiWarning, match='unseen level of "g:h": "b:v"'):
         np.testing.assert_allclose(model.predict({"g": ["b", "b"], "h": ["u", "v"]}), [110.5, np.nan])
+
+
+def test_the_models_decimal_mark_and_date_order_are_reused(tmp_path):
+    (tmp_path / "t.csv").write_text("x;day;y\n1.000,5;13/01/2024;1\n2.000,5;13/01/2024;2\n1.000,5;13/02/2024;32\n")
+    (tmp_path / "new.csv").write_text("x;day\n3.000;01/02/2024\n")
+    kaiki.fit(tmp_path / "t.csv").save(tmp_path / "m.json")
+    assert kaiki.load(tmp_path / "m.json").predict(tmp_path / "new.csv") == pytest.approx([21.9995])

@@ -13,6 +13,7 @@ from kaiki.data import File
 from kaiki.errors import OutputError, UsageError, printable, quoted
 from kaiki.formula.expression import Name
 from kaiki.model.prediction import Interval, Predictor
+from kaiki.model.reading import open_for
 from kaiki.output import refuse_to_overwrite, replacing
 from kaiki.result import load
 
@@ -48,7 +49,7 @@ def command(
     file = File(paths, **reading)
     model = load(model_path)
     predictor = Predictor(model, interval and Interval(interval, 0.95 if level is None else level), check_range=True)
-    source = predictor.open(file)
+    source = open_for(model, file)
     added = ["prediction", *(["low", "high"] if interval else []), "outside_range"]
     on_screen = output is None and sys.stdout.isatty()
     # A file is written in the encoding that it was read in, so that the program it came from can open it.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -17,6 +17,8 @@ from kaiki.solve.solution import Solution
 from kaiki.solve.validation import Validation
 from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
+
+Conventions = Mapping[str, Mapping[str, str]]
 
 _INTERNAL = {"internal": True}
 
@@ -54,6 +56,7 @@ class Fitted(Record):
     validation: Validation | None
     summary: Summary = field(metadata=_INTERNAL)
     solution: Solution = field(metadata=_INTERNAL)
+    conventions: Conventions = field(metadata=_INTERNAL)  # how the table wrote its numbers and dates
     files: tuple[str, ...] = field(metadata=_INTERNAL)  # those it was fitted on, which `save` will not replace
 
     @classmethod
@@ -70,6 +73,7 @@ class Fitted(Record):
         validation: Validation | None = None,
         robust_stderr: Floats | None = None,
         notes: Sequence[str] = (),
+        conventions: Conventions | None = None,
         files: Sequence[str] = (),
     ) -> Self:
         from scipy import special
@@ -125,6 +129,7 @@ class Fitted(Record):
             validation=validation,
             summary=summary,
             solution=solution,
+            conventions=conventions or {},
             files=tuple(files),
         )
 

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.data import Batch, Source, open_source
+from kaiki.data import Batch, Source
 from kaiki.errors import UsageError, counted, quoted
 from kaiki.formula.expression import Name, names
 from kaiki.formula.rows import Mask, bad_value, gaps, places, variables
@@ -65,9 +65,6 @@ class Predictor:
         # For each interaction of categories, which combinations of their levels the fit saw.
         filled, blocks = model.summary.products.hi[0].diagonal() > 0, model.summary.layout.blocks
         self._cells = {block.categories: filled[block.positions()[0]] for block in blocks if len(block.categories) > 1}
-
-    def open(self, data: Any) -> Source:
-        return open_source(data, self.design.input_order, na=self.design.na, positional=self.design.input_order)
 
     def batches(self, source: Source, *, keep_cells: bool = False) -> Iterator[tuple[Batch, Predicted]]:
         for batch in source.batches(self.design.inputs, keep_cells=keep_cells):

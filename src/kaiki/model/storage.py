@@ -47,6 +47,7 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
         "coef": plain(model.coef),
         "notes": list(model.notes),
         "design": _design_json(model.design),
+        "conventions": model.conventions,
         "summary": _summary_json(model.summary),
         "solution": _solution_json(model.solution),
         "descent": plain(model.descent),
@@ -89,6 +90,10 @@ def load(kind: type[Loaded], path: str | os.PathLike[str]) -> Loaded:
             validation=None if body["validation"] is None else Validation.from_dict(body["validation"]),
             robust_stderr=None if robust is None else np.array(robust, np.float64).reshape(len(solution.basis.kept)),
             notes=notes,
+            conventions={
+                name: dict(zip(known, _texts(known.values()), strict=True))
+                for name, known in body["conventions"].items()
+            },
         )
     except (ArithmeticError, AttributeError, KaikiError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise damaged from error

@@ -84,10 +84,10 @@ class Surface:
     exact: Solution
     shrinkage: Floats | None = None  # what a ridge adds to the diagonal of the working features' products
 
-    @cached_property
+    @property
     def features(self) -> list[Feature]:
         """All of the model's, aliased or not."""
-        return self.summary.layout.design.features(self.summary.layout.levels)
+        return self.summary.layout.terms
 
     @cached_property
     def basis(self) -> Basis:

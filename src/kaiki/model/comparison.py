@@ -46,7 +46,7 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
         )
     if not np.allclose(_signature(small), _signature(large), rtol=1e-9, atol=1e-9 * _signature(small)[1]):
         raise UsageError("The models were fitted on different rows or weights. The F-test needs the same ones.")
-    span = Span(large.summary.layout, large.design.features(large.summary.layout.levels))
+    span = Span(large.summary.layout, large.summary.layout.terms)
     for feature in small.solution.basis.features[:-1]:
         if not _within(feature, small, large, span):
             name = quoted(small.design.feature_name(feature))

@@ -97,8 +97,7 @@ def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagn
 def _vif(model: Fitted) -> Floats:
     """How many times larger each coefficient's variance is than if its term were unrelated to the others."""
     basis = model.solution.basis
-    exponents = basis.frame.exponents(basis.features)
-    unit = np.ldexp(model.solution.unit_stderr, exponents[:-1] - exponents[-1])
+    unit = np.ldexp(model.solution.unit_stderr, -basis.units)
     result = np.full(len(model.terms), np.nan)
     result[basis.kept] = (unit * spreads(model.summary, basis)[:-1]) ** 2
     result[: int(model.design.intercept)] = np.nan
@@ -154,7 +153,7 @@ def _collinearity(model: Fitted, vif: Floats) -> str:
     """Only for plain columns whose effect it hides. A power is bound to resemble its base, which does no harm."""
     design = model.design
     uses = Counter(variable for term in design.terms for variable, _ in term.powers)
-    features = design.features(model.summary.layout.levels)
+    features = model.summary.layout.terms
     hidden = [
         i
         for i, (powers, cell) in enumerate(features)

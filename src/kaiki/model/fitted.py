@@ -79,8 +79,7 @@ class Fitted(Record):
         from scipy import special
 
         design, frame = summary.layout.design, summary.frame
-        features = design.features(summary.layout.levels)
-        terms, kept = design.names(features), solution.basis.kept
+        terms, kept = design.names(summary.layout.terms), solution.basis.kept
         n, rank = int(summary.count[0]), solution.parameters if penalty.ridge else round(solution.parameters)
         df_resid, df_model = n - rank, rank - design.intercept
         residual, explained = np.float64(solution.residual), np.float64(solution.explained)

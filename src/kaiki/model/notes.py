@@ -19,7 +19,7 @@ def fit_notes(summary: Summary, solution: Solution) -> Iterator[str]:
         ]
         yield f"Dropped {dropped:,} of {counted(n + dropped, 'row')}: {', '.join(causes)}."
     if not solution.basis.kept.all():
-        names = design.names(design.features(levels))
+        names = design.names(summary.layout.terms)
         yield _aliased([name for name, kept in zip(names, solution.basis.kept, strict=True) if not kept])
     for (name, _), found in zip(design.categories, levels, strict=True):
         if len(found) == 1:

@@ -233,7 +233,7 @@ def _solution_json(solution: Solution) -> Json:
 
 def _solution(summary: Summary, saved: Json) -> Solution:
     layout, design = summary.layout, summary.layout.design
-    every = design.features(layout.levels)
+    every = layout.terms
     features = [*(every[i] for i in saved["kept"]), design.target]
     shifted = [_powers(part, len(design.variables)) for part in saved["shifted"]]
     _require(all(k > 0 for f, part in zip(features, shifted, strict=True) for _, k in times(f.powers, part, -1)))

@@ -120,16 +120,22 @@ class Basis:
         """Rows of working coefficients as coefficients of all the design's features as written. One left out gets 0."""
         residuals = joined([working, extended(-np.ones((working.shape[0], 1)))], axis=1)
         raw = self.to_raw(working).apply(residuals.mT[None]).hi[0, :-1].T
-        exponents = self.frame.exponents(self.features)
         result = np.zeros((len(raw), len(self.kept)))
-        result[:, self.kept] = np.ldexp(raw, exponents[-1] - exponents[:-1])
+        result[:, self.kept] = np.ldexp(raw, self.units)
         return result
+
+    @cached_property
+    def units(self) -> Ints:
+        """The power of two that turns each coefficient from the frame's units into the user's."""
+        exponents = self.frame.exponents(self.features)
+        units: Ints = exponents[-1] - exponents[:-1]
+        return units
 
     @cached_property
     def kept(self) -> NDArray[np.bool_]:
         """Which of the design's features the basis has."""
         own = set(self.features)
-        return np.array([feature in own for feature in self.layout.design.features(self.layout.levels)], dtype=bool)
+        return np.array([feature in own for feature in self.layout.terms], dtype=bool)
 
     def rows(self, values: Reals, codes: Sequence[Ints]) -> SparseRows:
         """The working features of some rows, given their variables and their places among the levels."""

@@ -23,14 +23,13 @@ _DECIMAL_DIGITS = 120
 
 
 def is_small(summary: Summary) -> bool:
-    layout = summary.layout
-    return int(summary.count.sum()) <= SMALL_ROWS and len(layout.design.features(layout.levels)) <= SMALL_TERMS
+    return int(summary.count.sum()) <= SMALL_ROWS and len(summary.layout.terms) <= SMALL_TERMS
 
 
 def filled_terms(summary: Summary) -> list[Feature]:
     """The model's features, but for those of cells that no row is in."""
     layout, filled = summary.layout, summary.products.hi[0].diagonal()
-    return [f for f in layout.design.features(layout.levels) if not f.cell or filled[layout.index[Feature((), f.cell)]]]
+    return [f for f in layout.terms if not f.cell or filled[layout.index[Feature((), f.cell)]]]
 
 
 @np.errstate(all="ignore")

@@ -41,8 +41,8 @@ class Solution:
         """How far each coefficient is from the optimum's."""
         if self.gap is None:
             return np.zeros(len(self.coef))
-        column, exponents = np.append(self.gap, 0)[None, :, None], self.basis.frame.exponents(self.basis.features)
-        gap: Floats = np.ldexp(self.basis.to_raw(column).apply(column)[0, :-1, 0], exponents[-1] - exponents[:-1])
+        column = np.append(self.gap, 0)[None, :, None]
+        gap: Floats = np.ldexp(self.basis.to_raw(column).apply(column)[0, :-1, 0], self.basis.units)
         return gap
 
 
@@ -77,8 +77,6 @@ def solution(summary: Summary, problem: Problem, elimination: Elimination, promi
     residual_error = abs(float(residuals[-1] @ error @ residuals[-1]))
     coef, coef_error = -raw[:-1, -1], np.sqrt(variance_error) * residual_error**0.5
     coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
-    saturated = len(coef) == summary.count[0] and not promise.penalised
-    residual = float(pivots[-1]) if pivots[-1] > residual_error and not saturated else 0.0
 
     spread = spreads(summary, basis)
     largest = (np.abs(coef) * spread[:-1]).max(initial=spread[-1])
@@ -88,29 +86,35 @@ def solution(summary: Summary, problem: Problem, elimination: Elimination, promi
         sound &= coef_error <= np.where(coef == 0, 1e-28 * spread[-1] * np.sqrt(variance), 2.0**-54 * np.abs(coef))
     if not sound.all():
         raise too_collinear(basis, int(np.argmin(pivots[:-1] / rounded(products).diagonal()[:-1])))
-    root = residual**0.5
-    allowed = max(SIGMA_TOLERANCE * root / promise.margin, SIGMA_FLOOR * spread[-1])
-    moved = min(residual_error**0.5, residual_error / root if root else np.inf)
-    at_rounding = residual + residual_error <= SHARP * (residuals[-1] ** 2 @ rounded(products).diagonal())
-    if at_rounding and not promise.every_digit:
-        allowed = SIGMA_TOLERANCE * spread[-1]
-    if moved > allowed and not saturated:
-        raise PrecisionError(
-            "The terms cancel one another so nearly that the residuals cannot be found to the promised accuracy. "
-            "Use a lower degree, or leave out one of the terms that nearly repeat others."
-        )
+    saturated = len(coef) == summary.count[0] and not promise.penalised
+    cancelled = float(residuals[-1] ** 2 @ rounded(products).diagonal())
+    residual = 0.0 if saturated else _residual(float(pivots[-1]), residual_error, cancelled, spread[-1], promise)
 
-    exponents = basis.frame.exponents(basis.features)
     return Solution(
         basis,
-        in_user_units(basis, coef),
+        _in_user_units(basis, coef),
         -residuals[-1, :-1],
         whitening,
-        np.ldexp(np.sqrt(variance), exponents[-1] - exponents[:-1]),
+        np.ldexp(np.sqrt(variance), basis.units),
         residual,
         _explained(summary, problem, elimination),
         len(coef),
     )
+
+
+def _residual(found: float, error: float, cancelled: float, spread: float, promise: Promise) -> float:
+    """The residual sum of squares, which is 0 below its error. `cancelled` is the sum of squares of its parts."""
+    residual = found if found > error else 0.0
+    moved = error / residual**0.5 if residual else error**0.5
+    allowed = max(SIGMA_TOLERANCE * residual**0.5 / promise.margin, SIGMA_FLOOR * spread)
+    if residual + error <= SHARP * cancelled and not promise.every_digit:  # no finer summary could tell more
+        allowed = SIGMA_TOLERANCE * spread
+    if moved > allowed:
+        raise PrecisionError(
+            "The terms cancel one another so nearly that the residuals cannot be found to the promised accuracy. "
+            "Use a lower degree, or leave out one of the terms that nearly repeat others."
+        )
+    return residual
 
 
 def spreads(summary: Summary, basis: Basis) -> Floats:
@@ -123,10 +127,9 @@ def spreads(summary: Summary, basis: Basis) -> Floats:
     return np.sqrt(np.abs(squares))
 
 
-def in_user_units(basis: Basis, coef: Floats) -> Floats:
+def _in_user_units(basis: Basis, coef: Floats) -> Floats:
     """Coefficients of the features as written, with the frame's powers of two taken out."""
-    exponents = basis.frame.exponents(basis.features)
-    result: Floats = np.ldexp(coef, exponents[-1] - exponents[:-1])
+    result: Floats = np.ldexp(coef, basis.units)
     lost = (coef != 0) & ~((np.abs(result) >= np.finfo(np.float64).tiny) & np.isfinite(result))
     if lost.any():
         name = basis.layout.design.feature_name(basis.features[int(lost.argmax())])

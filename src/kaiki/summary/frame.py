@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -28,7 +29,7 @@ class Frame:
         reach = np.maximum(high - centre, centre - low).max(axis=0, initial=0.0)
         return Frame(centre, np.maximum(np.frexp(reach)[1], -1000).astype(np.intp), weight_exponent)
 
-    @property
+    @cached_property
     def scale(self) -> Floats:
         """What a shifted value is multiplied by."""
         return np.ldexp(1.0, -self.exponent)

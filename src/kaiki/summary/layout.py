@@ -98,6 +98,11 @@ class Layout:
         return Layout(design, in_order, monomials, blocks)
 
     @cached_property
+    def terms(self) -> list[Feature]:
+        """The model's own features, one for each coefficient."""
+        return self.design.features(self.levels)
+
+    @cached_property
     def index(self) -> dict[Feature, int]:
         """Every feature and its position."""
         every = list(self.monomials)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,10 @@ class Summary:
 
     def moments(self) -> tuple[Floats, Floats]:
         """The weighted mean and standard deviation of each variable, by key."""
+        return self._moments
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
         linear = np.arange(1, len(self.layout.design.variables) + 1)
         weight = np.where(self.count > 0, self.products.hi[:, 0, 0], 1.0)[:, None]
         mean = self.products.hi[:, 0, linear] / weight

@@ -9,7 +9,7 @@ from data.reading import collect, column
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kaiki.data import Kind, open_source
+from kaiki.data import File, Kind, open_source
 from kaiki.errors import DataError, KaikiError
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -38,6 +38,15 @@ MARCH_1 = 19783
         ("▲3", -3),
         ("(3.5)", -3.5),
         ("3.5-", -3.5),
+        ("100,-", 100),
+        ("1.200,-- €", 1200),
+        ("100.–", 100),
+        ("$5.00-", -5),
+        (" $-   ", 0),
+        ("- €", 0),
+        ("CHF 10", 10),
+        ('="10"', 10),
+        ("\u200e10", 10),
         ("12.5 %", 12.5),
         ("$1,200", 1200),
         ("-$5", -5),
@@ -96,6 +105,9 @@ def test_the_users_marks_cover_every_spelling_and_type():
         (["61 kg", "72.5 kg", "80 kg", "55 kg"], "Remove the unit"),
         (["pending"] * 8 + ["1", "2"], 'row 1.*"pending" is not a number'),
         (["pending"] * 10_000 + [str(i) for i in range(10_000)], 'numbers here, but begins with "pending"'),
+        (["¥1,000-", "¥2,100-"], "row 1.*may or may not be a minus"),
+        (["#REF!", "#DIV/0!", "#REF!", "1"], 'row 1.*"#REF!" is not a number'),
+        (["2024-03-01", "2024-03-02", "45352"], "row 3.*serial number"),
         (["EU", "NA", "AS"], 'row 2.*"NA" stands among codes'),
     ],
 )
@@ -117,6 +129,9 @@ def test_other_cells_settle_an_ambiguous_one():
     [
         *[(cell, 0) for cell in ("2024-03-01", "2024/3/1", "2024.03.01", "2024-03", "2024年3月1日", "２０２４年３月")],
         *[(cell, 0) for cell in ("令和6年3月1日(金)", "1 Mar 2024", "01-MAR-24", "March 1st, 2024", "Mar 2024")],
+        *[(cell, 0) for cell in ("2024/3", "03/2024")],
+        ("2024/03/01 午後 3:00", 15),
+        ("2024-03-01 15:00:00 JST", 6),
         ("2024-03-01T06:00:00Z", 6),
         ("2024-03-01 15:00:00+09:00", 6),
         ("2024-03-01T01:00-0500", 6),
@@ -151,6 +166,34 @@ def test_a_time_alone_is_a_fraction_of_a_day():
 )
 def test_text_stays_as_typed(cells):
     assert column(cells) == cells
+
+
+@pytest.mark.parametrize(
+    ("spelling", "noted"),
+    [
+        *[(s, True) for s in ("Jan-2{}", "{}.3.24", "R6.3.{}", "{}. März 2024", "kr {},50", "2024-03-0{} 10:00 CET")],
+        *[(s, False) for s in ("{}LDK", "Q{}", "A-10{}", "{}0-19", "0.{}-1.5", "Store {}", "2024-Q{}", "May")],
+    ],
+)
+def test_values_in_an_unknown_spelling_get_a_note(spelling, noted):
+    source = open_source({"x": [spelling.format(i) for i in (1, 2, 3)] * 3})
+    assert collect(source)["x"][0] == spelling.format(1)
+    assert ["look like numbers or dates" in note for note in source.notes] == [True] * noted
+
+
+@pytest.mark.parametrize("cell", ["1.3.24", "R6.3.1"])
+def test_dates_that_could_be_codes_are_read_on_request(write, cell):
+    assert collect(open_source(File(write(f"d,y\n{cell},1\n"), dates="dmy")))["d"] == [MARCH_1]
+
+
+@pytest.mark.parametrize("cells", [["1.1", "1.10"], ["007", "7"], [7.0, "07"]])
+def test_codes_that_differ_in_zeros_are_not_merged(cells):
+    with pytest.raises(DataError, match=r"row 2.*is the same number as"):
+        column(cells, "level")
+
+
+def test_a_huge_whole_number_is_a_label():
+    assert column([10**5000, "a"], "level") == ["1" + "0" * 5000, "a"]
 
 
 def test_labels_that_differ_in_spaces_or_form_are_one():

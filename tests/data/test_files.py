@@ -24,6 +24,7 @@ from kaiki.errors import DataError, UsageError
     [
         {"encoding": "klingon"},
         {"encoding": "hex"},
+        {"encoding": None},
         {"sep": "::"},
         {"sep": '"'},
         {"decimal": ";"},
@@ -73,7 +74,9 @@ def test_several_files_are_one_table(write, tmp_path):
     paths = [write("x,y,g\n1.5,2,\n", "a.csv"), write("G;Y;X;z\na;4;3.5;0\n", "b.csv"), tmp_path / "c.parquet"]
     paths.append(write("7,8,a\n", "d.csv"))
     assert read(paths) == {"x": [1.5, 3.5, 5, 7], "y": [2, 4, 6, 8], "g": [None, "a", "b", "a"]}
-    found = list(open_source(paths).batches([], keep_cells=True))
+    source = open_source(paths)
+    found = list(source.batches([], keep_cells=True))
+    assert 'b.csv: left out "z"' in source.notes[0]
     assert found[1].cells.to_pydict() == {"x": ["3.5"], "y": ["4"], "g": ["a"]}
     assert [batch.progress for batch in found] == [0.25, 0.5, 0.75, 1]
 
@@ -144,3 +147,25 @@ print("pandas" in sys.modules)
 """
     command = [sys.executable, "-c", code, text, tmp_path / "t.parquet", tmp_path / "t.xlsx"]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.parametrize("frequency", ["Y", "Y-MAR", "Q", "Q-MAR", "M", "2M", "W", "W-MON", "W-SAT", "D", "h", "min"])
+def test_periods_are_the_dates_on_which_they_begin(tmp_path, frequency):
+    frame = pd.DataFrame({"p": pd.PeriodIndex(["2024-05-17 10:30", None, "1950-01-01"], freq=frequency)})
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert read(tmp_path / "t.parquet") == read(pa.Table.from_pandas(frame)) == read(frame)
+
+
+def test_periods_without_pandas_and_reading_after_the_main_thread(write, tmp_path):
+    pd.DataFrame({"p": pd.period_range("1970-02", periods=1, freq="M")}).to_parquet(tmp_path / "t.parquet")
+    code = """
+import sys, threading
+from kaiki.data import Column, open_source
+def show():
+    for source in map(open_source, sys.argv[1:]):
+        print(*(batch.numbers["p"][0] for batch in source.batches([Column("p", source.kind("p"))])))
+show()
+threading.Thread(target=lambda: (threading.main_thread().join(), show())).start()
+"""
+    command = [sys.executable, "-c", code, tmp_path / "t.parquet", write("p\n2.5\n")]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "31.0\n2.5\n" * 2

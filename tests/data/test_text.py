@@ -78,7 +78,15 @@ def test_encodings_and_gzip(write, small_blocks, encoding, pack):
         ("a,b,c\n1,2\n3,4,5\n6,7,8\n", "line 2: this row has 2 cells, but the header has 3"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: this row has 3 cells, but the header has 2"),
         ("a,b\n1,2,500\n2,4,500\n", "line 2: this row has 3 cells"),
-        ("a,b,\n1,2,\n3,4,500,\n5,6,\n", "line 3: this row has 4 cells"),
+        ("a,b,\n1,2,\n3,4,500,\n5,6,\n", "line 3: this row has 3 cells, but the header has 2"),
+        ("a,b,\n1,900,\n3,1,020\n4,990,\n", "line 3: this row has 3 cells, but the header has 2"),
+        ("a,b,\n1,900\n3,1,020\n4,990\n", "line 3: this row has 3 cells, but the header has 2"),
+        ("a,b,\n1,1,900\n3,1,020\n", "line 2: this row has 3 cells, but the header has 2"),
+        ("a,g,\n1,x,\n1,020,y\n2,x,\n", "line 3: this row has 3 cells, but the header has 2"),
+        ("a,b,note\n1,900,\n3,1,020,\n4,990,\n", "line 3: this row has 4 cells, but the header has 3"),
+        ('g,a,b\nx,1,2\n",2,4\n",3,5\ny,4,9\n', "line 3: a quote"),
+        ("#DIV/0!,2\n2,4\n3,7\n", 'line 1, column "x"'),
+        ("g,2024\na,5\nb,7\n", "header of years, or data"),
         ("a,b,\n1,2,\n3,\n5,6,\n", "line 3: this row has 2 cells"),
         ("a,b\nx,2\ny,4\nLak", "line 4.*cut short"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2: a quote"),
@@ -140,6 +148,9 @@ def test_options_settle_what_is_ambiguous(write):
         ("a\tb\tc\n1\t2\t3\nSource: the registry\n", {}, (), {"a": [1], "b": [2], "c": [3]}),
         ("x\n1,5\n2,5\n", {}, ["x"], {"x": [1.5, 2.5]}),
         ('x\n"1,500"\n', {}, ["x"], {"x": [1500]}),
+        ("a,2024\nb,1850\n", {}, (), {"x": ["a", "b"], "y": [2024, 1850]}),
+        ("a,b\n1,2\nSource: census", {}, (), {"a": [1], "b": [2]}),
+        ('a,g,b\n1,"Flat 2, Elm\nLeeds, UK",3\n', {}, (), {"a": [1], "g": ["Flat 2, Elm\nLeeds, UK"], "b": [3]}),
         ("a,b\nx,y\n", {}, (), {"a": ["x"], "b": ["y"]}),
     ],
 )
@@ -211,7 +222,8 @@ ROWS = "g,year,x,y\n" + "".join(f"{'ab'[i % 2]},{2020 + i},{i}.25,{10 * i}\n" fo
         (",,22.5,210", True),
         ("all,12141,23,210\nSource: us", True),
         (",合計,3.75,210", True),
-        ("a,2027,22.5,210", False),
+        ("a,2027,22.5,210", True),
+        ("a,2027,6.5,210", False),
         (",,22.0,210", False),
         ("Total,,1,2", False),
     ],
@@ -222,6 +234,79 @@ def test_totals_rows(write, last, is_totals):
     assert len(collect(source, columns)["y"]) == 7 - is_totals
     assert any("line 8 holds the totals" in note for note in source.notes) == is_totals
     assert len(collect(source, columns, fitting=False)["y"]) == 7
+
+
+SALES = "".join(
+    f"n{x},{x},{y},10.{i}\n" for i, (x, y) in enumerate([(3, 31), (7, 72), (4, 39), (9, 95), (12, 118), (5, 52)])
+)
+
+
+@pytest.mark.parametrize(
+    "end",
+    [
+        "Total,40,407,\nSource: census,2024,,",
+        "Total,40,407,\n2024-03-01,,,",
+        "Total,40,407,\nAverage,6.7,67.8,\nCount,6,6,6",
+        "Average,6.7,67.8,\nTotal,40,407,",
+        "Snitt,6.7,67.8,\nTotal,40,407,",
+        "平均,6.7,67.8,",
+        *(f"{label},40,407,10.2" for label in ("Gesamtergebnis", "Total sales", "全国", "All", "Kaikki")),
+        "All,6.7,407,10.2",
+    ],
+)
+def test_summary_rows_are_left_out(write, end):
+    source = open_source(write(f"g,x,y,unit\n{SALES}{end}\n"))
+    assert collect(source, {"y": Kind.NUMBER}) == {"y": [31, 72, 39, 95, 118, 52]}
+    assert "left out" in source.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (f"全国,40,407,10.2\n{SALES}", "line 2 holds the totals of the rows below"),
+        (f",40,407,\n{SALES}", "line 2 holds the totals of the rows below"),
+        (f"{SALES}Total,40,407,\nz,2,21,10.1\n", "line 8 holds the totals of the rows above, but more rows follow"),
+        (f"{SALES * 4}East,160,1628,\n{SALES * 4}West,160,1628,\nTotal,320,3256,\n", "other totals within"),
+    ],
+)
+def test_totals_elsewhere_are_refused(write, small_blocks, rows, message):
+    with pytest.raises(DataError, match=message):
+        read(write(f"g,x,y,unit\n{rows}"))
+
+
+def test_a_label_alone_drops_no_row(write):
+    assert len(read(write(f"g,x,y,unit\nAll,4,40,10\n{SALES}Max,6,64,10\nTotal Oil,8,81,10\n"))["y"]) == 9
+    assert read(write("g,y\n" + "a,1\n" * 9 + "Total,9\n"))["y"] == [1] * 9
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "expected", "left_out"),
+    [
+        ("x,note\nA,n\nB\nC\nA\n", Kind.TEXT, [*"ABCA"], False),
+        ("x,note\nA,n\nSource: census\n", Kind.TEXT, ["A"], True),
+        ('x\n1\n2\n""\n\n', Kind.NUMBER, [1, 2, None], False),
+        ("x,n\n1,a\n,\nSource: census,\n", Kind.NUMBER, [1, None], True),
+        ("x,n\n1970-01-02,4\nTotal,4\n", Kind.DATE, [1], True),
+    ],
+)
+def test_the_last_rows_to_predict_for(write, text, kind, expected, left_out):
+    source = open_source(write(text), ["x"])
+    assert collect(source, {"x": kind}, fitting=False) == {"x": expected}
+    assert bool(source.notes) == left_out
+
+
+@pytest.mark.parametrize(("header", "row"), [("x,,z", "1,{},3"), ("x,", "1,{}"), (",x", "{},1")])
+@pytest.mark.parametrize("blank", [3, 300])
+def test_cells_under_no_name_are_kept(write, small_blocks, header, row, blank):
+    cells = [""] * blank + ["check"]
+    source = open_source(write("\n".join([header, *map(row.format, cells)])), ["x"])
+    found = source.batches([Column("x", Kind.NUMBER)], keep_cells=True)
+    assert [cell for batch in found for cell in batch.cells[""].to_pylist()] == cells
+
+
+@pytest.mark.parametrize(("cell", "value"), [("a", "a"), ("1970-01-03", 2), ("7", 7)])
+def test_a_column_is_judged_where_its_values_begin(write, small_blocks, cell, value):
+    assert read(write("x,y\n" + ",1\n" * 900 + f"{cell},2\n"))["x"] == [None] * 900 + [value]
 
 
 def test_totals_of_a_long_table(write, small_blocks):

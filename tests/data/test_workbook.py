@@ -1,11 +1,13 @@
 import datetime as dt
+import gzip
 import zipfile
 
 import openpyxl
 import pytest
+import xlwt
 from data.reading import collect, read
 
-from kaiki.data import File, extent, open_source
+from kaiki.data import File, Kind, extent, open_source
 from kaiki.errors import DataError, LimitError
 
 
@@ -67,6 +69,33 @@ def test_kept_cells_are_text(save):
     assert batch.cells.to_pydict() == {"x": ["4", "0.1"], "day": ["2024-03-01", ""]}
 
 
+def test_predicting_keeps_margins_and_passes_over_a_footnote(save):
+    source = open_source(save(data=[["x", "g"], [1, "a", "check"], [2, "b"], [3, "c"], [], ["Source: census"]]))
+    assert collect(source, {"x": Kind.NUMBER}, fitting=False) == {"x": [1, 2, 3]}
+    assert next(source.batches([], keep_cells=True)).cells[""].to_pylist()[:3] == ["check", "", ""]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [(["=1+2", "=2+3"], "is empty.*formulas"), (["950 €", "1.900 €"], "--decimal"), ([4000, "5.000"], "--decimal")],
+)
+def test_cells_that_would_be_misread(save, cells, message):
+    with pytest.raises(DataError, match=rf't\.xlsx.*column "y".*{message}'):
+        read(save(data=[["x", "y"], *enumerate(cells)]))
+
+
+def test_xls(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("売上")
+    for r, row in enumerate([["区", "day", "y"], ["港", dt.date(1970, 1, 3), 1.5], [None, dt.date(1970, 1, 4), 2]], 2):
+        for c, cell in enumerate(row, 1):
+            if cell is not None:
+                sheet.write(r, c, cell, xlwt.easyxf(num_format_str="yyyy-mm-dd" if c == 2 else "General"))
+    sheet.merge(3, 4, 1, 1)
+    book.save(tmp_path / "t.xls")
+    assert read(tmp_path / "t.xls") == {"区": ["港", "港"], "day": [2, 3], "y": [1.5, 2]}
+
+
 def test_ods(tmp_path):
     def cell(value):
         if isinstance(value, str):
@@ -92,6 +121,8 @@ def test_ods(tmp_path):
 def test_empty_and_damaged_workbooks(save, write):
     with pytest.raises(DataError, match="is empty"):
         read(save(data=[]))
+    with pytest.raises(DataError, match="gzipped workbook"):
+        read(write(gzip.compress(save(data=[["x"], [1]]).read_bytes())))
     with pytest.raises(DataError, match="not a whole xlsx, xls or ods workbook"):
         read(write(save(data=[["x"], [1]]).read_bytes()[:-100], "cut.xlsx"))
 

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from kaiki.data.spelling import MISSING_MARKS, is_blank
+from kaiki.data.spelling import MISSING_MARKS, as_text, is_blank
 
 
 def whole(array: Any, pool: Any = None) -> Any:
@@ -100,7 +100,7 @@ def from_cells(cells: Any) -> Any:
     try:
         return pa.array(cells)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        return from_strings(["" if is_blank(cell) else str(cell) for cell in cells])
+        return from_strings(["" if is_blank(cell) else as_text(cell) for cell in cells])
 
 
 def _cast(text: Any, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:

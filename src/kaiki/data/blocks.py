@@ -42,6 +42,10 @@ class TextFile:
     title: str
     encoding: str
 
+    def starts_with(self, marks: tuple[bytes, ...]) -> bool:
+        with self._open() as (read, _):
+            return read(max(map(len, marks))).startswith(marks)
+
     def head(self) -> list[bytes]:
         """The first lines: enough to find the header and see a few rows."""
         with self._open() as (read, _):

@@ -20,10 +20,12 @@ _EPOCH = datetime(1970, 1, 1)
 _DAY = timedelta(days=1)
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: str(i) for i, name in enumerate(_MONTH_NAMES.split(), 1) for n in (3, 4, 9)}
-_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925}
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "r": 2018, "h": 1988, "s": 1925}
+_HALVES = {"午前": "am", "午後": "pm"}
 
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? | ?\([月火水木金土日]\)")
-_ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(\d\d?|元)(?=年)")
+_ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(\d\d?|元)(?=[年./])")
+_JAPANESE_HALF = re.compile(r" ?(午前|午後) ?([\d:時分秒]+)")
 _CLOCK = re.compile(
     r"(?:^|,? |(?<=\d)t|(?<=[日)]))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
     r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
@@ -33,14 +35,15 @@ _FIXED_ORDER = [
     re.compile(pattern)
     for pattern in (
         r"(?P<y>\d{4})([-/.])(?P<m>\d\d?)\2(?P<d>\d\d?)",
-        r"(?P<y>\d{4})[-/](?P<m>\d\d)",
+        r"(?P<y>\d{4})(?:-(?=\d\d)|/)(?P<m>\d\d?)",
+        r"(?P<m>\d\d?)/(?P<y>(?:19|20)\d\d)",
         r"(?P<y>\d{4}) ?[年년] ?(?P<m>\d\d?) ?[月월](?: ?(?P<d>\d\d?) ?[日일])?",
         rf"{_DAY_NUMBER}[-/. ]{{0,2}}(?P<m>[a-z]+)[-/., ]{{0,2}}(?P<y>\d{{4}}|\d\d)",
         rf"(?P<m>[a-z]+)[-/. ]{{1,2}}(?:{_DAY_NUMBER}[-/, ]{{1,2}})?(?P<y>\d{{4}})",
     )
 ]
-# With points and a short year every part has two digits, so that 1.2.10 stays a version number.
-_ANY_ORDER = re.compile(r"(?!\d\.\d+\.\d\d$|\d+\.\d\.\d\d$)(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+_ANY_ORDER = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d)")
+_LIKE_A_VERSION = re.compile(r"\d\.\d+\.\d\d|\d+\.\d\.\d\d|[rhs][\d./]+")
 
 
 def read_date(cell: object) -> Reading | None:
@@ -75,12 +78,16 @@ def as_iso(days: float) -> str:
 
 
 def _parse(text: str) -> Reading | None:
+    if "午" in text:
+        text = _JAPANESE_HALF.sub(lambda m: f" {m[2]}{_HALVES[m[1]]}", text).lstrip()
+    text = text.replace("jst", "+09")  # most other zones share their letters with another
     clock = _CLOCK.search(text) if ":" in text or "時" in text else None
     midnights = _midnights((text[: clock.start()] or "1970-01-01") if clock else text)
     since = _since_midnight(clock.groups("0")) if clock else timedelta()
     if not midnights or since is None:
         return None
-    return Reading({order: (midnight + since) / _DAY for order, midnight in midnights.items()})
+    days = {order: (midnight + since) / _DAY for order, midnight in midnights.items()}
+    return Reading(days, doubtful=not clock and _LIKE_A_VERSION.fullmatch(text) is not None)
 
 
 @lru_cache(maxsize=1024)  # a column of times repeats its days

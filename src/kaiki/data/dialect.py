@@ -12,6 +12,7 @@ from typing import Any
 
 from kaiki.data.file import File
 from kaiki.data.layout import Layout, find_layout, is_empty
+from kaiki.data.spelling import is_blank
 from kaiki.errors import LimitError
 
 MAX_LINE = 16 << 20
@@ -124,11 +125,14 @@ def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[st
         layout = replace(layout, header=header)
     # Cells beyond the header, or beyond a usual row, are faults to report and not columns.
     limit = fields if header is None else len(header)
+    if header is not None and dialect.sep == "," and file.names is None:  # 1,020 spills into a nameless last column
+        last = max(i for i, name in enumerate(header) if not is_blank(name))
+        layout = replace(layout, columns=[i for i in layout.columns if i <= last])
     layout = replace(layout, columns=[i for i in layout.columns if i < limit] or [0])
     width = layout.columns[-1] + 1
 
     fits = sum(len(row) >= width and is_empty(row[limit:]) for row in body)
-    is_table = len(layout.columns) > 1 and 2 * fits >= len(body)
+    is_table = (len(layout.columns) > 1 or (layout.matches > 0 and limit > 1)) and 2 * fits >= len(body)
     explained = (fits + (header is not None)) / sum(not is_empty(row) for row in rows)
     # Commas and spaces also occur within cells, so any other separator that splits the header and the rows comes first.
     deliberate = is_table and header is not None and dialect.sep in "\t;|"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import os
 from collections.abc import Iterable, Sequence
@@ -47,7 +48,7 @@ class File:
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise UsageError("File takes a path, or a list of paths.")
         try:
-            io.TextIOWrapper(io.BytesIO(), self.encoding).read()
+            io.TextIOWrapper(io.BytesIO(), codecs.lookup(self.encoding).name).read()
         except (LookupError, TypeError, ValueError):
             raise UsageError(
                 f"--encoding {quoted(str(self.encoding))} is not a known encoding. Try utf-8, cp932, cp1252 or utf-16."

@@ -55,8 +55,11 @@ class Input:
             return open_sheet(self, self.title, file, wanted)
         if self._magic.startswith(_OTHER_COMPRESSION):
             raise DataError(f"{self.title} is compressed, but not with gzip. Unpack it first, or pipe it in.")
+        from kaiki.data.blocks import TextFile
         from kaiki.data.text import Text
 
+        if TextFile(self, self.title, "utf-8").starts_with((_PARQUET, *_WORKBOOKS)):
+            raise DataError(f"{self.title} is a gzipped workbook or Parquet file. Unpack it first.")
         return Text(self, self.title, file, wanted)
 
     def _spool(self, stream: IO[Any]) -> None:

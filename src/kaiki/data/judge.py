@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Sequence
 from itertools import islice
 
 import numpy as np
@@ -15,19 +16,36 @@ from kaiki.data.spelling import is_missing, tidy
 from kaiki.data.table import Kind
 
 _ENOUGH = 1_000
+_ERROR = re.compile(r"#[¡¿]?[A-ZÀ-ÝА-Я/0]{2,}[!?]|#{3,}|Err:\d{3}")  # where a spreadsheet failed to show a number
+_VALUE_LIKE = re.compile(
+    r"\d[.,:/年月]\d"  # a fraction, a clock or the parts of a date
+    r"|\d\W*[^\W\d]{3,}\W*\d{4}"  # a day, a month in any language, and a year
+    r"|^\d*\W*(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\W*\d*$"
+    r"|^(['~≈]|(kr|fr|rs|rp|cad|aud|sek|nok|dkk|pln)\W*)\d+$",
+    re.IGNORECASE,
+)
+_RANGE = re.compile(r"\W*[\d.,:]+ ?([-–~〜]|to|, ) ?[\d.,:]+\D*")
 
 
-def cell_kind(cell: object) -> Kind | None:
-    """The kind of one cell, or None if it is missing."""
+def cell_kind(cell: object, dated: bool = False) -> Kind | None:
+    """The kind of one cell, or None if it is missing. `dated` is whether the user has said that there are dates."""
     if is_missing(cell):
         return None
     number = read_number(cell)
-    if number and is_sign(number.unit):
+    if (number and is_sign(number.unit)) or (isinstance(cell, str) and _ERROR.fullmatch(cell.strip())):
         return Kind.NUMBER
-    return Kind.DATE if read_date(cell) else Kind.TEXT
+    date = read_date(cell)
+    return Kind.DATE if date and (dated or not date.doubtful) else Kind.TEXT
 
 
-def column_kind(sample: Cells, na: Collection[str]) -> Kind | None:
+def look_like_values(labels: Sequence[str]) -> str | None:
+    """An example, if most labels seem to be numbers or dates in a spelling that is not read."""
+    some = [label for label in labels[:100] if len(label) < 50]
+    alike = [s for s in some if _VALUE_LIKE.search(s) and not s.isalpha() and not _RANGE.fullmatch(s)]
+    return alike[0] if len(alike) > 1 and 2 * len(alike) > len(labels[:100]) else None
+
+
+def column_kind(sample: Cells, na: Collection[str], dated: bool = False) -> Kind | None:
     """The kind of most cells, or of most distinct values. None if all are missing.
 
     So a few stray words leave a column numeric, and are reported when it is read.
@@ -48,7 +66,7 @@ def column_kind(sample: Cells, na: Collection[str]) -> Kind | None:
     counts = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
     groups: dict[Kind | None, dict[object, int]] = {kind: {} for kind in (*Kind, None)}
     for cell, count in islice(zip(cells, counts, strict=True), _ENOUGH):
-        groups[None if isinstance(cell, str) and tidy(cell) in na else cell_kind(cell)][cell] = count
+        groups[None if isinstance(cell, str) and tidy(cell) in na else cell_kind(cell, dated)][cell] = count
     words = groups[Kind.TEXT]
     kind = max(Kind.NUMBER, Kind.DATE, key=lambda kind: sum(groups[kind].values()))
     if not words:

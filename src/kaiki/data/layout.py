@@ -10,15 +10,18 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from kaiki.data.judge import cell_kind
+from kaiki.data.numerals import read_number
 from kaiki.data.spelling import is_blank, loose, tidy
 from kaiki.data.table import Kind
-from kaiki.errors import counted, listed, quoted
+from kaiki.errors import DataError, counted, listed, quoted
 
 HEAD_ROWS = 200
 
 Row = Sequence[object]
 
 _RULE = re.compile(r"[-=+:| ]*[-=]{3}[-=+:| ]*")
+_PROSE = re.compile(r"^([*#(`※†注]|出典|資料|source|note)|[:。]|(\s\S+){3}", re.IGNORECASE)
+_YEAR = re.compile(r"(19|20)\d\d")
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Layout:
     matches: int  # how many of the wanted names the header holds
     numeric: float  # the share of cells that are numbers or dates
     skipped: int  # the rows above the table that may have been data
+    usual: Collection[int]  # the positions at which most rows have a number or date
+    undecided: bool  # whether the first row could be a header of years, or data
 
     @property
     def names(self) -> list[str]:
@@ -37,6 +42,13 @@ class Layout:
             return [self.header[i] if i < len(self.header) else "" for i in self.columns]
         count = len(self.columns)
         return ["x", "y"][:count] if count <= 2 else [*(f"x{i}" for i in range(1, count)), "y"]
+
+    def check(self, title: str) -> None:
+        if self.undecided:
+            raise DataError(
+                f"{title}: the first row could be a header of years, or data. If it is a header, name its columns in"
+                " the formula, as in `2024` ~ . If it is data, pass --names."
+            )
 
     def notes(self, title: str) -> list[str]:
         return [f"{title}: {counted(self.skipped, 'row')} above the table left out."] if self.skipped else []
@@ -78,6 +90,7 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Collection[str], renamed:
         start += 1
     body = [line for r, line in lines.items() if r >= start]
     use = Counter(i for line in body for i in line.cells)
+    values = Counter(i for line in body for i, _ in line.values)
     if named:  # then a nameless column that is mostly empty is a remark in the margin
         columns = sorted({*lines[top].cells, *(i for i in use if 2 * use[i] > len(body))})
     else:
@@ -89,6 +102,8 @@ def find_layout(rows: Sequence[Sequence[str]], wanted: Collection[str], renamed:
         matches=matches[top] if named else 0,
         numeric=sum(len(line.values) for line in body) / max(use.total(), 1),
         skipped=sum(r < top and len(line.cells) >= len(columns) and bool(line.values) for r, line in lines.items()),
+        usual={i for i, count in values.items() if 2 * count > len(body)},
+        undecided=not (named or wanted) and _are_lone_years(body),
     )
 
 
@@ -96,15 +111,15 @@ def is_empty(row: Row) -> bool:
     return all(map(is_blank, row))
 
 
-def is_footnote(row: Row, width: int, fitting: bool) -> bool:
-    """Whether a row at the end of a table is a remark: words only, and too few to be a row of it.
-
-    A word and then empty cells could also be a row to predict for, so that counts only when fitting.
-    """
+def is_footnote(row: Row, width: int) -> bool:
+    """Whether a row at the end of a table may be a remark: words only, and too few to be an observation."""
     cells = _filled(row).values()
-    if any(cell_kind(cell) is not Kind.TEXT for cell in cells):
-        return False
-    return len(row) < width or (fitting and len(cells) == 1 < width)
+    return all(cell_kind(cell) is Kind.TEXT for cell in cells) and (len(row) < width or len(cells) == 1 < width)
+
+
+def is_prose(row: Row) -> bool:
+    """Whether words read as a remark, and not as the first labels of a row."""
+    return _PROSE.search(tidy(" ".join(_filled(row).values()))) is not None
 
 
 def footnote_notes(title: str, rows: Sequence[Row]) -> list[str]:
@@ -155,3 +170,13 @@ def _is_series(line: _Line) -> bool:
         return False
     steps = {int(b) - int(a) for a, b in pairwise(cells)}
     return len(steps) == 1 and min(steps) > 0 and (int(cells[0]) >= 100 or (line.corner and int(cells[0]) == 0))
+
+
+def _are_lone_years(lines: Sequence[_Line]) -> bool:
+    """Whether the first row's numbers are all years, and no number below them is of that size."""
+    first, *rest = lines
+    years = [i for i, _ in first.values]
+    if not (years and rest and all(_YEAR.fullmatch(tidy(first.cells[i])) for i in years)):
+        return False
+    below = (read_number(line.cells.get(i)) for line in rest for i in years)
+    return not any(1000 <= float(value) < 4000 for number in below if number for value in number.values.values())

@@ -22,11 +22,12 @@ BOOLEANS = {"false": "0", "true": "1"}
 class Reading(NamedTuple):
     """What a cell is worth under each convention that allows it: "2.104" is {".": "2.104", ",": "2104"}."""
 
-    values: Mapping[str, Any]  # each is something that float() takes
+    values: Mapping[str, Any]  # each is something that float() takes; none, if even the number's sign is in doubt
     unit: str = ""
+    doubtful: bool = False  # whether it could as well be a label, as the date 1.2.10 could be a version
 
 
-_SIGNS = str.maketrans(dict.fromkeys("−–‐‑▲△", "-") | {"’": "'"})
+_SIGNS = str.maketrans(dict.fromkeys("−–—‐‑▲△", "-") | {"’": "'"})
 _PLAIN = re.compile(r"[+-]?(?:\d+|inf|infinity)", re.IGNORECASE | re.ASCII)
 _PARTS = re.compile(r"([^\d.,]{0,8})([\d.,](?:[\d.,' ]*[\d.,])?)([eE][+-]?\d{1,9})?((?:[^\d.,]\D{0,11}[23]?)?)")
 _BODY = {
@@ -36,7 +37,9 @@ _BODY = {
     )
     for mark, others in ((".", ",' "), (",", ".' "))
 }
-_CURRENCY_CODES = frozenset({"USD", "EUR", "JPY", "GBP", "CNY", "CHF", "CAD", "AUD", "INR", "KRW"})
+_CURRENCY_CODES = frozenset({"USD", "EUR", "JPY", "GBP", "CNY", "CHF", "INR", "KRW"})
+_WHOLE_AMOUNT = re.compile(r"(?<=\d)([.,])-{1,2}(?=\D*$)")  # 100,- is 100,00
+_ACCOUNTING_ZERO = re.compile(r"([^\w\s%-]) *-|- *([^\w\s%-])")
 # Japanese Windows saves the yen sign as the byte that is a backslash elsewhere.
 _SAME_UNIT = {"円": "¥", "\\": "¥"}
 
@@ -58,7 +61,7 @@ def is_sign(unit: str) -> bool:
     """Whether a unit is one that is simply removed: none, percent or a currency symbol."""
     if len(unit) == 1:
         return unit == "%" or unicodedata.category(unit) == "Sc"
-    return not unit or re.fullmatch(r"[A-Z]{1,2}\$", unit) is not None
+    return not unit or unit in _CURRENCY_CODES or re.fullmatch(r"[A-Z]{1,2}\$", unit) is not None
 
 
 def as_label(number: object) -> str:
@@ -73,6 +76,11 @@ def _parse(text: str) -> Reading | None:
     text = BOOLEANS.get(text.lower(), text) if text.isascii() else text.translate(_SIGNS)
     if _PLAIN.fullmatch(text):
         return Reading({".": text, ",": text})
+    if text.startswith('="') and text.endswith('"'):  # how exports keep a spreadsheet from reformatting a cell
+        text = text[2:-1]
+    if "-" in text:
+        zero = _ACCOUNTING_ZERO.fullmatch(text)
+        text = f"0{zero[1] or zero[2]}" if zero and is_sign(zero[1] or zero[2]) else _WHOLE_AMOUNT.sub(r"\g<1>00", text)
     parts = _PARTS.fullmatch(text)
     if parts is None:
         return None
@@ -81,6 +89,8 @@ def _parse(text: str) -> Reading | None:
     if affixes is None:
         return None
     sign, unit = affixes
+    if after.endswith("-") and unit not in ("", "%") and not re.search(r"[.,]\d\d$", body):
+        return Reading({}, unit)  # the dash in ¥1,000- only closes the amount, but an accountant's is a minus
     values = {}
     for mark, pattern in _BODY.items():
         if match := pattern.fullmatch(body):
@@ -105,6 +115,6 @@ def _sign_and_unit(before: str, after: str) -> tuple[str, str] | None:
     else:
         sign, before = "", before.replace("+", "", 1)
     unit = _SAME_UNIT.get(before + after, before + after)
-    if before and (after or not (is_sign(unit) or unit in _CURRENCY_CODES)):
+    if before and (after or not is_sign(unit)):
         return None  # a word before a number makes a label, such as "Store 12"
     return sign, unit

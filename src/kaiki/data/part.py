@@ -5,14 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from kaiki.data import totals
-from kaiki.data.cells import is_ready
+from kaiki.data.cells import distinct, is_ready
 from kaiki.data.column import ColumnReader
+from kaiki.data.layout import Row, footnote_notes, is_empty, is_footnote
 from kaiki.data.raw import Chunk, RawTable, Request
 from kaiki.data.spelling import Names
 from kaiki.data.style import Rules
@@ -21,7 +23,7 @@ from kaiki.errors import DataError, counted, listed
 
 Asked = Sequence[tuple[Column, int]]  # each with the position of its column
 
-_WITNESSES = 200  # the columns that are asked for the decimal mark of a table
+_WITNESSES = 200  # the columns that are searched for a table's decimal mark, or a label
 _NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|\.\.\.1")  # as pandas and R fill in an empty name
 
 
@@ -39,8 +41,16 @@ class Part:
         rules.note(*table.notes)
 
     def kind(self, index: int) -> Kind | None:
-        """None if the first cells are all missing."""
-        return Kind.NUMBER if is_ready(self.table.sample(index)) else self.reader(index).kind
+        """None if the cells are all missing."""
+        if index not in self._readers and is_ready(self.table.sample(index)):
+            return Kind.NUMBER
+        if self.reader(index).kind is None and self.table.replayable:
+            self.reader(index).look_further()
+        return self.reader(index).kind
+
+    def heading(self, index: int) -> str:
+        """A column's name as typed. A margin has none."""
+        return self.header[index] if index < len(self.header) else ""
 
     def identifies_rows(self, index: int) -> bool:
         name = self.header[index]
@@ -65,23 +75,15 @@ class Part:
 
     def read(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
         """The table's batches, each with the chunk that it was read from."""
-        # A row of totals holds the sum of every column, so one column is enough to watch for it.
-        watched = [name for (name, kind), _ in asked if kind is Kind.NUMBER and self.table.handmade][:1]
-        total = 0.0
+        watched = [name for (name, kind), _ in asked if kind is Kind.NUMBER]
+        watch = totals.Watch(watched if self.table.handmade and request.fitting else ())
         for chunk in self.table.chunks(request):
             self._rules.note(*chunk.notes)
-            last_row = chunk.last_row if request.fitting else None
-            # A label comes first, as it may stand in a column of numbers, which then cannot be read.
-            if last_row and totals.has_label(last_row):
-                chunk, last_row = self._without_totals(chunk, last_row), None
-            if not chunk.size:
-                continue
-            batch = self.convert(chunk, asked, request.fitting)
-            for name in watched if request.fitting else ():
-                total += totals.sum_of(batch.numbers[name])
-                if last_row and totals.may_be_total(float(batch.numbers[name][-1]), total):
-                    chunk = self._without_totals(chunk, last_row)
-                    batch = self.convert(chunk, asked, request.fitting)
+            if chunk.last_rows:
+                chunk, batch = self._end(chunk, asked, watch) if request.fitting else self._end_as_it_is(chunk, asked)
+            elif chunk.size:
+                batch = self.convert(chunk, asked, request.fitting)
+                watch.add(batch)
             if chunk.size:
                 yield batch, chunk
 
@@ -144,14 +146,34 @@ class Part:
         # Between semicolons a point may well be part of an item number or a date.
         return [mark for mark in marks if mark == "," or self.table.sep != ";"]
 
-    def _without_totals(self, chunk: Chunk, last_row: Sequence[object]) -> Chunk:
-        """The final chunk, less its last row if that holds totals."""
+    def _end(self, chunk: Chunk, asked: Asked, watch: totals.Watch) -> tuple[Chunk, Batch]:
+        """The final chunk of a fit, less any totals and what goes with them."""
+        first = [
+            cell for i in range(min(len(self.names), _WITNESSES)) for cell in distinct(self.table.sample(i)[:1])[1]
+        ]
+        if not any(map(totals.has_label, [first, *chunk.last_rows])):
+            with suppress(DataError):  # the label of a total may stand among numbers
+                batch = self.convert(chunk, asked, fitting=True)
+                if not watch.suspects(batch):
+                    return chunk, batch
         # Readers of its own, so that the columns outside the model leave no notes.
         quiet = Part(self.table, replace(self._rules, notes={}), self.names)
-        where = chunk.locate(chunk.size - 1)
-        if totals.ends_in_totals(self.table, last_row, quiet.reader):
-            self._rules.note(f"{where} holds the totals of the rows above, and was left out.")
-            return chunk.without_last_row()
-        if totals.has_label(last_row):
-            self._rules.note(f"{where} is labelled as a total, but does not hold the sums above it, so it was kept.")
-        return chunk
+        rows, notes = totals.find(self.table, chunk, first, quiet.reader)
+        self._rules.note(*notes)
+        chunk = chunk.without_last(rows)
+        return chunk, self.convert(chunk, asked, fitting=True)
+
+    def _end_as_it_is(self, chunk: Chunk, asked: Asked) -> tuple[Chunk, Batch]:
+        """The final chunk to predict for. Footnotes and totals are rows like any other, unless they cannot be read."""
+        rows, below = list(chunk.last_rows), list[Row]()
+        while True:
+            try:
+                batch = self.convert(chunk, asked, fitting=False)
+            except DataError:
+                if not rows or not (is_empty(row := rows[-1]) or is_footnote(row, len(row)) or totals.has_label(row)):
+                    raise
+                below.insert(0, rows.pop())
+                chunk = chunk.without_last(1)
+            else:
+                self._rules.note(*footnote_notes(self.table.title, below))
+                return chunk, batch

@@ -6,9 +6,11 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 SAMPLE_ROWS = 10_000
+LAST_ROWS = 20
 
 # A run of one column's cells: a NumPy array, a list, an Arrow array or a pandas categorical. All can be sliced.
 Cells = Any
@@ -39,14 +41,14 @@ class Chunk:
     columns: Mapping[int, Cells]
     locate: Locate
     progress: float | None = None
-    # On the final chunk of a handmade table: every cell of its last row.
-    last_row: Sequence[object] | None = None
+    # On the final chunk of a handmade table: every cell of its last rows, up to LAST_ROWS of them.
+    last_rows: Sequence[Sequence[object]] = ()
     notes: Sequence[str] = ()
     # The decimal mark by which columns of text were cast to numbers, if the text held it anywhere.
     cast_with: str | None = None
 
-    def without_last_row(self) -> Chunk:
-        size = self.size - 1
+    def without_last(self, rows: int) -> Chunk:
+        size = self.size - rows
         return replace(self, size=size, columns={index: cells[:size] for index, cells in self.columns.items()})
 
 
@@ -70,6 +72,10 @@ class RawTable(ABC):
     def chunks(self, request: Request) -> Iterator[Chunk]:
         """All rows, in order."""
 
+    def every_column(self) -> Sequence[int]:
+        """All columns that may hold a cell, from left to right. Nameless margins are numbered after the header's."""
+        return range(len(self.header))
+
     def verbatim(self, cells: Cells) -> Any:
         """Cells as an Arrow array, for passing through unchanged."""
         from kaiki.data import arrow
@@ -88,13 +94,20 @@ def chunk_rows(columns: int) -> int:
 
 def ahead(work: Callable[[T], R], items: Iterable[T], threads: int) -> Iterator[R]:
     """`map`, with a few results prepared on other threads while the caller is busy."""
-    from concurrent.futures import Future, ThreadPoolExecutor
+    try:
+        from concurrent.futures.thread import ThreadPoolExecutor
+    except RuntimeError:  # the module cannot be loaded once the main thread has ended
+        yield from map(work, items)
+        return
 
     with ThreadPoolExecutor(threads) as pool:
-        pending: deque[Future[R]] = deque()
+        pending: deque[Callable[[], R]] = deque()
         for item in items:
-            pending.append(pool.submit(work, item))
+            try:
+                pending.append(pool.submit(work, item).result)
+            except RuntimeError:  # nor does it take work then
+                pending.append(partial(work, item))
             if len(pending) > threads:
-                yield pending.popleft().result()
+                yield pending.popleft()()
         while pending:
-            yield pending.popleft().result()
+            yield pending.popleft()()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from kaiki.data.file import File
@@ -16,7 +16,7 @@ from kaiki.data.raw import Chunk
 from kaiki.data.spelling import Names, tidy
 from kaiki.data.style import Rules
 from kaiki.data.table import Batch, Column, Kind, Source
-from kaiki.errors import DataError, counted, quoted
+from kaiki.errors import DataError, counted, listed, quoted
 
 
 def open_source(
@@ -115,8 +115,8 @@ class Tables:
             asked = [(column, self._position(part, index)) for column, index in found if index < self._own]
             for index in (index for _, index in found if done and index < self._own):
                 part.reader(self._position(part, index)).style = self._first.reader(index).style
-            kept = [self._position(part, index) for index in range(self._own)] if keep_cells else []
-            request = part.request(asked, fitting, kept)
+            kept = self._kept(part) if keep_cells else []
+            request = part.request(asked, fitting, [index for index in kept if index is not None])
             for batch, chunk in part.read(asked, request._replace(sliced=True) if sliced else request):
                 if beside:
                     batch = self._with_extra(batch, beside, rows, fitting)
@@ -153,11 +153,27 @@ class Tables:
             has = f"{quoted(self._beside.header[0])} has {counted(size, 'value')}"
             raise DataError(f"{has}, but the table has {'' if complete else 'at least '}{counted(rows, 'row')}.")
 
-    def _cells(self, part: Part, chunk: Chunk, kept: Sequence[int]) -> Any:
+    def _kept(self, part: Part) -> Sequence[int | None]:
+        """Where `part` has each of the first table's columns. None for a margin that it lacks."""
+        first, own = self._first.table.every_column(), part.table.every_column()
+        if part.names == self._first.names and own == first:
+            return own
+        kept = [self._position(part, index) if index < self._own else None for index in first]
+        if lost := [part.heading(index) for index in own if index not in kept]:
+            self._rules.note(f"{part.table.title}: left out {listed(lost)}, since the first file has no such column.")
+        return kept
+
+    def _cells(self, part: Part, chunk: Chunk, kept: Sequence[int | None]) -> Any:
         import pyarrow as pa
 
-        arrays = [part.table.verbatim(chunk.columns[index]) for index in kept]
-        return pa.RecordBatch.from_arrays(arrays, list(self._first.header))
+        arrays = [
+            pa.nulls(chunk.size, pa.string()) if i is None else part.table.verbatim(chunk.columns[i]) for i in kept
+        ]
+        return pa.RecordBatch.from_arrays(arrays, self._headings)
+
+    @cached_property
+    def _headings(self) -> list[str]:
+        return [self._first.heading(index) for index in self._first.table.every_column()]
 
 
 def _is_paths(data: object) -> bool:

@@ -17,6 +17,7 @@ MISSING_MARKS = ("", "NA", "N/A", "n/a", "NaN", "null", "NULL", "?", "-", ".", "
 
 _MISSING = frozenset(mark.casefold() for mark in MISSING_MARKS) | {"-nan", "+nan"}
 _WIDTH_VARIANTS = re.compile("[\uff00-\uffef\u00a0\u2000-\u200a\u202f\u3000]+")
+_DIRECTION_MARKS = re.compile("[\u200e\u200f\u061c\u202a\u202c]")  # invisible, and copied along with numbers
 _PADDING = " \t\r\n\v\f\0\x1a\u200b\ufeff"
 
 
@@ -26,6 +27,7 @@ def tidy(text: str) -> str:
     Full NFKC would go too far: it makes 10² the number 102.
     """
     if not text.isascii():
+        text = _DIRECTION_MARKS.sub("", text)
         text = unicodedata.normalize("NFC", _WIDTH_VARIANTS.sub(lambda m: unicodedata.normalize("NFKC", m[0]), text))
     return text.strip(_PADDING)
 

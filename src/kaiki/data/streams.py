@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from kaiki.data import arrow
+from kaiki.data import periods
 from kaiki.data.file import Path
 from kaiki.data.memory import Columns
 from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead, chunk_rows
@@ -24,7 +24,7 @@ def open_arrow(data: Any) -> RawTable:
         if not hasattr(data, "__len__"):
             return Stream(reader)
         table = reader.read_all()  # of a frame in memory, so it copies nothing
-    return Columns(table.column_names, table.columns)
+    return _columns(table)
 
 
 def arrow_column(series: Any) -> Any:
@@ -43,7 +43,7 @@ class Stream(RawTable):
         self._head = next(_joined(self._rest, SAMPLE_ROWS), pa.Table.from_batches([], reader.schema))
 
     def sample(self, index: int) -> Cells:
-        return arrow.whole(self._head.column(index)[:SAMPLE_ROWS])
+        return _columns(self._head).sample(index)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         if self._used:
@@ -51,7 +51,7 @@ class Stream(RawTable):
         self._used, start = True, 0
         with _reporting("The stream"):
             for table in _joined(chain(self._head.to_batches(), self._rest), chunk_rows(len(self.header))):
-                for chunk in Columns(self.header, table.columns).chunks(request):
+                for chunk in _columns(table).chunks(request):
                     yield Chunk(chunk.size, chunk.columns, self.rows_from(start))
                     start += chunk.size
 
@@ -64,9 +64,11 @@ class Parquet(RawTable):
             self.header, self.size = self._schema.names, file.metadata.num_rows
 
     def sample(self, index: int) -> Cells:
-        kind = self._schema.types[index]
-        if pa.types.is_primitive(kind) or not self.size:
-            return pa.nulls(0, kind)  # the type says all that a sample would
+        field = self._schema.field(index)
+        if periods.frequency(field):
+            return pa.nulls(0, pa.timestamp("s"))
+        if pa.types.is_primitive(field.type) or not self.size:
+            return pa.nulls(0, field.type)  # the type says all that a sample would
         return self._head[index]
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
@@ -92,7 +94,13 @@ class Parquet(RawTable):
             for batch in file.iter_batches(rows, columns=chosen):
                 batch.validate(full=True)  # the reader does not check that text is UTF-8
                 keys = chosen or indices
-                yield batch.num_rows, {index: batch.column(key) for index, key in zip(indices, keys, strict=True)}
+                yield (
+                    batch.num_rows,
+                    {
+                        index: periods.as_dates(batch.column(key), self._schema.field(index))
+                        for index, key in zip(indices, keys, strict=True)
+                    },
+                )
 
     @contextmanager
     def _open(self) -> Iterator[Any]:
@@ -101,6 +109,10 @@ class Parquet(RawTable):
         # Without these settings the whole file, or a whole row group, is held in memory.
         with _reporting(self.title), pa.OSFile(os.fsencode(self._path)) as stream:
             yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 18)
+
+
+def _columns(table: Any) -> Columns:
+    return Columns(table.column_names, list(map(periods.as_dates, table.columns, table.schema)))
 
 
 def _joined(batches: Iterable[Any], rows: int) -> Iterator[Any]:

@@ -38,6 +38,7 @@ class Style:
     sign: str = ""  # percent or currency
     bare: bool = False  # whether numbers without a sign have been passed on, which may have been fractions
     untidy: bool = False  # whether any number needed more than the plain cast
+    spellings: dict[str, str] = field(default_factory=dict)  # how each label that is a number was first typed
 
     def to_dict(self, usual_mark: str | None) -> dict[str, str]:
         """What a later table may need. Plain numbers with the `usual_mark` say nothing about other tables."""

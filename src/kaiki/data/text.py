@@ -9,7 +9,8 @@ from __future__ import annotations
 import csv
 import io
 from codecs import BOM_UTF8
-from collections.abc import Collection, Iterable, Iterator
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property, partial
 from itertools import islice
@@ -22,15 +23,20 @@ from kaiki.data import arrow, blocks
 from kaiki.data.blocks import Block, Bytes, TextFile, count, record_end
 from kaiki.data.dialect import find_shape
 from kaiki.data.file import File, Path
-from kaiki.data.layout import footnote_notes, is_empty, is_footnote
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead
-from kaiki.data.spelling import MISSING_MARKS
+from kaiki.data.judge import cell_kind
+from kaiki.data.layout import footnote_notes, is_empty, is_footnote, is_prose
+from kaiki.data.numerals import read_number
+from kaiki.data.raw import LAST_ROWS, SAMPLE_ROWS, Cells, Chunk, RawTable, Request, ahead
+from kaiki.data.spelling import MISSING_MARKS, is_blank
+from kaiki.data.table import Kind
 from kaiki.errors import DataError, counted
 
 # Arrow's default pool holds on to tens of megabytes for each thread.
 _POOL = pa.system_memory_pool()
 
 Record = tuple[int, list[str]]  # a row's cells, after the number of lines before it
+_BLANK_LINE = [""]
+_QUOTE_IT = "Put quotes around a cell that holds the separator, name every column, or pass --sep."
 
 
 class Text(RawTable):
@@ -47,11 +53,13 @@ class Text(RawTable):
         if shape is None:
             raise DataError(f"{title} is empty.")
         layout, self._dialect, self._fields = shape.layout, shape.dialect, shape.fields
+        layout.check(title)
         self.header, self.named, self.notes = layout.names, layout.header is not None, layout.notes(title)
         self.sep = shape.dialect.sep[0]
-        # A usual row has `fields` cells, and needs `width`. Any past the header's `limit` must be empty.
-        self._positions, self._width = layout.columns, layout.columns[-1] + 1
-        self._limit = self._width if layout.header is None else len(layout.header)
+        # A usual row has `fields` cells, and needs `width`. Any past the header's `room` must be empty.
+        self._width, self._usual = layout.columns[-1] + 1, layout.usual
+        self._room = self._width if layout.header is None else min(len(layout.header), self._fields)
+        self._positions = [*layout.columns, *sorted(set(range(self._room)) - set(layout.columns))]
         self._offset = max(skipped, sum(map(len, head[: shape.first_line])))
         self._sample_size = min(blocks.BLOCK, SAMPLE_ROWS * 5 // 4 * len(data) // len(head))
 
@@ -62,10 +70,16 @@ class Text(RawTable):
         pieces = self._file.blocks(self._offset, self._dialect, blocks.BLOCK)
         return ahead(partial(self._chunk, request), pieces, threads=2)
 
+    def every_column(self) -> Sequence[int]:
+        # A margin is known to be blank only if the sample is the whole file.
+        margins, whole = range(len(self.header), len(self._positions)), self._head.last_rows and not self._head.notes
+        blank = {i for i in margins if whole and is_empty(arrow.distinct(self._head.columns[i])[1])}
+        return sorted(set(range(len(self._positions))) - blank, key=self._positions.__getitem__)
+
     @cached_property
     def _head(self) -> Chunk:
         with closing(self._file.blocks(self._offset, self._dialect, self._sample_size)) as pieces:
-            return self._chunk(Request(range(len(self.header)), fitting=True), next(pieces))
+            return self._chunk(Request(range(len(self._positions)), fitting=True), next(pieces))
 
     def _chunk(self, request: Request, block: Block) -> Chunk:
         if not block.data.isascii():
@@ -78,7 +92,7 @@ class Text(RawTable):
 
         data = self._dialect.as_csv(body)
         table: Any = None if data is None else self._parse(data + ending if ending else data, request)
-        careful = table is None or self._hides_faults(body, table, len(tail), request.fitting)
+        careful = table is None or self._hides_faults(body, block.offset, table, len(tail), request.fitting)
         if careful:
             records = self._records(body, block.offset, request.fitting)
             table = self._parse(self._regular(self._checked(row, block.offset) for row in records) + ending, request)
@@ -91,16 +105,18 @@ class Text(RawTable):
             return self._file.where(block.offset, line)
 
         columns = {index: arrow.whole(table[str(self._positions[index])], _POOL) for index in request.columns}
-        last_row = [tail[-1][1][i] for i in self._positions] if tail else None
+        last_rows = [[row[i] for i in self._positions[: len(self.header)]] for _, row in tail[-LAST_ROWS:]]
         mark = request.decimal if request.decimal and request.decimal.encode() in block.data else None
-        return Chunk(size, columns, locate, block.progress, last_row, notes, mark)
+        return Chunk(size, columns, locate, block.progress, last_rows, notes, mark)
 
-    def _hides_faults(self, body: Bytes, table: Any, tail_rows: int, fitting: bool) -> bool:
-        """Whether there may be something that Arrow lets pass: a quote that swallows lines, or a row of separators."""
+    def _hides_faults(self, body: Bytes, offset: int, table: Any, tail_rows: int, fitting: bool) -> bool:
+        """Whether Arrow may have let something pass: a cell that spills past the header, or a row of separators."""
         if b'"' in body:
             ends_open = body[blocks.line_end(body, len(body) - 2) :].count(b'"') % 2
-            spans_lines = table.num_rows - tail_rows != max(count(body, b"\n"), count(body, b"\r"))
-            if (ends_open or spans_lines) and not self._dialect.is_well_quoted(self._file.lines(body, 0)):
+            if ends_open or table.num_rows - tail_rows != max(count(body, b"\n"), count(body, b"\r")):
+                deque(self._split(body, offset), maxlen=0)  # which refuses a quote that swallows lines
+        for position in range(self._width, self._room):
+            if not all(map(self._is_remark, arrow.distinct(arrow.whole(table[str(position)]))[1])):
                 return True
         if not fitting or self._width == 1 or any(c.type == pa.float64() and not c.null_count for c in table.columns):
             return False
@@ -113,7 +129,8 @@ class Text(RawTable):
         buffer = pa.allocate_buffer(len(data), _POOL)
         memoryview(buffer).cast("B")[:] = data
         text = {str(self._positions[index]): pa.string() for index in request.columns or [0]}
-        text |= {str(position): pa.null() for position in range(self._limit, self._fields)}
+        text |= {str(position): pa.string() for position in range(self._width, self._room)}
+        text |= {str(position): pa.null() for position in range(self._room, self._fields)}
         numbers = text | {str(self._positions[index]): pa.float64() for index in request.numeric}
         if not data:
             return pa.Table.from_batches([], pa.schema(text))
@@ -140,43 +157,76 @@ class Text(RawTable):
                 continue
         return None
 
-    def _records(self, data: Bytes, offset: int, fitting: bool) -> Iterator[Record]:
-        """The rows that are not blank. For predicting, empty cells between separators are a row too."""
+    def _split(self, data: Bytes, offset: int) -> Iterator[Record]:
         lines = self._file.lines(data, offset)
         for start, stop, row in self._dialect.records(lines):
-            if stop > start + 1 and not self._dialect.is_well_quoted(lines[start:stop]):
+            if stop > start + 1 and (
+                not self._dialect.is_well_quoted(lines[start:stop]) or all(map(self._is_row, lines[start:stop]))
+            ):
                 raise self._file.open_quote(offset, start)
+            yield start, row
+
+    def _is_row(self, line: str) -> bool:
+        """Whether a line would be a row of the table if its quotes were ditto marks."""
+        cells = line.split(self.sep)
+        kinds = {cell_kind(cells[i]) for i in self._usual if i < len(cells)} - {None}
+        return len(cells) == self._fields > 1 and bool(kinds) and Kind.TEXT not in kinds
+
+    def _is_remark(self, cell: str) -> bool:
+        """Whether a cell to the right of the last column cannot have been pushed out of it by a stray separator."""
+        return is_blank(cell) or (self._width - 1 in self._usual and cell_kind(cell) is Kind.TEXT)
+
+    def _records(self, data: Bytes, offset: int, fitting: bool) -> Iterator[Record]:
+        """The rows that are not blank. For predicting, empty cells between separators are a row too."""
+        for line, row in self._split(data, offset):
             if self._width == 1 or not is_empty(row) or (len(row) >= self._width and not fitting):
-                yield start, row or [""]
+                yield line, row or _BLANK_LINE
 
     def _tail(self, data: Bytes, offset: int, fitting: bool) -> tuple[list[Record], list[str]]:
         """The last rows of the table, and a note on any footnotes below them."""
         records, below = list(self._records(data, offset, fitting)), []
         # A short last line with no line end is more likely a row that was cut off than a footnote.
-        if records and len(records[-1][1]) < self._width and data[blocks.line_end(data, len(data)) :].strip(b" \0\x1a"):
+        unended = records and data[blocks.line_end(data, len(data)) :].strip(b" \0\x1a")
+        if unended and len(row := records[-1][1]) < self._width and not is_prose(row):
             self._checked(records[-1], offset, "The file seems to be cut short: get a whole copy, or delete this line.")
-        while records and (is_empty(row := records[-1][1]) or is_footnote(row, self._width, fitting)):
+        while records and self._is_below(records[-1][1], fitting):
             below.append(records.pop()[1])
+        for _, row in reversed(records):  # words that may be labels to predict for
+            if not (is_empty(row) or is_footnote(row, self._width)):
+                break
+            row += [""] * (self._fields - len(row)) if len(row) < self._width else []
         return [self._checked(record, offset) for record in records], footnote_notes(self.title, below[::-1])
+
+    def _is_below(self, row: list[str], fitting: bool) -> bool:
+        """Whether a last row is no part of the table. For predicting, a row that may be one is kept."""
+        if is_empty(row):  # a line of just "" is how one missing cell is written
+            return fitting or row is _BLANK_LINE or row != [""]
+        return is_footnote(row, self._width) and (fitting or (len(row) < self._width and is_prose(row)))
 
     def _checked(self, record: Record, offset: int, remedy: str = "") -> Record:
         """A record that has the table's cells, give or take separators at its end."""
         line, row = record
-        if len(row) == self._fields <= self._limit:
+        if len(row) == self._fields == self._width:
             return record
         # Where rows end in a separator, a row with too few cells does too.
         shifted = len(row) < self._fields and row[-1] == "" and not is_empty(row)
-        if len(row) >= self._width and is_empty(row[self._width :]) and not shifted:
+        spilled = self._fields < len(row) and self._width - 1 not in self._usual and read_number(row[self._width - 1])
+        if len(row) < self._width or shifted:
+            cells, expected = len(row), self._fields
+            remedy = remedy or "Add the missing cells, even if empty, or delete the line."
+        elif spilled:  # a number, in a last column that is usually empty or text
+            cells, expected, remedy = len(row), self._fields, _QUOTE_IT
+        elif is_empty(row[self._room :]) and all(map(self._is_remark, row[self._width : self._room])):
             return record
-        if len(row) < self._fields:
-            expected, remedy = self._fields, remedy or "Add the missing cells, even if empty, or delete the line."
         else:
-            expected, remedy = self._limit, "Put quotes around a cell that holds the separator, or pass --sep."
-        others = "the header has" if self.named and expected == self._limit else "the other rows have"
-        has = f"this row has {counted(len(row), 'cell')}, but {others} {expected}"
+            cells, expected = max(i for i, cell in enumerate(row, 1) if not is_blank(cell)), self._width
+            remedy = _QUOTE_IT
+        others = "the header has" if self.named and expected in (self._width, self._room) else "the other rows have"
+        has = f"this row has {counted(cells, 'cell')}, but {others} {expected}"
         raise DataError(f"{self._file.where(offset, line)}: {has}. {remedy}")
 
     def _regular(self, records: Iterable[Record]) -> bytes:
-        text, filler = io.StringIO(), [""] * (self._fields - self._width)
-        csv.writer(text, delimiter=self._dialect.sep[0]).writerows(row[: self._width] + filler for _, row in records)
+        text, filler = io.StringIO(), [""] * self._fields
+        rows = (row[: self._room] + filler[min(len(row), self._room) :] for _, row in records)
+        csv.writer(text, delimiter=self._dialect.sep[0]).writerows(rows)
         return text.getvalue().encode()

@@ -1,83 +1,216 @@
-"""Tells a row of totals at the end of a table from an observation."""
+"""Tells a row of totals, at the top of a table or among its last rows, from an observation.
+
+The sums are the evidence, and a label only lowers how much of it is needed. Weighing it takes another pass over the
+table, so that is done only where a label or a `Watch` on the model's own columns gives a reason.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.data.column import ColumnReader
+from kaiki.data.layout import Row, footnote_notes
 from kaiki.data.numerals import is_sign, read_number
-from kaiki.data.raw import RawTable, Request
+from kaiki.data.raw import LAST_ROWS, Chunk, RawTable, Request
 from kaiki.data.spelling import loose
-from kaiki.data.table import Kind
+from kaiki.data.table import Batch, Kind
 from kaiki.errors import DataError
 
 _MIN_ROWS = 5
-_WORDS = "totals?|totale|totaal|sum|summe|gesamt|suma|somme|итого|합계|(合|総|総合|总|小)? ?[計计]"
-_LABEL = re.compile(rf"(grand |sub)?({_WORDS})( ?[:(].*)?")
+_ODDS = 1_000  # against a row matching the sums by chance
+_SUMS = "totals?|totale|totaal|sum|summe|gesamt|suma|somme|итого|합계|(合|総|総合|总|小)? ?[計计]"
+_TOTAL = re.compile(rf"(grand |sub)?({_SUMS})( ?[:(].*)?")
+_LIKE_TOTAL = re.compile(r".*\b(total|sum|all|overall)\b.*|(ins)?gesamt.*|.*(全国|全体|総数|合計)")
+_MEAN = re.compile(r"(average|avg|mean|mittelwert|durchschnitt|moyenne|平均値?)\W*")
+_STATISTIC = re.compile(rf"{_MEAN.pattern}|(median|count|n ?=|min|max|sd|std|件数|最大値?|最小値?)\W*")
+
+Numbers = Mapping[int, Decimal]  # a row's, as printed, by column
 
 
-@dataclass
-class _Above:
-    """The numbers above the last row in one column."""
+class _Sum(NamedTuple):
+    """Of some rows in one column."""
 
     total: float = 0.0
     magnitude: float = 0.0
-    terms: int = 0  # how many are not zero
+    largest: float = 0.0
+    cells: int = 0
+    terms: int = 0  # the cells that are not zero
 
-    def add(self, values: NDArray[Any]) -> None:
-        self.total += sum_of(values)
-        self.magnitude += sum_of(np.abs(values))
-        self.terms += int(np.count_nonzero(np.abs(values) > 0))
+    def plus(self, values: NDArray[Any]) -> _Sum:
+        sizes = np.abs(values[~np.isnan(values)], dtype=float)
+        return _Sum(
+            self.total + _sum(values),
+            self.magnitude + _sum(sizes),
+            max(self.largest, float(sizes.max(initial=0))),
+            self.cells + len(sizes),
+            self.terms + int(np.count_nonzero(sizes)),
+        )
 
 
-def has_label(row: Iterable[object]) -> bool:
-    """Whether a row calls itself a total."""
-    return any(isinstance(cell, str) and _LABEL.fullmatch(loose(cell)) for cell in row)
+class _Rows(NamedTuple):
+    """Some rows of a table, by the sums of their columns."""
+
+    sums: Mapping[int, _Sum]
+    size: int
+
+    def plus(self, numbers: Numbers) -> _Rows:
+        more = {i: self.sums[i].plus(np.array([float(numbers[i])])) for i in numbers.keys() & self.sums.keys()}
+        return _Rows({**self.sums, **more}, self.size + 1)
+
+    def has_totals(self, row: Row, numbers: Numbers, last: bool = False) -> bool:
+        """Whether another row's numbers are these sums.
+
+        One such number is enough in a row that is labelled as a total. Any other row may also hold a year or a mean
+        if its sums have too many digits to be chance. With fewer, it must be the `last` and have no other numbers.
+        """
+        labelled, hinted = _says(row, _TOTAL), _says(row, _LIKE_TOTAL)
+        found, differs, odds = False, False, 100.0 if hinted else 1.0
+        for i in numbers.keys() & self.sums.keys():
+            value, column = float(numbers[i]), self.sums[i]
+            # With a label, a sum may be off by the rounding of its cells.
+            slack = _half_digit(numbers[i]) * (2 * math.sqrt(column.terms) if labelled or hinted else 1)
+            slack += 1e-12 * column.magnitude
+            if not abs(value - column.total) <= slack < math.inf:
+                differs = True
+            elif value and column.terms > 1:  # a number that merely repeats the only other one shows nothing
+                found = True
+                # Among numbers of both signs, or beside one giant, a sum is no larger than any other cell.
+                odds *= max(abs(value) / (2 * slack), 1) if abs(value) > 1.2 * column.largest and slack else 1
+        return found and (labelled or (self.size >= _MIN_ROWS and (odds >= _ODDS or (last and not differs))))
+
+    def has_means(self, numbers: Numbers) -> bool:
+        columns = [(numbers[i], column) for i, column in self.sums.items() if i in numbers and column.cells]
+        return bool(columns) and all(
+            abs(float(number) - column.total / column.cells) <= _half_digit(number) + 1e-12 * column.largest
+            for number, column in columns
+        )
 
 
-def sum_of(values: NDArray[Any]) -> float:
+class Watch:
+    """Running sums of a few columns, which say cheaply whether a table could hold totals."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._totals, self._first = dict.fromkeys(names[:4], 0.0), dict[str, float]()
+
+    def add(self, batch: Batch) -> None:
+        for name in self._totals:
+            self._first.setdefault(name, float(batch.numbers[name][0]))
+            self._totals[name] += _sum(batch.numbers[name])
+
+    def suspects(self, last: Batch) -> bool:
+        """Whether the first row, the last, or the greatest near the end is about the sum of the rest."""
+        self.add(last)
+        for name, total in self._totals.items():
+            values = last.numbers[name]
+            sizes = np.nan_to_num(np.abs(values, dtype=float))
+            greatest = int(sizes.argmax())
+            pairs = [(float(values[-1]), total)]  # each with the sum through its row
+            if greatest >= len(values) - LAST_ROWS:
+                pairs.append((float(values[greatest]), total - _sum(values[greatest + 1 :])))
+            if abs(self._first[name]) >= sizes[greatest]:
+                pairs.append((self._first[name], total))
+            for value, through in pairs:
+                if abs(through - 2 * value) <= _half_digit(Decimal(repr(value).removesuffix(".0"))) + 1e-6 * abs(value):
+                    return True
+        return False
+
+
+def has_label(row: Row) -> bool:
+    """Whether a row calls itself a total, a mean or the like."""
+    return _says(row, _TOTAL, _LIKE_TOTAL, _STATISTIC)
+
+
+def find(table: RawTable, last: Chunk, first: Row, reader: Callable[[int], ColumnReader]) -> tuple[int, list[str]]:
+    """How many rows at the end are totals or go with them, and the notes to say so. Totals elsewhere are refused."""
+    rows = last.last_rows
+    top, *numbers = (_numbers(row, reader) for row in (first, *rows))
+    rest, above, top_line = _sums_between(table, len(rows), {i for row in (top, *numbers) for i in row}, reader)
+
+    # In a short table, the first row is among the last ones.
+    begin, above = int(not above), max(above, 1)
+    before: dict[int, _Rows] = {}  # what stands above each of the last rows, but for the first row
+    for row in range(begin, len(rows) + 1):
+        before[row] = _Rows(rest, above + row - begin - 1)
+        rest = before[row].plus(numbers[row]).sums if row < len(rows) else rest
+
+    def where(row: int) -> str:
+        return last.locate(last.size - len(rows) + row)
+
+    def summarises(row: int) -> tuple[int, str] | None:
+        """The row at which the table has ended, and what this one holds of it."""
+        body = before[row].plus(top)
+        if _says(rows[row], _MEAN) and body.size >= _MIN_ROWS and body.has_means(numbers[row]):
+            return row, "means"
+        for start in range(row, begin - 1, -1):  # means and counts may stand between a table and its totals
+            if start < row and not is_statistic(start, start):
+                break
+            if before[start].plus(top).has_totals(rows[row], numbers[row], last=start == len(rows) - 1):
+                return start, "totals"
+        twice = {i: 2 * number for i, number in numbers[row].items()}
+        if _says(rows[row], _TOTAL) and body.size >= _MIN_ROWS and body.has_totals(rows[row], twice):
+            raise DataError(f"{where(row)} is the total of a table that has other totals within it. Delete them all.")
+        return None
+
+    def is_statistic(row: int, end: int) -> bool:
+        return _says(rows[row], _STATISTIC) or before[end].plus(top).has_means(numbers[row])
+
+    found = ((row, *summary) for row in range(begin, len(rows)) if (summary := summarises(row)))
+    row, end, holds = next(found, (len(rows), len(rows), ""))
+    if before[end].has_totals(first, top):
+        raise DataError(f"{top_line()} holds the totals of the rows below. Delete it, so that it is not fitted.")
+    if not holds:
+        kept = "is labelled as a total, but does not hold the sums above it, so it was kept."
+        return 0, [f"{where(len(rows) - 1)} {kept}"] if _says(rows[-1], _TOTAL) else []
+    others = [other for other in range(end, len(rows)) if other != row]
+    for other in others:
+        is_remark = len(numbers[other]) < min(2, len(numbers[row]))
+        if not (is_remark or has_label(rows[other]) or is_statistic(other, end)):
+            remedy = "Delete it, and any other row that is no observation."
+            raise DataError(f"{where(row)} holds the {holds} of the rows above, but more rows follow. {remedy}")
+    note = f"{where(row)} holds the {holds} of the rows above, and was left out."
+    return len(rows) - end, [note, *footnote_notes(table.title, [rows[other] for other in others])]
+
+
+def _sums_between(
+    table: RawTable, last_rows: int, columns: set[int], reader: Callable[[int], ColumnReader]
+) -> tuple[Mapping[int, _Sum], int, Callable[[], str]]:
+    """The sums below the first row and above the last ones, the rows above those, and where the first stands."""
+    sums, rows, locate = dict.fromkeys(columns, _Sum()), 0, None
+    for chunk in table.chunks(Request(list(columns), fitting=True)):
+        locate = locate or chunk.locate
+        chunk = chunk.without_last(last_rows) if chunk.last_rows else chunk
+        skip, rows = int(not rows), rows + chunk.size
+        for i in list(sums):
+            so_far = sums.pop(i)
+            with suppress(DataError):  # not a column of numbers after all
+                sums[i] = so_far.plus(reader(i).numbers(chunk.columns[i][skip:], Kind.NUMBER, str))
+    return sums, rows, lambda: locate(0) if locate else table.title
+
+
+def _numbers(row: Row, reader: Callable[[int], ColumnReader]) -> Numbers:
+    found = {i: number for i, cell in enumerate(row) if (number := read_number(cell)) and is_sign(number.unit)}
+    values = {i: reader(i).value(number) for i, number in found.items()}
+    return {i: Decimal(str(value)) for i, value in values.items() if value is not None}
+
+
+def _half_digit(number: Decimal) -> float:
+    return float(f"5e{int(number.as_tuple().exponent) - 1}") if number.is_finite() else 0.0
+
+
+def _says(row: Row, *labels: re.Pattern[str]) -> bool:
+    cells = [loose(cell) for cell in row if isinstance(cell, str) and len(cell) < 60 and not cell[-1:].isdigit()]
+    return any(label.fullmatch(cell) for cell in cells for label in labels)
+
+
+def _sum(values: NDArray[Any]) -> float:
     with np.errstate(all="ignore"):
         total = float(values.sum())
         return float(np.nansum(values)) if math.isnan(total) else total
-
-
-def may_be_total(last: float, total: float) -> bool:
-    """A cheap first test, on one column's last number and its sum with that number."""
-    return abs(total - 2 * last) <= 0.5 + 1e-6 * abs(last)
-
-
-def ends_in_totals(table: RawTable, last_row: Sequence[object], reader: Callable[[int], ColumnReader]) -> bool:
-    """Whether the last row's numbers, as printed, are the sums above them. This reads the whole table once more.
-
-    A row that calls itself a total needs only one such number, since it may also hold a year or a mean, and that
-    number may be off by the rounding of the cells above.
-    """
-    numbers = {i: number for i, cell in enumerate(last_row) if (number := read_number(cell)) and is_sign(number.unit)}
-    readers = {i: reader(i) for i in numbers}
-    sums, rows = {i: _Above() for i in numbers}, 0
-    for chunk in table.chunks(Request(list(numbers), fitting=True)):
-        chunk = chunk.without_last_row() if chunk.last_row else chunk
-        rows += chunk.size
-        for i in list(sums):
-            try:
-                sums[i].add(readers[i].numbers(chunk.columns[i], Kind.NUMBER, str))
-            except DataError:  # not a column of numbers after all
-                del sums[i]
-
-    labelled, found, differs = has_label(last_row), False, False
-    for i, above in sums.items():
-        last = Decimal(str(readers[i].value(numbers[i]) or 0))
-        half_digit = float(f"5e{int(last.as_tuple().exponent) - 1}") if last.is_finite() else 0.0
-        slack = half_digit * (2 * math.sqrt(above.terms) if labelled else 1) + 1e-12 * above.magnitude
-        equal = abs(float(last) - above.total) <= slack
-        # A number that merely repeats the only one above it shows nothing.
-        found, differs = found or (equal and last != 0 and above.terms > 1), differs or not equal
-    return found and (labelled or (rows >= _MIN_ROWS and not differs))

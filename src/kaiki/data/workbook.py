@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import filterfalse
-from typing import Any
+from typing import Any, NamedTuple
 
 import python_calamine as calamine
 
 from kaiki.data.extent import check_extent, too_many_cells
 from kaiki.data.file import File, Path
-from kaiki.data.layout import HEAD_ROWS, Layout, find_layout, footnote_notes, is_empty, is_footnote
+from kaiki.data.layout import HEAD_ROWS, Layout, Row, find_layout, footnote_notes, is_empty, is_footnote
 from kaiki.data.memory import Columns
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request
+from kaiki.data.raw import LAST_ROWS, Cells, Chunk, RawTable, Request
 from kaiki.data.spelling import Names
 from kaiki.errors import DataError, KaikiError, listed, printable, quoted
+
+
+class _View(NamedTuple):
+    lines: Sequence[int]
+    columns: Columns
+    last_rows: Sequence[Row]
+    notes: Sequence[str]
 
 
 class Sheet(RawTable):
@@ -24,37 +31,54 @@ class Sheet(RawTable):
     def __init__(self, sheet: Any, layout: Layout, title: str) -> None:
         self.title, self.header, self.named = title, layout.names, layout.header is not None
         self.notes = layout.notes(title)
-        self._rows, self._lines = [], []
-        for line, row in enumerate(_rows(sheet)[layout.start :], sheet.start[0] + layout.start + 1):
-            cells = row if len(row) == len(layout.columns) else [row[i] for i in layout.columns]
-            if len(cells) == 1 or not is_empty(cells):
-                self._rows.append(cells)
-                self._lines.append(line)
-        columns = list(zip(*self._rows, strict=True)) or [()] * len(self.header)
-        self._columns = Columns(self.header, columns)
+        layout.check(title)
+        rows = _rows(sheet)[layout.start :]
+        others = sorted(set(range(sheet.width)) - set(layout.columns))
+        self._positions = [*layout.columns, *(i for i in others if not is_empty([row[i] for row in rows]))]
+        if self._positions != list(range(sheet.width)):
+            rows = [[row[i] for i in self._positions] for row in rows]
+        self._all = list(enumerate(rows, sheet.start[0] + layout.start + 1))
+        self._views: dict[bool, _View] = {}
 
     def sample(self, index: int) -> Cells:
-        return self._columns.cells(index, 0, min(SAMPLE_ROWS, self._end(fitting=True)))
+        return self._view(fitting=True).columns.sample(index)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
-        end = self._end(request.fitting)
-        columns = {index: self._columns.cells(index, 0, end) for index in request.columns}
-        notes = footnote_notes(self.title, self._rows[end:])
-        yield Chunk(end, columns, self._locate, 1.0, self._rows[end - 1] if end else None, notes)
+        lines, table, last_rows, notes = self._view(request.fitting)
+        columns = {index: table.cells(index, 0, len(lines)) for index in request.columns}
+        for index, cells in columns.items():
+            if request.fitting and cells and is_empty(cells):
+                raise DataError(
+                    f"{self.title}, column {quoted(self.header[index])} is empty. If it holds formulas, their values"
+                    " were not saved: open the workbook in a spreadsheet program, and save it."
+                )
+        yield Chunk(len(lines), columns, lambda row: f"{self.title}, row {lines[row]}", 1.0, last_rows, notes)
+
+    def every_column(self) -> Sequence[int]:
+        return sorted(range(len(self._positions)), key=self._positions.__getitem__)
 
     def verbatim(self, cells: Cells) -> Any:
         from kaiki.data import arrow
 
         return arrow.from_strings([_as_text(cell) for cell in cells])
 
-    def _locate(self, row: int) -> str:
-        return f"{self.title}, row {self._lines[row]}"
-
-    def _end(self, fitting: bool) -> int:
-        end = len(self._rows)
-        while end and (is_empty(row := self._rows[end - 1]) or is_footnote(row, len(row), fitting)):
-            end -= 1
-        return end
+    def _view(self, fitting: bool) -> _View:
+        """The rows of the table. A fit sees neither its margins nor its footnotes."""
+        if fitting not in self._views:
+            named = len(self.header)
+            width = named if fitting else len(self._positions)
+            rows = [(line, row) for line, row in self._all if named == 1 or not is_empty(row[:width])]
+            below = []
+            while rows and (is_empty(row := rows[-1][1][:width]) or (fitting and is_footnote(row, width))):
+                below.append(rows.pop()[1][:width])
+            columns = list(zip(*(row for _, row in rows), strict=True)) or [()] * len(self._positions)
+            self._views[fitting] = _View(
+                [line for line, _ in rows],
+                Columns([""] * len(columns), columns),
+                [row[:named] for _, row in rows[-LAST_ROWS:]],
+                footnote_notes(self.title, below[::-1]),
+            )
+        return self._views[fitting]
 
 
 def open_sheet(path: Path, title: str, file: File, wanted: Collection[str]) -> Sheet:

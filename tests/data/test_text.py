@@ -277,6 +277,7 @@ def test_totals_elsewhere_are_refused(write, small_blocks, rows, message):
 def test_a_label_alone_drops_no_row(write):
     assert len(read(write(f"g,x,y,unit\nAll,4,40,10\n{SALES}Max,6,64,10\nTotal Oil,8,81,10\n"))["y"]) == 9
     assert read(write("g,y\n" + "a,1\n" * 9 + "Total,9\n"))["y"] == [1] * 9
+    assert read(write("g,y\n" + "a,1\n" * 9 + "Total,0e999999999\n"))["y"] == [1] * 9 + [0]
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pandas, which takes as long as fitting a small file.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -107,7 +108,7 @@ def _cast(text: Any, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
     import pyarrow.compute as pc
 
     text = pc.ascii_trim_whitespace(text)
-    missing = pc.is_in(text, value_set=from_strings([*MISSING_MARKS, *na]).cast(text.type))
+    missing = pc.is_in(text, value_set=_missing(*na))
     if missing.true_count:
         text = pc.if_else(missing, pa.nulls(1, text.type)[0], text)
     try:
@@ -115,6 +116,11 @@ def _cast(text: Any, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
         return typed(text.cast(kind))
     except pa.ArrowInvalid:
         return None
+
+
+@lru_cache(maxsize=8)
+def _missing(*na: str) -> Any:
+    return from_strings([*MISSING_MARKS, *na]).cast(pa.large_string())
 
 
 def _values(array: Any, dtype: str, null: object) -> NDArray[Any]:

@@ -135,6 +135,7 @@ class Text(RawTable):
         if not data:
             return pa.Table.from_batches([], pa.schema(text))
         names = [str(position) for position in range(self._fields)]
+        marks = [*MISSING_MARKS, *(mark.encode(errors="replace") for mark in request.na)]
         # Short steps stay in the processor's cache, but fail on a line that is longer than they are.
         for types, step in ((numbers, max(1 << 19, self._fields << 11)), (text, len(data) + 1)):
             try:
@@ -148,7 +149,8 @@ class Text(RawTable):
                         check_utf8=False,
                         column_types=types,
                         include_columns=list(types),
-                        null_values=[*MISSING_MARKS, *(mark.encode(errors="replace") for mark in request.na)],
+                        # Arrow builds a table of these for each column, even one of text.
+                        null_values=marks if types is numbers and request.numeric else [""],
                         decimal_point=request.decimal or "\x7f",
                     ),
                     _POOL,

@@ -198,7 +198,8 @@ def _sums_between(
 def _numbers(row: Row, reader: Callable[[int], ColumnReader]) -> Numbers:
     found = {i: number for i, cell in enumerate(row) if (number := read_number(cell)) and is_sign(number.unit)}
     values = {i: reader(i).value(number) for i, number in found.items()}
-    return {i: Decimal(str(value)) for i, value in values.items() if value is not None}
+    exact = {i: Decimal(str(value)) for i, value in values.items() if value is not None}
+    return {i: number for i, number in exact.items() if abs(number.adjusted()) < 400}  # others would overflow
 
 
 def _half_digit(number: Decimal) -> float:

@@ -11,6 +11,13 @@ from typing import BinaryIO
 from kaiki.errors import OutputError, UsageError, printable
 
 
+def checked_path(path: object) -> str:
+    text = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(text, str) or not text or "\0" in text:
+        raise UsageError(f"{printable(repr(path)[:60])} is not a file's path.")
+    return text
+
+
 def refuse_to_overwrite(path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
     """Raise if `path` is one of the inputs, under any name. The input "-" is standard input."""
     for other in inputs:

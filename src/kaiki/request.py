@@ -64,7 +64,7 @@ def plan_search(
     check_degree(first)
     design, notes = request.at_degree(degree=first)
     designs = {first: design}
-    for higher in range(2, _HIGHEST_DEGREE + 1) if chosen else ():
+    for higher in range(2, _HIGHEST_DEGREE + 1) if chosen and len(design.variables) > 1 else ():
         if higher > 2 and len(designs[higher - 1].terms) + len(design.variables) > _MOST_TERMS:
             break
         designs[higher] = request.at_degree(degree=higher)[0]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -36,8 +38,9 @@ def test_many_batches_with_weights_and_gaps_match_the_formulas():
     assert found.rows.tolist() == np.flatnonzero(used).tolist()
     np.testing.assert_allclose([found.leverage, found.residuals], [h, e / roots], rtol=1e-9, atol=1e-12)
     squares = e**2 / (1 - h)
-    explained = 1 - left(squares, np.linalg.qr(plain)[0]).var() / squares.var()
-    assert found.unequal_variance.statistic == pytest.approx(model.n * explained, rel=1e-6)
+    distances = np.abs([v - np.average(v, weights=w[used]) for v in (x[used], y[used] - e / roots)])
+    explained = 1 - left(squares, np.linalg.qr(np.c_[plain, distances.T])[0]).var() / squares.var()
+    assert found.unequal_variance.statistic == pytest.approx(model.df_resid * explained, rel=1e-6)
     assert found.autocorrelation.size == pytest.approx(
         e[1:] @ e[:-1] / (e @ e) + (q[1:] * q[:-1]).sum() / model.df_resid
     )
@@ -96,6 +99,40 @@ def test_each_fault_is_named(fault, tmp_path):
     assert ("t.csv, line 43" in str(found)) == (fault == "influential rows")
 
 
+@pytest.mark.parametrize("levels", [50, 30, 5])
+def test_small_levels_raise_no_false_alarm(levels):
+    warned = 0
+    for seed in range(60):
+        random = np.random.default_rng(seed)
+        table = {"g": np.arange(100) % levels, "x": random.standard_normal(100), "y": random.standard_normal(100)}
+        warned += bool(kaiki.fit(table, "y ~ x + C(g)").diagnose(table).warnings)
+    assert warned <= 3
+
+
+@pytest.mark.parametrize(
+    ("column", "rows", "value"),
+    [("x", [5], 9999999), ("x", [5], 7000), ("x", [5, 9], 9999), ("y", range(5, 90, 7), 9999), ("y", [5], 1e12)],
+)
+def test_wild_cells_are_named_and_nothing_else_is_blamed(column, rows, value):
+    random = np.random.default_rng(0)
+    table = {"x": (x := random.uniform(0, 10, 200)), "y": 2 * x + random.standard_normal(200)}
+    table[column][list(rows)] = value
+    found = kaiki.fit(table).diagnose(table)
+    assert found.warnings == ("influential rows",)
+    assert {int(row) - 1 for row in re.findall(r"row (\d+)", str(found))} & set(rows)
+    assert "inf" not in str(found).replace("influ", "")
+
+
+def test_faults_that_mimic_curvature():
+    x, noise = np.random.default_rng(3).standard_normal((2, 500))
+    for fan in (x, np.exp(x)):
+        y = fan + 0.3 * fan * noise
+        assert kaiki.fit(fan, y).diagnose(fan, y).warnings[0] == "unequal variance"
+    assert "an intercept would explain" in str(
+        kaiki.fit(x + 5, 50 + x + noise, intercept=False).diagnose(x + 5, 50 + x + noise)
+    )
+
+
 def test_a_row_with_a_coefficient_to_itself():
     table = {"g": list("aaabbbc"), "y": [1, 2, 4, 5, 7, 8, 3]}
     found = kaiki.fit(table).diagnose(table)
@@ -138,10 +175,18 @@ def test_score():
 
 class TestCompare:
     A, B, NOISE = np.random.default_rng(2).standard_normal((3, 40))
-    TABLE = {"a": A, "b": B, "g": np.resize(["u", "v"], 40), "y": A + B / 3 + NOISE}  # noqa: RUF012
+    TABLE = {"a": A, "b": B, "g": np.resize(["u", "v"], 40), "k": np.arange(40) % 5, "y": A + B / 3 + NOISE}  # noqa: RUF012
 
     @pytest.mark.parametrize(
-        ("small", "large"), [("a", "b + a"), ("1", "a*b"), ("g", "0 + g + a"), ("I(a + b)", "a + b")]
+        ("small", "large"),
+        [
+            ("a", "b + a"),
+            ("1", "a*b"),
+            ("g", "0 + g + a"),
+            ("I(a + b)", "a + b"),
+            ("a", "I(a/10) + b"),
+            ("k + k^2", "C(k)"),
+        ],
     )
     def test_it_is_the_textbook_f(self, small, large):
         models = [kaiki.fit(self.TABLE, f"y ~ {terms}") for terms in (small, large)]
@@ -161,6 +206,8 @@ class TestCompare:
             ("b ~ a + g", {}, {}, "different targets"),
             ("y ~ a + b", {"b": np.r_[np.nan, B[1:]]}, {}, "same rows"),
             ("y ~ a + b", {"y": NOISE}, {}, "different rows"),
+            ("y ~ a + b", {"a": NOISE}, {}, "different rows"),
+            ("y ~ 0 + a + b + k", {}, {}, "not nested"),
             ("y ~ a + b", {}, {"ridge": 1}, "penalised"),
         ],
     )

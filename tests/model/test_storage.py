@@ -38,7 +38,8 @@ def test_files_of_every_format_version_open(path):
         else:
             np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10)
     np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
-    np.testing.assert_allclose(model.predict_interval(want["rows"]), np.array(want["interval"], float), rtol=1e-10)
+    if want["interval"]:
+        np.testing.assert_allclose(model.predict_interval(want["rows"]), want["interval"], rtol=1e-10)
 
 
 @pytest.fixture
@@ -134,3 +135,10 @@ def test_saving_keeps_links_and_permissions_and_spares_the_data(saved, tmp_path)
     assert (link.is_symlink(), saved.stat().st_mode & 0o777, kaiki.load(saved).n) == (True, 0o600, 3)
     with pytest.raises(kaiki.UsageError, match="is an input"):
         model.save(data)
+
+
+@pytest.mark.parametrize("path", [None, "", "a\0", 3])
+def test_what_is_not_a_path_is_refused(path, points):
+    for use in (kaiki.load, kaiki.fit(points).save):
+        with pytest.raises(kaiki.UsageError, match="not a file's path"):
+            use(path)

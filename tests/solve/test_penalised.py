@@ -53,7 +53,9 @@ def test_against_scikit_learn(formula, ridge, lasso, standardize, weights):
         np.testing.assert_allclose(model.coef[1:], peer.coef_ / scale, rtol=1e-8)
     residuals = TABLE["y"] - model.predict(TABLE)
     assert model.sigma**2 * model.df_resid == pytest.approx(w @ residuals**2)
-    assert np.isnan([*model.stderr, *model.p, model.f_statistic, *model.predict_interval(TABLE)[0]]).all()
+    assert np.isnan([*model.stderr, *model.p, model.f_statistic]).all()
+    with pytest.raises(kaiki.UsageError, match="penalised"):
+        model.predict_interval(TABLE)
 
 
 @settings(max_examples=60)

@@ -67,8 +67,10 @@ def test_no_fold_lines_up_with_a_period(period):
 
 
 def test_a_level_that_only_the_held_out_row_has_is_taken_as_the_baseline():
-    found = kaiki.fit({"g": list("aabbc"), "y": [1, 3, 10, 14, 7]}, cv=5).validation
-    np.testing.assert_allclose(found.fold_mse, [4, 4, 16, 16, 25])
+    for rare in "Ac":
+        table = {"g": [*"aabb", rare], "y": [1, 3, 10, 14, 7]}
+        np.testing.assert_allclose(kaiki.fit(table, cv=5).validation.fold_mse, [4, 4, 16, 16, 25])
+        assert kaiki.fit(table, cv=5, ridge=1e-9).validation.fold_mse[-1] == pytest.approx(25)
 
 
 @pytest.mark.parametrize("degree", [1, 2, 3, 4])
@@ -136,3 +138,40 @@ def test_everything_chosen_at_once_and_then_descended():
     )
     assert (exact.degree, exact.ridge) == (2, descended.ridge)
     np.testing.assert_allclose(descended.coef, exact.coef, rtol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1e-170, 1e80, 1e160])
+def test_the_units_of_y_do_not_change_the_choice(unit):
+    data = table(300)
+    for options in ({"degree": "auto"}, {"degree": 3, "ridge": "auto"}):
+        plain, scaled = (kaiki.fit(data["x"], y, **options) for y in (data["y"], data["y"] * unit))
+        assert (scaled.degree, scaled.ridge) == (plain.degree, pytest.approx(plain.ridge))
+
+
+@pytest.mark.parametrize("seed", range(8, 13))
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("x + income + yearly", {"ridge": "auto", "standardize": False}),
+        ("0 + one + x", {"ridge": "auto", "degree": 2}),
+        ("0 + one + x", {"ridge": "auto", "standardize": False}),
+        ("x + flag", {"degree": "auto", "ridge": "auto", "lasso": 0.05}),
+        ("x + flag", {"degree": 3, "ridge": "auto", "lasso": "auto"}),
+    ],
+)
+def test_copies_and_constants_do_not_stop_a_search(formula, options, seed):
+    random = np.random.default_rng(seed)
+    x, flag, income = random.standard_normal(200), random.integers(0, 2, 200), random.lognormal(10.5, 0.5, 200)
+    data = {"x": x, "flag": flag, "income": income, "yearly": 12 * income, "one": np.ones(200)}
+    model = kaiki.fit(data | {"y": 5 + 3 * x + flag + random.standard_normal(200)}, f"y ~ {formula}", **options)
+    assert 0.6 < model.validation.held_out_mse < 1.8
+
+
+def test_more_columns_than_rows():
+    X = np.random.default_rng(0).standard_normal((40, 150))
+    model = kaiki.fit(X, 3 * X[:, 7] + np.sin(np.arange(40)) / 10, lasso="auto", degree="auto")
+    assert (model.validation.folds, model.degree, np.abs(model.coef).argmax()) == (10, 1, 8)
+
+
+def test_auto_with_no_numbers_to_raise(houses):
+    assert kaiki.fit(houses, "price ~ district", degree="auto").degree == 1

@@ -9,10 +9,10 @@ from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind, Source
-from kaiki.errors import FormulaError, UsageError, quoted
+from kaiki.errors import FormulaError, LimitError, UsageError, quoted
 from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, enclosed, names
 from kaiki.formula.parser import arithmetic
-from kaiki.formula.terms import Expander, check_degree, with_powers
+from kaiki.formula.terms import MAX_FEATURES, Expander, check_degree, with_powers
 
 # (variable, power) pairs in order of variable. The constant 1 has none.
 Powers: TypeAlias = tuple[tuple[int, int], ...]
@@ -142,6 +142,11 @@ def bind(
 
     @cache
     def others() -> list[Name]:
+        if len(source.names) > 2 * MAX_FEATURES:  # before any of them is read
+            raise LimitError(
+                f"The table has {len(source.names):,} columns; the limit for a fit is {MAX_FEATURES:,}. Name fewer "
+                "in a formula."
+            )
         taken = {*names(target), weights}
         mentioned = {column.name for column in map(number, map(Name, names(sides[1]))) if isinstance(column, Name)}
         found = []

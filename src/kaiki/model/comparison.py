@@ -1,16 +1,19 @@
 """The F-test between two nested models."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from kaiki.errors import UsageError, counted, listed, quoted
-from kaiki.formula.derivative import value_and_gradient
-from kaiki.formula.design import Feature
-from kaiki.formula.expression import Expression, Name, names
+from kaiki.errors import UsageError, counted, listed
+from kaiki.formula.expression import Name
+from kaiki.formula.rows import variables
 from kaiki.model.fitted import Fitted
 from kaiki.record import Record
-from kaiki.solve.basis import Span
+from kaiki.solve.basis import Basis
+from kaiki.solve.scaling import inverse
+from kaiki.summary.extended import Floats
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
     """Test two least-squares fits on the same rows, in either order, where one has all that the other has."""
     from scipy import special
 
+    if not (isinstance(first, Fitted) and isinstance(second, Fitted)):
+        raise UsageError("compare takes two models. Open a saved one with kaiki.load.")
     small, large = sorted((first, second), key=lambda model: -model.df_resid)
     if not (small.solution.optimal and large.solution.optimal):
         raise UsageError("The F-test needs two least-squares optima, not a penalised fit or an unfinished descent.")
@@ -44,13 +49,13 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
             f"One model has {counted(small.n, 'row')} and the other {large.n:,}. The F-test needs the same rows: "
             "first drop those that lack a cell which either model uses."
         )
-    if not np.allclose(_signature(small), _signature(large), rtol=1e-9, atol=1e-9 * _signature(small)[1]):
+    if not _same_rows(small, large):
         raise UsageError("The models were fitted on different rows or weights. The F-test needs the same ones.")
-    span = Span(large.summary.layout, large.summary.layout.terms)
-    for feature in small.solution.basis.features[:-1]:
-        if not _within(feature, small, large, span):
-            name = quoted(small.design.feature_name(feature))
-            raise UsageError(f"The models are not nested: only the smaller has {name}. Compare their AIC instead.")
+    if beyond := _beyond(small, large):
+        raise UsageError(
+            f"By their formulas the models are not nested: the larger cannot make {listed(beyond, 3)}. "
+            "Add that to it, or compare their AIC."
+        )
     df, df_resid = int(small.df_resid - large.df_resid), int(large.df_resid)
     if not (df and df_resid):
         raise UsageError("The larger model needs more coefficients than the smaller, and fewer than it has rows.")
@@ -60,29 +65,44 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
     return Comparison(added, f_statistic, df, df_resid, float(special.fdtrc(df, df_resid, f_statistic)))
 
 
-def _signature(model: Fitted) -> list[float]:
-    """Figures that the same rows and weights share."""
-    (mean,), (spread,) = model.summary.moments()
-    return [mean[-1], spread[-1], spread[-1] * model.summary.log_weights[0] / model.n]
-
-
-def _within(feature: Feature, small: Fitted, large: Fitted, span: Span) -> bool:
-    """Whether the larger model can make a feature of the smaller, as it can I(a + b) from a and b."""
-    variables = {node: i for i, node in enumerate(large.design.variables[:-1])}
-    categories = {name: i for i, (name, _) in enumerate(large.design.categories)}
-    cell = tuple(sorted((categories.get(small.design.categories[i].name, -1), level) for i, level in feature.cell))
-    factors = [(small.design.variables[variable], power) for variable, power in feature.powers]
-    options = [factors]
-    if len(factors) == 1 == factors[0][1] and factors[0][0] not in variables and _is_linear(factors[0][0]):
-        options = [[(Name(name), 1)] for name in names(factors[0][0])]
-    return all(i >= 0 for i, _ in cell) and all(
-        span.combination(tuple(sorted((variables.get(node, -1), power) for node, power in option)), cell)
-        for option in options
+def _same_rows(small: Fitted, large: Fitted) -> bool:
+    """Whether the weights agree, and the mean and spread of every variable that both have."""
+    ours, theirs = (
+        dict(zip(m.design.variables, np.vstack(m.summary.moments()).T, strict=True)) for m in (small, large)
     )
+    same = [
+        np.allclose(ours[node], theirs[node], rtol=1e-9, atol=1e-9 * ours[node][1])
+        for node in ours.keys() & theirs.keys()
+    ]
+    return all(same) and abs(small.summary.log_weights[0] - large.summary.log_weights[0]) <= 1e-9 * small.n
 
 
-def _is_linear(node: Expression) -> bool:
-    columns = names(node)
-    points = np.random.default_rng(0).standard_normal((8, len(columns))) * 1e3
-    slopes = np.array([value_and_gradient(node, columns, point)[1] for point in points])
-    return bool(np.allclose(slopes, slopes[0], rtol=1e-12, atol=0))
+def _beyond(small: Fitted, large: Fitted) -> list[str]:
+    """The smaller model's terms that the larger's cannot add up to, judged on made-up rows within their ranges."""
+    random, size = np.random.default_rng(0), 4 * len(large.terms) + 100
+    table: dict[str, Any] = {}
+    for model in (small, large):
+        for node, low, high in zip(model.design.tracked, model.summary.low[0], model.summary.high[0], strict=True):
+            if isinstance(node, Name):
+                table[node.name] = random.uniform(low, high, size)
+    labels = {}
+    for model in (small, large):
+        for (name, _), levels in zip(model.design.categories, model.summary.layout.levels, strict=True):
+            labels[name] = codes = random.permutation(size) % len(levels)
+            with suppress(ValueError):  # where C(x) stands for x, x takes only the values of its levels
+                table[name] = np.array(levels, np.float64)[codes]
+
+    def features(model: Fitted, basis: Basis) -> Floats:
+        values = variables(model.design.variables, table, size)
+        rows: Floats = basis.rows(values, [labels[name] for name, _ in model.design.categories]).dense(
+            len(basis.features) - 1
+        )
+        return rows.T
+
+    needed = features(small, small.solution.basis)
+    offered = features(large, Basis.of(large.summary.layout, large.summary.frame, large.summary.layout.terms))
+    valid = np.isfinite(needed).all(axis=1) & np.isfinite(offered).all(axis=1)
+    needed, offered = needed[valid], offered[valid] * inverse(np.linalg.norm(offered[valid], axis=0))
+    left = np.linalg.norm(needed - offered @ np.linalg.lstsq(offered, needed)[0], axis=0)
+    names = small.design.names(small.solution.basis.features[:-1])
+    return [names[i] for i in np.flatnonzero(left > 1e-6 * np.linalg.norm(needed, axis=0)).tolist()]

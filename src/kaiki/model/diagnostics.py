@@ -3,31 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from kaiki.data import Batch
-from kaiki.errors import UsageError, listed, quoted
-from kaiki.model import checks
-from kaiki.model.checks import LEVEL, Check
+from kaiki.errors import UsageError, counted, listed, quoted
+from kaiki.model.checks import Autocorrelation, Check, Curvature, Variance
 from kaiki.model.fitted import Fitted
+from kaiki.model.influence import Influence, InfluentialRow
 from kaiki.model.residuals import Residuals
 from kaiki.record import Record
 from kaiki.solve.solution import spreads
 from kaiki.summary.extended import Floats, Ints
 
 _HIGH_VIF = 10
-
-
-@dataclass(frozen=True)
-class InfluentialRow(Record):
-    place: str  # the file and line, or the row
-    cooks_distance: float
-    studentized: float
-    leverage: float
-    warns: bool  # it is an outlier even among this many rows, and it moves the fit or its sigma
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,39 +49,39 @@ class Diagnostics(Record):
 
 @np.errstate(all="ignore")
 def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
-    from scipy import special
-
     if not model.solution.optimal:
         kind = "a penalised fit" if model.ridge or model.lasso else "a descent that has not reached it"
         raise UsageError(f"Diagnostics describe the least-squares optimum, so they cannot be given for {kind}.")
-    sums = Residuals(model, per_row=per_row).over(batches)
-    testable = model.sigma > 1e-12 * model.summary.moments()[1][0, -1] and model.df_resid > 1
-    curvature, bent = checks.curvature(sums) if testable else (Check(), 0)
-    variance, serial = (
-        check(sums) if testable else Check() for check in (checks.unequal_variance, checks.autocorrelation)
+    bend, spread, lag, influence = watchers = (
+        Curvature(model),
+        Variance(model),
+        Autocorrelation(model),
+        Influence(model),
     )
-    influential = []
-    for distance, t, leverage, locate in sums.influential if testable else []:
-        outlier = 2 * special.stdtr(model.df_resid - 1, -abs(t)) * model.n < LEVEL
-        matters = distance >= 0.1 or t * t >= 0.05 * model.df_resid
-        influential.append(
-            InfluentialRow(locate(), float(distance), float(t), float(leverage), bool(outlier and matters))
-        )
-    vif = _vif(model)
+    sums = Residuals(model, per_row=per_row, watchers=[watcher.add for watcher in watchers]).over(batches)
+    testable = model.sigma > 1e-12 * model.summary.moments()[1][0, -1] and model.df_resid > 1
+    curvature, bent, robust_p = bend.result() if testable else (Check(), 0, np.nan)
+    variance, serial = (check.result() if testable else Check() for check in (spread, lag))
+    influential, vif = influence.rows() if testable else (), _vif(model)
 
+    # One fault mimics others, so the likeliest cause is given and its echoes are not.
+    swayed = [row for row in influential if row.warns]
+    lone = " ".join(_lone(model, *found) for found in influence.lone_values()) if testable else ""
+    wild = bool(lone) or (influence.far_share >= 0.9 and bool(swayed))
+    curved = curvature.warns and not wild and (robust_p < 0.05 or not (variance.warns or swayed))
+    uneven = variance.warns and not wild and not (curved and curvature.size > 0.5)
     found = {
-        "curvature": curvature.warns and _curvature(model, curvature, bent, int(sums.tops[bent])),
-        "influential rows": _influential([row for row in influential if row.warns]),
-        "unequal variance": variance.warns and _unequal_variance(model),
-        # Sorted rows around a missed curve look correlated too.
-        "autocorrelation": serial.warns and not curvature.warns and _autocorrelation(serial),
-        "collinearity": _collinearity(model, vif),
+        "curvature": curved and _curvature(model, curvature, bent, bend.tops),
+        "unequal variance": uneven and _unequal_variance(model),
+        "influential rows": lone or _influential(swayed, influence, explained=curved or uneven),
+        "autocorrelation": serial.warns and not (curved or wild) and _autocorrelation(serial),
+        "collinearity": not wild and _collinearity(model, vif),
     }
     warnings = {name: text for name, text in found.items() if text}
     advice = tuple(warnings.values()) or tuple(_all_clear(testable, influential))
     by_row = map(np.concatenate, zip(*sums.per_row, strict=True)) if sums.per_row else ()
     return Diagnostics(
-        advice, tuple(warnings), curvature, variance, serial, tuple(influential), sums.robust_stderr(), vif, *by_row
+        advice, tuple(warnings), curvature, variance, serial, influential, sums.robust_stderr(), vif, *by_row
     )
 
 
@@ -104,29 +95,50 @@ def _vif(model: Fitted) -> Floats:
     return result
 
 
-def _curvature(model: Fitted, check: Check, variable: int, top: int) -> str:
+def _curvature(model: Fitted, check: Check, variable: int, tops: Ints) -> str:
     gain = f"would explain {check.size:.0%} of what is left"
-    if variable == len(model.design.variables) - 1:
+    if variable == len(tops):
+        return f"The fit is forced through zero, and an intercept {gain}. Try it with one."
+    if variable == len(tops) - 1:
         return (
             f"The residuals bend with the prediction, and a curve in it {gain}. Try a product of columns, such as "
             "a*b, or the log of the target."
         )
     name = model.design.variable_name(variable)
     return (
-        f"The residuals bend with {quoted(name)}, and higher powers of it {gain}. Try --degree {top + 1} or --degree "
+        f"The residuals bend with {quoted(name)}, and higher powers of it {gain}. Try --degree {tops[variable] + 1} "
+        "or --degree "
         "auto, or a transform such as its log."
     )
 
 
-def _influential(rows: list[InfluentialRow]) -> str:
+def _lone(model: Fitted, variable: int, places: list[str]) -> str:
+    name = quoted(model.design.variable_name(variable))
+    return (
+        f"The effect of {name} rests on {counted(len(places), 'row')} far from all others: {'; '.join(places)}. "
+        "Check for a typing error, or a code that means missing."
+    )
+
+
+def _influential(rows: list[InfluentialRow], influence: Influence, *, explained: bool) -> str:
     if not rows:
         return ""
     named = "; ".join(
-        f"{row.place} (residual {row.studentized:.1f} sigma, Cook's distance {row.cooks_distance:.2g})" for row in rows
+        f"{row.place} ({_sigmas(row.studentized)}, Cook's distance {row.cooks_distance:.2g})" for row in rows
     )
-    if len(rows) == 1:
-        return f"One row stands far from the rest and sways the fit: {named}. Check it for a typing error."
-    return f"These rows stand far from the rest and sway the fit: {named}. Check them for typing errors."
+    advice = (
+        "That may follow from the above." if explained else "Check for a typing error, or a code that means missing."
+    )
+    if influence.crowd and influence.far_rows > len(rows):
+        return (
+            f"{influence.far_rows:,} rows hold {influence.far_share:.0%} of the residual sum of squares, above all "
+            f"{named}. {advice}"
+        )
+    return f"The fit is swayed by {counted(len(rows), 'row')} far from the rest: {named}. {advice}"
+
+
+def _sigmas(t: float) -> str:
+    return f"residual {t:.1f} sigma" if abs(t) < 1e4 else "residual beyond 10,000 sigma"
 
 
 def _unequal_variance(model: Fitted) -> str:
@@ -169,7 +181,7 @@ def _collinearity(model: Fitted, vif: Floats) -> str:
     )
 
 
-def _all_clear(testable: bool, influential: list[InfluentialRow]) -> Iterator[str]:
+def _all_clear(testable: bool, influential: Sequence[InfluentialRow]) -> Iterator[str]:
     if not testable:
         yield "There are no residuals to check: the fit is perfect, or has no rows to spare."
         return

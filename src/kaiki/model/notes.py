@@ -41,7 +41,7 @@ def selection_notes(choice: Choice) -> Iterator[str]:
     if choice.penalty.applies:
         yield "A penalty pulls the coefficients toward 0, so classical standard errors and p-values do not apply."
     tried = validation and validation.by_degree
-    if tried and choice.degree == tried.degree[-1] > 1:
+    if tried and choice.degree == tried.degree[-1] >= 5:
         yield (
             f"Degree {choice.degree} is the highest that was tried. A transform such as log(x) may suit the data "
             "better."

@@ -58,6 +58,8 @@ class Predictor:
 
     def __init__(self, model: Fitted, interval: Interval | None = None, *, check_range: bool = False) -> None:
         self.model, self.design, self.interval, self.check_range = model, model.design, interval, check_range
+        if interval and (model.ridge or model.lasso):
+            raise UsageError("Intervals cannot be given for a penalised fit: ridge and lasso have no standard errors.")
         self.missing: Counter[str] = Counter()
         self.unseen: Counter[str] = Counter()
         self.outside: Counter[str] = Counter()

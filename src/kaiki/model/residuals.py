@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,42 +13,37 @@ from kaiki.data import Batch
 from kaiki.errors import DataError, counted
 from kaiki.formula.rows import Rows, observations, places
 from kaiki.model.fitted import Fitted
+from kaiki.solve.basis import SparseRows
+from kaiki.solve.scaling import inverse
 from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.threads import chunks
 
-MOST_INFLUENTIAL = 5
-_ALONE = 1e-10  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
+_ALONE = 1e-12  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
 
 
-class Influence(NamedTuple):
-    cooks_distance: float
-    studentized: float  # externally
-    leverage: float
-    locate: Callable[[], str]
+class Piece(NamedTuple):
+    """Some consecutive rows of a fit."""
+
+    e: Floats  # the weighted residuals, in units of sigma
+    q: Floats  # the weighted features on orthonormal axes, one row each
+    room: Floats  # 1 less the leverage, or infinity where that is 0
+    roots: Floats  # of the weights, which sum to 1 over the table
+    z: Floats  # each variable and last the fitted value, less its mean and over its spread
+    features: SparseRows
+    studentized: Floats  # externally
+    cooks_distance: Floats
+    place: Callable[[int], Callable[[], str]]  # for a row, a function that says where it stands; that may be slow
 
 
 class Residuals:
-    """Sums over q, a row's weighted features on orthonormal axes, and e, its weighted residual in units of sigma."""
+    """Gathers the robust errors, and shows each piece of the table to some `watchers`."""
 
-    def __init__(self, model: Fitted, *, per_row: bool) -> None:
-        self.model, self.size = model, len(model.solution.coef)
-        variables = len(model.design.variables)
+    def __init__(self, model: Fitted, *, per_row: bool, watchers: Sequence[Callable[[Piece], None]] = ()) -> None:
+        self.model, self.size, self.watchers = model, len(model.solution.coef), watchers
         self.per_row: list[list[NDArray[Any]]] | None = [] if per_row else None
-        self.influential: list[Influence] = []
         self.n, self.squares = 0, 0.0
-        self.pull = np.zeros(self.size)  # Σq·e, which is 0 at the optimum
         # For HC3: Σq·q'·e²/(1 - h)², and Σq·q' over the rows for which that is undefined.
         self.meat, self.alone = np.zeros((2, self.size, self.size))
-        # For curvature: each variable's next two powers, and last the fitted value's, with q, one another and e.
-        self.powers_on_terms, self.powers = np.zeros((variables, 2, self.size)), np.zeros((variables, 2, 3))
-        # For unequal variance: the products of 1, the unweighted features, and the squared studentized residual.
-        self.variance = np.zeros((self.size + 2, self.size + 2))
-        # For autocorrelation: the sums of e and of q times the row before's, and that row.
-        self.lagged, self.lagged_leverage, self._last = 0.0, 0.0, np.zeros(self.size + 1)
-        self.tops = np.ones(variables, np.intp)  # the highest power of each variable in the model
-        for term in model.design.terms:
-            for variable, power in term.powers:
-                self.tops[variable] = max(self.tops[variable], power)
 
     @np.errstate(all="ignore")
     def over(self, batches: Iterable[Batch]) -> Residuals:
@@ -71,56 +66,35 @@ class Residuals:
 
     def _add(self, rows: Rows, codes: list[Ints], batch: Batch, start: int) -> None:
         model, solution, frame = self.model, self.model.solution, self.model.summary.frame
-        values, features = rows.values[: len(self.tops)], solution.basis.rows(rows.values, codes)
-        fitted, plain = features.dot(solution.working), features.dot(solution.whitening.T)
-        roots = 1.0 if rows.weights is None else np.sqrt(rows.weights) * 2.0**-frame.weight_exponent
+        values, features = rows.values[: len(frame.exponent)], solution.basis.rows(rows.values, codes)
+        fitted, q = features.dot(solution.working), features.dot(solution.whitening.T)
         residual = (values[-1] - solution.basis.target_centre) * frame.scale[-1] - fitted
-        e = (
-            residual * roots / np.sqrt(np.float64(solution.residual) / model.df_resid)
-            if model.sigma > 0
-            else 0 * residual
-        )
-        q = plain if rows.weights is None else plain * np.asarray(roots)[:, None]
+        roots = np.ones(len(q)) if rows.weights is None else np.sqrt(rows.weights) * 2.0**-frame.weight_exponent
+        q *= roots[:, None]
+        e = residual * roots * (np.sqrt(model.df_resid / solution.residual) if model.sigma > 0 else 0)
         leverage = np.minimum(np.einsum("ij,ij->i", q, q), 1)
         alone = 1 - leverage < _ALONE
         room = np.where(alone, np.inf, 1 - leverage)
 
         self.n, self.squares = self.n + len(e), self.squares + e @ e
-        self.pull += e @ q
         scaled = q * (e / room)[:, None]
         self.meat += scaled.T @ scaled
         self.alone += q[alone].T @ q[alone]
-        beside = np.column_stack([np.ones(len(e)), plain, e * e / room])[~alone]
-        self.variance += beside.T @ beside
-        self.lagged += e[1:] @ e[:-1] + e[0] * self._last[-1]
-        self.lagged_leverage += np.einsum("ij,ij->", q[1:], q[:-1]) + q[0] @ self._last[:-1]
-        self._last = np.append(q[-1], e[-1])
-
-        (mean,), (spread,) = model.summary.moments()
-        z = np.vstack([values[:-1], fitted / frame.scale[-1] + solution.basis.target_centre])
-        z = (z - mean[:, None]) / np.where(spread > 0, spread, 1)[:, None]
-        powers = np.empty((len(z), 3, len(e)))
-        for block, row, top in zip(powers, z, self.tops.tolist(), strict=True):
-            block[0] = (row * row if top == 1 else row ** (top + 1)) * roots
-            block[1], block[2] = block[0] * row, e
-        self.powers_on_terms += (powers.reshape(-1, len(e)) @ q).reshape(len(z), 3, -1)[:, :2]
-        self.powers += powers[:, :2] @ powers.mT
 
         internal = np.where(alone | (not model.sigma > 0), np.nan, e / np.sqrt(room))
         external = internal * np.sqrt((model.df_resid - 1) / np.maximum(model.df_resid - internal**2, 0))
         cooks = internal**2 * leverage / room / self.size
-        positions = (
-            np.arange(*rows.positions.indices(batch.size)) if isinstance(rows.positions, slice) else rows.positions
-        )
-        least = self.influential[-1].cooks_distance if len(self.influential) == MOST_INFLUENTIAL else 0
-        rivals = np.flatnonzero(cooks > least)
-        for i in rivals[np.argsort(-cooks[rivals], kind="stable")[:MOST_INFLUENTIAL]]:
-            self.influential.append(
-                Influence(cooks[i], external[i], leverage[i], partial(batch.locate, int(positions[i])))
-            )
-        self.influential = sorted(self.influential, key=lambda row: -row.cooks_distance)[:MOST_INFLUENTIAL]
+        at = np.arange(*rows.positions.indices(batch.size)) if isinstance(rows.positions, slice) else rows.positions
         if self.per_row is not None:
-            self.per_row.append([start + positions, residual / frame.scale[-1], leverage, internal, external, cooks])
+            self.per_row.append([start + at, residual / frame.scale[-1], leverage, internal, external, cooks])
+        if self.watchers:
+            (mean,), (spread,) = model.summary.moments()
+            z = np.vstack([values[:-1], fitted / frame.scale[-1] + solution.basis.target_centre]) - mean[:, None]
+            z *= inverse(spread)[:, None]
+            shares = roots / np.sqrt(model.summary.products.hi[0, 0, 0])
+            piece = Piece(e, q, room, shares, z, features, external, cooks, lambda i: partial(batch.locate, int(at[i])))
+            for watch in self.watchers:
+                watch(piece)
 
     def robust_stderr(self) -> Floats:
         """HC3 (MacKinnon and White, 1985), for each of the model's terms."""

@@ -17,7 +17,7 @@ from kaiki.formula.expression import names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.formula.terms import check_degree
 from kaiki.model.fitted import Fitted
-from kaiki.output import refuse_to_overwrite, replacing
+from kaiki.output import checked_path, refuse_to_overwrite, replacing
 from kaiki.record import plain
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised import Penalty
@@ -36,7 +36,7 @@ Loaded = TypeVar("Loaded", bound=Fitted)
 
 
 def save(model: Fitted, path: str | os.PathLike[str]) -> None:
-    refuse_to_overwrite(path, model.files)
+    refuse_to_overwrite(checked_path(path), model.files)
     body = {
         "format": FORMAT,
         "version": VERSION,
@@ -60,7 +60,7 @@ def save(model: Fitted, path: str | os.PathLike[str]) -> None:
 
 
 def load(kind: type[Loaded], path: str | os.PathLike[str]) -> Loaded:
-    title = printable(os.fspath(path))
+    title = printable(checked_path(path))
     damaged = ModelFileError(f"{title} is damaged, or is not a Kaiki model. Fit the model and save it again.")
     try:
         if os.path.getsize(path) > MAX_FILE_BYTES:

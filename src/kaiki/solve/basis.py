@@ -71,7 +71,7 @@ class Basis:
         With `whole`, it is centred in all its powers or in none.
         """
         features = [*terms, layout.design.target]
-        span = Span(layout, terms)
+        span = _Span(layout, terms)
 
         def allowed(position: int, part: Powers) -> bool:
             powers, cell = features[position]
@@ -108,7 +108,7 @@ class Basis:
 
         A basis that is centred `whole` can also go `back`.
         """
-        span = Span(self.layout, self.features[:-1])
+        span = _Span(self.layout, self.features[:-1])
         entries: list[Entry] = []
         for position, ((powers, cell), part) in enumerate(self._pairs):
             for _, lost, count in binomials(part):
@@ -191,7 +191,7 @@ class Basis:
         return like(example, (self.frame.centre * self.frame.scale).T)
 
 
-class Span:
+class _Span:
     """Which features a model can make from its own: a baseline is the whole less the other levels, and so on."""
 
     def __init__(self, layout: Layout, terms: Sequence[Feature]) -> None:

@@ -29,7 +29,8 @@ def is_small(summary: Summary) -> bool:
 def filled_terms(summary: Summary) -> list[Feature]:
     """The model's features, but for those of cells that no row is in."""
     layout, filled = summary.layout, summary.products.hi[0].diagonal()
-    return [f for f in layout.terms if not f.cell or filled[layout.index[Feature((), f.cell)]]]
+    terms = layout.design.features(summary.present_levels()) if layout.levels else layout.terms
+    return [f for f in terms if not f.cell or filled[layout.index[Feature((), f.cell)]]]
 
 
 @np.errstate(all="ignore")

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kaiki.formula.design import Design, Feature
+from kaiki.formula.design import Design, Feature, Levels
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate
 from kaiki.solve.exact import blur, input_noise, posed
 from kaiki.summary.extended import Floats, Reals, like, rounded
 from kaiki.summary.summary import Summary
 
-_WELL_CONDITIONED = 1e5  # up to here, floats give a held-out error to about ten digits
+# Up to these, floats give a held-out error to ten digits or, where double-double would be slow, to at least six.
+_WELL_CONDITIONED = (1e5, 1e10)
 
 
 def splits(by_fold: Summary, total: Summary) -> Iterator[tuple[Summary, Summary]]:
@@ -35,20 +36,20 @@ class Nested:
     One elimination, with the terms in the order that they join, solves them all.
     """
 
-    def __init__(self, total: Summary, designs: Sequence[Design]) -> None:
+    def __init__(self, total: Summary, designs: Sequence[Design], levels: Levels) -> None:
         terms: dict[Feature, None] = {}
-        levels, self.sizes = total.layout.levels, []
+        self.sizes = []
         for design in designs:
             terms |= dict.fromkeys(design.features(levels))
             self.sizes.append(len(terms))
-        self.total, self.basis = total, Basis.of(total.layout, total.frame, list(terms), in_order=len(designs) > 1)
+        self.basis = Basis.of(total.layout, total.frame, list(terms), in_order=len(designs) > 1)
         noise = blur(total, input_noise(total))
         self.negligible = posed(total, self.basis).error + self.basis.from_summary(noise).sandwich(noise)[0]
 
     def squared_errors(self, training: Summary, held_out: Summary) -> tuple[Floats, list[int]]:
         """For each design fitted on `training`: the weighted sum of squared residuals on `held_out`, and its rank.
 
-        A term that the training rows do not determine gets 0, so a level that they lack is taken as the baseline.
+        Sums are in the units of the table's frame. A term that the training rows do not determine gets 0.
         """
         products, test = (self._products(summary) for summary in (training, held_out))
         elimination = cholesky(products.hi)
@@ -63,12 +64,12 @@ class Nested:
             slopes = (rows[kept] @ products[:, -1:]) / pivots[kept, None]
             joined = like(products, (kept < np.array(self.sizes)[:, None]) * 1.0)
             residuals = residuals - (joined * slopes.mT) @ rows[kept]
-        squares = self.total.frame.in_squared_units(rounded(residuals @ test @ residuals.mT).diagonal())
+        squares = np.maximum(rounded(residuals @ test @ residuals.mT).diagonal(), 0)
         return squares, [int((kept < size).sum()) for size in self.sizes]
 
     def _is_sound(self, elimination: Elimination, products: Floats) -> bool:
         """Whether every pivot stands well clear of the floats' rounding, and of the inputs'."""
-        doubt = products.diagonal() / _WELL_CONDITIONED + 1e3 * self.negligible.diagonal()
+        doubt = products.diagonal() / _WELL_CONDITIONED[len(products) > 64] + 1e3 * self.negligible.diagonal()
         return bool((elimination.residuals**2 @ doubt < elimination.pivots).all())
 
     def _products(self, summary: Summary) -> Reals:

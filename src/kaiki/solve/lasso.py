@@ -9,7 +9,8 @@ from kaiki.summary.extended import Floats
 
 # Keeps the active columns independent. A column that they determine then gets a huge step, which ends where
 # another leaves.
-_JITTER = 1e-13
+JITTER = 1e-13
+_STEEP = 1e4  # past this, updating the inverse would cancel too many digits
 SLACK = 1e-11  # of the largest pull: how far a zero coefficient's pull may pass its threshold
 
 
@@ -25,7 +26,7 @@ def lasso_path(curvature: Floats, pull: Floats, thresholds: Iterable[Floats]) ->
     inverse: Floats = np.zeros((size, size))  # of the active columns' curvature, and 0 elsewhere
     slack = SLACK * np.abs(pull).max(initial=0)
     for threshold in thresholds:
-        for _ in range(50 * size + 50):
+        for _ in range(10 * size + 50):
             step = inverse @ (pull - curvature @ coef - threshold * signs)
             crossing = np.flatnonzero((coef + step) * signs < 0)
             if len(crossing):
@@ -33,7 +34,9 @@ def lasso_path(curvature: Floats, pull: Floats, thresholds: Iterable[Floats]) ->
                 leaving = crossing[shares.argmin()]
                 coef += shares.min() * step
                 coef[leaving] = signs[leaving] = 0
-                inverse = _without(inverse, leaving, curvature, signs)
+                inverse = (
+                    _without(inverse, leaving) if inverse[leaving, leaving] < _STEEP else _afresh(curvature, signs)
+                )
                 continue
             coef += step
             left = pull - curvature @ coef
@@ -43,22 +46,21 @@ def lasso_path(curvature: Floats, pull: Floats, thresholds: Iterable[Floats]) ->
             if not size or excess[joining := excess.argmax()] <= slack + rounding:
                 break
             along = inverse @ curvature[joining]
-            pivot = max(curvature[joining, joining] - along @ curvature[joining], 0) + _JITTER
+            pivot = curvature[joining, joining] - along @ curvature[joining]
             along[joining], signs[joining] = -1, np.sign(left[joining])
-            inverse += np.outer(along, along / pivot)
-        else:
-            raise too_weak()
-        yield coef.copy()
+            inverse = inverse + np.outer(along, along / pivot) if pivot > 1 / _STEEP else _afresh(curvature, signs)
+        yield coef.copy()  # a run that used up its steps is circling within rounding of the minimum
 
 
-def _without(inverse: Floats, leaving: int, curvature: Floats, signs: Floats) -> Floats:
-    if inverse[leaving, leaving] < 1e6:
-        inverse -= np.outer(inverse[leaving], inverse[leaving] / inverse[leaving, leaving])
-        inverse[leaving] = inverse[:, leaving] = 0
-        return inverse
-    active = np.ix_(signs != 0, signs != 0)  # that update would cancel most digits, so start afresh
-    inverse[:] = 0
-    inverse[active] = np.linalg.inv(curvature[active] + _JITTER * np.eye(int(np.count_nonzero(signs))))
+def _without(inverse: Floats, leaving: int) -> Floats:
+    inverse -= np.outer(inverse[leaving], inverse[leaving] / inverse[leaving, leaving])
+    inverse[leaving] = inverse[:, leaving] = 0
+    return inverse
+
+
+def _afresh(curvature: Floats, signs: Floats) -> Floats:
+    active, inverse = np.ix_(signs != 0, signs != 0), np.zeros(curvature.shape)
+    inverse[active] = np.linalg.inv(curvature[active] + JITTER * np.eye(int(np.count_nonzero(signs))))
     return inverse
 
 

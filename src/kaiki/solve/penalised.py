@@ -14,7 +14,7 @@ from kaiki.errors import PrecisionError
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import eliminate
 from kaiki.solve.exact import filled_terms, in_floats, input_noise, posed
-from kaiki.solve.lasso import SLACK, lasso_path, too_weak
+from kaiki.solve.lasso import JITTER, SLACK, lasso_path, too_weak
 from kaiki.solve.scaling import Moments, affine, inverse
 from kaiki.solve.solution import Problem, Promise, Solution, solution, spreads, too_collinear
 from kaiki.summary.expansion import Expansion
@@ -58,8 +58,11 @@ class Penalised:
             problem, diagonal = posed(summary, basis), np.arange(len(basis.features))
             sums = basis.from_summary(summary.products).apply(summary.products[:, :, :1])[0, :, 0]
             moments = Moments.of(sums, problem.products[diagonal, diagonal], summary.products[0, 0, 0])
-            # A term that never varies repeats the intercept. With no intercept it serves as one, unless it is 0.
-            alive = (moments.spread > 0) | (moments.mean != 0 if not design.intercept else diagonal == 0)
+            # A term that never varies repeats the intercept. With no intercept the first serves as one, unless it is 0.
+            constant = (moments.spread == 0) & (moments.mean != 0)
+            alive = (moments.spread > 0) | (
+                constant & ((constant.cumsum() == 1) | (not (standardize or design.intercept)))
+            )
             if alive[:-1].all():
                 break
             terms = [term for term, keep in zip(terms, alive, strict=False) if keep]
@@ -73,18 +76,25 @@ class Penalised:
     def path(self, ridge: float, lassos: Sequence[float]) -> Floats:
         """In floats, for each lasso from strong to weak: the coefficients of the standardised terms."""
         square, size = self._square, self.size[self._first :] * self._scale[self._first : -1]
-        curvature, pull = square[:-1, :-1] + np.diag(ridge * size**2), square[:-1, -1]
-        if not any(lassos):
-            return np.linalg.solve(curvature, pull)[None]
+        pull = square[:-1, -1]
+        if not any(lassos) and np.allclose(size, 1):  # then one decomposition serves every ridge
+            values, vectors = self._axes
+            return np.array([vectors @ (pull @ vectors / (np.maximum(values, 0) + ridge + JITTER))])
+        curvature = square[:-1, :-1] + np.diag(ridge * size**2)
         even = curvature.diagonal() ** -0.5
+        if not any(lassos):
+            balanced = curvature * even * even[:, None] + JITTER * np.eye(len(pull))
+            return np.array([np.linalg.solve(balanced, pull * even) * even])
         thresholds = (lasso * self._target_scale * size * even for lasso in lassos)
         return np.array([row * even for row in lasso_path(curvature * even * even[:, None], pull * even, thresholds)])
 
-    def squared_errors(self, path: Floats, other: Summary | None = None) -> Floats:
-        """The weighted sum of squared residuals of each row of a path, on these rows or others, in the user's units."""
-        square = self._square * self._weight if other is None else self._standardised(other.moved(self.summary.frame))
+    def squared_errors(self, path: Floats, summary: Summary) -> Floats:
+        """The weighted sum of squared residuals of each row of a path, on a summary's rows and in its units."""
+        square = self._standardised(summary.moved(self.summary.frame))
         residual = np.column_stack([path, -np.ones(len(path))])
-        return self.summary.frame.in_squared_units(np.einsum("ij,ij->i", residual @ square, residual))
+        squares = np.maximum(np.einsum("ij,ij->i", residual @ square, residual), 0)
+        in_frame: Floats = np.ldexp(squares, 2 * (self.summary.frame.exponent[-1] - summary.frame.exponent[-1]))
+        return in_frame
 
     def coefficients(self, path: Floats) -> Floats:
         """The rows of a path as coefficients of the terms as written."""
@@ -100,7 +110,7 @@ class Penalised:
 
     def curvatures(self) -> Floats:
         """Along each penalised coefficient. A ridge of that size would halve it, were it alone."""
-        return (self.moments.spread[:-1] * inverse(self.size))[self.size > 0] ** 2
+        return (self.size * self._scale[:-1])[self.size > 0] ** -2
 
     @np.errstate(all="ignore")
     def solve(self, penalty: Penalty) -> Solution:
@@ -166,6 +176,11 @@ class Penalised:
     @cached_property
     def _square(self) -> Floats:
         return self._standardised(self.summary) / self._weight
+
+    @cached_property
+    def _axes(self) -> tuple[Floats, Floats]:
+        values, vectors = np.linalg.eigh(self._square[:-1, :-1])
+        return values, vectors
 
     def _standardised(self, summary: Summary) -> Floats:
         """The products of the centred, scaled terms and the centred target."""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from kaiki.summary.folds import Folds
 from kaiki.summary.products import Precision
 from kaiki.summary.summary import Summary
 
-LEAVE_ONE_OUT_ROWS = 50
+_FEW_ROWS, _FEW_FEATURES = 50, 100  # up to both, one row is left out at a time
 _STRENGTHS, _RIDGES_WITH_LASSO = 50, 7
 
 Splits = list[tuple[Summary, Summary]]
@@ -61,7 +62,7 @@ def choose(search: Search, table: Summarised) -> Choice:
     if search.folds is None:
         return Choice(min(search.designs), Penalty(float(search.ridge), float(search.lasso), search.standardize), None)
     total, n = table.total, int(table.total.count[0])
-    one_out = n <= max(LEAVE_ONE_OUT_ROWS, search.folds.count)
+    one_out = n <= search.folds.count or (n <= _FEW_ROWS and len(total.layout.index) <= _FEW_FEATURES)
     pairs = list(splits(_by_row(table) if one_out else table.by_fold, total))
     if len(pairs) < 2:
         raise DataError("Cross-validation needs at least 2 rows, in different folds.")
@@ -70,7 +71,8 @@ def choose(search: Search, table: Summarised) -> Choice:
     else:
         scores = _least_squares(search, total, pairs)
 
-    weights = np.ldexp([own.products.hi[0, 0, 0] for _, own in pairs], 2 * total.frame.weight_exponent)
+    # Errors stay in the frame's units until the choice is made, because their squares could overflow in the user's.
+    weights, unit = np.array([own.products.hi[0, 0, 0] for _, own in pairs]), total.frame.scale[-1] ** -2
     tables = [_trials(score, weights) for score in scores]
     best = [int(np.nan_to_num(trials.held_out_mse, nan=np.inf).argmin()) for trials in tables]
     rows = [
@@ -79,7 +81,9 @@ def choose(search: Search, table: Summarised) -> Choice:
     ]
     degrees = Trials(*map(np.array, zip(*rows, strict=True)))
     lowest = np.nan_to_num(degrees.held_out_mse, nan=np.inf).argmin()
-    rounding = (1e-13 * total.moments()[1][0, -1]) ** 2  # below this, errors differ by chance alone
+    rounding = (
+        1e-13 * total.moments()[1][0, -1] * total.frame.scale[-1]
+    ) ** 2  # below this, errors differ by chance alone
     chosen = int(
         (degrees.held_out_mse <= degrees.held_out_mse[lowest] + degrees.standard_error[lowest] + rounding).argmax()
     )
@@ -88,12 +92,12 @@ def choose(search: Search, table: Summarised) -> Choice:
         n if one_out else search.folds.count,
         one_out,
         search.folds.seed,
-        training,
-        held_out,
-        error,
-        scores[chosen].held_out[:, best[chosen]] / weights,
-        degrees if len(search.designs) > 1 else None,
-        tables[chosen] if "auto" in (search.ridge, search.lasso) else None,
+        float(training * unit),
+        float(held_out * unit),
+        float(error * unit),
+        scores[chosen].held_out[:, best[chosen]] / weights * unit,
+        _in_units(degrees, unit) if len(search.designs) > 1 else None,
+        _in_units(tables[chosen], unit) if "auto" in (search.ridge, search.lasso) else None,
     )
     return Choice(degree, Penalty(ridge, lasso, search.standardize), validation)
 
@@ -114,12 +118,23 @@ def _trials(scores: _Scores, weights: Floats) -> Trials:
     )
 
 
+def _in_units(trials: Trials, unit: float) -> Trials:
+    return replace(
+        trials, **{name: getattr(trials, name) * unit for name in ("training_mse", "held_out_mse", "standard_error")}
+    )
+
+
 def _supported(search: Search, total: Summary, pairs: Splits) -> list[int]:
     """The degrees that add something, and that every training set has rows to spare for."""
-    degrees = list(search.designs)
+    rows, levels = min(int(training.count[0]) for training, _ in pairs), total.layout.levels
+    # Some terms may be aliased, but hardly half of them.
+    degrees = [
+        d
+        for d, design in search.designs.items()
+        if d == min(search.designs) or len(design.features(levels)) < 2 * rows + 10
+    ]
     if len(degrees) > 1:
-        _, ranks = Nested(total, list(search.designs.values())).squared_errors(total, total)
-        rows = min(int(training.count[0]) for training, _ in pairs)
+        _, ranks = Nested(total, [search.designs[d] for d in degrees], levels).squared_errors(total, total)
         # A degree may add nothing because the formula has that power already, so only the end is cut.
         last = max((i for i in range(1, len(ranks)) if ranks[i - 1] < ranks[i] < rows), default=0)
         degrees = degrees[: last + 1]
@@ -127,9 +142,10 @@ def _supported(search: Search, total: Summary, pairs: Splits) -> list[int]:
 
 
 def _least_squares(search: Search, total: Summary, pairs: Splits) -> list[_Scores]:
+    """Each fold takes its baselines from its own training rows, as a refit on them would."""
     degrees = _supported(search, total, pairs)
-    nested = Nested(total, [search.designs[degree] for degree in degrees])
-    errors = np.array([nested.squared_errors(*pair)[0] for pair in [(total, total), *pairs]])
+    nested = cache(partial(Nested, total, [search.designs[degree] for degree in degrees]))
+    errors = np.array([nested(a.present_levels()).squared_errors(a, b)[0] for a, b in [(total, total), *pairs]])
     return [
         _Scores(degree, np.zeros((1, 2)), errors[0, i, None], errors[1:, i, None]) for i, degree in enumerate(degrees)
     ]
@@ -155,4 +171,10 @@ def _penalised(search: Search, degree: int, total: Summary, pairs: Splits) -> _S
         fitted = Penalised.of(training.restricted(design), search.standardize)
         held_out.append(fitted.squared_errors(path(fitted), own.restricted(design)))
     strengths, best = np.array([(ridge, lasso) for ridge in ridges for lasso in lassos], np.float64), path(whole)
-    return _Scores(degree, strengths, whole.squared_errors(best), np.array(held_out), whole.coefficients(best))
+    return _Scores(
+        degree,
+        strengths,
+        whole.squared_errors(best, total.restricted(design)),
+        np.array(held_out),
+        whole.coefficients(best),
+    )

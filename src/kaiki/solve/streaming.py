@@ -86,12 +86,16 @@ class _Pass:
         rows = batch.size + (0 if before is None else int(before.count.sum()))
         wide = before is not None and len(before.layout.index) > _QUICK_TO_SOLVE
         trusting = wide and self.table.replayable and rows < 4 * self.judged
-        surely_small = rows <= SMALL_ROWS and len(self.design.terms) <= SMALL_TERMS
-        for precision in self.ladder[-1 if surely_small else self.rung if trusting else max(0, self.rung - 1) :]:
+        terms = len(self.design.terms)
+        # A small table is owed every digit, and one with no more rows than terms has no residual to spare.
+        finest = rows <= terms or (rows <= SMALL_ROWS and terms <= SMALL_TERMS)
+        for precision in self.ladder[-1 if finest else self.rung if trusting else max(0, self.rung - 1) :]:
             part = summarise(self.design, batch, precision, keys=keys, near=before, compiled=self.table.in_memory)
             self.summary, self.solution = part if before is None else before + part, None
             small = is_small(self.summary)
-            if trusting or not part.count.any() or (not small and self._solves(self.summary.total())):
+            if trusting or precision is Precision.FULL or not part.count.any():
+                break
+            if not small and self._solves(self.summary.total()):
                 break
         self.position += batch.size
         self.coarse |= precision is not Precision.FULL

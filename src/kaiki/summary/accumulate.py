@@ -128,8 +128,8 @@ def _chunked(
     # The slices of the finer precisions take room too.
     width = len(frame.exponent) if by_kernel else len(layout.monomials) * (1 if precision is Precision.FAST else 6)
 
-    # A few keys, such as folds, are summed one by one, which is faster than summing by key.
-    apart = 1 < key_count <= min(_FEW_KEYS, batch.size // LEAST_ROWS)
+    # Summing key by key takes a call for each key, and summing by key one for each pair of monomials.
+    apart = 1 < key_count <= max(min(_FEW_KEYS, batch.size // LEAST_ROWS), len(layout.monomials) ** 2 // 8)
 
     def sums_of(rows: Rows, frame: Frame, key: Ints | None) -> Sums:
         if by_kernel and key is None and rows.values.shape[1] >= LEAST_ROWS:

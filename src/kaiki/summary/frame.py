@@ -34,11 +34,6 @@ class Frame:
         """What a shifted value is multiplied by."""
         return np.ldexp(1.0, -self.exponent)
 
-    def in_squared_units(self, squares: Floats) -> Floats:
-        """Weighted sums of squared residuals, in the user's units. Rounding may have left one just below 0."""
-        result: Floats = np.ldexp(np.maximum(squares, 0), 2 * (self.exponent[-1] + self.weight_exponent))
-        return result
-
     def exponents(self, features: Iterable[Feature]) -> Ints:
         """The power of two that each feature is divided by."""
         exponent = self.exponent.tolist()

@@ -80,12 +80,15 @@ class Summary:
 
     def trimmed(self) -> Summary:
         """Without the levels that no row has."""
+        levels = self.present_levels()
+        return self if levels == self.layout.levels else self._placed(Layout.of(self.layout.design, levels), self.keys)
+
+    def present_levels(self) -> tuple[tuple[str, ...], ...]:
         if not self.layout.levels:
-            return self
+            return ()
         present = np.diagonal(self.products.hi, axis1=1, axis2=2).sum(axis=0)
         found = {pair for (_, cell), i in self.layout.index.items() if present[i] for pair in cell}
-        levels = tuple(tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels))
-        return self if levels == self.layout.levels else self._placed(Layout.of(self.layout.design, levels), self.keys)
+        return tuple(tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels))
 
     def varies(self) -> bool:
         """Whether the target takes more than one value."""

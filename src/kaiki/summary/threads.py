@@ -42,7 +42,7 @@ def spans(start: int, stop: int, count: int) -> list[slice]:
 
 def chunks(span: slice, width: int, parts: int = 1) -> list[slice]:
     """Ranges so short that each of their `parts`, at `width` floats a row, stays in the processor's cache."""
-    rows = min(max(2**17 // max(width, 1), 2048), 2**15, max(2**17 // parts, 2048)) * parts
+    rows = min(max(2**17 // max(width, 1), 2048), 2**15, max(2**17 // parts, 256)) * parts
     return spans(span.start, span.stop, max(1, -((span.start - span.stop) // rows)))
 
 

@@ -1,0 +1,65 @@
+"""Which charts make a model's picture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from kaiki.charts.descent import descent_rows
+from kaiki.charts.figure import Figure
+from kaiki.charts.fit import fit_charts, short_equation
+from kaiki.charts.residuals import residual_charts
+from kaiki.charts.selection import selection_charts
+from kaiki.charts.study import Study
+from kaiki.charts.sweep import lone_column
+from kaiki.errors import UsageError, printable
+from kaiki.model.fitted import Fitted
+
+KINDS = ("fit", "residuals", "descent", "all")
+MOST_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A request for a picture, which can be checked before anything is fitted or read."""
+
+    kind: str
+    steps: tuple[int, ...]
+
+    @staticmethod
+    def of(kind: str | None, steps: Sequence[int] | None, *, descends: bool) -> Picture:
+        kind = kind or ("descent" if descends else "fit")
+        if kind not in KINDS:
+            raise UsageError(f"The kind of plot is one of {', '.join(KINDS)}; {printable(repr(kind))} is not.")
+        wanted = [] if steps is None else np.ravel(np.array(steps, object)).tolist()
+        if len(wanted) > MOST_ROWS or not all(isinstance(step, Integral) and int(step) >= 0 for step in wanted):
+            raise UsageError(f"The steps to plot are whole numbers, 0 or more, and at most {MOST_ROWS} of them.")
+        if not descends and (wanted or kind == "descent"):
+            raise UsageError("The exact solver takes no steps to plot. Use the gd or sgd solver.")
+        if wanted and kind not in ("descent", "all"):
+            raise UsageError(f"The {kind} plot shows no steps. Leave them out, or plot the descent.")
+        return Picture(kind, tuple(map(int, wanted)))
+
+    @np.errstate(all="ignore")
+    def figure(self, study: Study) -> Figure:
+        model, run = study.model, study.model.descent
+        charts = [*fit_charts(study), *selection_charts(study)] if self.kind in ("fit", "all") else []
+        checks = residual_charts(study) if self.kind in ("residuals", "all") else []
+        rows, heading = [], "" if lone_column(study) and self.kind != "residuals" else short_equation(model)
+        if run is not None and self.kind in ("descent", "all"):
+            rows, heading = descent_rows(study, run, self.steps), failure(model) or " ".join(run.diagnosis[:2])
+        elif failure(model):
+            heading = f"{failure(model)} This is the exact fit that it was heading for."
+        abreast = 2 if len(charts) == 4 and self.kind == "fit" else 3
+        rows += [charts[i : i + abreast] for i in range(0, len(charts), abreast)]
+        return Figure([*rows, checks] if checks else rows, heading, study.files)
+
+
+def failure(model: Fitted) -> str:
+    """What went wrong, if the model is the exact fit that stands in for a descent that raised an error."""
+    if (run := model.descent) is None or model.solution.gap is not None:
+        return ""
+    return " ".join(run.diagnosis) if run.status == "diverged" else "The descent could not reach the optimum."

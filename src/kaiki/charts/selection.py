@@ -1,0 +1,162 @@
+"""Charts of how the degree and the penalty were chosen."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from kaiki.charts.axis import Axis
+from kaiki.charts.chart import (
+    BLUE,
+    BOX,
+    DASHES,
+    GREEN,
+    INK,
+    PALE,
+    RED,
+    SERIES,
+    Chart,
+    Key,
+    band,
+    dots,
+    guide,
+    line,
+    tint,
+)
+from kaiki.charts.effects import ranked_columns
+from kaiki.charts.fit import HELD
+from kaiki.charts.refit import cost_surface
+from kaiki.charts.study import Study
+from kaiki.charts.sweep import Sweep, predicted
+from kaiki.errors import KaikiError, PrecisionError
+from kaiki.formula.design import bind
+from kaiki.formula.parser import parse_formula
+from kaiki.model.fitted import Fitted
+from kaiki.solve.penalised import Penalised, Penalty
+from kaiki.solve.solution import spreads
+from kaiki.solve.validation import Trials
+from kaiki.summary.accumulate import summarise
+from kaiki.summary.extended import Floats
+from kaiki.summary.products import Precision
+
+_MOST_PATHS = 40
+_WIDEST_PATH = 300  # for a strength that was given, a path is solved afresh only up to this many terms
+
+
+def selection_charts(study: Study) -> list[Chart]:
+    model, found, charts = study.model, study.model.validation, []
+    if found and (tried := found.by_degree):
+        axis = Axis.around("Degree", tried.degree, scale="whole")
+        rule = "The simplest degree within one standard error of the least held-out error is chosen."
+        charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule), _degrees(study, tried)]
+    if found and (path := found.path) and path.coef is not None:
+        name = "lasso" if np.ptp(path.lasso) else "ridge"
+        # Where both were chosen, the lasso's path is shown at the chosen ridge.
+        own = (path.ridge == model.ridge) | (name == "ridge")
+        path = replace(path, **{key: values[own] for key, values in vars(path).items()})
+        assert path.coef is not None
+        chart = _path(model, name, strengths := getattr(path, name), path.coef, "Chosen")
+        rule = "The strength with the least held-out error is chosen."
+        charts += [_errors(model, path, chart.x, strengths, getattr(model, name), rule), chart]
+    elif (model.ridge or model.lasso) and len(model.terms) <= _WIDEST_PATH:
+        with suppress(PrecisionError):  # the weak end of a path may be past solving
+            charts.append(_given_path(model))
+    return charts
+
+
+def _errors(model: Fitted, tried: Trials, x: Axis, at: Floats, chosen: float, rule: str) -> Chart:
+    training, held_out, error = tried.training_mse, tried.held_out_mse, tried.standard_error
+    # A wildly over-fitted degree leaves the top of the chart, so that the rest can be told apart.
+    top = np.minimum(held_out + error, 1e3 * np.nanmax(training))
+    wide = training.min() > 0 and np.nanmax(top) > 8 * training.min()
+    y = Axis.around(
+        f"Mean squared error of {model.target}",
+        training,
+        top,
+        np.maximum(held_out - error, training / 2),
+        scale="log" if wide else "linear",
+    )
+    layers = [band(at, held_out, error, RED), guide([chosen, chosen], y.ends)]
+    for values, colour, shape in ((training, BLUE, BOX), (held_out, RED, "circle")):
+        layers += [line(at, values, colour), *([dots(at, values, colour, size=45, shape=shape)] * (len(at) < 20))]
+    key = [
+        Key("Training", BLUE),
+        Key("Held out", RED),
+        Key("± 1 standard error", tint(RED), BOX),
+        Key(f"Chosen: {chosen:.3g}", INK, DASHES),
+    ]
+    return Chart(f"Error by {x.title.lower()}", rule, x, y, layers, key)
+
+
+def _degrees(study: Study, tried: Trials) -> Chart:
+    model = study.model
+    # A column with few distinct values cannot show what a high degree does.
+    column = max(ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20))
+    sweep = Sweep.of(study, column, 150, by_level=False)
+    layers, key = sweep.scatter(PALE)
+    for i, colour, verdict in ((0, BLUE, "under-fitted"), (-1, GREEN, "over-fitted")):
+        if (degree := int(tried.degree[i])) != model.degree and (rival := _at_degree(study, tried, i)) is not None:
+            dashes = [6, 4] if i == 0 else []
+            layers.append(line(sweep.x, predicted(rival, sweep.rows).mean, colour, strokeWidth=1.7, strokeDash=dashes))
+            worse = i == 0 or tried.held_out_mse[i] > tried.held_out_mse[tried.degree == model.degree][0]
+            key.append(Key(f"Degree {degree}: {verdict if worse else 'no clear gain'}", colour, *[DASHES] * (i == 0)))
+    mean = predicted(model, sweep.rows).mean
+    layers.append(line(sweep.x, mean, RED, strokeWidth=2.6))
+    key.insert(int(model.degree > tried.degree[0]), Key(f"Degree {model.degree}: chosen", RED))
+    caption = "Too low a degree misses the shape, and too high a degree follows the noise."
+    caption += f" {HELD}" * (not sweep.whole)
+    caption += study.remark() and f"{study.remark()} The other degrees are fitted to that sample."
+    y = Axis.around(model.target, sweep.heights, margin=0.12)
+    return Chart("Too simple, chosen and too complex", caption, sweep.axis, y, layers, key)
+
+
+def _at_degree(study: Study, tried: Trials, index: int) -> Fitted | None:
+    """One of the models that were tried, fitted to the sample. None if the sample cannot determine it."""
+    model, design = study.model, study.model.design
+    penalty = Penalty(float(tried.ridge[index]), float(tried.lasso[index]), model.standardize)
+    with suppress(KaikiError):
+        sides = parse_formula(model.formula)
+        assert sides is not None
+        degree = int(tried.degree[index])
+        other, _ = bind(sides, study.source, degree=degree, intercept=design.intercept, weights=design.weights)
+        if (other.variables, other.categories) == (design.variables, design.categories):
+            surface = cost_surface(summarise(other, study.rows, Precision.FULL), penalty, study.rows)
+            return Fitted.of(surface.summary, surface.exact, formula=model.formula, penalty=penalty)
+    return None
+
+
+def _given_path(model: Fitted) -> Chart:
+    terms = Penalised.of(model.summary, model.standardize)
+    if model.lasso:
+        strengths = np.geomspace(max(terms.strongest_lasso(), 2 * model.lasso), model.lasso / 30, 40)
+        path = terms.path(model.ridge, strengths.tolist())
+    else:
+        strengths = model.ridge * np.geomspace(1e3, 1e-3, 40)
+        path = np.concatenate([terms.path(ridge, [0.0]) for ridge in strengths.tolist()])
+    return _path(model, "lasso" if model.lasso else "ridge", strengths, terms.coefficients(path), "Used")
+
+
+def _path(model: Fitted, name: str, strengths: Floats, coef: Floats, verb: str) -> Chart:
+    first, chosen = int(model.design.intercept), getattr(model, name)
+    effects, spread = coef * (unit := _term_spreads(model)), np.abs(model.coef) * unit
+    order = (first + np.lexsort((-np.abs(effects).max(axis=0)[first:], -spread[first:])))[:_MOST_PATHS]
+    x = Axis.around(f"{name.title()} strength", strengths, scale="log", margin=0.02)
+    y = Axis.around(f"Change in {model.target} per standard deviation", effects[:, order], 0)
+    layers = [line(strengths, effects[:, i], PALE, strokeWidth=1) for i in order[len(SERIES) :]]
+    layers += [line(strengths, effects[:, i], colour) for i, colour in zip(order, SERIES, strict=False)]
+    key = [Key(model.terms[i], colour) for i, colour in zip(order, SERIES, strict=False)]
+    key += [Key("Other terms", PALE)] * (len(order) > len(SERIES)) + [Key(f"{verb}: {chosen:.3g}", INK, DASHES)]
+    caption = f"A stronger penalty pulls each term's effect toward 0{', and then drops it' * (name == 'lasso')}."
+    if len(order) < len(model.terms) - first:
+        caption += f" Shows the strongest {len(order)} of {len(model.terms) - first:,} terms."
+    return Chart(f"The {name} path", caption, x, y, [*layers, guide([chosen, chosen], y.ends)], key)
+
+
+def _term_spreads(model: Fitted) -> Floats:
+    """Each term's standard deviation, or without an intercept its root mean square."""
+    basis, result = model.solution.basis, np.zeros(len(model.terms))
+    scaled = spreads(model.summary, basis) / np.sqrt(model.summary.products.hi[0, 0, 0])
+    result[basis.kept] = np.ldexp(scaled, basis.frame.exponents(basis.features))[:-1]
+    return result

@@ -16,8 +16,8 @@ _LONGEST_EQUATION = 40
 
 def describe(model: Fitted, width: int = 100) -> str:
     """Prose is folded at `width`. The table never is."""
-    head = equation(model) if len(model.terms) <= _LONGEST_EQUATION else model.formula.split(" ")
-    sections = [folded(head, width, "    "), _table(model), _quality(model, width), *validation_sections(model, width)]
+    sections = [folded(heading(model), width, "    "), aligned(coefficient_columns(model)), quality(model, width)]
+    sections += validation_sections(model, width)
     if model.descent is not None:
         sections.append(paragraphs(model.descent.diagnosis, width))
     if model.notes:
@@ -34,7 +34,11 @@ def describe_path(run: Descent, width: int) -> str:
     return "\n\n".join([paragraphs(run.diagnosis, width), *([] if run.runs else [aligned(columns)])])
 
 
-def _table(model: Fitted) -> str:
+def heading(model: Fitted) -> list[str]:
+    return equation(model) if len(model.terms) <= _LONGEST_EQUATION else model.formula.split(" ")
+
+
+def coefficient_columns(model: Fitted) -> list[list[str]]:
     columns = [["Term", *map(printable, model.terms)], ["Coefficient", *_numbers(model.coef, 6)]]
     if (model.stderr > 0).any():
         columns += [
@@ -48,10 +52,10 @@ def _table(model: Fitted) -> str:
     columns[1][1:] = [
         "aliased" if term in aliased else cell for term, cell in zip(model.terms, columns[1][1:], strict=True)
     ]
-    return aligned(columns)
+    return columns
 
 
-def _quality(model: Fitted, width: int) -> str:
+def quality(model: Fitted, width: int) -> str:
     fit = [
         (model.r_squared, f"R² {_share(model.r_squared)}"),
         (model.adj_r_squared, f"adjusted {_share(model.adj_r_squared)}"),

@@ -1,0 +1,127 @@
+"""A model's answer in plain words."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from kaiki.charts.effects import strongest_terms
+from kaiki.charts.study import Study
+from kaiki.charts.sweep import Sweep, numeric_columns, predicted, straight
+from kaiki.data import Kind
+from kaiki.data.dates import as_iso
+from kaiki.errors import counted
+from kaiki.formula.expression import Name, names
+from kaiki.model.fitted import Fitted
+from kaiki.view.layout import number
+
+_MOST_FINDINGS = 5
+
+
+def headline(model: Fitted) -> str:
+    columns = model.design.input_order
+    if not columns:
+        return f"The average of {model.target}"
+    return f"How {model.target} varies with {_series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
+
+
+def verdict(model: Fitted) -> str:
+    target, rows = model.target, counted(model.n, "row")
+    if model.sigma == 0 or not model.df_resid > 0:
+        return f"The model passes exactly through all {rows}."
+    said = f"Over {rows}, the model explains {percent(model.r_squared)} of the variation in {target}"
+    said += "." if model.design.intercept else " about zero."
+    if not model.design.input_order:
+        said = f"Over {rows}, {target} averages {readable(model.coef[0])}."
+    elif not model.r_squared > 0:
+        said = f"Over {rows}, the model predicts {target} no better than a constant does."
+    weight = " for a row of weight 1" * (model.design.weights is not None)
+    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}."
+    return said + " A fit this good could arise by chance." * bool(model.f_p > 0.05)
+
+
+def figures(model: Fitted) -> list[tuple[str, str]]:
+    """The few numbers that sum the fit up, each with its meaning."""
+    held_out = abs(model.validation.held_out_mse) ** 0.5 if model.validation else math.nan
+    found = [
+        (model.r_squared, percent(model.r_squared), "of the variation explained (R²)"),
+        (model.sigma, readable(model.sigma), "typical error (sigma)"),
+        (held_out, readable(held_out), "error on held-out rows (RMSE)"),
+        (model.n, f"{model.n:,}", "rows fitted"),
+    ]
+    return [(text, meaning) for value, text, meaning in found if math.isfinite(value)]
+
+
+def findings(study: Study) -> Iterator[str]:
+    """What the strongest columns do. A coefficient is quoted only where it is the column's whole effect."""
+    model, design = study.model, study.model.design
+    features = model.summary.layout.terms
+    reads = [
+        (*names(*(design.variables[v] for v, _ in powers)), *(design.categories[c].name for c, _ in cell))
+        for powers, cell in features
+    ]
+    shapes = Counter(column for columns in set(reads) for column in columns)
+    groups = list(dict.fromkeys(reads[i] for i in strongest_terms(model) if reads[i] and model.coef[i]))
+    groups = [group for group in groups if len(group) > 1 or shapes[group[0]] == 1]
+    for group in groups[:_MOST_FINDINGS]:
+        terms, (column, *others) = [i for i, columns in enumerate(reads) if columns == group], group
+        if others:
+            yield f"{_series(group)} act together: the effect of each depends on the rest."
+        elif column not in numeric_columns(model):
+            yield _levels(model, column, {features[i].cell[0][1]: model.coef[i] for i in terms})
+        elif straight(model, column) and isinstance(design.variables[features[terms[0]].powers[0][0]], Name):
+            yield _slope(model, column, terms[0])
+        else:
+            yield _curve(Sweep.of(study, column, by_level=False))
+    if model.lasso and (dropped := int((model.coef[int(design.intercept) :] == 0).sum())):
+        yield f"The lasso dropped {dropped:,} of the {counted(len(model.terms) - design.intercept, 'term')}."
+
+
+def percent(share: float) -> str:
+    """Rounded, but never up to a perfect 100%."""
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace("100.0", "100")
+
+
+def readable(value: float) -> str:
+    """Three digits, with the thousands marked."""
+    return f"{float(f'{value:.3g}'):,.0f}" if 100 <= abs(value) < 1e12 else number(value, 3)
+
+
+def _slope(model: Fitted, column: str, term: int) -> str:
+    slope, low, high = model.coef[term], model.ci_low[term], model.ci_high[term]
+    unit = f"day later in {column}" if model.design.numbers[column] is Kind.DATE else f"extra unit of {column}"
+    said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.target}"
+    if not low < high:
+        return f"{said}."
+    ends = " to ".join(map(readable, [low, high] if slope > 0 else [-high, -low]))
+    return f"{said} (95% interval {ends}){', but the rows do not rule out 0' * bool(low < 0 < high)}."
+
+
+def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:
+    levels = model.summary.layout.levels[[name for name, _ in model.design.categories].index(column)]
+    low, *_, high = sorted([*levels, levels[0]], key=lambda level: effects.get(level, 0.0))
+    gap = readable(effects.get(high, 0.0) - effects.get(low, 0.0))
+    return f"By {column}, {model.target} is highest for {high} and lowest for {low}, a gap of {gap}."
+
+
+def _curve(sweep: Sweep) -> str:
+    model, x = sweep.study.model, sweep.x
+    y = predicted(model, sweep.rows).mean
+    turns = sorted({0, int(y.argmin()), int(y.argmax()), len(y) - 1})
+    dated = model.design.numbers[sweep.column] is Kind.DATE
+
+    def at(i: int) -> str:
+        # A year, or any value far from zero, needs more than three digits.
+        digits = 3 + max(0, int(math.log10(max(abs(x[i]) / (np.ptp(x) or 1), 1))))
+        return f"{readable(y[i])} (at {as_iso(round(x[i])) if dated else number(x[i], digits)})"
+
+    moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
+    return f"Along {sweep.column}, {model.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
+
+
+def _series(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

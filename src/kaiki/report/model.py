@@ -1,0 +1,108 @@
+"""The report of a fit: the answer, the charts, the coefficients, the rows, and the diagnostics."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from kaiki.charts.fit import fit_charts
+from kaiki.charts.plot import failure
+from kaiki.charts.residuals import residual_charts
+from kaiki.charts.selection import selection_charts
+from kaiki.charts.study import Study
+from kaiki.errors import counted
+from kaiki.model.fitted import Fitted
+from kaiki.report import answer
+from kaiki.report.explorer import table_explorer
+from kaiki.report.page import Page, section
+from kaiki.view.html import bullets, coefficients, escaped, table, tag
+from kaiki.view.layout import number
+from kaiki.view.validation import validation_sections
+
+_MOST_FILES = 3
+
+
+@np.errstate(all="ignore")
+def write_report(study: Study, path: str | os.PathLike[str]) -> None:
+    model, page, failed = study.model, Page(), bool(failure(study.model))
+    # The first section is prose. Any table after it is one that the charts show.
+    choosing = next(validation_sections(model, 2**31), "").replace("\n", " ")
+    fit = section("The fit" + " that it was heading for" * failed, page.grid(fit_charts(study)))
+    descent = section("The descent", table_explorer(page, study, model.descent)) if model.descent else ""
+    body = [
+        _answer(study),
+        *([descent, fit] if failed else [fit, descent]),
+        section(
+            _choice_title(model),
+            choosing and tag("p", choosing),
+            page.grid(selection_charts(study)),
+        ),
+        section("Coefficients", coefficients(model)),
+        section("The rows", _rows(study)),
+        section("Diagnostics", _advice(study), page.grid(residual_charts(study)), _influential(study)),
+    ]
+    files = [os.path.basename(name) for name in study.source.files if name != "-"]
+    origin = ", ".join(files) if len(files) <= _MOST_FILES else counted(len(files), "file")
+    formula = "" if "." in model.formula.split() else f" of {model.formula}"  # a dot tells the reader nothing
+    page.write(path, answer.headline(model), f"A least-squares fit{formula}{origin and f' to {origin}'}", body)
+
+
+def _answer(study: Study) -> str:
+    model, run, parts = study.model, study.model.descent, []
+    if failure(model):
+        parts.append(tag("p", failure(model), "lead warning"))
+        parts.append(tag("p", "The numbers on this page are those of the exact fit that it was heading for."))
+    elif run is not None and not (model.solution.optimal or model.ridge):
+        parts.append(tag("p", f"These coefficients are not yet the best. {' '.join(run.diagnosis[:2])}", "warning"))
+    parts.append(tag("p", answer.verdict(model), "lead"))
+    if findings := list(answer.findings(study)):
+        held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1)
+        parts += [bullets(findings), tag("p", f"{held}A pattern in these rows need not be a cause.", "aside")]
+    if study.diagnostics and study.diagnostics.warnings:
+        found = ", ".join(study.diagnostics.warnings)
+        parts.append(tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning"))
+    tiles = "".join(f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model))
+    return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'
+
+
+def _choice_title(model: Fitted) -> str:
+    has = {"degree": model.validation and model.validation.by_degree, "penalty": model.ridge or model.lasso}
+    return f"The {' and the '.join(name for name in has if has[name]) or 'held-out error'}"
+
+
+def _rows(study: Study) -> str:
+    model = study.model
+    dropped = model.summary.dropped.total()
+    said = f"The fit uses {f'{model.n:,} of the' if dropped else 'all'} {counted(model.n + dropped, 'row')}."
+    if model.design.weights is not None:
+        said += f" They are weighted by {model.design.weights}."
+    if study.remark():
+        said += f" Charts draw a random sample of {study.rows.size:,}; the coefficients and checks come from them all."
+    return tag("p", said) + bullets([_local(study, note) for note in model.notes])
+
+
+def _advice(study: Study) -> str:
+    if study.diagnostics is None:
+        kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
+        return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")
+    style = "warning" if study.diagnostics.warnings else ""
+    return "".join(tag("p", _local(study, text), style) for text in study.diagnostics.advice)
+
+
+def _influential(study: Study) -> str:
+    if not (study.diagnostics and study.diagnostics.influential):
+        return ""
+    rows = [
+        [_local(study, row.place), *(number(x, 3) for x in (row.cooks_distance, row.studentized, row.leverage))]
+        for row in study.diagnostics.influential
+    ]
+    heads = ["Most influential rows", "Cook's distance", "Studentized residual", "Leverage"]
+    return table(list(zip(heads, *rows, strict=True)))
+
+
+def _local(study: Study, text: str) -> str:
+    """A page that is sent on should not carry the sender's folders."""
+    for name in study.files:
+        text = text.replace(name, os.path.basename(name))
+    return text

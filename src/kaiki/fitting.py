@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal
 
 from kaiki.data import Batch, Source
+from kaiki.descent.record import DescentError
 from kaiki.descent.replay import recorded
 from kaiki.descent.settings import SGD, GradientDescent, solver_settings
 from kaiki.descent.solver import run_descent
@@ -63,13 +64,21 @@ def fit(
         serial_blas(len(widest.terms) <= _NARROW and not widest.categories),
     ):
         choice, surface = one_pass(widest, table, search.folds, partial(_solve, search))
-        solution, descent = (surface.exact, None) if settings is None else run_descent(settings, surface, table)
+        solution, descent, failure = surface.exact, None, None
+        try:
+            if settings is not None:
+                solution, descent = run_descent(settings, surface, table)
+        except DescentError as error:
+            descent, failure = error.descent, error
         notes = [*source.notes, *left_out, *fit_notes(surface.summary, solution), *selection_notes(choice)]
         model = partial(
             Model.of, surface.summary, solution, formula=request.formula, degree=choice.degree, penalty=choice.penalty,
             descent=descent, validation=choice.validation, notes=notes, conventions=source.conventions,
             files=source.files,
         )  # fmt: skip
+        if failure is not None:
+            failure.model = model()
+            raise failure
         if robust and solution.optimal:
             return model(robust_stderr=Residuals(model(), per_row=False).over(table.batches()).robust_stderr())
         return model()

@@ -1,9 +1,11 @@
 """The public model: what a fit knows, with the things that a user does with it."""
 
+from __future__ import annotations
+
 import os
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +15,11 @@ from kaiki.model.fitted import Fitted
 from kaiki.model.prediction import Interval, Predicted, Predictor
 from kaiki.model.reading import open_for
 from kaiki.model.scoring import Score, score
+from kaiki.output import checked_path, refuse_to_overwrite
 from kaiki.summary.extended import Floats
+
+if TYPE_CHECKING:
+    from kaiki.charts import Figure
 
 
 class Model(Fitted):
@@ -50,6 +56,35 @@ class Model(Fitted):
         batches = open_for(self, data, y, weights, labelled=True).batches(self.design.columns, fitting=True)
         return diagnose(self, batches, per_row=per_row)
 
+    def plot(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        kind: str | None = None,
+        steps: Sequence[int] | None = None,
+    ) -> Figure:
+        """A picture, which a notebook shows and `save` writes. Give the rows as they were given to `fit`.
+
+        kind: "fit", "residuals", "descent" or "all". By default the descent if there was one, and otherwise the fit.
+        steps: the steps of a descent to draw, one row for each.
+        """
+        from kaiki.charts.plot import Picture
+        from kaiki.charts.study import examine
+
+        picture = Picture.of(kind, steps, descends=self.descent is not None)
+        return picture.figure(examine(self, open_for(self, data, y, weights, labelled=True)))
+
+    def report(self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None) -> None:
+        """Write one HTML file that works offline: the answer, charts, coefficients, diagnostics and any descent."""
+        from kaiki.charts.study import examine
+        from kaiki.report.model import write_report
+
+        source = open_for(self, data, y, weights, labelled=True)
+        refuse_to_overwrite(checked_path(path), [*self.files, *source.files])
+        write_report(examine(self, source), path)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. The file holds sums over the rows, and no rows."""
         from kaiki.model import storage
@@ -60,6 +95,11 @@ class Model(Fitted):
         from kaiki.view.text import describe
 
         return describe(self)
+
+    def _repr_html_(self) -> str:
+        from kaiki.view.html import notebook
+
+        return notebook(self)
 
     def __repr__(self) -> str:
         return f"<Model: {printable(self.formula)}, {counted(self.n, 'row')}, R² {self.r_squared:.4g}>"

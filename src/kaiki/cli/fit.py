@@ -9,12 +9,15 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from kaiki.cli import options
+from kaiki.cli.pictures import Pictures
 from kaiki.cli.terminal import progress_bar, width
 from kaiki.data import File
+from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.fitting import fit
 from kaiki.model.diagnostics import Diagnostics
+from kaiki.model.reading import open_for
 from kaiki.output import refuse_to_overwrite
 from kaiki.result import Model
 from kaiki.view.layout import paragraphs
@@ -26,9 +29,9 @@ Examples:
   kaiki fit houses.csv "log(price) ~ size * district + age"
   kaiki fit houses.csv "price ~ size" --degree 2 --save model.json
   kaiki fit houses.csv price --degree auto --diagnose
-  kaiki fit houses.csv price --lasso auto
+  kaiki fit houses.csv price --lasso auto --report houses.html
   kaiki fit jan.parquet feb.parquet price --json
-  kaiki fit points.csv --solver gd --rate 0.1 --tol 1e-6
+  kaiki fit points.csv --solver gd --rate 0.1 --tol 1e-6 --plot descent.png --plot-steps 1,30,314
   kaiki fit huge.csv.gz price --solver sgd"""
 
 _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
@@ -53,6 +56,12 @@ def command(
     diagnose: Annotated[bool, Option("--diagnose", help="Check the residuals, and say what to try next.")] = False,
     as_json: options.Json = False,
     save: Annotated[str | None, Option(metavar="MODEL", help="Write the model to this file.")] = None,
+    plot: options.Plot = None,
+    plot_kind: Annotated[
+        str | None, Option(metavar="KIND", help="fit, residuals, descent or all. By default the descent, or the fit.")
+    ] = None,
+    plot_steps: options.PlotSteps = None,
+    report: options.Report = None,
     solver: Annotated[Literal["exact", "gd", "sgd"], Option(help="Exactly, by batch descent, or by SGD.")] = "exact",
     rate: options.Rate = None,
     steps: options.Steps = None,
@@ -82,6 +91,7 @@ def command(
     )  # fmt: skip
     if save is not None:
         refuse_to_overwrite(save, paths)
+    pictures = Pictures.asked(plot, report, plot_steps, plot_kind, descends=solver != "exact", inputs=paths, save=save)
     choices = {
         "degree": options.number_or_auto("--degree", degree, int),
         "ridge": options.number_or_auto("--ridge", ridge, float),
@@ -89,18 +99,34 @@ def command(
     }
     if diagnose and (choices["ridge"] or choices["lasso"]):
         raise UsageError("--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised fit.")
-    with progress_bar("Fitting") as report:
-        model = fit(
-            file, target, intercept=intercept, weights=weights, standardize=standardize, solver=settings, cv=cv,
-            seed=seed or 0, robust=robust, progress=report, **choices,
-        )  # fmt: skip
+    try:
+        with progress_bar("Fitting") as progress:
+            model = fit(
+                file, target, intercept=intercept, weights=weights, standardize=standardize, solver=settings, cv=cv,
+                seed=seed or 0, robust=robust, progress=progress, **choices,
+            )  # fmt: skip
+    except DescentError as error:
+        if pictures:
+            _draw(error.model, file, pictures)
+        raise
     diagnostics = None
     try:
         if save is not None:
             model.save(save)
-        diagnostics = model.diagnose(file, per_row=False) if diagnose else None
+        found = _draw(model, file, pictures) if pictures else None
+        diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
         _show(model, diagnostics, as_json)
+
+
+def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
+    """One further pass serves the plot, the report and --diagnose."""
+    from kaiki.charts.study import examine
+
+    with progress_bar("Drawing") as progress:
+        study = examine(model, open_for(model, file, labelled=True), progress)
+        pictures.of_fit(study)
+    return study.diagnostics
 
 
 def _show(model: Model, diagnostics: Diagnostics | None, as_json: bool) -> None:

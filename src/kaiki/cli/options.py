@@ -32,6 +32,11 @@ Steps = Annotated[int | None, Option(metavar="N", help="How many steps to take; 
 Tol = Annotated[float | None, Option(metavar="T", help="Stop when the cost changes by less than this.")]
 Momentum = Annotated[float | None, Option(metavar="M", help="The share of each step that is added to the next.")]
 Seed = Annotated[int | None, Option(metavar="N", help="For the random draws. By default 0, so runs repeat.")]
+Plot = Annotated[str | None, Option(metavar="FILE", help="Draw a picture: .png, .svg or .pdf.")]
+PlotSteps = Annotated[
+    str | None, Option(metavar="A,B,...", help="Draw one row for each of these steps of the descent.")
+]
+Report = Annotated[str | None, Option(metavar="FILE.html", help="Write an interactive page that works offline.")]
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

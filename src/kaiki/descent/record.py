@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from kaiki.errors import KaikiError
 from kaiki.record import Record
@@ -42,7 +42,12 @@ class Descent(Record):
 
 
 class DescentError(KaikiError):
-    """A descent that failed. `descent` holds its path so far."""
+    """A descent that failed. `descent` holds its path so far.
+
+    From `fit`, `model` is the exact fit with that run as its `descent`, whose `plot` and `report` show what went wrong.
+    """
+
+    model: Any = None  # a `Model`, which comes in a later stage
 
     def __init__(self, message: str, descent: Descent) -> None:
         super().__init__(message, descent)

@@ -1,0 +1,86 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from kaiki.__main__ import main
+from kaiki.data.source import Tables
+
+
+@pytest.fixture
+def command(houses, tmp_path, monkeypatch, capsys):
+    """Runs a line beside the five points, and gives its exit code, output, errors and new files."""
+    shutil.copy(houses.with_name("points.csv"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+    def call(line):
+        monkeypatch.setattr(sys, "argv", ["kaiki", *line.split()])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr(), {path.name for path in tmp_path.iterdir()} - {"points.csv"}
+
+    return call
+
+
+def test_one_more_pass_serves_everything(command, monkeypatch, tmp_path):
+    passes, batches = [], Tables.batches
+    monkeypatch.setattr(Tables, "batches", lambda *given, **named: passes.append(1) or batches(*given, **named))
+    line = "fit points.csv --solver gd --rate 0.1 --tol 1e-6 --plot p.svg --plot-steps 1,30,314 --report r.html"
+    code, out, err, files = command(f"{line} --diagnose --json")
+    assert (code, err, files, len(passes)) == (0, "", {"p.svg", "r.html"}, 2)
+    assert json.loads(out)["diagnostics"]["advice"]
+    assert (tmp_path / "p.svg").read_text("utf-8").count(">The line at step ") == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "fit points.csv --solver gd --rate 0.2 --save m.json",
+        "fit points.csv --solver sgd --rate 5",
+        "minimize x^2 --start 1 --rate 1.5",
+        "minimize x^3+y+z --start 1,2,3 --rate 0.5",
+        "minimize log(x) --start 1 --rate 5",
+    ],
+)
+def test_a_diverged_run_writes_its_pictures_and_then_fails(line, command):
+    code, out, err, files = command(f"{line} --plot p.svg --report r.html")
+    assert (code, out, files) == (1, "", {"p.svg", "r.html"})
+    assert "diverged" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "message"),
+    [
+        ("--plot p.jpg", 2, ".png, .svg or .pdf"),
+        ("--plot-steps 1", 2, "needs --plot"),
+        ("--plot-kind all --report r.html", 2, "needs --plot"),
+        ("--plot p.png --plot-kind pie", 2, "fit, residuals, descent, all"),
+        ("--plot p.png --plot-steps 1", 2, "takes no steps"),
+        ("--plot p.png --solver gd --plot-steps 1.5", 2, "whole numbers"),
+        ("--plot p.png --solver gd --plot-steps 1,x", 2, "--plot-steps takes numbers"),
+        ("--plot p.png --solver gd --plot-steps 1 --plot-kind fit", 2, "shows no steps"),
+        ("--report ./points.csv", 2, "is an input"),
+        ("--report m.json --save m.json", 2, "a file of their own"),
+        ("--report no/r.html", 1, "folder does not exist"),
+        ("--report .", 1, "it is a folder"),
+    ],
+)
+def test_bad_options_are_refused_before_the_fit(options, code, message, command):
+    got, out, err, files = command(f"fit points.csv absent {options}")
+    assert (got, out, files) == (code, "", set())
+    assert message in err
+
+
+def test_standard_input_can_be_drawn(houses, tmp_path):
+    line = [sys.executable, "-m", "kaiki", "fit", "-", "--report", tmp_path / "r.html"]
+    subprocess.run(line, input=houses.read_bytes(), capture_output=True, check=True)
+    assert "How price varies" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_fitting_without_a_picture_imports_no_chart_library(houses):
+    line = [sys.executable, "-X", "importtime", "-m", "kaiki", "fit", houses, "--solver", "gd", "--diagnose"]
+    imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
+    assert "kaiki.cli.fit" in imported
+    assert not any(name in imported for name in ("vl_convert", "contourpy", "kaiki.charts", "kaiki.report"))

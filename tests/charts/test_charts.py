@@ -86,8 +86,11 @@ def test_each_step_gets_a_row_and_the_rings_are_contours(points):
     assert_allclose([path["x"], path["y"]], run.theta.T)
     assert_allclose(columns(cost, "line")[-1]["y"], run.cost)
     costs = ((rings["x"] + np.outer(points["x"], rings["y"]) - np.c_[points["y"]]) ** 2).mean(axis=0)
-    for ring in np.unique(rings["series"]):
-        assert_allclose(costs[rings["series"] == ring], costs[rings["series"] == ring][0])
+    seen = (rings["x"] == np.clip(rings["x"], *plane.x.ends)) & (rings["y"] == np.clip(rings["y"], *plane.y.ends))
+    visible = np.unique(rings["series"][seen])
+    assert len(visible) > 5
+    for ring in visible:
+        assert np.ptp(costs[seen & (rings["series"] == ring)]) < 1e-9
 
 
 def test_more_coefficients_get_a_labelled_plane_through_the_optimum(houses):
@@ -114,6 +117,14 @@ def test_minimize_has_a_path_from_each_start():
     assert_allclose(curve["y"], curve["x"] ** 4 - 3 * curve["x"] ** 2 + curve["x"], atol=1e-12)
     for path, each in zip(paths, run.runs, strict=True):
         assert_allclose([path["x"], path["y"]], [each.theta[:, 0], each.cost])
+
+
+def test_a_step_that_is_asked_for_is_never_thinned_away(points):
+    figures = [
+        kaiki.fit(points, "y", solver=kaiki.GradientDescent(0.01, steps=5_000)).plot(points, steps=[3_333]),
+        plot_minimization("x^2", kaiki.minimize("x^2", 1, 1e-4, 5_000), [3_333]),
+    ]
+    assert all(3_333 in chart.layers[-1].columns["step"] for figure in figures for chart in figure.rows[0][-2:])
 
 
 @pytest.mark.parametrize("function", ["x^2 + 3*y^2", lambda x, y: x**2 + 3 * y**2, lambda v: v[0] ** 2 + 3 * v[1] ** 2])
@@ -147,6 +158,13 @@ def test_a_large_table_is_sampled_in_one_pass_and_keeps_its_outlier():
     assert_allclose(np.quantile(sample, [0.1, 0.5, 0.9]) / len(x), [0.1, 0.5, 0.9], atol=0.04)
     assert all(f"sample of {len(sample):,} of the 200,000 rows" in chart.caption for chart in shown.values())
     assert "77" in columns(shown["Influence"], "text")[0]["text"][0]
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_fit_with_no_rows_to_spare_is_drawn(rows, tmp_path):
+    table = {"x": TABLE["x"][:rows], "y": TABLE["y"][:rows]}
+    kaiki.fit(table, "y", solver="gd").report(table, tmp_path / "page.html")
+    assert "passes exactly through" in (tmp_path / "page.html").read_text("utf-8")
 
 
 def test_arrays_are_plotted_as_they_were_fitted():

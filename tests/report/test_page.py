@@ -51,7 +51,7 @@ def test_the_step_slider_works_from_the_keyboard(explorer):
         assert_shows(page, run, step)
     page.fill("#step", "30")
     assert_shows(page, run, 30)
-    assert page.inner_text("#reading") == "Intercept {:.5g} · x {:.5g} · Cost {:.5g}".format(
+    assert page.inner_text("#reading") == "Intercept: {:.5g} · x: {:.5g} · Cost: {:.5g}".format(
         *run.theta[30], run.cost[30]
     )
 

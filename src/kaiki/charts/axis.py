@@ -16,7 +16,7 @@ Json = dict[str, Any]
 Scale = Literal["linear", "whole", "log", "symlog", "date", "rows"]
 
 _DAY = 86_400_000  # Vega counts milliseconds
-_FAR = 1e4  # renderers overflow on points that are more than about this many charts away
+_FAR = 100  # renderers slow down or overflow on points that are more than about this many charts away
 
 
 @dataclass(frozen=True)

@@ -82,12 +82,12 @@ def descent_rows(study: Study, run: Descent, steps: Sequence[int] = ()) -> list[
         steps = run.step[: in_view(run)][-2 if run.status == "diverged" else -1 :].tolist()
     # A step past the end, or one that a long history has dropped, stands for the last one before it.
     wanted = list(dict.fromkeys(int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1 for step in steps))
-    moving = Moving.of(study, run)
-    plane, costs = Plane.of(moving.surface, [run]).chart(run, wanted), cost_chart([run], wanted)
+    moving, steps = Moving.of(study, run), run.step[wanted].tolist()
+    plane, costs = Plane.of(moving.surface, [run]).chart(run, steps), cost_chart([run], steps)
     rows = []
     for row in wanted:
         step, chart = int(run.step[row]), moving.at(run.theta[row])
-        state = " · ".join(f"{name} {number(values[row], 4)}" for name, values in readings(run))
+        state = " · ".join(f"{name}: {number(values[row], 4)}" for name, values in readings(run))
         title = f"{chart.title} at step {step:,}{', the last' * (step == run.steps)}"
         chart = replace(chart, title=title, caption=f"{state}\n{chart.caption}")
         rows.append([chart, replace(plane, step=step), replace(costs, step=step)])

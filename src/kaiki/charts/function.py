@@ -11,7 +11,7 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import CROSS, GREY, INK, PALE, Chart, Key, Layer, dots, line, tint
 from kaiki.charts.figure import Figure
-from kaiki.charts.history import COLOURS, cost_chart, drawn, in_view, trail
+from kaiki.charts.history import COLOURS, checked_steps, cost_chart, drawn, in_view, trail
 from kaiki.descent.diagnosis import point
 from kaiki.descent.function import objective
 from kaiki.descent.record import Descent
@@ -25,8 +25,8 @@ _CURVE_POINTS, _GRID, _LEVELS = 300, 90, 11
 @np.errstate(all="ignore")
 def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = ()) -> Figure:
     """The picture of what `minimize(function, ...)` returned, with one row for each of `steps` or for the end."""
-    runs = run.runs or (run,)
-    charts = [Landscape.of(function, run).chart(runs), cost_chart(runs)]
+    runs, steps = run.runs or (run,), checked_steps(steps)
+    charts = [Landscape.of(function, run).chart(runs, steps), cost_chart(runs, steps)]
     if not steps:
         return Figure([charts], " ".join(run.diagnosis))
     rows = []
@@ -82,10 +82,10 @@ class Landscape:
             key = [Key("Lowest found", INK, CROSS)]
         return Landscape(pair, Chart(title, caption, axes[0], axes[1], layers, key))
 
-    def chart(self, runs: Sequence[Descent]) -> Chart:
+    def chart(self, runs: Sequence[Descent], wanted: Sequence[int] = ()) -> Chart:
         paths, key = [], []
         for number, run in enumerate(runs):
-            rows, colour = drawn(run), COLOURS[number % len(COLOURS)]
+            rows, colour = drawn(run, wanted), COLOURS[number % len(COLOURS)]
             points = np.column_stack([run.theta[rows][:, self.pair], run.cost[rows]])
             paths.append(trail(run, rows, points, self.empty, number))
             key.append(Key(f"From {point(run.theta[0]) if len(run.names) <= 3 else f'start {number + 1}'}", colour))

@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 
 import numpy as np
 
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import DASHES, INK, RED, SERIES, Chart, Key, Layer, guide, path
 from kaiki.descent.record import Descent
+from kaiki.errors import UsageError
 from kaiki.summary.extended import Floats, Ints
 
 COLOURS = (RED, *(colour for colour in SERIES if colour != RED))  # of the runs from several starts
-_MOST_POINTS = 400
+_MOST_POINTS, _MOST_ROWS = 400, 12
 _GROWTH = 12  # a diverging run stays in view until its cost is this many times as far from the least as at first
+
+
+def checked_steps(steps: object) -> tuple[int, ...]:
+    wanted = [] if steps is None else np.ravel(np.array(steps, object)).tolist()
+    if len(wanted) > _MOST_ROWS or not all(isinstance(step, Integral) and 0 <= int(step) < 2**63 for step in wanted):
+        raise UsageError(f"The steps to plot are whole numbers, 0 or more, and at most {_MOST_ROWS} of them.")
+    return tuple(map(int, wanted))
 
 
 def thinned(count: int, most: int) -> Ints:
@@ -24,8 +33,8 @@ def thinned(count: int, most: int) -> Ints:
 
 
 def drawn(run: Descent, wanted: Sequence[int] = ()) -> Ints:
-    """The rows of the history that are drawn, with the `wanted` ones among them."""
-    return np.union1d(thinned(len(run.step), _MOST_POINTS), np.array(wanted, np.intp))
+    """The rows of the history that are drawn, with those of the `wanted` steps among them."""
+    return np.union1d(thinned(len(run.step), _MOST_POINTS), np.flatnonzero(np.isin(run.step, wanted)))
 
 
 def in_view(run: Descent) -> int:
@@ -45,7 +54,11 @@ def trail(run: Descent, rows: Ints, points: Floats, chart: Chart, number: int = 
     for axis, values in zip((chart.x, chart.y), points.T, strict=False):
         gone |= ~((axis.low <= values) & (values <= axis.high)) & (run.status == "diverged")
     end = int(np.append(gone, True).argmax()) + 1
-    return path(run.step[rows][:end], points[:end, 0], points[:end, 1], COLOURS[number % len(COLOURS)], number)
+    points = points[:end, :2].copy()
+    if gone.any() and end > 1:  # a far point is brought nearer along its own step, which keeps the direction true
+        stride = points[-1] - points[-2]
+        points[-1] = points[-2] + stride / max(1, *np.abs(stride) / np.ptp([chart.x.ends, chart.y.ends], axis=1) / 3)
+    return path(run.step[rows][:end], points[:, 0], points[:, 1], COLOURS[number % len(COLOURS)], number)
 
 
 def cost_chart(runs: Sequence[Descent], wanted: Sequence[int] = ()) -> Chart:
@@ -61,12 +74,12 @@ def cost_chart(runs: Sequence[Descent], wanted: Sequence[int] = ()) -> Chart:
         y = Axis.around("Value" + " (log scale)" * bool(steep), shown, scale="log" if steep else "linear")
         layers, key = [], []
     else:
-        floor = 1e-16 * runs[0].cost[0]  # a perfect fit's cost has no end on a log scale
-        y = Axis.around("Cost (log scale)", np.maximum(np.append(runs[0].cost, least), floor), scale="log", margin=0.07)
+        least = max(least, 1e-16 * runs[0].cost[0])  # a perfect fit's cost has no end on a log scale
+        y = Axis.around("Cost (log scale)", np.maximum(runs[0].cost, least), least, scale="log", margin=0.07)
         layers, key = [guide(x.ends, [least, least])], [Key("Cost", RED), Key("Least possible", INK, DASHES)]
     for number, run in enumerate(runs):
         rows = drawn(run, wanted)
-        cost = np.maximum(run.cost[rows], y.low) if y.scale == "log" else run.cost[rows]
+        cost = run.cost[rows] if least is None else np.maximum(run.cost[rows], least)
         layers.append(path(run.step[rows], run.step[rows], cost, COLOURS[number % len(COLOURS)], number))
     if least is None:
         return Chart("The value by step", "In a good run it only falls.", x, y, layers, step=last)

@@ -84,10 +84,21 @@ def _rings(root: Floats, centre: Floats, axes: Sequence[Axis]) -> Layer:
     corners = np.array([(x, y) for x in axes[0].ends for y in axes[1].ends]) - centre
     _, singular, directions = np.linalg.svd(np.vstack([root * spans, np.zeros(2)]), full_matrices=False)
     radii = _RINGS * np.linalg.norm(corners @ root.T, axis=1).max()
-    semi_axes = radii[:, None] / np.maximum(singular, radii[:, None] / 30)  # longer ones look the same
-    angles = np.linspace(0, 2 * np.pi, 48, endpoint=False)
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
-    x, y = (centre + ((semi_axes[:, None] * circle) @ directions).reshape(-1, 2) * spans).T
-    mark = {"type": "line", "order": False, "interpolate": "cardinal-closed", "fill": BLUE, "fillOpacity": 0.035}
-    rings = {"x": x, "y": y, "series": np.arange(len(radii)).repeat(len(angles))}
-    return Layer(mark | {"stroke": tint(BLUE, 0.5), "strokeWidth": 0.7}, rings)
+    semi_axes = radii[:, None] / np.maximum(singular, radii[:, None] / 1e3)  # longer ones look the same
+    angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
+    circle, middle = np.column_stack([np.cos(angles), np.sin(angles)]), corners.mean(axis=0) / spans
+    rings = [_cropped((sizes * circle) @ directions - middle) + middle for sizes in semi_axes]
+    x, y = (centre + np.concatenate(rings) * spans).T
+    mark = {"type": "line", "order": False, "interpolate": "linear-closed", "fill": BLUE, "fillOpacity": 0.035}
+    series = np.arange(len(rings)).repeat([len(ring) for ring in rings])
+    return Layer(mark | {"stroke": tint(BLUE, 0.5), "strokeWidth": 0.7}, {"x": x, "y": y, "series": series})
+
+
+def _cropped(polygon: Floats) -> Floats:
+    """Its part in a square just wider than the chart, by Sutherland and Hodgman. Huge shapes are slow to draw."""
+    for side in np.vstack([np.eye(2), -np.eye(2)]):
+        beyond = polygon @ side - 0.52
+        next_beyond, next_corner = np.roll(beyond, -1), np.roll(polygon, -1, axis=0)
+        crossing = polygon + (beyond / (beyond - next_beyond))[:, None] * (next_corner - polygon)
+        polygon = np.stack([polygon, crossing], axis=1)[np.column_stack([beyond <= 0, beyond * next_beyond < 0])]
+    return polygon

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 
 from kaiki.charts.descent import descent_rows
 from kaiki.charts.figure import Figure
 from kaiki.charts.fit import fit_charts, short_equation
+from kaiki.charts.history import checked_steps
 from kaiki.charts.residuals import residual_charts
 from kaiki.charts.selection import selection_charts
 from kaiki.charts.study import Study
@@ -19,7 +19,6 @@ from kaiki.errors import UsageError, printable
 from kaiki.model.fitted import Fitted
 
 KINDS = ("fit", "residuals", "descent", "all")
-MOST_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -34,14 +33,12 @@ class Picture:
         kind = kind or ("descent" if descends else "fit")
         if kind not in KINDS:
             raise UsageError(f"The kind of plot is one of {', '.join(KINDS)}; {printable(repr(kind))} is not.")
-        wanted = [] if steps is None else np.ravel(np.array(steps, object)).tolist()
-        if len(wanted) > MOST_ROWS or not all(isinstance(step, Integral) and int(step) >= 0 for step in wanted):
-            raise UsageError(f"The steps to plot are whole numbers, 0 or more, and at most {MOST_ROWS} of them.")
+        wanted = checked_steps(steps)
         if not descends and (wanted or kind == "descent"):
             raise UsageError("The exact solver takes no steps to plot. Use the gd or sgd solver.")
         if wanted and kind not in ("descent", "all"):
             raise UsageError(f"The {kind} plot shows no steps. Leave them out, or plot the descent.")
-        return Picture(kind, tuple(map(int, wanted)))
+        return Picture(kind, wanted)
 
     @np.errstate(all="ignore")
     def figure(self, study: Study) -> Figure:

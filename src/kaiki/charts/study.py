@@ -26,7 +26,7 @@ class Study:
 
     model: Fitted
     source: Source
-    diagnostics: Diagnostics | None  # of all the rows; None away from the least-squares optimum
+    diagnostics: Diagnostics | None  # of all the rows; None away from the optimum, or with no row to spare
     rows: Batch
     actual: Floats
     residual: Floats
@@ -54,7 +54,8 @@ def examine(model: Fitted, source: Source, progress: Callable[[float | None], No
     design, kept = model.design, list[Batch]()
     batches = _sampling(model, source.batches(design.columns, fitting=True), kept, progress)
     with serial_blas(len(model.terms) <= 100):
-        diagnostics = diagnose(model, batches, per_row=False) if model.solution.optimal else None
+        checkable = model.solution.optimal and model.df_resid > 0
+        diagnostics = diagnose(model, batches, per_row=False) if checkable else None
         if diagnostics is None:
             Residuals(model, per_row=False).over(batches)
     rows, sums = observed_batch(design, kept), Residuals(model, per_row=True)

@@ -26,7 +26,7 @@ def headline(model: Fitted) -> str:
     columns = model.design.input_order
     if not columns:
         return f"The average of {model.target}"
-    return f"How {model.target} varies with {_series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
+    return f"How {model.target} varies with {series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
 
 
 def verdict(model: Fitted) -> str:
@@ -70,7 +70,7 @@ def findings(study: Study) -> Iterator[str]:
     for group in groups[:_MOST_FINDINGS]:
         terms, (column, *others) = [i for i, columns in enumerate(reads) if columns == group], group
         if others:
-            yield f"{_series(group)} act together: the effect of each depends on the rest."
+            yield f"{series(group)} act together: the effect of each depends on the rest."
         elif column not in numeric_columns(model):
             yield _levels(model, column, {features[i].cell[0][1]: model.coef[i] for i in terms})
         elif straight(model, column) and isinstance(design.variables[features[terms[0]].powers[0][0]], Name):
@@ -123,5 +123,5 @@ def _curve(sweep: Sweep) -> str:
     return f"Along {sweep.column}, {model.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
 
 
-def _series(words: Sequence[str]) -> str:
+def series(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

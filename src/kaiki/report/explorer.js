@@ -37,7 +37,7 @@ function showFrame(frame) {
   const label = `${steps[frame].toLocaleString("en")} of ${steps.at(-1).toLocaleString("en")}`;
   part("step-value").textContent = label;
   step.setAttribute("aria-valuetext", label);
-  const values = readings.map(([name, series]) => `${name} ${written(series[frame])}`);
+  const values = readings.map(([name, series]) => `${name}: ${written(series[frame])}`);
   part("reading").textContent = [...values, ...(frame > run.rest ? ["off the chart"] : [])].join(" · ");
   // A view must finish one drawing before it is given the next, and frames that were overtaken are skipped.
   const mine = (drawing = drawing.then(async () => {

@@ -37,7 +37,7 @@ def table_explorer(page: Page, study: Study, own: Descent) -> str:
 
     def scene(run: Descent) -> Json:
         rows = drawn(run)
-        rows = rows[thinned(len(rows), max(24, _NUMBERS_PER_RUN // len(table["y"])))]
+        rows = rows[thinned(len(rows), max(20, _NUMBERS_PER_RUN // len(table["y"])))]
         plane, number = planes[family(run).split()[1]]
         heights = [moving.chart.y.placed(y) for y in moving.heights(run.theta[rows])]
         panels = [

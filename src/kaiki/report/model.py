@@ -60,7 +60,7 @@ def _answer(study: Study) -> str:
         held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1)
         parts += [bullets(findings), tag("p", f"{held}A pattern in these rows need not be a cause.", "aside")]
     if study.diagnostics and study.diagnostics.warnings:
-        found = ", ".join(study.diagnostics.warnings)
+        found = answer.series(study.diagnostics.warnings)
         parts.append(tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning"))
     tiles = "".join(f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model))
     return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'
@@ -83,6 +83,8 @@ def _rows(study: Study) -> str:
 
 
 def _advice(study: Study) -> str:
+    if study.diagnostics is None and study.model.solution.optimal:
+        return tag("p", "The fit has no rows to spare, so there is nothing to check.")
     if study.diagnostics is None:
         kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
         return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")

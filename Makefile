@@ -19,6 +19,7 @@ bench: .venv/bench
 	$(BIN)/python benchmarks/descents.py
 	$(BIN)/python benchmarks/selection.py
 	$(BIN)/python benchmarks/files.py
+	$(BIN)/python benchmarks/report.py
 
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -1,0 +1,21 @@
+"""What `--report` adds to `kaiki fit` on synthetic files, beside `--diagnose`, which is one more pass and no page."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from files import WRITE, process
+from timing import heading, row
+
+if __name__ == "__main__":
+    heading("Reports on CSV files of 11 columns, whole process", "pyarrow", "vl-convert-python")
+    row("Rows", "Solver", "Fit", "With `--diagnose`", "With `--report`", "Page", header=True)
+    with tempfile.TemporaryDirectory() as folder:
+        table, page = Path(folder, "table.csv"), Path(folder, "page.html")
+        for rows in (500_000, 5_000_000):
+            subprocess.run([sys.executable, "-c", WRITE, table, str(rows)], check=True)
+            for solver in sys.argv[1:] or ("exact", "gd"):
+                fit = ("-m", "kaiki", "fit", table, "--solver", solver)
+                cells = [process(*fit, *more) for more in ([], ["--diagnose"], ["--report", page])]
+                row(f"{rows:,}", solver, *cells, f"{page.stat().st_size / 1e6:.1f} MB")

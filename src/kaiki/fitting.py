@@ -17,7 +17,6 @@ from kaiki.model.notes import fit_notes, selection_notes
 from kaiki.model.residuals import Residuals
 from kaiki.request import open_request, plan_search
 from kaiki.result import Model
-from kaiki.solve.penalised import Penalised
 from kaiki.solve.selection import Choice, Search, choose
 from kaiki.solve.streaming import Summarised, Table, one_pass
 from kaiki.summary.threads import serial_blas
@@ -88,10 +87,7 @@ def _solve(search: Search, table: Summarised) -> tuple[Choice, Surface]:
     """Choose the degree and the penalty, and find that cost's minimum."""
     choice = choose(search, table)
     summary = table.total.restricted(search.designs[choice.degree])
-    if not choice.penalty.applies:
-        return choice, Surface(summary, table.least_squares(summary))
-    terms = Penalised.of(summary, search.standardize)
-    return choice, Surface(terms.summary, terms.solve(choice.penalty), terms.shrinkage(choice.penalty.ridge))
+    return choice, Surface.of(summary, choice.penalty, table.least_squares)
 
 
 def _refuse_combinations(search: Search, settings: GradientDescent | SGD | None, robust: bool) -> None:

@@ -214,3 +214,9 @@ class TestCompare:
     def test_refusals(self, formula, change, options, message):
         with pytest.raises(kaiki.UsageError, match=message):
             kaiki.compare(kaiki.fit(self.TABLE, "y ~ a"), kaiki.fit(self.TABLE | change, formula, **options))
+
+
+@pytest.mark.parametrize("rows", [1, 2, 3])
+def test_too_few_rows_to_check(rows, points):
+    table = {name: column[:rows] for name, column in points.items()}
+    assert "no residuals" in str(kaiki.fit(table, robust=True).diagnose(table))

@@ -1,16 +1,15 @@
 """Solving a summary again, for the curves and contours that a model does not keep."""
 
+from functools import partial
+
 from kaiki.data import Batch
 from kaiki.descent.surface import Surface
 from kaiki.solve.exact import is_small, solve
-from kaiki.solve.penalised import Penalised, Penalty
+from kaiki.solve.penalised import Penalty
 from kaiki.summary.summary import Summary
 
 
 def cost_surface(summary: Summary, penalty: Penalty, rows: Batch) -> Surface:
     """If `rows` are all of the summary's, they serve for the last digits."""
-    if penalty.applies:
-        terms = Penalised.of(summary, penalty.standardize)
-        return Surface(terms.summary, terms.solve(penalty), terms.shrinkage(penalty.ridge))
     whole = is_small(summary) and rows.size == summary.count[0]
-    return Surface(summary, solve(summary, rows=[rows] if whole else None))
+    return Surface.of(summary, penalty, partial(solve, rows=[rows] if whole else None))

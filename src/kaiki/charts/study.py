@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from kaiki.data import Batch, Labels, Source
-from kaiki.errors import DataError
 from kaiki.formula.rows import observed_batch, variables
 from kaiki.model.diagnostics import Diagnostics, diagnose
 from kaiki.model.fitted import Fitted
 from kaiki.model.residuals import Residuals
 from kaiki.summary.extended import Floats, Ints
-from kaiki.summary.threads import serial_blas
 
 SAMPLE_ROWS = 2_000
 
@@ -53,14 +50,12 @@ def examine(model: Fitted, source: Source, progress: Callable[[float | None], No
     """Raises DataError if these are not the rows that the model was fitted on."""
     design, kept = model.design, list[Batch]()
     batches = _sampling(model, source.batches(design.columns, fitting=True), kept, progress)
-    with serial_blas(len(model.terms) <= 100):
-        checkable = model.solution.optimal and model.df_resid > 0
-        diagnostics = diagnose(model, batches, per_row=False) if checkable else None
-        if diagnostics is None:
-            Residuals(model, per_row=False).over(batches)
+    checkable = model.solution.optimal and model.df_resid > 0
+    diagnostics = diagnose(model, batches, per_row=False) if checkable else None
+    if diagnostics is None:
+        Residuals(model, per_row=False).over(batches)
     rows, sums = observed_batch(design, kept), Residuals(model, per_row=True)
-    with suppress(DataError):  # its last act is to object that a sample is not the whole table
-        sums.over([rows])
+    sums.add(rows)
     _, residual, leverage, _, studentized, cooks = map(np.concatenate, zip(*sums.per_row or [], strict=True))
     (actual,) = variables(design.variables[-1:], rows.numbers, rows.size)
     return Study(model, source, diagnostics, rows, actual, residual, leverage, studentized, cooks)

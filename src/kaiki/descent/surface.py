@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Feature
 from kaiki.solve.basis import Basis
+from kaiki.solve.penalised import Penalised, Penalty
 from kaiki.solve.scaling import Moments, affine, inverse
 from kaiki.solve.solution import Solution
 from kaiki.summary.expansion import Expansion
@@ -83,6 +85,14 @@ class Surface:
     summary: Summary
     exact: Solution
     shrinkage: Floats | None = None  # what a ridge adds to the diagonal of the working features' products
+
+    @staticmethod
+    def of(summary: Summary, penalty: Penalty, least_squares: Callable[[Summary], Solution]) -> Surface:
+        """With its minimum, which `least_squares` finds where there is no penalty."""
+        if not penalty.applies:
+            return Surface(summary, least_squares(summary))
+        terms = Penalised.of(summary, penalty.standardize)
+        return Surface(terms.summary, terms.solve(penalty), terms.shrinkage(penalty.ridge))
 
     @property
     def features(self) -> list[Feature]:

@@ -45,7 +45,7 @@ class Influence:
 
     @property
     def far_share(self) -> float:
-        return self.far_squares / self.model.df_resid
+        return self.far_squares / max(self.model.df_resid, 1)
 
     @property
     def crowd(self) -> bool:

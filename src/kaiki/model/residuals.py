@@ -16,7 +16,7 @@ from kaiki.model.fitted import Fitted
 from kaiki.solve.basis import SparseRows
 from kaiki.solve.scaling import inverse
 from kaiki.summary.extended import Floats, Ints
-from kaiki.summary.threads import chunks
+from kaiki.summary.threads import chunks, serial_blas
 
 _ALONE = 1e-12  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
 
@@ -41,30 +41,36 @@ class Residuals:
     def __init__(self, model: Fitted, *, per_row: bool, watchers: Sequence[Callable[[Piece], None]] = ()) -> None:
         self.model, self.size, self.watchers = model, len(model.solution.coef), watchers
         self.per_row: list[list[NDArray[Any]]] | None = [] if per_row else None
-        self.n, self.squares = 0, 0.0
+        self.position, self.n, self.squares = 0, 0, 0.0
         # For HC3: Σq·q'·e²/(1 - h)², and Σq·q' over the rows for which that is undefined.
         self.meat, self.alone = np.zeros((2, self.size, self.size))
 
     @np.errstate(all="ignore")
+    def add(self, batch: Batch) -> None:
+        model = self.model
+        recode = places(model.design, model.summary.layout.levels, batch)
+        for span in chunks(slice(0, batch.size), 4 * self.size):
+            rows = observations(model.design, batch, span)
+            codes = [place[code] for place, code in zip(recode, rows.codes, strict=True)]
+            if any((column < 0).any() for column in codes):
+                raise self._other_rows("they hold a level that it never saw")
+            if rows.values.shape[1]:
+                self._add(rows, codes, batch)
+        self.position += batch.size
+
     def over(self, batches: Iterable[Batch]) -> Residuals:
-        model, start = self.model, 0
-        for batch in batches:
-            recode = places(model.design, model.summary.layout.levels, batch)
-            for span in chunks(slice(0, batch.size), 4 * self.size):
-                rows = observations(model.design, batch, span)
-                codes = [place[code] for place, code in zip(recode, rows.codes, strict=True)]
-                if any((column < 0).any() for column in codes):
-                    raise self._other_rows("they hold a level that it never saw")
-                if rows.values.shape[1]:
-                    self._add(rows, codes, batch, start)
-            start += batch.size
+        """Add a whole table, which must be the one that the model was fitted on."""
+        model = self.model
+        with serial_blas(self.size <= 100):
+            for batch in batches:
+                self.add(batch)
         if self.n != model.n:
             raise self._other_rows(f"there are {counted(self.n, 'row')}, and it has {model.n:,}")
         if model.sigma > 1e-7 * model.summary.moments()[1][0, -1] and abs(self.squares / model.df_resid - 1) > 1e-4:
             raise self._other_rows("their residuals differ from its own")
         return self
 
-    def _add(self, rows: Rows, codes: list[Ints], batch: Batch, start: int) -> None:
+    def _add(self, rows: Rows, codes: list[Ints], batch: Batch) -> None:
         model, solution, frame = self.model, self.model.solution, self.model.summary.frame
         values, features = rows.values[: len(frame.exponent)], solution.basis.rows(rows.values, codes)
         fitted, q = features.dot(solution.working), features.dot(solution.whitening.T)
@@ -86,7 +92,7 @@ class Residuals:
         cooks = internal**2 * leverage / room / self.size
         at = np.arange(*rows.positions.indices(batch.size)) if isinstance(rows.positions, slice) else rows.positions
         if self.per_row is not None:
-            self.per_row.append([start + at, residual / frame.scale[-1], leverage, internal, external, cooks])
+            self.per_row.append([self.position + at, residual / frame.scale[-1], leverage, internal, external, cooks])
         if self.watchers:
             (mean,), (spread,) = model.summary.moments()
             z = np.vstack([values[:-1], fitted / frame.scale[-1] + solution.basis.target_centre]) - mean[:, None]

@@ -27,8 +27,7 @@ def equation(model: Fitted) -> list[str]:
     parts = [(value, feature, ()) for value, feature in zip(solution.coef.tolist(), features, strict=True)]
     terms = _terms(model, parts, tolerance, _MOST_DIGITS)
     if terms is None:
-        exponents = basis.frame.exponents(basis.features)
-        values = np.ldexp(solution.working, exponents[-1] - exponents[:-1]).tolist()
+        values = np.ldexp(solution.working, basis.units).tolist()
         centred: list[tuple[float, Feature, Powers]] = list(zip(values, features, basis.shifted, strict=False))
         first = centred.pop(0)[0] if model.design.intercept else 0.0
         terms = _terms(model, [(first + basis.target_centre, Feature(()), ()), *centred], tolerance, math.inf)

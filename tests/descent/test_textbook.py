@@ -9,7 +9,7 @@ import pytest
 
 import kaiki
 from kaiki import SGD, GradientDescent
-from kaiki.descent import deck
+from kaiki.descent import deck, stochastic
 
 RANDOM = np.random.default_rng(0)
 A, B, W = RANDOM.uniform(0.5, 2, (3, 23))
@@ -62,7 +62,9 @@ def test_batch_steps_equal_a_literal_loop(formula, weights, scale, momentum, cos
 @each_weighting
 @each_scaling
 @pytest.mark.parametrize("options", [{}, {"sampling": "replace"}, {"batch_size": 5, "decay": 0.1}])
-def test_stochastic_steps_equal_a_literal_loop(formula, weights, scale, options):
+@pytest.mark.parametrize("compiled", [False, True])
+def test_stochastic_steps_equal_a_literal_loop(formula, weights, scale, options, compiled, monkeypatch):
+    monkeypatch.setattr(stochastic, "_SHORT_RUN", 0 if compiled else 10**9)
     X, w = columns(formula, weights, scale)
     random, size = np.random.default_rng(7), options.get("batch_size", 1)
     theta = [np.zeros(X.shape[1])]

@@ -23,6 +23,7 @@ from kaiki.summary.frame import Frame
 
 # With no `epochs`, a run takes this many, or more if that makes fewer updates than the second figure.
 _EPOCHS, _UPDATES = 5, 10_000
+_SHORT_RUN = 50_000  # rows times terms: plain Python is done with these before Numba has loaded
 _ROWS_AT_ONCE = 2**14
 
 
@@ -36,6 +37,8 @@ class Walker:
         rule: tuple[float, float, int, int],
         penalty: Floats | None = None,
         whitening: Floats | None = None,
+        *,
+        compiled: bool = True,
     ) -> None:
         """`rule` is the rate, its decay, the rows in a batch, and the rows after which a batch ends in any case."""
         order = self.order = dealer.order
@@ -46,7 +49,7 @@ class Walker:
         if np.count_nonzero(self.penalty) == np.count_nonzero(self.penalty.diagonal()) and penalty is not None:
             self.penalty = self.penalty.diagonal()[None].copy()
         self.counters = np.zeros(3, np.intp)
-        self.longest = 0.0
+        self.longest, self.compiled = 0.0, compiled
 
     @property
     def updates(self) -> int:
@@ -61,7 +64,10 @@ class Walker:
 
     def walk(self, hand: Hand, rows: Ints, marks: Ints) -> Floats:
         """Update on the given rows, and return θ after each of the updates in `marks`."""
-        from kaiki.descent.updates import update
+        if self.compiled:
+            from kaiki.descent.compiled import update
+        else:
+            from kaiki.descent.updates import update
 
         pitch = hand.cells.strides[0] // 8
         cells = as_strided(hand.cells, ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],), (8,), writeable=False)
@@ -105,16 +111,17 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
     dealer = Dealer(surface.summary, as_given, surface.weight / n, surface.standardising() if scaled else None)
     random = np.random.default_rng(settings.seed)
     with stacked(dealer.hands(table.batches()), n, random, in_memory=table.in_memory) as deck:
+        long = max(epochs, 1) * deck.size * len(start) * (1 if bowl.penalty is None else len(start)) > _SHORT_RUN
 
         def measured() -> float:
             """The longest row, by a pass at rate 0."""
-            probe = Walker(first, dealer, (0.0, 0.0, 1, n))
+            probe = Walker(first, dealer, (0.0, 0.0, 1, n), compiled=long)
             for hand in map(deck.hand, range(deck.count)):
                 probe.walk(hand, np.arange(len(hand)), np.empty(0, np.intp))
             return probe.longest
 
         rate = settings.rate or stochastic_rates(bowl, measured(), batch_size, n, settings.sampling)[1]
-        walker = Walker(first, dealer, (rate, settings.decay, batch_size, n), bowl.penalty)
+        walker = Walker(first, dealer, (rate, settings.decay, batch_size, n), bowl.penalty, compiled=long)
         rows = draws(deck, random, settings.sampling, epochs)
         ceiling = BLOW_UP * (float(bowl.excess(first)) + float(bowl.excess(0 * first)) + surface.least)
         stretches = _stretches(bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch)))

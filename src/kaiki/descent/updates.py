@@ -1,9 +1,8 @@
-"""The compiled loop of stochastic updates. Importing this module loads Numba."""
+"""The loop of stochastic updates. A short run takes it as it stands, and a long one has Numba compile it."""
 
 import numpy as np
 
 from kaiki.summary.extended import Floats, Ints
-from kaiki.summary.lanes import compiled, prefetch
 
 _AHEAD = 12  # shuffled rows wait on memory unless they are asked for this many rows early
 
@@ -11,7 +10,6 @@ _AHEAD = 12  # shuffled rows wait on memory unless they are asked for this many 
 UPDATES, SEEN, PENDING = range(3)
 
 
-@compiled(fastmath={"reassoc", "contract"})
 def update(
     cells: Floats,
     shape: tuple[int, int, int, int],
@@ -47,16 +45,15 @@ def update(
     recorded, longest = 0, 0.0
     for position in range(len(order)):
         coming = order[min(position + _AHEAD, len(order) - 1)]
-        for cell in range(0, dense + 2 * sparse + 7, 8):
-            prefetch(cells.ctypes.data + 8 * (coming * pitch + min(cell, dense + 2 * sparse - 1)))
-        prefetch(target.ctypes.data + coming * target.strides[0])
-        prefetch(weights.ctypes.data + coming * weights.strides[0])
+        fetch(cells, coming * pitch, dense + 2 * sparse)
+        fetch(target, coming, 1)
+        fetch(weights, coming, 1)
 
         i = order[position]
         row = cells[i * pitch :]
         fitted, length = 0.0, 0.0
         for j in range(dense):
-            x[j] = _shifted(row[j], centre[j], scale[j])
+            x[j] = shifted(row[j], centre[j], scale[j])
             fitted += slopes[j] * x[j]
             length += x[j] * x[j]
         for j in range(dense, dense + 2 * sparse, 2):
@@ -70,7 +67,7 @@ def update(
                 length -= 2 * offsets[int(row[j + 1])] * row[j]
         longest = max(longest, weights[i] * (length + constant))
         now = rate / (1 + decay * updates) if decay else rate
-        push = (fitted + constant * theta[0] - _shifted(target[i], centre[dense], scale[dense])) * weights[i]
+        push = (fitted + constant * theta[0] - shifted(target[i], centre[dense], scale[dense])) * weights[i]
         push *= now if at_once else -1.0
         changed[0] -= push * constant
         for j in range(dense):
@@ -92,7 +89,7 @@ def update(
                         pull += penalty[j, k] * theta[k]
                 gradient[j] += pending * pull
             if len(whitening):
-                _precondition(gradient, whitening)
+                precondition(gradient, whitening)
             for j in range(len(theta)):
                 theta[j] -= now / pending * gradient[j]
             for j in range(len(theta)):
@@ -106,8 +103,7 @@ def update(
     return longest
 
 
-@compiled(fastmath={"reassoc", "contract"})
-def _precondition(gradient: Floats, whitening: Floats) -> None:
+def precondition(gradient: Floats, whitening: Floats) -> None:
     """In two steps, because the product W'W would lose twice the digits."""
     result = np.zeros(len(gradient))
     for row in whitening:
@@ -120,7 +116,10 @@ def _precondition(gradient: Floats, whitening: Floats) -> None:
         gradient[k] = result[k]
 
 
-@compiled(fastmath=False)
-def _shifted(value: float, centre: float, scale: float) -> float:
+def shifted(value: float, centre: float, scale: float) -> float:
     """Kept from the caller's reordering, which would lose the digits that centring is there to keep."""
     return (value - centre) * scale
+
+
+def fetch(array: Floats, start: int, count: int) -> None:
+    """Ask for some entries to be cached. It does nothing until it is compiled."""

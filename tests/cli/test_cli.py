@@ -199,7 +199,10 @@ def test_a_terminal_gets_a_progress_bar_and_no_raw_control_characters(run, tmp_p
         patch.setattr(sys, "stdout", tty)
         run("fit", "points.csv")
         run("predict", "m.json", "in.csv")
-        shown = os.read(screen, 2**16)
+        print("the end", flush=True)
+        shown = b""
+        while b"the end" not in shown:
+            shown += os.read(screen, 2**16)
     os.close(screen)
     assert b"Fitting" in shown
     assert rb"\x1b]0;title\x07" in shown

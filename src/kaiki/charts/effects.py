@@ -36,10 +36,10 @@ def effect_chart(model: Fitted) -> Chart:
     own = np.cumsum(basis.kept)[shown] - 1
     features = [basis.features[i] for i in own]
     unit = np.where([bool(powers) for powers, _ in features], _spreads(model)[own], 1.0)
-    effect = solution.working[own] * unit / basis.frame.scale[-1]
+    effect = basis.uncentred(solution.working)[own] * unit / basis.frame.scale[-1]
     centred = any(
-        degree(powers) + len(cell) > 1 and part
-        for (powers, cell), part in zip(basis.features, basis.shifted, strict=True)
+        part and (degree(powers) + len(cell) > 1 or not model.design.intercept)
+        for (powers, cell), part in zip(basis.features[:-1], basis.shifted[:-1], strict=True)
     )
     if centred:
         leverage = (np.linalg.norm(solution.whitening[:, own], axis=0) * unit * 2.0**-basis.frame.weight_exponent) ** 2
@@ -51,7 +51,9 @@ def effect_chart(model: Fitted) -> Chart:
     terms, sure = tuple(model.terms[i] for i in shown), bool(np.isfinite(reach).any())
     changes = {
         "a rise of one standard deviation": any(powers for powers, _ in features),
-        "a level against its baseline": not all(powers for powers, _ in features),
+        "a level against its baseline" if model.design.intercept else "a level": not all(
+            powers for powers, _ in features
+        ),
     }
     caption = f"For {', or '.join(text for text, has in changes.items() if has)}"
     caption += f", with {'classical ' * (centred and model.robust)}95% intervals." if sure else "."

@@ -52,7 +52,9 @@ class Landscape:
     @staticmethod
     def of(function: Function, run: Descent) -> Landscape:
         target = objective(function, starts_of(run), None)
-        points = np.concatenate([each.theta[: in_view(each)] for each in run.runs or (run,)])
+        # A run that diverged would dwarf the others.
+        framed = [each for each in run.runs if each.status != "diverged"] or run.runs or (run,)
+        points = np.concatenate([each.theta[: in_view(each)] for each in framed])
         end, travel = run.theta[in_view(run) - 1], np.ptp(points, axis=0)
         pair = np.sort(np.argsort(-travel, kind="stable")[:2])
         room = 0.25 * travel.max() or 1.0
@@ -65,7 +67,7 @@ class Landscape:
 
         title = function if isinstance(function, str) else "The function"
         if len(pair) == 1:
-            costs = np.concatenate([each.cost[: in_view(each)] for each in run.runs or (run,)])
+            costs = np.concatenate([each.cost[: in_view(each)] for each in framed])
             # Steep walls are cut off, or they would flatten the hollows that the runs are in.
             near = Axis.around("", costs, np.nanquantile(values, [0.1, 0.7]), margin=0.25)
             axes.append(Axis.around("Value", costs, np.clip(values, *near.ends)))

@@ -28,8 +28,11 @@ def _residuals(study: Study) -> Chart:
     y = Axis.around("Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(study.actual))
     layers, key = [dots(fitted, residual), guide(x.ends, [0, 0])], []
     if (count := min(_BINS, len(fitted) // _LEAST_IN_BIN)) > 2:
-        bins = np.array_split(np.argsort(fitted), count)
-        layers.append(line([fitted[i].mean() for i in bins], [residual[i].mean() for i in bins], RED))
+        # Cut by value, so that rows with one prediction stay together.
+        steps = np.round((fitted - fitted.min()) / (np.ptp(fitted) or 1), 9)
+        edges = np.quantile(steps, np.arange(1, count) / count, method="lower")
+        _, bins, sizes = np.unique(np.searchsorted(edges, steps), return_inverse=True, return_counts=True)
+        layers.append(line(np.bincount(bins, fitted) / sizes, np.bincount(bins, residual) / sizes, RED))
         key = [Key("Rows", BLUE, DOT), Key("Local average", RED)]
     caption = "They should form an even cloud. A bend means a missed curve; a funnel, unequal variance."
     return Chart("Residuals", caption + study.remark(), x, y, layers, key)
@@ -66,10 +69,11 @@ def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
         centres = ([row.leverage, height] - corner) / size + _SIDES
         covered = (np.abs(taken - centres[:, None]) < [0.11, 0.04]).all(axis=2).sum(axis=1)
         covered[(np.abs(centres - 0.5) > [0.41, 0.48]).any(axis=1)] = len(taken) + 1
+        layers.append(bubbles(dots([row.leverage], [height], RED, opacity=1), cooks[rank : rank + 1]))
         if covered[side := covered.argmin()] == 0 or rank == 0:
             mark = {"type": "text", "color": INK, "fontSize": 11} | _ALIGNMENTS[side]
             text = Layer(mark, {"x": [row.leverage], "y": [height], "text": [row.place.rpartition(", ")[2]]})
-            layers += [bubbles(dots([row.leverage], [height], RED, opacity=1), cooks[rank : rank + 1]), text]
+            layers.append(text)
             taken = np.vstack([taken, centres[side] + [(-0.07, 0), (0.07, 0)]])
     caption = "The larger a point, the more the fit would move without that row (Cook's distance)."
     key = [Key("Rows", BLUE, DOT), Key("Among the most influential", RED, DOT)]

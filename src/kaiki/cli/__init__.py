@@ -1,19 +1,30 @@
 """The command line: a thin layer over the library."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from kaiki import __version__
 from kaiki.cli import compare, fit, minimize, predict, score
 
+
+class _Command(TyperCommand):
+    """Its usage line shows the arguments just as they are named."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(str(p.metavar) for p in self.get_params(ctx) if p.param_type_name == "argument")]
+
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command("fit", epilog=fit.EXAMPLES)(fit.command)
-app.command("predict", epilog=predict.EXAMPLES)(predict.command)
-app.command("score", epilog=score.EXAMPLES)(score.command)
-app.command("compare", epilog=compare.EXAMPLES)(compare.command)
+app.command("fit", epilog=fit.EXAMPLES, cls=_Command)(fit.command)
+app.command("predict", epilog=predict.EXAMPLES, cls=_Command)(predict.command)
+app.command("score", epilog=score.EXAMPLES, cls=_Command)(score.command)
+app.command("compare", epilog=compare.EXAMPLES, cls=_Command)(compare.command)
 # An expression may begin with a minus.
-app.command("minimize", epilog=minimize.EXAMPLES, context_settings={"ignore_unknown_options": True})(minimize.command)
+app.command("minimize", epilog=minimize.EXAMPLES, cls=_Command, context_settings={"ignore_unknown_options": True})(
+    minimize.command
+)
 
 
 def _version(wanted: bool) -> None:

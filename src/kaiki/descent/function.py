@@ -38,7 +38,8 @@ def objective(function: str | Callable[..., Any], start: Any, gradient: Callable
         raise UsageError('minimize takes an expression such as "(x - 1)^2", or a Python function.')
 
     variables, as_vector = _parameters(function), False
-    if len(variables) == 1 and not isinstance(start, Mapping) and (given := finite_numbers(start)).ndim:
+    named = isinstance(start[0] if isinstance(start, list | tuple) and start else start, Mapping)
+    if len(variables) == 1 and not named and (given := finite_numbers(start)).ndim:
         first = np.atleast_2d(given)[0]
         if as_vector := _gives_one_number(function, first):
             variables = tuple(f"{variables[0]}[{i}]" for i in range(len(first)))

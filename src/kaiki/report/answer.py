@@ -31,8 +31,8 @@ def headline(model: Fitted) -> str:
 
 def verdict(model: Fitted) -> str:
     target, rows = model.target, counted(model.n, "row")
-    if model.sigma == 0 or not model.df_resid > 0:
-        return f"The model passes exactly through all {rows}."
+    if model.solution.residual == 0:
+        return f"The model passes exactly through {f'all {rows}' if model.n > 1 else 'the one row'}."
     said = f"Over {rows}, the model explains {percent(model.r_squared)} of the variation in {target}"
     said += "." if model.design.intercept else " about zero."
     if not model.design.input_order:
@@ -40,7 +40,7 @@ def verdict(model: Fitted) -> str:
     elif not model.r_squared > 0:
         said = f"Over {rows}, the model predicts {target} no better than a constant does."
     weight = " for a row of weight 1" * (model.design.weights is not None)
-    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}."
+    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}." * (model.sigma > 0)
     return said + " A fit this good could arise by chance." * bool(model.f_p > 0.05)
 
 
@@ -51,7 +51,7 @@ def figures(model: Fitted) -> list[tuple[str, str]]:
         (model.r_squared, percent(model.r_squared), "of the variation explained (R²)"),
         (model.sigma, readable(model.sigma), "typical error (sigma)"),
         (held_out, readable(held_out), "error on held-out rows (RMSE)"),
-        (model.n, f"{model.n:,}", "rows fitted"),
+        (model.n, f"{model.n:,}", "rows fitted" if model.n > 1 else "row fitted"),
     ]
     return [(text, meaning) for value, text, meaning in found if math.isfinite(value)]
 
@@ -83,7 +83,7 @@ def findings(study: Study) -> Iterator[str]:
 
 def percent(share: float) -> str:
     """Rounded, but never up to a perfect 100%."""
-    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:.1%}".replace("100.0", "100")
+    return "over 99.9%" if 0.9995 <= share < 1 else f"{share:z.1%}".replace("100.0", "100")
 
 
 def readable(value: float) -> str:
@@ -111,7 +111,8 @@ def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:
 def _curve(sweep: Sweep) -> str:
     model, x = sweep.study.model, sweep.x
     y = predicted(model, sweep.rows).mean
-    turns = sorted({0, int(y.argmin()), int(y.argmax()), len(y) - 1})
+    rising = np.diff(y) > 0
+    turns = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(y) - 1]
     dated = model.design.numbers[sweep.column] is Kind.DATE
 
     def at(i: int) -> str:
@@ -119,6 +120,9 @@ def _curve(sweep: Sweep) -> str:
         digits = 3 + max(0, int(math.log10(max(abs(x[i]) / (np.ptp(x) or 1), 1))))
         return f"{readable(y[i])} (at {as_iso(round(x[i])) if dated else number(x[i], digits)})"
 
+    if len(turns) > 5:
+        ends = f"its lowest is {at(int(y.argmin()))} and its highest {at(int(y.argmax()))}"
+        return f"Along {sweep.column}, {model.target} rises and falls several times: {ends}."
     moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
     return f"Along {sweep.column}, {model.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
 

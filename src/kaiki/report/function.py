@@ -43,8 +43,9 @@ def report_minimization(function: Function, run: Descent, path: str | os.PathLik
         ladders[family(run)] = ladder.holding(run)
     note = tag("p", "The stable limit holds near the lowest point. Far from it, a lower rate may diverge.", "aside")
     lowest = f"The descent ended at {run.cost[-1]:.6g}, where {', '.join(run.names)} = {point(run.theta[-1])}."
+    doubtful = run.status in ("diverged", "cycling") or any("not a minimum" in line for line in run.diagnosis)
     body = [
-        tag("p", " ".join(run.diagnosis), "lead warning") if run.status == "diverged" else tag("p", lowest, "lead"),
+        tag("p", " ".join(run.diagnosis), "lead warning") if doubtful else tag("p", lowest, "lead"),
         section("The descent", explorer(page, number, ladders, run, scene), note * bool(ladders)),
     ]
     page.write(path, f"Minimising {function if isinstance(function, str) else 'a function'}", "Gradient descent", body)

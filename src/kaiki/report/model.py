@@ -11,7 +11,9 @@ from kaiki.charts.plot import failure
 from kaiki.charts.residuals import residual_charts
 from kaiki.charts.selection import selection_charts
 from kaiki.charts.study import Study
-from kaiki.errors import counted
+from kaiki.descent.record import Descent
+from kaiki.descent.surface import NEAR
+from kaiki.errors import counted, listed
 from kaiki.model.fitted import Fitted
 from kaiki.report import answer
 from kaiki.report.explorer import table_explorer
@@ -48,16 +50,23 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
     page.write(path, answer.headline(model), f"A least-squares fit{formula}{origin and f' to {origin}'}", body)
 
 
+def _arrived(run: Descent) -> bool:
+    return bool(run.cost[-1] <= (1 + NEAR) * (run.optimal_cost or 0))
+
+
 def _answer(study: Study) -> str:
     model, run, parts = study.model, study.model.descent, []
     if failure(model):
         parts.append(tag("p", failure(model), "lead warning"))
         parts.append(tag("p", "The numbers on this page are those of the exact fit that it was heading for."))
-    elif run is not None and not (model.solution.optimal or model.ridge):
+    elif run is not None and not model.solution.optimal and not (model.ridge and _arrived(run)):
         parts.append(tag("p", f"These coefficients are not yet the best. {' '.join(run.diagnosis[:2])}", "warning"))
     parts.append(tag("p", answer.verdict(model), "lead"))
+    if model.aliased:
+        repeats = f"Other terms determine {listed(model.aliased, 5)}, so they carry that effect too."
+        parts.append(tag("p", repeats, "warning"))
     if findings := list(answer.findings(study)):
-        held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1)
+        held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1 and not model.aliased)
         parts += [bullets(findings), tag("p", f"{held}A pattern in these rows need not be a cause.", "aside")]
     if study.diagnostics and study.diagnostics.warnings:
         found = answer.series(study.diagnostics.warnings)

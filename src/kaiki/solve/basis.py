@@ -168,6 +168,13 @@ class Basis:
         centred = [bool(part) for part in self.shifted[self.layout.design.intercept :]]
         return np.array([self.frame.centre[0] * centred, self.frame.scale])
 
+    def uncentred(self, working: Floats) -> Floats:
+        """Working coefficients with the target's centre put back, on the features that make up the constant."""
+        result = working.copy()
+        for position, sign in _Span(self.layout, self.features[:-1]).combination((), ()):
+            result[position] += sign * self.target_centre * self.frame.scale[-1]
+        return result
+
     @property
     def target_centre(self) -> float:
         return float(self.frame.centre[0, -1]) if self.shifted[-1] else 0.0

@@ -1,0 +1,56 @@
+"""What the page and the charts say is true of the model."""
+
+import numpy as np
+import pytest
+
+import kaiki
+from kaiki.charts import plot_minimization
+from kaiki.charts.effects import effect_chart
+from kaiki.charts.residuals import residual_charts
+from kaiki.charts.study import examine
+from kaiki.model.reading import open_for
+from kaiki.report import report_minimization
+
+X = np.linspace(0, 10, 90)
+TABLE = {"x": X, "g": np.repeat(["a", "b", "c"], 30), "y": 10 + X + np.sin(7 * X)}
+
+
+@pytest.fixture
+def page(tmp_path):
+    def text(table, *formula, **options):
+        kaiki.fit(table, *formula, **options).report(table, tmp_path / "r.html")
+        return (tmp_path / "r.html").read_text("utf-8")
+
+    return text
+
+
+def test_levels_without_an_intercept_show_their_own_means():
+    chart = effect_chart(kaiki.fit(TABLE, "y ~ 0 + g"))
+    np.testing.assert_allclose(chart.layers[-1].columns["x"], TABLE["y"].reshape(3, 30).mean(axis=1))
+    assert "baseline" not in chart.caption
+
+
+def test_tied_predictions_make_no_pattern():
+    model = kaiki.fit(TABLE, "y ~ g")
+    average = residual_charts(examine(model, open_for(model, TABLE, labelled=True)))[0].layers[-1]
+    np.testing.assert_allclose(average.columns["y"], 0, atol=1e-12)
+
+
+def test_unfinished_runs_say_so(page):
+    slow = kaiki.GradientDescent(rate=1e-4, steps=3)
+    assert "not yet the best" in page(TABLE, "y ~ x", ridge=0.01, solver=slow)
+    assert "not yet the best" not in page(TABLE, "y ~ x", ridge=0.01, solver="gd")
+    assert "passes exactly" not in page({"x": [1, 2], "y": [5, 9]}, solver=slow)
+
+
+def test_a_curve_is_described_turn_by_turn(page):
+    said = page({"x": X, "y": (X - 2) * (X - 5) * (X - 8)}, degree=3).partition("follows a curve")[2].partition("<")[0]
+    assert [word for word in said.split() if word in ("rises", "falls")] == ["rises", "falls", "rises"]
+
+
+def test_a_python_function_and_a_saddle(tmp_path):
+    function = lambda x: (x - 1) ** 2  # noqa: E731
+    plot_minimization(function, kaiki.minimize(function, 2, 0.1)).save(tmp_path / "f.svg")
+    assert "From 2" in (tmp_path / "f.svg").read_text("utf-8")
+    report_minimization("x^2 - y^2", kaiki.minimize("x^2 - y^2", [1, 0], 0.1), tmp_path / "r.html")
+    assert 'class="lead warning"' in (tmp_path / "r.html").read_text("utf-8")

@@ -41,6 +41,8 @@ def as_dates(array: Any, field: Any) -> Any:
     span, unit = _SPANS[base]
     counts = arrow.whole(array).cast(pa.int64())
     ordinals = np.frombuffer(counts.buffers()[1] or b"", np.int64, counts.offset + len(counts))
+    # A missing period holds an arbitrary number, which would overflow as a date.
+    ordinals = np.where(np.abs(ordinals.astype(np.float64)) < 2.0**62, ordinals, 0)
     moments = (ordinals * span + _STARTS.get(end, 0)).view(f"M8[{unit}]").astype("M8[us]").view(np.int64)
     buffers = [counts.buffers()[0], pa.py_buffer(moments)]
     return pa.Array.from_buffers(pa.timestamp("us"), len(counts), buffers, offset=counts.offset)

@@ -55,10 +55,15 @@ def quoted(text: str) -> str:
     return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
 
 
+def series(words: Sequence[str]) -> str:
+    """Words in a sentence: a, b and c."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
     """Names in a sentence: "a", "b" and "c"."""
     shown = [*map(quoted, names[:most]), *([f"{len(names) - most:,} more"] if len(names) > most else [])]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    return series(shown)
 
 
 def counted(count: int, noun: str) -> str:

@@ -123,7 +123,7 @@ class Dealer:
     def _copied(self, batch: Batch, span: slice, recode: list[Ints]) -> Hand:
         basis, design = self.basis, self.basis.layout.design
         constant, rows = int(design.intercept), observations(design, batch, span)
-        features = basis.rows(rows.values, [place[code] for place, code in zip(recode, rows.codes, strict=True)])
+        features = basis.rows(rows.values, rows.placed(recode))
         (values, fixed, varying), count = features, len(features.fixed)
         if self.standardising is not None:
             mean, scale = self.standardising

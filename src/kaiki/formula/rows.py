@@ -27,10 +27,18 @@ class Rows:
     # Rows left out, each counted once: under the first column it lacks, or under None for a weight of 0.
     dropped: Counter[str | None]
 
+    def placed(self, recode: Sequence[NDArray[np.intp]]) -> list[NDArray[np.intp]]:
+        """For each category, where each row's label stands among the levels that `places` was given."""
+        return [place[codes] for place, codes in zip(recode, self.codes, strict=True)]
+
+    def positions_of(self, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Where some of these rows stand in the batch."""
+        first = self.positions
+        return (first.start or 0) + chosen * (first.step or 1) if isinstance(first, slice) else first[chosen]
+
     def picked(self, chosen: NDArray[np.intp]) -> "Rows":
         """Some of these rows, by their order here."""
-        first = self.positions
-        positions = (first.start or 0) + chosen * (first.step or 1) if isinstance(first, slice) else first[chosen]
+        positions = self.positions_of(chosen)
         weights = None if self.weights is None else self.weights[chosen]
         return Rows(positions, self.values.take(chosen, axis=1), [x[chosen] for x in self.codes], weights, self.dropped)
 

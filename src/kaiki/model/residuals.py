@@ -51,7 +51,7 @@ class Residuals:
         recode = places(model.design, model.summary.layout.levels, batch)
         for span in chunks(slice(0, batch.size), 4 * self.size):
             rows = observations(model.design, batch, span)
-            codes = [place[code] for place, code in zip(recode, rows.codes, strict=True)]
+            codes = rows.placed(recode)
             if any((column < 0).any() for column in codes):
                 raise self._other_rows("they hold a level that it never saw")
             if rows.values.shape[1]:
@@ -90,7 +90,7 @@ class Residuals:
         internal = np.where(alone | (not model.sigma > 0), np.nan, e / np.sqrt(room))
         external = internal * np.sqrt((model.df_resid - 1) / np.maximum(model.df_resid - internal**2, 0))
         cooks = internal**2 * leverage / room / self.size
-        at = np.arange(*rows.positions.indices(batch.size)) if isinstance(rows.positions, slice) else rows.positions
+        at = rows.positions_of(np.arange(len(e)))
         if self.per_row is not None:
             self.per_row.append([self.position + at, residual / frame.scale[-1], leverage, internal, external, cooks])
         if self.watchers:

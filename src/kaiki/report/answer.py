@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +14,7 @@ from kaiki.charts.study import Study
 from kaiki.charts.sweep import Sweep, numeric_columns, predicted, straight
 from kaiki.data import Kind
 from kaiki.data.dates import as_iso
-from kaiki.errors import counted
+from kaiki.errors import counted, series
 from kaiki.formula.expression import Name, names
 from kaiki.model.fitted import Fitted
 from kaiki.view.layout import number
@@ -125,7 +125,3 @@ def _curve(sweep: Sweep) -> str:
         return f"Along {sweep.column}, {model.target} rises and falls several times: {ends}."
     moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
     return f"Along {sweep.column}, {model.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
-
-
-def series(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -13,7 +13,7 @@ from kaiki.charts.selection import selection_charts
 from kaiki.charts.study import Study
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import NEAR
-from kaiki.errors import counted, listed
+from kaiki.errors import counted, listed, series
 from kaiki.model.fitted import Fitted
 from kaiki.report import answer
 from kaiki.report.explorer import table_explorer
@@ -69,7 +69,7 @@ def _answer(study: Study) -> str:
         held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1 and not model.aliased)
         parts += [bullets(findings), tag("p", f"{held}A pattern in these rows need not be a cause.", "aside")]
     if study.diagnostics and study.diagnostics.warnings:
-        found = answer.series(study.diagnostics.warnings)
+        found = series(study.diagnostics.warnings)
         parts.append(tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning"))
     tiles = "".join(f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model))
     return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'

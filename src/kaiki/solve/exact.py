@@ -76,7 +76,7 @@ def _from_rows(batch: Batch, basis: Basis) -> Problem:
     design = basis.layout.design
     rows = observations(design, batch, slice(None))
     values = decimals(rows.values[: len(design.variables)])
-    codes = [place[code] for place, code in zip(places(design, basis.layout.levels, batch), rows.codes, strict=True)]
+    codes = rows.placed(places(design, basis.layout.levels, batch))
     target = (values[-1:] - decimal.Decimal(basis.target_centre)) * decimal.Decimal(basis.frame.scale[-1])
     columns = np.concatenate([basis.rows(values, codes).dense(len(basis.features) - 1), target])
     weights = np.ldexp(np.ones(1) if rows.weights is None else rows.weights, -2 * basis.frame.weight_exponent)

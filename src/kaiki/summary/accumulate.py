@@ -55,8 +55,7 @@ def summarise(
     if keys is not None and len(keys.names) * len(layout.index) ** 2 > _MOST_PRODUCTS:
         raise LimitError(
             f"{len(keys.names):,} folds of {len(layout.index):,} columns of numbers are past the limit: the folds "
-            "times the "
-            f"square of the columns may be {_MOST_PRODUCTS:,}. Use fewer folds or terms."
+            f"times the square of the columns may be {_MOST_PRODUCTS:,}. Use fewer folds or terms."
         )
     step = max(1, batch.size // max(_SAMPLE_ROWS, 3 * len(design.variables)))
     sample = observations(design, batch, slice(0, batch.size, step), strict=False)
@@ -134,7 +133,7 @@ def _chunked(
     def sums_of(rows: Rows, frame: Frame, key: Ints | None) -> Sums:
         if by_kernel and key is None and rows.values.shape[1] >= LEAST_ROWS:
             return Sums.of([kernel_products(layout, frame, rows.values, rows.weights, precision)], rows, None, 1)
-        codes = [place[column] for place, column in zip(recode, rows.codes, strict=True)]
+        codes = rows.placed(recode)
         features, count = monomials(layout, frame, rows.values, rows.weights, key, precision), len(frame.centre)
         pieces = [dense_piece(features, precision)] if key is None else []
         pieces += [

@@ -1,6 +1,7 @@
 """Every kind of input and feature in memory, beside the faster of scikit-learn and statsmodels at the same job."""
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,17 @@ def jobs(rows, columns):
     yield "diagnose", lambda: model.diagnose(X, y), lambda: sm.OLS(y, ones).fit().get_influence().cooks_distance
 
 
+def hard_jobs():
+    """Where every digit, or the inverse that standard errors need, costs the most beside an answer without them."""
+    random = np.random.default_rng(0)
+    X = random.standard_normal((10_000, 20))
+    yield "No noise and no intercept, 10,000 × 20", X, X @ random.standard_normal(20)
+    for levels in (200, 700):
+        X = OneHotEncoder().fit_transform(random.integers(levels, size=(50_000, 3)))
+        yield f"Sparse one-hot with every level, 50,000 × {3 * levels:,}", X, random.standard_normal(50_000)
+    yield "More columns than rows, 200 × 1,000", random.standard_normal((200, 1_000)), random.standard_normal(200)
+
+
 if __name__ == "__main__":
     heading("Every path, warm", "scikit-learn", "statsmodels", "pandas")
     shapes = [tuple(map(int, shape.split("x"))) for shape in sys.argv[1:]] or [(300, 4), (20_000, 7), (1_500_000, 13)]
@@ -105,3 +117,7 @@ if __name__ == "__main__":
     for found in zip(*(jobs(*shape) for shape in shapes), strict=True):
         times = [(warm(ours, 0.2)[0], warm(theirs, 0.2)[0]) for _, ours, theirs in found]
         row(found[-1][0], *(f"{ms(ours)}, {theirs / ours:.1f}x" for ours, theirs in times))
+    heading("The hardest paths, warm", "scikit-learn")
+    row("Job", "Kaiki", "`LinearRegression`", header=True)
+    for name, X, y in hard_jobs():
+        row(name, *(ms(warm(partial(fit, X, y))[0]) for fit in (kaiki.fit, LinearRegression().fit)))

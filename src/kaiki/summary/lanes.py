@@ -4,6 +4,7 @@ LLVM's own vectoriser reduces every accumulator to a scalar after each short loo
 """
 
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -14,6 +15,8 @@ from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, overload, register_model
+
+from kaiki.summary.cache import enable_cache
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 LANES = 8 if "+avx512f" in _FEATURES else 4
@@ -30,13 +33,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
-    """Compile a function to run without the GIL, and cache it on disk if there is anywhere to write."""
+    """Compile a function to run without the GIL, and cache it on disk.
+
+    The cache follows the imports of the module that calls this. So that module must import
+    whatever the function needs, including any overloads.
+    """
+    caller = sys._getframe(1).f_globals["__name__"]
 
     def decorate(function: Function) -> Function:
-        try:
-            return cast(Function, numba.njit(function, nogil=True, cache=True, **options))
-        except RuntimeError:
-            return cast(Function, numba.njit(function, nogil=True, **options))
+        kernel = numba.njit(function, nogil=True, **options)
+        enable_cache(kernel, caller)
+        return cast(Function, kernel)
 
     return decorate
 

@@ -2,13 +2,17 @@
 
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from kaiki.data import Kind, Source, open_source
 from kaiki.data.matrix import Matrix, is_matrix
+from kaiki.data.pairing import find_own_column
+from kaiki.data.source import is_index
 from kaiki.errors import UsageError, printable, quoted
 from kaiki.formula.design import INTERCEPT, Design, bind
 from kaiki.formula.expression import Dot, Name, names, walk
@@ -33,7 +37,12 @@ class Request(NamedTuple):
 def open_request(data: Any, target: Any, intercept: bool, weights: Any, by: Any = None) -> Request:
     if isinstance(data, str) and "~" in data[1:] and not isinstance(target, str | None) and not os.path.exists(data):
         raise UsageError(f"The table comes first: fit(table, {quoted(data)}).")
-    sides, groups = parse_formula(target) if isinstance(target, str) else None, _group_names(by, data)
+    sides = parse_formula(target) if isinstance(target, str) else None
+    if (own_target := _own_target(data, target)) is not None:
+        sides = Name(own_target), Dot()
+        target = own_target
+    weights = _own_weights(data, weights, mentioned=names(*sides or ()))
+    groups = _group_names(by, data)
     # What is given as values stands beside the table's own columns, in this order.
     given = {"group": None if groups else by, "weights": weights, "y": target}
     given = {role: values for role, values in given.items() if not (values is None or isinstance(values, str))}
@@ -63,9 +72,40 @@ def open_request(data: Any, target: Any, intercept: bool, weights: Any, by: Any 
     weights, groups = beside.get("weights", weights), [beside["group"]] if "group" in beside else groups
     if sides is None:
         taken = {source.find(name) for name in (weights, *groups) if name is not None}
-        sides = Name(next((name for name in reversed(source.names) if name not in taken), source.names[-1])), Dot()
+        sides = Name(_default_target(source, taken)), Dot()
     formula = f"{sides[0].text} ~ {sides[1].text}"
     return Request(source, formula, partial(bind, sides, source, intercept=bool(intercept), weights=weights, by=groups))
+
+
+def _default_target(source: Source, taken: set[str]) -> str:
+    """The last column that holds data and has no other role."""
+    for name in reversed(source.names):
+        if name not in taken and not is_index(source, name):
+            return name
+    return source.names[-1]
+
+
+def _own_target(data: Any, target: Any) -> str | None:
+    """The table's column that was given as the values of y. A table's only column is its term."""
+    if target is None or isinstance(target, str):
+        return None
+    if isinstance(target, np.ndarray) and not isinstance(data, Mapping):
+        return None  # the usual fit(X, y), which is spared a search through the columns
+    name = find_own_column(data, target)
+    if name is None or len(getattr(data, "columns", data)) == 1:
+        return None
+    return name
+
+
+def _own_weights(data: Any, weights: Any, mentioned: Sequence[str]) -> Any:
+    """The name of the table's column that was given as the weights, or else those as given."""
+    if weights is None or isinstance(weights, str):
+        return weights
+    name = find_own_column(data, weights)
+    # A plain array that is also a written term stays apart, so later rows may have other weights.
+    if name is None or (name in mentioned and isinstance(weights, np.ndarray)):
+        return weights
+    return name
 
 
 def _group_names(by: Any, data: Any) -> list[str]:
@@ -73,15 +113,14 @@ def _group_names(by: Any, data: Any) -> list[str]:
     several = by if isinstance(by, list | tuple) else [by]
     if len(several) > _MOST_GROUP_COLUMNS or (several is by and is_matrix(data, 1) and len(by) == data.shape[0]):
         return []
-    found = [item.name if _is_column_of(item, data) else item for item in several]
+    found = [_name_if_own(data, item) for item in several]
     return found if all(isinstance(name, str) for name in found) and len({*found}) == len(found) else []
 
 
-def _is_column_of(series: Any, data: Any) -> bool:
-    name, is_frame = getattr(series, "name", None), type(data).__name__ == "DataFrame" and hasattr(data, "equals")
-    if not (is_frame and isinstance(name, str) and name in data.columns):
-        return False
-    return type(series) is type(data[name]) and bool(series.equals(data[name]))
+def _name_if_own(data: Any, item: Any) -> Any:
+    if item is None or isinstance(item, str):
+        return item
+    return find_own_column(data, item) or item
 
 
 def _block_request(source: Matrix, beside: dict[str, str], intercept: bool) -> Request:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data.numerals import span_days
+from kaiki.data.numerals import BOOLEANS, span_days
 from kaiki.data.raw import SAMPLE_ROWS, Cells
-from kaiki.data.spelling import is_blank
+from kaiki.data.spelling import as_text, is_blank, is_missing, tidy
 
 _MANY = 20_000  # cells, from which on sorting them is too slow
+_FEW = 100  # cells, which are enough to tell booleans from numbers
 # By the names that NumPy, Arrow and Python give their types. Arrow's "float" has 32 bits.
 _STORED = {"duration": "timedelta|duration", "float32": "float32|float$", "text": "(large_)?str"}
 _NUMBER_TYPES = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
@@ -37,6 +38,17 @@ def is_arrow_text(cells: Cells) -> bool:
 
 def is_categorical(cells: Cells) -> bool:
     return hasattr(cells, "categories") or hasattr(cells, "dictionary")
+
+
+def are_booleans(cells: Cells) -> bool:
+    """Whether cells are true and false, by their type or as words."""
+    if str(getattr(cells, "type", getattr(cells, "dtype", ""))) == "bool":
+        return True
+    if is_ready(cells):
+        return False
+    values = distinct(cells[:_FEW])[1]
+    words = {tidy(as_text(cell)).lower() for cell in values if not is_missing(cell)}
+    return bool(words) and words <= BOOLEANS.keys()
 
 
 def stored_as(cells: Cells) -> str | None:

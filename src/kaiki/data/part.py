@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -11,13 +10,13 @@ from functools import cached_property
 
 import numpy as np
 
-from kaiki.data import totals
+from kaiki.data import identifiers, totals
 from kaiki.data.cells import distinct, is_ready
 from kaiki.data.column import ColumnReader
 from kaiki.data.labels import LabelReader
 from kaiki.data.layout import Row, footnote_notes, is_empty, is_footnote
 from kaiki.data.numbers import read_dates, read_numbers
-from kaiki.data.raw import Chunk, RawTable, Request
+from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request
 from kaiki.data.spelling import Names
 from kaiki.data.style import Rules
 from kaiki.data.table import Batch, Column, Kind
@@ -26,7 +25,6 @@ from kaiki.errors import DataError, counted, listed
 Asked = Sequence[tuple[Column, int]]  # each with the position of its column
 
 _WITNESSES = 200  # the columns that are searched for a table's decimal mark, or a label
-_NAMELESS = re.compile(r"\s*|Unnamed: \d+|__index_level_\d+__|\.\.\.1")  # as pandas and R fill in an empty name
 
 
 class Part:
@@ -55,9 +53,19 @@ class Part:
         """A column's name as typed. A margin has none."""
         return self.header[index] if index < len(self.header) else ""
 
-    def identifies_rows(self, index: int) -> bool:
+    def is_index(self, index: int) -> bool:
+        """Whether a column was a frame's index, or holds row numbers."""
         name = self.header[index]
-        if (index == 0 or name.startswith("__")) and _NAMELESS.fullmatch(name):
+        if self.table.header[index] in self.table.stored_index:
+            return True
+        if identifiers.is_nameless_index(name, index):
+            return True
+        if not identifiers.may_number_rows(name):
+            return False
+        return identifiers.numbers_rows(name, self._first_cells(index))
+
+    def identifies_rows(self, index: int) -> bool:
+        if self.is_index(index):
             return True
         if self.kind(index) is not Kind.TEXT:
             return False
@@ -124,6 +132,13 @@ class Part:
             if reader.stored != "text" or (dated_levels and not self.table.handmade):
                 known["type"] = reader.stored
         return {key: value for key, value in known.items() if value}
+
+    def _first_cells(self, index: int) -> Cells:
+        """A column's sample, even where the format gives only its type."""
+        sample = self.table.sample(index)
+        if len(sample) or not self.table.size:
+            return sample
+        return next(self.table.chunks(Request([index]))).columns[index][:SAMPLE_ROWS]
 
     def _labels(self, index: int, kind: Kind, fitting: bool) -> LabelReader:
         if (index, kind, fitting) not in self._label_readers:

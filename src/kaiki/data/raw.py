@@ -64,6 +64,7 @@ class RawTable(ABC):
     handmade = False  # whether people edit such tables by hand, so that one may end in a row of totals
     formatted = False  # whether a number may be shown as a percentage that its cell does not tell of
     notes: Sequence[str] = ()
+    stored_index: Collection[str] = ()  # the columns that were the index of a pandas or Dask frame
 
     @abstractmethod
     def sample(self, index: int) -> Cells:

@@ -9,10 +9,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
+from kaiki.data.cells import are_booleans
 from kaiki.data.column import ColumnReader
 from kaiki.data.file import File
 from kaiki.data.formats import Input
 from kaiki.data.memory import Columns, as_column, open_memory
+from kaiki.data.pairing import check_row_order
 from kaiki.data.part import Asked, Part
 from kaiki.data.raw import Chunk
 from kaiki.data.spelling import Names, free_names, tidy
@@ -42,6 +44,7 @@ def open_source(
     conventions: `Source.conventions` of the table that a model was fitted to. They settle what this one leaves open.
     certain: as in `Rules`.
     """
+    check_row_order(data, extra or {})
     if _is_paths(data):
         data = File(data)
     if not isinstance(data, File):
@@ -125,6 +128,14 @@ class Tables:
         index = self._index(name)
         return index < self._own and self.first.identifies_rows(index)
 
+    def is_index(self, name: str) -> bool:
+        index = self._index(name)
+        return index < self._own and self.first.is_index(index)
+
+    def holds_booleans(self, name: str) -> bool:
+        index = self._index(name)
+        return index < self._own and are_booleans(self.first.table.sample(index))
+
     def reader(self, name: str) -> ColumnReader:
         """A column's reader in the first table. Its style serves all the tables, and counts in `conventions`."""
         index = self._index(name)
@@ -204,6 +215,26 @@ class Tables:
     @cached_property
     def _headings(self) -> list[str]:
         return [self.first.heading(index) for index in self.first.table.every_column()]
+
+
+def is_index(source: Source, name: str) -> bool:
+    """Whether a column was a frame's index, or holds row numbers."""
+    if source.identifies_rows(name) and source.kind(name) is not Kind.TEXT:
+        return True
+    table = _local_table(source)
+    return table is not None and table.is_index(name)
+
+
+def holds_booleans(source: Source, name: str) -> bool:
+    """Whether a column's first cells are true and false."""
+    table = _local_table(source)
+    return table is not None and table.holds_booleans(name)
+
+
+def _local_table(source: Source) -> Tables | None:
+    """What this process knows of a table. Of one on a cluster, that is its names and types."""
+    table = getattr(source, "_outline", source)
+    return table if isinstance(table, Tables) else None
 
 
 def with_extra(own: Sequence[str], extra: Iterable[str], rules: Rules) -> list[str]:

@@ -24,7 +24,9 @@ def open_arrow(data: Any) -> RawTable:
         if not hasattr(data, "__len__"):
             return Stream(reader)
         table = reader.read_all()  # of a frame in memory, so it copies nothing
-    return _columns(table)
+    columns = _columns(table)
+    columns.stored_index = _stored_index(table.schema)
+    return columns
 
 
 def arrow_column(series: Any) -> Any:
@@ -39,6 +41,7 @@ class Stream(RawTable):
 
     def __init__(self, reader: Any) -> None:
         self.header, self._used = reader.schema.names, False
+        self.stored_index = _stored_index(reader.schema)
         self._rest = iter(reader)
         self._head = next(gathered(self._rest, SAMPLE_ROWS), pa.Table.from_batches([], reader.schema))
 
@@ -62,6 +65,7 @@ class Parquet(RawTable):
         with self._open() as file:
             self._schema = file.schema_arrow
             self.header, self.size = self._schema.names, file.metadata.num_rows
+        self.stored_index = _stored_index(self._schema)
 
     def sample(self, index: int) -> Cells:
         field = self._schema.field(index)
@@ -108,7 +112,21 @@ class Parquet(RawTable):
 
         # Without these settings the whole file, or a whole row group, is held in memory.
         with _reporting(self.title), pa.OSFile(os.fsencode(self._path)) as stream:
-            yield pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 18)
+            yield pq.ParquetFile(
+                stream,
+                pre_buffer=False,
+                buffer_size=1 << 18,
+                # As nanoseconds, the default, dates outside the years 1677 to 2262 wrap around.
+                coerce_int96_timestamp_unit="us",
+            )
+
+
+def _stored_index(schema: Any) -> list[str]:
+    """The columns that pandas lists as its index. A plain range is listed too, but is no column."""
+    try:
+        return [name for name in schema.pandas_metadata["index_columns"] if isinstance(name, str)]
+    except (TypeError, KeyError, ValueError):  # pandas did not write this table
+        return []
 
 
 def _columns(table: Any) -> Columns:

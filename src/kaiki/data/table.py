@@ -131,7 +131,7 @@ class Source(Protocol):
         """NUMBER, DATE or TEXT, judged once from the first rows."""
 
     def identifies_rows(self, name: str) -> bool:
-        """Whether a column is an unnamed index, or text that never repeats in the first 10,000 rows."""
+        """Whether a column is an index, row numbers, or text that never repeats."""
 
     def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
         """All rows, in order. Each name in `columns` goes through `find`; batches are keyed by the name as asked.

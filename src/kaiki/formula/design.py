@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
@@ -10,8 +10,20 @@ from typing import NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind, Source
 from kaiki.data.memory import column_names
-from kaiki.errors import FormulaError, LimitError, UsageError, quoted
-from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, enclosed, names
+from kaiki.data.source import holds_booleans
+from kaiki.errors import FormulaError, LimitError, UsageError, printable, quoted
+from kaiki.formula.expression import (
+    Call,
+    Chain,
+    Dot,
+    Expression,
+    Name,
+    Negative,
+    Number,
+    enclosed,
+    names,
+    operands,
+)
 from kaiki.formula.parser import arithmetic
 from kaiki.formula.terms import MAX_WRITTEN_TERMS, Expander, check_degree, with_powers
 
@@ -143,7 +155,7 @@ def bind(
     weights: str | None,
     by: Sequence[str] = (),
 ) -> tuple[Design, list[str]]:
-    """The design of a formula on a table, and notes on the columns that its dot left out."""
+    """The design of a formula on a table, and notes on how its columns were taken."""
     notes: list[str] = []
     kind = cache(source.kind)
 
@@ -210,7 +222,56 @@ def bind(
     order = tuple([name for name in source.names if name in inputs])
     kinds = {name: Kind.TEXT if kind(name) is Kind.TEXT else Kind.LEVEL for name in by} | dict(chosen)
     groups = tuple(Column(name, kinds[name]) for name in by)
-    return Design(variables, chosen, tuple(dict.fromkeys(terms)), weights, numbers, order, source.na, groups), notes
+    design = Design(
+        variables=variables,
+        categories=chosen,
+        terms=tuple(dict.fromkeys(terms)),
+        weights=weights,
+        numbers=numbers,
+        input_order=order,
+        na=source.na,
+        by=groups,
+    )
+    return design, [*notes, *_boolean_notes(design, sides[1], source)]
+
+
+def _boolean_notes(design: Design, written: Expression, source: Source) -> Iterator[str]:
+    """Say where a boolean gives another model than in R, which takes it as a category.
+
+    The two agree unless a term with the boolean lacks its margin, the same term without it.
+    """
+    categories_by_powers: dict[Powers, list[set[int]]] = {}
+    for powers, categories in design.terms:
+        categories_by_powers.setdefault(powers, []).append(set(categories))
+    lacking: dict[Expression, None] = {}
+    for powers, categories in design.terms:
+        for variable, _ in powers:
+            margin = tuple(pair for pair in powers if pair[0] != variable)
+            candidates = categories_by_powers.get(margin, ())
+            if not any(other.issuperset(categories) for other in candidates):
+                lacking[design.variables[variable]] = None
+    if not lacking:
+        return
+    bare = list(_bare_factors(written))
+    mentioned = {source.find(node.name) for node in bare if isinstance(node, Name)}
+    dotted = Dot() in bare
+    for node in lacking:
+        if not isinstance(node, Name) or not (dotted or node.name in mentioned):
+            continue
+        if holds_booleans(source, node.name):
+            yield (
+                f"{quoted(node.name)} counts as 1 and 0, so a term with it is 0 where it is false. "
+                f"To fit a coefficient for false too, as R does, write C({printable(node.text)})."
+            )
+
+
+def _bare_factors(node: Expression) -> Iterator[Expression]:
+    """The operands of a formula's operators. What stands inside a function is a number in R too."""
+    if isinstance(node, Chain):
+        for operand in operands(node):
+            yield from _bare_factors(operand)
+    else:
+        yield node
 
 
 def _category(factor: Expression, kind: Kind | None) -> Column | None:

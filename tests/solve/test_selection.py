@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -40,6 +42,116 @@ def test_held_out_errors_equal_explicit_refits(rows, formula, options):
 def test_the_spread_is_the_folds_standard_error():
     found = kaiki.fit(table(200), "y ~ x", cv=10).validation
     assert found.standard_error == pytest.approx(np.std(found.fold_mse, ddof=1) / 10**0.5)
+
+
+def exact_fold_errors(columns, y, weights, folds, ridge=0):
+    """Each fold's mean squared error after a refit on the others, all in fractions."""
+    exact = np.frompyfunc(Fraction, 1, 1)
+    X = np.column_stack([exact(np.ones(len(y))), *columns])
+    y = exact(y)
+    weights = exact(weights)
+    errors = []
+    for fold in np.unique(folds):
+        out = folds == fold
+        weighted = X[~out].T * weights[~out]
+        system = weighted @ np.column_stack([X[~out], y[~out]])
+        for k in range(1, len(system)):
+            system[k, k] += Fraction(ridge) * (system[k, k] - system[0, k] ** 2 / system[0, 0])
+        for k in range(len(system)):
+            row = system[k] / system[k, k]
+            system -= np.outer(system[:, k], row)
+            system[k] = row
+        residuals = y[out] - X[out] @ system[:, -1]
+        errors.append(float(weights[out] @ residuals**2 / weights[out].sum()))
+    return errors
+
+
+def with_wild_cell(rows, column, value):
+    random = np.random.default_rng(rows)
+    a, b, noise = random.standard_normal((3, rows))
+    data = {"a": a, "b": b, "w": random.uniform(0.5, 2, rows), "y": 2 * a + b + noise}
+    data[column][rows // 3] = value
+    return data
+
+
+@pytest.mark.parametrize("rows", [12, 120, 1500])
+@pytest.mark.parametrize("ridge", [0, 0.25])
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("a", 1e4), ("a", -1e9), ("a", 1e17), ("b", 1e30), ("a", 1e100), ("y", 1e140), ("w", 1e12)],
+)
+def test_fold_errors_with_a_wild_cell_equal_exact_refits(rows, ridge, column, value):
+    data = with_wild_cell(rows, column, value)
+    found = kaiki.fit(data, "y ~ a + b", weights="w", ridge=ridge, cv=4).validation
+    columns = [[*map(Fraction, data[name])] for name in "ab"]
+    want = exact_fold_errors(columns, data["y"], data["w"], found.fold_of_rows(rows), ridge)
+    np.testing.assert_allclose(found.fold_mse, want, rtol=1e-8)
+    assert np.isfinite(found.standard_error)
+
+
+@pytest.mark.parametrize("rows", [15, 200])
+@pytest.mark.parametrize("value", [30, 1e3, 1e6])
+def test_a_cubic_with_a_far_value_equals_exact_refits(rows, value):
+    data = with_wild_cell(rows, "a", value)
+    found = kaiki.fit(data, "y ~ a", weights="w", degree=3, cv=4).validation
+    columns = [[Fraction(x) ** power for x in data["a"]] for power in (1, 2, 3)]
+    want = exact_fold_errors(columns, data["y"], data["w"], found.fold_of_rows(rows))
+    np.testing.assert_allclose(found.fold_mse, want, rtol=1e-8)
+
+
+@pytest.mark.parametrize("rows", [20, 300, 70_000])
+@pytest.mark.parametrize("options", [{}, {"lasso": 0.05}, {"lasso": 0.05, "ridge": 0.1}])
+def test_a_wild_cell_beside_levels_and_in_batches_equals_refits(rows, options):
+    data = with_wild_cell(rows, "a", 1e30) | {"g": np.resize(["u", "v", "w"], rows)}
+    batches = pa.table(data).to_reader(30_000)
+    found = kaiki.fit(batches, "y ~ a + b + g", weights="w", cv=5, **options).validation
+    folds = found.fold_of_rows(rows)
+    squares = data["w"] * refit_errors(data, "y ~ a + b + g", folds, **options) ** 2
+    want = np.bincount(folds, squares) / np.bincount(folds, data["w"])
+    np.testing.assert_allclose(found.fold_mse, want, rtol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"ridge": 0.1}, {"lasso": 0.1}, {"degree": "auto"}])
+def test_an_error_too_large_for_a_float_is_infinite(options):
+    model = kaiki.fit(with_wild_cell(100, "a", 1e200), "y ~ a + b", cv=5, **options)
+    assert model.validation.held_out_mse == np.inf
+    assert model.degree == 1
+
+
+@pytest.mark.parametrize("rows", [24, 120])
+def test_the_weighted_standard_error_matches_the_spread_over_repeats(rows):
+    x = np.geomspace(1, 1000, rows)
+    found = []
+    for seed in range(60):
+        y = x * np.random.default_rng(seed).normal(1, 0.05, rows)
+        found.append(kaiki.fit(x, y, weights=x**-2, cv=10).validation)
+    spread = np.std([each.held_out_mse for each in found], ddof=1)
+    assert np.mean([each.standard_error for each in found]) == pytest.approx(spread, rel=0.3)
+
+
+def drawn_curve(shape, bend, seed):
+    """Return x, y and weights, for a line if `bend` is 0 and for a parabola if it is 1."""
+    random = np.random.default_rng(seed)
+    rows = {"few rows": 14, "weights": 30}.get(shape, 200)
+    noise = 0.5 * random.standard_normal(rows)
+    x = random.lognormal(size=rows) if shape == "skewed" else random.uniform(-3, 3, rows)
+    if shape == "weights":
+        x = np.geomspace(0.01, 10, rows)
+        return x, x + bend * x**2 / 20 + x * noise / 20, x**-2
+    if shape == "outlier":
+        noise[17] = 80
+    return x, x + bend * x**2 + noise, None
+
+
+@pytest.mark.parametrize("shape", ["weights", "outlier", "skewed", "few rows"])
+@pytest.mark.parametrize("bend", [0, 1])
+def test_auto_tells_a_parabola_from_a_line(shape, bend):
+    degrees = []
+    for seed in range(20):
+        x, y, weights = drawn_curve(shape, bend, seed)
+        degrees.append(kaiki.fit(x, y, weights=weights, degree="auto").degree)
+    assert min(degrees) == 1 + bend
+    assert degrees.count(1 + bend) >= 18
 
 
 def test_leave_one_out_matches_r(reference):

@@ -1,7 +1,6 @@
 """Errors on held-out rows, from one summary for each fold."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -14,20 +13,6 @@ from kaiki.summary.summary import Summary
 
 # Up to these, floats give a held-out error to ten digits or, where double-double would be slow, to at least six.
 _WELL_CONDITIONED = (1e5, 1e10)
-
-
-def splits(by_fold: Summary, total: Summary) -> Iterator[tuple[Summary, Summary]]:
-    """For each fold that has rows: the summary of all the others, and its own. Both keep the table's ranges."""
-    folds = by_fold.moved(replace(total.frame, centre=total.frame.centre.repeat(len(by_fold.keys), axis=0)))
-    for k in np.flatnonzero(folds.count):
-        own = replace(
-            total, products=folds.products[k : k + 1], error=folds.error[k : k + 1], count=folds.count[k : k + 1]
-        )
-        products = total.products - own.products
-        # What only this fold has must come out as exactly 0.
-        present = products.hi.diagonal(0, 1, 2) > 1e-28 * total.products.hi.diagonal(0, 1, 2)
-        products = products.scaled(present[:, None] * present[:, :, None] * 1.0)
-        yield replace(total, products=products, count=total.count - own.count), own
 
 
 class Nested:

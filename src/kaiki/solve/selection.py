@@ -13,12 +13,14 @@ from kaiki.data import Labels
 from kaiki.errors import DataError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import observed_batch
-from kaiki.solve.holdout import Nested, splits
+from kaiki.solve.degree import simplest_adequate
+from kaiki.solve.holdout import Nested
 from kaiki.solve.penalised import Penalised, Penalty
+from kaiki.solve.splits import Split, split_folds
 from kaiki.solve.streaming import Summarised
 from kaiki.solve.validation import Trials, Validation
 from kaiki.summary.accumulate import summarise
-from kaiki.summary.extended import Floats
+from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.folds import Folds
 from kaiki.summary.products import Precision
 from kaiki.summary.summary import Summary
@@ -26,7 +28,7 @@ from kaiki.summary.summary import Summary
 _FEW_ROWS, _FEW_FEATURES = 50, 100  # up to both, one row is left out at a time
 _STRENGTHS, _RIDGES_WITH_LASSO = 50, 7
 
-Splits = list[tuple[Summary, Summary]]
+Splits = list[Split]
 
 
 @dataclass(frozen=True)
@@ -73,36 +75,34 @@ class _Scores(NamedTuple):
 
 @np.errstate(all="ignore")
 def choose(search: Search, table: Summarised) -> Choice:
-    """The strengths with the least held-out error, and the lowest degree within one standard error of the best."""
+    """The strengths with the least held-out error, and the lowest degree that is not clearly worse than the best."""
     if search.folds is None:
         return Choice(min(search.designs), search.penalty, None)
     total, n = table.total, int(table.total.count[0])
     few = n <= search.folds.count or (n <= _FEW_ROWS and len(total.layout.index) <= _FEW_FEATURES)
     one_out = few and table.rows is not None
-    pairs = list(splits(_by_row(table) if one_out else table.by_fold, total))
-    if len(pairs) < 2:
+    by_fold = _by_row(table) if one_out else table.by_fold
+    if np.count_nonzero(by_fold.count) < 2:
         raise DataError("Cross-validation needs at least 2 rows, in different folds.")
+    pairs = list(split_folds(by_fold, total))
     if search.ridge or search.lasso:
         scores = [_penalised(search, degree, total, pairs) for degree in _supported(search, total, pairs)]
     else:
         scores = _least_squares(search, total, pairs)
 
     # Errors stay in the frame's units until the choice is made, because their squares could overflow in the user's.
-    weights, unit = np.array([own.products.hi[0, 0, 0] for _, own in pairs]), total.frame.scale[-1] ** -2
-    tables = [_trials(score, weights) for score in scores]
+    weights, unit = np.array([split.held_out.products.hi[0, 0, 0] for split in pairs]), total.frame.scale[-1] ** -2
+    counts = by_fold.count[by_fold.count > 0]
+    tables = [_trials(score, weights, counts) for score in scores]
     best = [int(np.nan_to_num(trials.held_out_mse, nan=np.inf).argmin()) for trials in tables]
     rows = [
         (t.degree[i], t.ridge[i], t.lasso[i], t.training_mse[i], t.held_out_mse[i], t.standard_error[i])
         for t, i in zip(tables, best, strict=True)
     ]
     degrees = Trials(*map(np.array, zip(*rows, strict=True)))
-    lowest = np.nan_to_num(degrees.held_out_mse, nan=np.inf).argmin()
-    rounding = (
-        1e-13 * total.moments()[1][0, -1] * total.frame.scale[-1]
-    ) ** 2  # below this, errors differ by chance alone
-    chosen = int(
-        (degrees.held_out_mse <= degrees.held_out_mse[lowest] + degrees.standard_error[lowest] + rounding).argmax()
-    )
+    rounding = (1e-13 * total.moments()[1][0, -1] * total.frame.scale[-1]) ** 2
+    squares = np.array([score.held_out[:, i] for score, i in zip(scores, best, strict=True)])
+    chosen = simplest_adequate(squares, negligible=rounding * weights.sum())
     degree, ridge, lasso, training, held_out, error = (value.item() for value in rows[chosen])
     validation = Validation(
         n if one_out else search.folds.count,
@@ -125,13 +125,25 @@ def _by_row(table: Summarised) -> Summary:
     return summarise(table.total.layout.design, batch, Precision.FULL, keys=keys)
 
 
-def _trials(scores: _Scores, weights: Floats) -> Trials:
+def _trials(scores: _Scores, weights: Floats, counts: Ints) -> Trials:
     mean = scores.held_out.sum(axis=0) / weights.sum()
-    variance = np.average((scores.held_out / weights[:, None] - mean) ** 2, axis=0, weights=weights)
+    error = _standard_error_of_total(scores.held_out, counts) / weights.sum()
     degree, (ridge, lasso) = np.full(len(mean), scores.degree), scores.strengths.T
-    return Trials(
-        degree, ridge, lasso, scores.training / weights.sum(), mean, np.sqrt(variance / (len(weights) - 1)), scores.coef
-    )
+    return Trials(degree, ridge, lasso, scores.training / weights.sum(), mean, error, scores.coef)
+
+
+def _standard_error_of_total(squares: Floats, counts: Ints) -> Floats:
+    """Return the standard error of each column's total S. `squares` is (folds, settings).
+
+    Under precision weights every row's w·e² has the same mean, whatever its weight. So fold k is
+    expected to hold the share n[k]/n of S, and with K folds
+
+        variance of S = K/(K - 1) · Σ (S[k] - S·n[k]/n)².
+    """
+    folds = len(counts)
+    expected = np.outer(counts / counts.sum(), squares.sum(axis=0))
+    length: Floats = np.hypot.reduce(squares - expected, axis=0)  # squaring could overflow
+    return length * (folds / (folds - 1)) ** 0.5
 
 
 def _in_units(trials: Trials, unit: float) -> Trials:
@@ -142,7 +154,7 @@ def _in_units(trials: Trials, unit: float) -> Trials:
 
 def _supported(search: Search, total: Summary, pairs: Splits) -> list[int]:
     """The degrees that add something, and that every training set has rows to spare for."""
-    rows, levels = min(int(training.count[0]) for training, _ in pairs), total.layout.levels
+    rows, levels = min(int(split.training.count[0]) for split in pairs), total.layout.levels
     # Some terms may be aliased, but hardly half of them.
     degrees = [
         d
@@ -160,8 +172,17 @@ def _supported(search: Search, total: Summary, pairs: Splits) -> list[int]:
 def _least_squares(search: Search, total: Summary, pairs: Splits) -> list[_Scores]:
     """Each fold takes its baselines from its own training rows, as a refit on them would."""
     degrees = _supported(search, total, pairs)
-    nested = cache(partial(Nested, total, [search.designs[degree] for degree in degrees]))
-    errors = np.array([nested(a.present_levels()).squared_errors(a, b)[0] for a, b in [(total, total), *pairs]])
+    designs = [search.designs[degree] for degree in degrees]
+    shared = cache(partial(Nested, total, designs))
+
+    def errors_of(split: Split) -> Floats:
+        levels = split.training.present_levels()
+        nested = shared(levels) if split.reference is total else Nested(split.reference, designs, levels)
+        squares, _ = nested.squared_errors(split.training, split.held_out)
+        overflows = [split.overflows(design, total) for design in designs]
+        return np.where(np.isnan(squares) | overflows, np.inf, squares)
+
+    errors = np.array([errors_of(split) for split in [Split(training=total, held_out=total, reference=total), *pairs]])
     return [
         _Scores(degree, np.zeros((1, 2)), errors[0, i, None], errors[1:, i, None]) for i, degree in enumerate(degrees)
     ]
@@ -183,9 +204,10 @@ def _penalised(search: Search, degree: int, total: Summary, pairs: Splits) -> _S
         return np.concatenate([fitted.path(float(ridge), list(map(float, lassos))) for ridge in ridges])
 
     held_out = []
-    for training, own in pairs:
-        fitted = Penalised.of(training.restricted(design), search.standardize)
-        held_out.append(fitted.squared_errors(path(fitted), own.restricted(design)))
+    for split in pairs:
+        fitted = Penalised.of(split.training.restricted(design), search.standardize)
+        squares = fitted.squared_errors(path(fitted), split.held_out.restricted(design))
+        held_out.append(np.where(np.isnan(squares) | split.overflows(design, total), np.inf, squares))
     strengths, best = np.array([(ridge, lasso) for ridge in ridges for lasso in lassos], np.float64), path(whole)
     return _Scores(
         degree,

@@ -44,5 +44,5 @@ def validation_sections(model: Fitted, width: int) -> Iterator[str]:
         ]
         lines = aligned(columns).split("\n")
         marks = ["", "", *("  <- chosen" * bool(degree == model.degree) for degree in tried.degree)]
-        reason = f"Degree {model.degree} is the simplest within one standard error of the least held-out error."
+        reason = f"Degree {model.degree} is the lowest whose held-out error is not clearly above the least."
         yield "\n".join([*map(str.__add__, lines, marks), paragraphs([reason], width)])

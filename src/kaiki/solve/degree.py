@@ -1,0 +1,41 @@
+"""The rule that picks a degree from each fold's held-out errors."""
+
+import numpy as np
+
+from kaiki.summary.extended import Floats
+
+# A degree is clearly worse than the best if it is behind by more than this many standard errors.
+_STANDARD_ERRORS = 2.0
+# A standard error from very few folds is itself unsure. These quantiles of Student's t, by the
+# number of folds, leave the same tail as 2 does with ten folds.
+_STANDARD_ERRORS_WITH_FEW_FOLDS = {2: 8.3, 3: 3.4, 4: 2.7}
+# A handful of rows can prove no difference, so this many times the least error is too much anyway.
+_LARGEST_ERROR_RATIO = 3.0
+
+
+def simplest_adequate(squares: Floats, *, negligible: float) -> int:
+    """Return the position of the first degree that is not clearly worse than the best.
+
+    `squares` is (degrees, folds): the held-out sums of squares S. The best degree b has the least
+    total. A degree d is compared with it fold by fold, as in a paired t-test (Dietterich, 1998),
+    on the relative differences
+
+        r[k] = (S[d, k] - S[b, k]) / (S[d, k] + S[b, k]).
+
+    Pairing removes the noise that the degrees share. Dividing keeps one fold from drowning the
+    others, as it would if it held an outlier or the far end of a skewed column. Totals that differ
+    by at most `negligible` are equal but for rounding.
+    """
+    folds = squares.shape[1]
+    totals = squares.sum(axis=1)
+    best = totals.argmin()
+
+    both = squares + squares[best]
+    differences = (squares - squares[best]) / np.where(both > 0, both, 1.0)
+    standard_error = differences.std(axis=1, ddof=1) / np.sqrt(folds)
+    allowed = _STANDARD_ERRORS_WITH_FEW_FOLDS.get(folds, _STANDARD_ERRORS)
+
+    is_within_chance = differences.mean(axis=1) <= allowed * standard_error
+    is_near = totals <= _LARGEST_ERROR_RATIO * totals[best]
+    is_equal = totals <= totals[best] + negligible
+    return int(np.argmax(is_equal | (is_within_chance & is_near)))

@@ -11,11 +11,11 @@ from kaiki.errors import DataError
 def test_a_pass_tells_how_its_columns_were_written(write):
     source = open_source(write("a;b;c;d;e\n1.200,5;3%;13/01/1970;x;$4\n"))
     collect(source, {"a": Kind.NUMBER, "b": Kind.NUMBER, "c": Kind.DATE, "d": Kind.TEXT})
-    assert source.conventions == {"a": {"decimal": ","}, "b": {"sign": "%"}, "c": {"dates": "dmy"}}
+    assert source.conventions == {"a": {"decimal": ","}, "b": {"sign": "%"}, "c": {"dates": "dmy", "zone": "none"}}
 
 
-def test_plain_columns_have_nothing_to_say(write):
-    for data in (write("a,b,d\n1.5,2,2024-01-01\n"), {"a": np.array([1.5]), "b": [2]}):
+def test_plain_numbers_have_nothing_to_say(write):
+    for data in (write("a,b\n1.5,2\n"), {"a": np.array([1.5]), "b": [2]}):
         source = open_source(data)
         collect(source)
         assert source.conventions == {}

@@ -224,7 +224,7 @@ def test_extra_columns_come_last_under_a_free_name():
 
 def test_finding_names():
     source = open_source({" Size ": [1], "rate": [1], "Rate": [1], "cafe\u0301": [1], "ｍ²": [1]})
-    assert [source.find(name) for name in ("size", "Rate", "CAFÉ", "m2")] == ["Size", "Rate", "cafe\u0301", "ｍ²"]
+    assert [source.find(name) for name in ("size", "Rate", "CAFÉ", "m²")] == ["Size", "Rate", "cafe\u0301", "ｍ²"]
     with pytest.raises(DataError, match='more than one column "RATE"'):
         source.find("RATE")
     with pytest.raises(DataError, match=r'no column "sise"\. Did you mean "Size"'):

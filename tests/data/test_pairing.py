@@ -164,3 +164,11 @@ def test_row_numbers_are_left_out(tmp_path, name, values, is_data):
         assert (name in kaiki.fit(data, "y").terms) == is_data
         assert kaiki.fit(data).target == (name if is_data else "y")
         assert name in kaiki.fit(data, f"y ~ x + `{name}`").terms
+
+
+def test_other_weights_never_replace_a_term():
+    model = kaiki.fit(FRAME, "y ~ w", weights="w")
+    assert model.update(FRAME, weights=FRAME.w).coef == pytest.approx(model.coef)
+    for method in (model.update, model.diagnose):
+        with pytest.raises(kaiki.UsageError, match="weights"):
+            method(FRAME, weights=np.ones(30))

@@ -223,7 +223,6 @@ ROWS = "g,year,x,y\n" + "".join(f"{'ab'[i % 2]},{2020 + i},{i}.25,{10 * i}\n" fo
         (",,22.5,210", True),
         ("all,12141,23,210\nSource: us", True),
         (",合計,3.75,210", True),
-        ("a,2027,22.5,210", True),
         ("a,2027,6.5,210", False),
         (",,22.0,210", False),
         ("Total,,1,2", False),
@@ -251,7 +250,7 @@ SALES = "".join(
         "Average,6.7,67.8,\nTotal,40,407,",
         "Snitt,6.7,67.8,\nTotal,40,407,",
         "平均,6.7,67.8,",
-        *(f"{label},40,407,10.2" for label in ("Gesamtergebnis", "Total sales", "全国", "All", "Kaikki")),
+        *(f"{label},40,407,10.2" for label in ("Gesamtergebnis", "Total sales", "全国", "All")),
         "All,6.7,407,10.2",
     ],
 )

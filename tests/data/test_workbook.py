@@ -45,7 +45,7 @@ def test_a_sheet_as_people_lay_it_out(save):
         [1, 2, 3, 4, None],
     ]
     assert [note.split("t.xlsx")[1] for note in source.notes] == [
-        ': the line "Source: us" below the table was left out.',
+        ": 1 line below the table left out.",
         ", row 10 holds the totals of the rows above, and was left out.",
     ]
 

@@ -58,6 +58,11 @@ reading = several(
     option("--dates", metavar="dmy|mdy|ymd", help="How to read a date such as 01/02/2024."),
     option("--keep-na", is_flag=True, help="NA in a text column is a label, not a missing cell."),
     option(
+        "--totals",
+        metavar="keep|drop",
+        help="Whether to fit a row that holds the sums of the other rows.",
+    ),
+    option(
         "--scheduler", metavar="ADDRESS", help="Fit or update on this Dask cluster. Other work reads the files here."
     ),
 )

@@ -100,11 +100,16 @@ def holds(text: Any, mark: str) -> bool:
     return any(pc.any(pc.match_substring(part.cast(pa.large_string()), mark)).as_py() for part in (text[:100], text))
 
 
-def plain_dates(text: Any, na: Sequence[str]) -> NDArray[Any] | None:
-    """Text as datetime64, if every cell is in ISO form or missing."""
+def plain_dates(text: Any, na: Sequence[str]) -> tuple[NDArray[Any] | None, bool]:
+    """Text as datetime64 if every cell is in ISO form or missing, and whether it has zones.
+
+    Arrow refuses a cell with a zone in the first cast, and one without in the second.
+    """
     text = text.cast(pa.large_string())
     moments = _cast(text, pa.timestamp("us"), na)
-    return _cast(text, pa.timestamp("us", "UTC"), na) if moments is None else moments
+    if moments is not None:
+        return moments, False
+    return _cast(text, pa.timestamp("us", "UTC"), na), True
 
 
 def split_clocks(text: Any) -> tuple[Any, NDArray[Any]]:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kaiki.data.numerals import BOOLEANS, span_days
 from kaiki.data.raw import SAMPLE_ROWS, Cells
 from kaiki.data.spelling import as_text, is_blank, is_missing, tidy
+from kaiki.errors import printable
 
 _MANY = 20_000  # cells, from which on sorting them is too slow
 _FEW = 100  # cells, which are enough to tell booleans from numbers
@@ -49,6 +50,12 @@ def are_booleans(cells: Cells) -> bool:
     values = distinct(cells[:_FEW])[1]
     words = {tidy(as_text(cell)).lower() for cell in values if not is_missing(cell)}
     return bool(words) and words <= BOOLEANS.keys()
+
+
+def has_zone(cells: Cells) -> bool:
+    """Whether cells are of a type of time that has a zone."""
+    kind = getattr(cells, "type", None)
+    return getattr(getattr(kind, "value_type", kind), "tz", None) is not None
 
 
 def stored_as(cells: Cells) -> str | None:
@@ -141,7 +148,7 @@ def _distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
 
 def _simple(value: object) -> object:
     if isinstance(value, bytes):
-        return value.decode(errors="replace")
+        return printable(value.decode(errors="backslashreplace"))  # so that no two become one
     return str(value) if isinstance(value, list | dict) else value
 
 

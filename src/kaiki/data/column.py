@@ -14,7 +14,7 @@ from kaiki.data.judge import column_kind, decimal_clue
 from kaiki.data.numerals import Reading, read_number
 from kaiki.data.raw import SAMPLE_ROWS, RawTable, Request
 from kaiki.data.spelling import as_text, is_missing, loose, tidy
-from kaiki.data.style import Rules
+from kaiki.data.style import ZONED, ZONELESS, Rules
 from kaiki.data.table import Kind
 from kaiki.errors import DataError, printable, quoted
 
@@ -85,6 +85,19 @@ class ColumnReader:
         return self.mark(
             "." if "." in ambiguous.values["."] else ",", wary=among_typed or ambiguous.unit not in ("", "%")
         )
+
+    def take_zone(self, zoned: bool, where: Callable[[], str]) -> None:
+        """Note a time. In all of a model's tables, a column's times have a zone or none has."""
+        unit = ZONED if zoned else ZONELESS
+        if self.style.sign not in ("", unit):
+            fitted = "zone" in self.rules.remembered(self.name)
+            others = "the times that were fitted" if fitted else "earlier times in the column"
+            this, those = ("a zone", "none") if zoned else ("no zone", "one")
+            raise DataError(
+                f"{where()}, column {quoted(self.name)}: this time has {this}, but {others} have "
+                f"{those}. Give a zone to all of them, as in 2024-03-01 09:00+09:00, or to none."
+            )
+        self.style.sign = unit
 
     def error(self, where: str, cell: object, problem: str) -> DataError:
         """`problem` goes on from the cell, as in "is not a number"."""

@@ -29,7 +29,7 @@ _ERA_YEAR = re.compile(rf"^({'|'.join(_ERAS)}) ?(\d\d?|元)(?=[年./])")
 _JAPANESE_HALF = re.compile(r" ?(午前|午後) ?([\d:時分秒]+)")
 _CLOCK = re.compile(
     r"(?:^|,? |(?<=\d)t|(?<=[日)]))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
-    r" ?([ap]m)? ?(?:z|utc|gmt)?(?:([+-])(\d\d):?(\d\d)?)?$"
+    r" ?([ap]m)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(\d\d):?(\d\d)?)?$"
 )
 _DAY_NUMBER = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 _FIXED_ORDER = [
@@ -58,14 +58,16 @@ def read_date(cell: object) -> Reading | None:
     if isinstance(cell, np.datetime64):
         days = float(as_days(np.array([cell]))[0])
     elif isinstance(cell, time):
-        days = (datetime.combine(_EPOCH, cell, None) - _EPOCH) / _DAY
+        local = datetime.combine(_EPOCH, cell, None) - _EPOCH
+        days = (local - (cell.utcoffset() or timedelta())) / _DAY
     elif isinstance(cell, datetime):
         days = (cell - (_EPOCH if cell.utcoffset() is None else _EPOCH.replace(tzinfo=UTC))) / _DAY
     elif isinstance(cell, date):
         days = (cell - _EPOCH.date()).days
     else:
         return None
-    return Reading(dict.fromkeys(DATE_ORDERS, days))
+    zoned = isinstance(cell, time | datetime) and cell.utcoffset() is not None
+    return Reading(dict.fromkeys(DATE_ORDERS, days), zoned=zoned)
 
 
 def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
@@ -94,7 +96,9 @@ def _parse(text: str) -> Reading | None:
     if not midnights or since is None:
         return None
     days = {order: (midnight + since) / _DAY for order, midnight in midnights.items()}
-    return Reading(days, doubtful=not clock and _LIKE_A_VERSION.fullmatch(text) is not None)
+    if clock:
+        return Reading(days, zoned=bool(clock["utc"] or clock["sign"]))
+    return Reading(days, doubtful=_LIKE_A_VERSION.fullmatch(text) is not None)
 
 
 @lru_cache(maxsize=1024)  # a column of times repeats its days
@@ -122,7 +126,7 @@ def _fields(text: str) -> dict[str, tuple[str, str, str]]:
 
 @lru_cache(maxsize=2048)
 def _since_midnight(clock: tuple[str, ...]) -> timedelta | None:
-    hours, minutes, seconds, fraction, half, sign, zone_hours, zone_minutes = clock
+    hours, minutes, seconds, fraction, half, _, sign, zone_hours, zone_minutes = clock
     hour = int(hours) if half == "0" else int(hours) % 12 + 12 * (half == "pm")
     if int(hours) > 24 or int(minutes) > 59 or int(seconds) > 60:
         return None

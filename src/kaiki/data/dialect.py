@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-import csv
+import importlib.util
 import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import chain
 from typing import Any
 
 from kaiki.data.file import File
 from kaiki.data.layout import Layout, find_layout, is_empty
 from kaiki.data.spelling import is_blank
-from kaiki.errors import LimitError
+from kaiki.errors import DataError, LimitError, counted
 
 MAX_LINE = 16 << 20
 MAX_COLUMNS = 100_000
@@ -21,6 +22,23 @@ MAX_COLUMNS = 100_000
 # Aligned columns are parted by any run of spaces or, where labels hold single spaces, by runs of two or more.
 _ALIGNED = {" ": re.compile(r'"((?:[^"]|"")*)"(?!\S)|(\S+)'), "  ": re.compile(r"()(\S+(?: \S+)*)")}
 _SEPARATORS = (",", "\t", ";", "|", *_ALIGNED)
+_COMMENT_MARK = re.compile(r"#+|%|//")
+
+
+@cache
+def _own_csv() -> Any:
+    """A second instance of the module behind `csv.reader`, which takes cells as long as a line.
+
+    The limit on a cell, 128 kB, belongs to the module. Raising the shared one would raise it for
+    the caller's whole program.
+    """
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None
+    assert spec.loader is not None
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    module.field_size_limit(4 * MAX_LINE)
+    return module
 
 
 @dataclass(frozen=True)
@@ -48,7 +66,7 @@ class Dialect:
         """Whether every quote that opens a cell is closed at that cell's end."""
         try:
             deque(self._reader(lines, strict=True), maxlen=0)
-        except csv.Error:
+        except _own_csv().Error:
             return False
         return True
 
@@ -64,9 +82,12 @@ class Dialect:
         return None
 
     def _reader(self, lines: Iterable[str], strict: bool) -> Any:
-        # The module's own limit on a cell is 128 kB, and can only be set for the whole process.
-        csv.field_size_limit(max(csv.field_size_limit(), 4 * MAX_LINE))
-        return csv.reader(lines, delimiter=self.sep[0], skipinitialspace=self.padded, strict=strict)
+        return _own_csv().reader(
+            lines,
+            delimiter=self.sep[0],
+            skipinitialspace=self.padded,
+            strict=strict,
+        )
 
     def _split_aligned(self, line: str) -> list[str]:
         if self.sep == " " and '"' not in line:
@@ -80,6 +101,7 @@ class Shape:
 
     dialect: Dialect
     layout: Layout
+    header_line: int  # counted from 0, if there is a header
     first_line: int  # of the data, counted from 0
     fields: int  # the cells in a usual row, empty ones at its end included
     merit: tuple[float, ...]
@@ -98,7 +120,20 @@ def find_shape(lines: list[str], title: str, file: File, wanted: Collection[str]
     best = max(filter(None, shapes), key=lambda shape: shape.merit, default=None)
     if len(shapes) < len(dialects) and (best is None or len(best.layout.columns) == 1):
         raise LimitError(f"{title}: a table may have at most {MAX_COLUMNS:,} columns.")
+    if best is not None and file.names is None:
+        _check_comment_mark(best, title)
     return best
+
+
+def _check_comment_mark(shape: Shape, title: str) -> None:
+    """Among aligned names, a mark that is left may begin a comment or name a column."""
+    header = shape.layout.header
+    if header and shape.dialect.aligned and _COMMENT_MARK.fullmatch(header[0]):
+        raise DataError(
+            f"{title}, line {shape.header_line + 1}: after the comment mark {header[0]} this line "
+            f"has {counted(len(header) - 1, 'name')}, which do not fit the columns below it. "
+            "Name every column there, or pass --names."
+        )
 
 
 def _too_wide(lines: list[str], dialect: Dialect) -> bool:
@@ -115,10 +150,11 @@ def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[st
     first_line = records[layout.start - 1][1] if layout.start else 0
     body = [row for row in rows[layout.start :] if not is_empty(row)]
     header = layout.header
+    header_line = next((start for start, _, cells in records if cells is header), 0)
     fields = Counter(map(len, body)).most_common(1)[0][0] if body else len(header or ())
     if header is not None:
         quoted_by_r = all(line.startswith('"') for line in lines[first_line - 1 : first_line + 1])
-        if dialect.aligned and header[0] == "#" and len(header) == fields + 1:  # as numpy.savetxt writes it
+        if _COMMENT_MARK.fullmatch(header[0]) and len(header) == fields + 1:  # as NumPy writes it
             header = header[1:]
         elif quoted_by_r and len(header) == fields - 1 == layout.columns[-1]:  # row names, with no cell above them
             header = ["", *header]
@@ -137,4 +173,4 @@ def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[st
     # Commas and spaces also occur within cells, so any other separator that splits the header and the rows comes first.
     deliberate = is_table and header is not None and dialect.sep in "\t;|"
     merit = (layout.matches, is_table, layout.numeric > 0, deliberate, explained, layout.numeric)
-    return Shape(dialect, layout, first_line, max(fields, width), merit)
+    return Shape(dialect, layout, header_line, first_line, max(fields, width), merit)

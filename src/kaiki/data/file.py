@@ -30,6 +30,8 @@ class File:
     na: further marks for a missing cell.
     dates: the order of a date such as 01/02/2024: "dmy" or "mdy" (or "ymd", for 24/02/01).
     keep_na: whether NA in a text column is a real label, such as North America.
+    totals: "keep" fits every row. "drop" leaves out a row that holds the sums of the others, even
+        if it could be an observation. By default such a row is an error.
     scheduler: the address of a Dask scheduler, such as "tcp://10.0.0.5:8786". Its workers then read the files for a
         fit or an update, so they must all see them at these paths.
     """
@@ -44,6 +46,7 @@ class File:
     na: Sequence[str] = ()
     dates: str | None = None
     keep_na: bool = False
+    totals: str | None = None
     scheduler: str | None = None
     # The copies made of standard input and pipes, so that this object can be read again.
     copies: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
@@ -62,6 +65,8 @@ class File:
             raise UsageError(f'--decimal takes "." or ",", not {quoted(str(self.decimal))}.')
         if self.dates not in (None, "dmy", "mdy", "ymd"):
             raise UsageError(f"--dates takes dmy, mdy or ymd, not {quoted(str(self.dates))}.")
+        if self.totals not in (None, "keep", "drop"):
+            raise UsageError(f"--totals takes keep or drop, not {quoted(str(self.totals))}.")
         object.__setattr__(self, "na", tuple(map(str, _several(self.na))))
         if self.sep is not None:
             object.__setattr__(self, "sep", _separator(str(self.sep)))

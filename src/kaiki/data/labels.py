@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, compress, repeat
 from operator import eq
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data.cells import distinct, first_row, is_categorical, typed
+from kaiki.data.cells import distinct, first_row, has_zone, is_categorical, typed
 from kaiki.data.column import ColumnReader
 from kaiki.data.dates import WORDED_DATE, as_iso, read_date
 from kaiki.data.judge import cell_kind, look_like_values, majority_kind
@@ -48,6 +48,7 @@ class LabelReader:
         self._ways: object = None  # the decimal marks and orders of a date under which those labels hold
         self._folded: dict[str, str] = {}  # the first label of each spelling, less its letter case
         self._has_lookalikes = self._has_values = False
+        self._times: dict[bool, Any] = {}  # a batch's first new time with a zone, and without
 
     def read(self, cells: Cells, locate: Locate) -> Labels:
         column = self._column
@@ -61,6 +62,8 @@ class LabelReader:
             labels = names = list(map(str, values))
         else:
             labels, new = self._spell(values)
+            for zoned, cell in self._times.items():
+                column.take_zone(zoned or has_zone(cells), partial(where, cell))
             found = dict.fromkeys(labels)
             if self._fitting and "NA" in found and not self._keeps_na:
                 self._check_na(labels, lambda: where(values[labels.index("NA")]))
@@ -92,6 +95,7 @@ class LabelReader:
         if self._kind is Kind.LEVEL:  # where a mark stands for its number in any spelling
             marked += tuple(map(as_label, self._rules.na_numbers))
         new = {}
+        self._times = {}
         for place in compress(range(len(values)), map(eq, labels, repeat(""))) if "" in labels else ():
             cell = values[place]
             is_plain = type(cell) is str and plain(cell) and cell not in marked
@@ -120,6 +124,7 @@ class LabelReader:
         date, orders = read_date(cell), column.style.orders
         if date is None or date.doubtful:
             return text
+        self._times.setdefault(date.zoned, cell)
         days = {order: days for order, days in date.values.items() if order in orders.allowed}
         if orders.remembered in days:
             return as_iso(days[orders.remembered], text)

@@ -13,7 +13,7 @@ from kaiki.data.judge import cell_kind
 from kaiki.data.numerals import read_number
 from kaiki.data.spelling import is_blank, loose, tidy
 from kaiki.data.table import Kind
-from kaiki.errors import DataError, counted, listed, quoted
+from kaiki.errors import DataError, counted
 
 HEAD_ROWS = 200
 
@@ -123,10 +123,9 @@ def is_prose(row: Row) -> bool:
 
 
 def footnote_notes(title: str, rows: Sequence[Row]) -> list[str]:
-    remarks = [" ".join(map(str.strip, _filled(row).values())) for row in rows if not is_empty(row)]
-    if len(remarks) == 1:
-        return [f"{title}: the line {quoted(remarks[0])} below the table was left out."]
-    return [f"{title}: the lines {listed(remarks, 3)} below the table were left out."] if remarks else []
+    """The lines are counted and not quoted, since a note is saved with the model."""
+    count = sum(not is_empty(row) for row in rows)
+    return [f"{title}: {counted(count, 'line')} below the table left out."] if count else []
 
 
 def _filled(row: Row) -> dict[int, str]:

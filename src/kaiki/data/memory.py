@@ -195,7 +195,9 @@ def _from_pandas(array: Any) -> Cells:
     if hasattr(array, "to_timestamp"):
         return np.asarray(array.to_timestamp())
     if getattr(array, "tz", None) is not None:
-        return np.asarray(array.tz_convert(None))
+        from kaiki.data import arrow
+
+        return arrow.from_cells(array.tz_convert("UTC"))  # NumPy has no type with a zone
     if hasattr(array, "__arrow_array__") and not hasattr(array, "closed"):  # intervals are labels
         from kaiki.data import arrow
 

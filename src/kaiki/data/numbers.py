@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data.cells import distinct, first_row, is_arrow_text, typed
+from kaiki.data.cells import distinct, first_row, has_zone, is_arrow_text, typed
 from kaiki.data.column import ColumnReader
 from kaiki.data.dates import DATE_ORDERS, as_days, read_date
 from kaiki.data.numerals import DECIMAL_MARKS, Reading, is_sign, read_number
@@ -46,10 +47,11 @@ def read_numbers(column: ColumnReader, cells: Cells, locate: Locate, cast_with: 
 def read_dates(column: ColumnReader, cells: Cells, locate: Locate) -> NDArray[Any]:
     """As days since 1970-01-01."""
     values = typed(cells)
+    zoned = has_zone(cells)
     if is_arrow_text(cells):
         from kaiki.data import arrow
 
-        values = arrow.plain_dates(cells, column.rules.na)
+        values, zoned = arrow.plain_dates(cells, column.rules.na)
         if values is None and not any(map(read_date, column.rules.na)):
             # Times seldom repeat, but their dates do, and only those need the grammar.
             dates, seconds = arrow.split_clocks(cells)
@@ -58,18 +60,26 @@ def read_dates(column: ColumnReader, cells: Cells, locate: Locate) -> NDArray[An
                 return np.where(seconds, (days * 86_400 + seconds) / 86_400, days)
     if values is None or values.dtype.kind != "M":
         return _tidied(column, cells, Kind.DATE, locate)
-    return as_days(values)
+    days = as_days(values)
+    missing = np.isnan(days)
+    if not missing.all():
+        column.take_zone(zoned, lambda: locate(int(missing.argmin())))
+    return days
 
 
 def _tidied(column: ColumnReader, cells: Cells, kind: Kind, locate: Locate) -> NDArray[np.float64]:
     """Parse each distinct cell, find the convention that fits them all, and read them by it."""
     codes, values = distinct(cells)
     dates = kind is Kind.DATE
+    typed_zone = has_zone(cells)
     read, all_ways = (read_date, DATE_ORDERS) if dates else (read_number, DECIMAL_MARKS)
     convention = column.style.orders if dates else column.style.decimals
 
     def fail(code: int, problem: str) -> NoReturn:
-        raise column.error(locate(first_row(codes, code)), values[code], problem)
+        raise column.error(where(code), values[code], problem)
+
+    def where(code: int) -> str:
+        return locate(first_row(codes, code))
 
     def options(code: int, ways: Sequence[str]) -> set[Any]:
         if len(ways) < len(all_ways):
@@ -90,6 +100,8 @@ def _tidied(column: ColumnReader, cells: Cells, kind: Kind, locate: Locate) -> N
             fail(code, f"is not a {kind}. {column.remedy(cell, reading, kind)}")
         if not reading.values:
             fail(code, "ends in a dash, which may or may not be a minus. Remove it, or put it before the number.")
+        if dates:
+            column.take_zone(reading.zoned or typed_zone, partial(where, code))
         readings[code] = reading
         units[reading.unit].append(code)
         if len(possible := options(code, list(reading.values))) == 1:

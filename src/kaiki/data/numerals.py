@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     values: Mapping[str, Any]  # each is something that float() takes; none, if even the number's sign is in doubt
     unit: str = ""
     doubtful: bool = False  # whether it could as well be a label, as the date 1.2.10 could be a version
+    zoned: bool = False  # whether it is a time with a zone
 
 
 _SIGNS = str.maketrans(dict.fromkeys("−–—‐‑▲△", "-") | {"’": "'"})

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import os
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 
@@ -39,7 +39,13 @@ class Part:
         self.index = Names(self.names, self._owner).index
         self._readers: dict[int, ColumnReader] = {}
         self._label_readers: dict[tuple[int, Kind, bool], LabelReader] = {}
-        rules.note(*table.notes)
+        self.note(*table.notes)
+
+    def note(self, *notes: str) -> None:
+        """Pass notes on without the file's folder, since they are saved with the model."""
+        path = self.table.title.partition(', sheet "')[0]
+        folder = path.removesuffix(os.path.basename(path))
+        self._rules.note(*(note.removeprefix(folder) for note in notes))
 
     def kind(self, index: int) -> Kind | None:
         """None if the cells are all missing."""
@@ -86,17 +92,11 @@ class Part:
 
     def read(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
         """The table's batches, each with the chunk that it was read from."""
-        watched = [name for (name, kind), _ in asked if kind is Kind.NUMBER]
-        watch = totals.Watch(watched if self.table.handmade and request.fitting else ())
-        for chunk in self.table.chunks(request):
-            self._rules.note(*chunk.notes)
-            if chunk.last_rows:
-                chunk, batch = self._end(chunk, asked, watch) if request.fitting else self._end_as_it_is(chunk, asked)
-            elif chunk.size:
-                batch = self.convert(chunk, asked, request.fitting)
-                watch.add(batch)
-            if chunk.size:
-                yield batch, chunk
+        if not request.fitting:
+            return self._read_every_row(asked, request)
+        if self.table.handmade and self._rules.totals == "drop":
+            return self._read_around_totals(asked, request)
+        return self._read_observations(asked, request)
 
     def convert(self, chunk: Chunk, asked: Asked, fitting: bool) -> Batch:
         numbers, labels = {}, {}
@@ -163,7 +163,8 @@ class Part:
             remedy = "Add a header, or pass --names." if self.table.title else "Give those, or a table with names."
             raise DataError(f"{has} and no names, but the model needs {listed(positional)}. {remedy}")
         if self.table.title:
-            self._rules.note(f"{self._owner} has no header, so its columns are {listed(header)} (see --names).")
+            columns = listed(header)
+            self.note(f"{self._owner} has no header, so its columns are {columns} (see --names).")
         return header
 
     def _shared_mark(self) -> str | None:
@@ -179,22 +180,69 @@ class Part:
         # Between semicolons a point may well be part of an item number or a date.
         return [mark for mark in marks if mark == "," or self.table.sep != ";"]
 
-    def _end(self, chunk: Chunk, asked: Asked, watch: totals.Watch) -> tuple[Chunk, Batch]:
-        """The final chunk of a fit, less any totals and what goes with them."""
-        first = [
-            cell for i in range(min(len(self.names), _WITNESSES)) for cell in distinct(self.table.sample(i)[:1])[1]
-        ]
-        if not any(map(totals.has_label, [first, *chunk.last_rows])):
-            with suppress(DataError):  # the label of a total may stand among numbers
+    def _chunks(self, request: Request) -> Iterator[Chunk]:
+        for chunk in self.table.chunks(request):
+            self.note(*chunk.notes)
+            if chunk.size:
+                yield chunk
+
+    def _read_every_row(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
+        for chunk in self._chunks(request):
+            if chunk.last_rows:
+                chunk, batch = self._end_as_it_is(chunk, asked)
+            else:
+                batch = self.convert(chunk, asked, fitting=False)
+            if chunk.size:
+                yield batch, chunk
+
+    def _read_observations(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
+        """Totals at the end are left out. They are searched for only if the pass gives a reason."""
+        searching = self.table.handmade and self._rules.totals != "keep"
+        watched = [name for (name, kind), _ in asked if kind is Kind.NUMBER]
+        watch = totals.Watch(watched if searching else ())
+        for chunk in self._chunks(request):
+            if not (searching and chunk.last_rows):
                 batch = self.convert(chunk, asked, fitting=True)
-                if not watch.suspects(batch):
-                    return chunk, batch
+                watch.add(batch)
+                yield batch, chunk
+            elif (unsuspected := self._convert_if_clear(chunk, asked, watch)) is not None:
+                yield unsuspected, chunk
+            else:
+                for run in chunk.without(self._find_totals(chunk).last):
+                    yield self.convert(run, asked, fitting=True), run
+
+    def _read_around_totals(self, asked: Asked, request: Request) -> Iterator[tuple[Batch, Chunk]]:
+        """Totals are found before the pass, since they may stand in the first row."""
+        (last,) = deque(self.table.chunks(Request([0], fitting=True)), maxlen=1)
+        found = self._find_totals(last) if last.last_rows else totals.Found()
+        for number, chunk in enumerate(self._chunks(request)):
+            left_out = [*found.last] if chunk.last_rows else []
+            if found.first and number == 0:
+                left_out.append(0)
+            for run in chunk.without(left_out):
+                yield self.convert(run, asked, fitting=True), run
+
+    def _convert_if_clear(self, last: Chunk, asked: Asked, watch: totals.Watch) -> Batch | None:
+        if any(map(totals.has_label, [self._first_row, *last.last_rows])):
+            return None
+        try:
+            batch = self.convert(last, asked, fitting=True)
+        except DataError:  # the label of a total may stand among numbers
+            return None
+        return None if watch.suspects(batch) else batch
+
+    def _find_totals(self, last: Chunk) -> totals.Found:
         # Readers of its own, so that the columns outside the model leave no notes.
         quiet = Part(self.table, replace(self._rules, notes={}), self.names)
-        rows, notes = totals.find(self.table, chunk, first, quiet.reader)
-        self._rules.note(*notes)
-        chunk = chunk.without_last(rows)
-        return chunk, self.convert(chunk, asked, fitting=True)
+        drop = self._rules.totals == "drop"
+        found = totals.find(self.table, last, self._first_row, quiet.reader, drop=drop)
+        self.note(*found.notes)
+        return found
+
+    @cached_property
+    def _first_row(self) -> Row:
+        columns = map(self.table.sample, range(min(len(self.names), _WITNESSES)))
+        return [cell for cells in columns for cell in distinct(cells[:1])[1]]
 
     def _end_as_it_is(self, chunk: Chunk, asked: Asked) -> tuple[Chunk, Batch]:
         """The final chunk to predict for. Footnotes and totals are rows like any other, unless they cannot be read."""
@@ -208,5 +256,5 @@ class Part:
                 below.insert(0, rows.pop())
                 chunk = chunk.without_last(1)
             else:
-                self._rules.note(*footnote_notes(self.table.title, below))
+                self.note(*footnote_notes(self.table.title, below))
                 return chunk, batch

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
 SAMPLE_ROWS = 10_000
@@ -48,8 +49,21 @@ class Chunk:
     cast_with: str | None = None
 
     def without_last(self, rows: int) -> Chunk:
-        size = self.size - rows
-        return replace(self, size=size, columns={index: cells[:size] for index, cells in self.columns.items()})
+        return self.between(0, self.size - rows)
+
+    def between(self, start: int, stop: int) -> Chunk:
+        """Some of these rows."""
+        return replace(
+            self,
+            size=stop - start,
+            columns={index: cells[start:stop] for index, cells in self.columns.items()},
+            locate=lambda row: self.locate(start + row),
+        )
+
+    def without(self, rows: Collection[int]) -> list[Chunk]:
+        """The runs of rows that are left between some rows."""
+        bounds = pairwise([-1, *sorted(rows), self.size])
+        return [self.between(gap + 1, stop) for gap, stop in bounds if stop > gap + 1]
 
 
 class RawTable(ABC):

@@ -56,7 +56,15 @@ def open_source(
             return Collection(data, rules, wanted, extra, positional)
         return Tables(Part(open_memory(data, positional), rules, None, positional), [], extra, rules)
 
-    rules = Rules(_marks([*data.na, *na]), data.decimal, data.dates, data.keep_na, conventions, certain=certain)
+    rules = Rules(
+        na=_marks([*data.na, *na]),
+        decimal=data.decimal,
+        dates=data.dates,
+        keep_na=data.keep_na,
+        conventions=conventions,
+        certain=certain,
+        totals=data.totals,
+    )
     if data.scheduler is not None:
         with _needing_dask():
             from kaiki.data.cluster.files import ClusterFiles
@@ -200,7 +208,8 @@ class Tables:
             return own
         kept = [self._position(part, index) if index < self._own else None for index in first]
         if lost := [part.heading(index) for index in own if index not in kept]:
-            self._rules.note(f"{part.table.title}: left out {listed(lost)}, since the first file has no such column.")
+            reason = "since the first file has no such column"
+            part.note(f"{part.table.title}: left out {listed(lost)}, {reason}.")
         return kept
 
     def _cells(self, part: Part, chunk: Chunk, kept: Sequence[int | None]) -> Any:

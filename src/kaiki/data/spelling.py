@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.errors import DataError, listed, quoted
+from kaiki.errors import DataError, listed, printable, quoted
 
 # As they are usually spelled, for the plain cast. Tidying accepts them in any letter case.
 MISSING_MARKS = ("", "NA", "N/A", "n/a", "NaN", "null", "NULL", "?", "-", ".", "#N/A", "<NA>", "NaT", "–", "—", "−")
@@ -18,6 +18,9 @@ MISSING_MARKS = ("", "NA", "N/A", "n/a", "NaN", "null", "NULL", "?", "-", ".", "
 _MISSING = frozenset(mark.casefold() for mark in MISSING_MARKS) | {"-nan", "+nan"}
 _WIDTH_VARIANTS = re.compile("[\uff00-\uffef\u00a0\u2000-\u200a\u202f\u3000]+")
 _DIRECTION_MARKS = re.compile("[\u200e\u200f\u061c\u202a\u202c]")  # invisible, and copied along with numbers
+_SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
+_NOT_SUPERSCRIPT = re.compile(f"[^{_SUPERSCRIPTS}]+")  # x² and x2 are different names
+_POWER = re.compile(f"(.+?)([{_SUPERSCRIPTS}]+)")
 _PADDING = " \t\r\n\v\f\0\x1a\u200b\ufeff"
 
 
@@ -53,7 +56,8 @@ def is_missing(cell: Any, na: Collection[str] = ()) -> bool:
 
 def loose(name: str) -> str:
     """What is left of a name without letter case, Unicode form, stray spaces and the # of a commented header."""
-    return " ".join(unicodedata.normalize("NFKC", tidy(name)).casefold().split()).removeprefix("# ")
+    plain = _NOT_SUPERSCRIPT.sub(lambda run: unicodedata.normalize("NFKC", run[0]), tidy(name))
+    return " ".join(plain.casefold().split()).removeprefix("# ")
 
 
 def free_name(name: str, taken: Container[str]) -> str:
@@ -96,6 +100,10 @@ class Names:
     def _nearest(self, name: str) -> str:
         import difflib
 
+        power = _POWER.fullmatch(name[:100])
+        if power and self._noun == "column" and loose(power[1]) in self._loose:
+            exponent = unicodedata.normalize("NFKC", power[2]).replace("−", "-")
+            return f"For a power, write {printable(power[1])}^{exponent}."
         close = difflib.get_close_matches(loose(name)[:100], [key for key in self._loose if len(key) <= 200])
         if close:
             return f"Did you mean {' or '.join(quoted(self._names[self._loose[key][0]]) for key in close)}?"

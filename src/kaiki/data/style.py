@@ -16,6 +16,8 @@ from kaiki.errors import DataError, quoted
 # By column, with the keys that docs/saved-format.md lists. RESPELLED stands before each text that was read as a value.
 Conventions: TypeAlias = Mapping[str, Mapping[str, str]]
 RESPELLED, NA_IS_LABEL = "=", {"NA": "label"}
+# The units of a column of times. Those with a zone are converted to UTC, and others cannot be.
+ZONED, ZONELESS = ZONES = ("utc", "none")
 ONE_CODE_OR_TWO = "Spell them alike if they are one category, or add a letter to the codes if they are two."
 _CODE = re.compile(r"(\d+(?:[.,]\d+)??)(?:[.,]0+)?")
 
@@ -44,7 +46,7 @@ class Convention:
 class Style:
     decimals: Convention
     orders: Convention
-    sign: str = ""  # percent or currency
+    sign: str = ""  # the unit: percent or a currency, or for times one of ZONES
     bare: bool = False  # whether numbers without a sign have been passed on, which may have been fractions
     untidy: bool = False  # whether any number needed more than the plain cast
     spellings: dict[str, str] = field(default_factory=dict)  # how each label that is a number was first typed
@@ -54,7 +56,8 @@ class Style:
         """What a later table may need. Plain numbers with the `usual_mark` say nothing about other tables."""
         mark = self.decimals.settled if self.untidy or self.decimals.settled != usual_mark else None
         order = self.orders.settled or self.orders.remembered
-        found = {"decimal": mark or self.decimals.remembered, "sign": self.sign, "dates": order}
+        unit = "zone" if self.sign in ZONES else "sign"
+        found = {"decimal": mark or self.decimals.remembered, unit: self.sign, "dates": order}
         found |= {RESPELLED + digits: label for label, digits in self.spellings.items()}
         found |= {RESPELLED + text: label for text, label in self.respelled.items()}
         return {key: value for key, value in found.items() if value}
@@ -76,6 +79,11 @@ def joined_conventions(*tables: Conventions) -> Conventions:
     joined = {}
     for name in dict.fromkeys(name for table in tables for name in table):
         parts = [table[name] for table in tables if name in table]
+        if {part.get("zone") for part in parts}.issuperset(ZONES):
+            raise DataError(
+                f"Column {quoted(name)} has times with a zone in one model, and without one in "
+                "another. Give a zone to all of them or to none, and fit again."
+            )
         joined[name] = {key: value for part in parts for key, value in part.items()}
         first: dict[str, str] = {}
         for key, label in joined[name].items() if len(parts) > 1 else ():
@@ -97,6 +105,7 @@ class Rules:
     conventions: object = None  # a model's, as its file gave them
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
     certain: bool = False  # whether a workbook is refused if several of its sheets might be the table
+    totals: str | None = None  # as in `File`
 
     def note(self, *notes: str) -> None:
         self.notes.update(dict.fromkeys(notes))
@@ -116,7 +125,8 @@ class Rules:
         marks = Convention([self.decimal] if self.decimal else DECIMAL_MARKS, f'--decimal "{self.decimal}"')
         orders = Convention([self.dates] if self.dates else DATE_ORDERS, f"--dates {self.dates}")
         marks.remembered, orders.remembered = known.get("decimal"), known.get("dates")
-        return Style(marks, orders, known.get("sign", ""), bare=self.conventions is not None)
+        unit = known.get("sign") or known.get("zone", "")
+        return Style(marks, orders, unit, bare=self.conventions is not None)
 
     @cached_property
     def _remembered(self) -> dict[str, dict[str, str]]:
@@ -133,5 +143,11 @@ class Rules:
 def _is_valid(key: object, value: object) -> bool:
     if not isinstance(value, str):
         return False
-    allowed = {"decimal": DECIMAL_MARKS, "apart": DECIMAL_MARKS, "dates": DATE_ORDERS, "NA": NA_IS_LABEL.values()}
+    allowed = {
+        "decimal": DECIMAL_MARKS,
+        "apart": DECIMAL_MARKS,
+        "dates": DATE_ORDERS,
+        "zone": ZONES,
+        "NA": NA_IS_LABEL.values(),
+    }
     return is_sign(value) if key == "sign" else value in allowed.get(str(key), ())

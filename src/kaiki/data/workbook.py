@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import python_calamine as calamine
 
+from kaiki.data.clocks import mend_times
 from kaiki.data.extent import check_extent, too_many_cells
 from kaiki.data.file import File, Path
 from kaiki.data.layout import HEAD_ROWS, Layout, Row, find_layout, footnote_notes, is_empty, is_footnote
@@ -74,7 +75,7 @@ class Sheet(RawTable):
             columns = list(zip(*(row for _, row in rows), strict=True)) or [()] * len(self._positions)
             self._views[fitting] = _View(
                 [line for line, _ in rows],
-                Columns([""] * len(columns), columns),
+                Columns([""] * len(columns), [mend_times(column) for column in columns]),
                 [row[:named] for _, row in rows[-LAST_ROWS:]],
                 footnote_notes(self.title, below[::-1]),
             )
@@ -109,7 +110,8 @@ def open_sheet(path: Path, title: str, file: File, wanted: Collection[str], cert
         _, sheet, layout = best
         table = Sheet(sheet, layout, f"{title}, sheet {quoted(sheet.name)}" if len(book.sheet_names) > 1 else title)
     if len(names) > 1:
-        table.notes = [f"{title}: read sheet {quoted(sheet.name)} of {listed(names, 5)} (see --sheet).", *table.notes]
+        choice = f"{title}: read sheet {quoted(sheet.name)}, one of {len(names)} (see --sheet)."
+        table.notes = [choice, *table.notes]
     return table
 
 

@@ -5,8 +5,9 @@ from typing import Any, Protocol
 from kaiki.data import Source, open_source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.memory import column_names
+from kaiki.data.pairing import find_own_column
 from kaiki.data.style import Conventions
-from kaiki.errors import DataError, UsageError, counted, listed
+from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
 
@@ -53,6 +54,13 @@ def open_for(
             continue
         if isinstance(values, str) or len(columns) > 1:
             raise UsageError(f"This model reads {role} from {listed(columns)}. Name the table's columns so.")
+        if role == "weights" and _has_another_role(design, columns[0]):
+            if find_own_column(data, values) == columns[0]:
+                continue
+            raise UsageError(
+                f"This model's weights are the column {quoted(columns[0])}, which its formula or "
+                "groups use too, so other weights cannot take its place. Leave out weights."
+            )
         extra[str(columns[0])] = values
     order = [name for name in design.input_order if name not in extra]
     options: dict[str, Any] = {"na": design.na, "conventions": model.conventions, "certain": certain}
@@ -63,3 +71,7 @@ def open_for(
     order = order or column_names(design.block)
     wanted = [*order, *(name for name in target if name not in extra)]
     return open_source(data, wanted, extra=extra, positional=() if labelled and y is None else order, **options)
+
+
+def _has_another_role(design: Design, weights: str) -> bool:
+    return weights in design.input_order or weights in names(design.variables[-1])

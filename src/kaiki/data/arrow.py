@@ -139,6 +139,14 @@ def from_strings(cells: Sequence[str]) -> Any:
     )
 
 
+def from_utc(moments: NDArray[Any]) -> Any:
+    """An array of datetime64 as times that have the zone UTC, which NumPy cannot say."""
+    kind = pa.timestamp(np.datetime_data(moments.dtype)[0], "UTC")
+    present = np.packbits(~np.isnat(moments), bitorder="little")
+    counts = np.ascontiguousarray(moments).view(np.int64)
+    return pa.Array.from_buffers(kind, len(moments), [pa.py_buffer(present), pa.py_buffer(counts)])
+
+
 def from_cells(cells: Any) -> Any:
     """Any run of cells as an array. Mixed types, which Arrow cannot hold, become text."""
     if isinstance(cells, pa.Array):

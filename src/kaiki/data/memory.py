@@ -197,7 +197,7 @@ def _from_pandas(array: Any) -> Cells:
     if getattr(array, "tz", None) is not None:
         from kaiki.data import arrow
 
-        return arrow.from_cells(array.tz_convert("UTC"))  # NumPy has no type with a zone
+        return arrow.from_utc(np.asarray(array.tz_convert(None)))
     if hasattr(array, "__arrow_array__") and not hasattr(array, "closed"):  # intervals are labels
         from kaiki.data import arrow
 

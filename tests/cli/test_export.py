@@ -38,7 +38,7 @@ def test_the_coefficient_table(run):
         ("--to sql -o m.json", "is an input"),
         ("--to csv --dialect sqlite -o out", "only for an export to sql"),
         ("--to excel --cell B2 -o out", "as in size=B2"),
-        ("--to sql --dialect oracle -o out", "sqlite, duckdb or postgres"),
+        ("--to sql --dialect oracle -o out", "sqlite, duckdb, postgres or mysql"),
     ],
 )
 def test_bad_usage_writes_nothing(arguments, message, run):

@@ -1,11 +1,13 @@
 """Each engine runs some models' exports on their tables, and gives NaN where there is no prediction."""
 
 import datetime as dt
+import getpass
 import os
 import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -98,6 +100,74 @@ def in_postgres():
 
 
 @pytest.fixture(scope="session")
+def mysql():
+    """Runs a script on a MySQL or MariaDB server of its own, which listens only on a socket."""
+    path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
+    server = shutil.which("mysqld", path=path)
+    client = shutil.which("mysql", path=path)
+    if not (server and client):
+        pytest.skip("MySQL or MariaDB is not installed")
+
+    with tempfile.TemporaryDirectory() as folder:
+        common = ["--no-defaults", f"--socket={folder}/socket", f"--user={getpass.getuser()}"]
+        serve = [server, *common, f"--datadir={folder}/data", "--skip-networking"]
+        os.mkdir(f"{folder}/data")
+        if b"MariaDB" not in subprocess.check_output([server, "--version"]):
+            subprocess.run([*serve, "--initialize-insecure"], check=True, capture_output=True)
+        options = ["--skip-grant-tables", "--loose-mysqlx=OFF", f"--log-error={folder}/log"]
+
+        def run(script):
+            command = [client, *common, "-BN", "--comments", "--default-character-set=utf8mb4"]
+            script = f"CREATE DATABASE IF NOT EXISTS test CHARACTER SET utf8mb4;\nUSE test;\n{script}"
+            return subprocess.run(command, input=script, capture_output=True, encoding="utf-8")
+
+        with subprocess.Popen([*serve, *options], stderr=subprocess.DEVNULL) as process:
+            try:
+                deadline = time.monotonic() + 120
+                while run("").returncode:
+                    assert process.poll() is None, Path(folder, "log").read_text()
+                    assert time.monotonic() < deadline
+                    time.sleep(0.1)
+                yield run
+            finally:
+                process.kill()
+
+
+@pytest.fixture(scope="session")
+def in_mysql(mysql):
+    """`types` gives some columns' SQL types, and `setup` is run before the query."""
+    usual_types = {bool: "BOOLEAN", int: "BIGINT", float: "DOUBLE", str: "TEXT", dt.date: "DATE"}
+    usual_types |= {dt.datetime: "DATETIME(6)", dt.time: "TIME(6)", dt.timedelta: "TIME(6)"}
+
+    def literal(cell):
+        if cell is None:
+            return "NULL"
+        if isinstance(cell, int | float):
+            return str(cell)
+        if isinstance(cell, dt.timedelta):
+            sign = "-" if cell.days < 0 else ""
+            hours, rest = divmod(abs(cell), dt.timedelta(hours=1))
+            cell = f"{sign}{hours}{str(rest)[1:]}"
+        if getattr(cell, "tzinfo", None):
+            cell = cell.astimezone(dt.UTC).replace(tzinfo=None)
+        return f"_utf8mb4 X'{str(cell).encode().hex()}'"
+
+    def run(model, table, *, types=None, setup=""):
+        types = {name: usual_types.get(type(cells[0])) for name, cells in table.items()} | (types or {})
+        columns = [f"`{name.replace('`', '``')}` {types[name]}" for name in table]
+        rows = [f"({', '.join(map(literal, row))})" for row in zip(*table.values(), strict=True)]
+        done = mysql(
+            f"CREATE TEMPORARY TABLE t ({', '.join(columns)}) ENGINE=MyISAM;"
+            f"INSERT INTO t VALUES {', '.join(rows)}; SET time_zone = '+09:00'; {setup}\n"
+            f"SELECT {model.export('sql', dialect='mysql')} FROM t;"
+        )
+        assert done.returncode == 0, done.stderr[-500:]
+        return np.array(done.stdout.replace("NULL", "nan").split(), float)
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def in_spreadsheet(tmp_path_factory):
     """It takes many models at once, since LibreOffice is slow to start."""
     if not shutil.which("soffice"):
@@ -128,7 +198,7 @@ def in_spreadsheet(tmp_path_factory):
     return run
 
 
-@pytest.fixture(params=["python", "sqlite", "duckdb", "postgres"])
+@pytest.fixture(params=["python", "sqlite", "duckdb", "postgres", "mysql"])
 def engine(request):
     plain = {"python": in_python, "sqlite": in_sqlite, "duckdb": in_duckdb}
-    return plain.get(request.param) or request.getfixturevalue("in_postgres")
+    return plain.get(request.param) or request.getfixturevalue(f"in_{request.param}")

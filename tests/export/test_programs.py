@@ -276,7 +276,7 @@ def test_brackets_keep_any_arithmetic(expression):
     ("kind", "options", "message"),
     [
         ("word", {}, '"latex", not "word"'),
-        ("sql", {}, 'as in "day". Give a dialect: sqlite, duckdb or postgres'),
+        ("sql", {}, 'as in "day". Give a dialect: sqlite, duckdb, postgres or mysql'),
         ("sql", {"dialect": "oracle"}, 'not "oracle"'),
         ("python", {"dialect": "sqlite"}, "only for an export to sql"),
         ("sql", {"cells": {}}, "only for an export to excel"),

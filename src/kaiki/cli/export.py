@@ -27,7 +27,11 @@ Examples:
     required=True,
     help="The first four give the model itself; csv and markdown give its coefficient table.",
 )
-@option("--dialect", metavar="sqlite|duckdb|postgres", help="For SQL. Only a model that uses a date needs it.")
+@option(
+    "--dialect",
+    metavar="sqlite|duckdb|postgres|mysql",
+    help="For SQL. MySQL and MariaDB need it, and so does a model that uses a date.",
+)
 @option(
     "--cell",
     multiple=True,

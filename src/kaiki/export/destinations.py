@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 
 from kaiki.errors import LimitError, UsageError, quoted
+from kaiki.export.dialects import as_sql
 from kaiki.export.excel import as_excel, cell_references
 from kaiki.export.latex import as_latex
 from kaiki.export.python import as_python
-from kaiki.export.sql import as_sql
 from kaiki.export.tree import tree_of
 from kaiki.model.fitted import Fitted
 

@@ -2,66 +2,84 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
-from kaiki.errors import UsageError, listed, quoted, series
+from kaiki.errors import UsageError, quoted
 from kaiki.export.syntax import LONGEST_ROW, Program, Text, near_zero
 from kaiki.export.tree import MILLISECONDS, TIMED, Addend, Input, Key, Tree
 
-# A date as days since 1970-01-01, or a time of day or a duration as days.
-# Each counts in whole units, so that it is rounded only once.
-_SQLITE = "(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 864e5)"
-_DUCKDB = "(EPOCH_US({}) / 864e8)"
-_POSTGRES = "(CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS DOUBLE PRECISION) / 864e8)"
-DIALECTS: Mapping[str, Mapping[str, str]] = {
-    "sqlite": {"date": _SQLITE, "clock": _SQLITE.format("'1970-01-01 ' || {}")},
-    "duckdb": dict.fromkeys(TIMED, _DUCKDB),
-    "postgres": dict.fromkeys(TIMED, _POSTGRES),
-}
-_FLOAT, _TEXT = "CAST({} AS DOUBLE PRECISION)", "CAST({0} AS TEXT)"
-# PostgreSQL casts no boolean to a number.
-_FLAG = f"CASE LOWER({_TEXT}) WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0 ELSE {_FLOAT.format(_TEXT)} END"
-_IS_BOOLEAN = f"LOWER({_TEXT}) IN ('true', 'false')"
-# It begins with a digit, and has nothing after its digits but an exponent. SQLite would cast "3+" to 3.
-_AFTER_DIGITS = f"LTRIM(LTRIM(LTRIM(LTRIM({_TEXT}, '-'), '0123456789'), '.'), '0123456789')"
-_IS_NUMERAL = (
-    f"SUBSTR(LTRIM({_TEXT}, '-'), 1, 1) BETWEEN '0' AND '9' AND SUBSTR({_AFTER_DIGITS}, 1, 2) IN ('', 'e+', 'e-')"
-)
+# MySQL reads a name in double quotes as a string, and would give every row one prediction. It has
+# no cast to TEXT, so this test is a syntax error there, and its message shows the comment.
+_NOT_MYSQL = "CAST('' AS TEXT /* for MySQL, export with --dialect mysql */) = ''"
+_SQLITE_DAYS = "(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 864e5)"
+_POSTGRES_DAYS = "(CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS DOUBLE PRECISION) / 864e8)"
 
 
-def as_sql(tree: Tree, dialect: str | None) -> str:
-    choices = series([*DIALECTS]).replace(" and ", " or ")
-    if dialect is not None and dialect not in [*DIALECTS]:
-        raise UsageError(f"The dialect is {choices}, not {quoted(str(dialect))}.")
-    for name, kind in (*tree.numbers.values(), *tree.categories):
-        if kind in TIMED and dialect is None:
-            raise UsageError(
-                f"Each database has its own way with dates, as in {quoted(name)}. Give a dialect: {choices}."
-            )
-        if kind in TIMED and dialect and kind not in DIALECTS[dialect]:
-            raise UsageError(f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers.")
-    folded: dict[bytes, str] = {}
-    for name in tree.columns if dialect != "postgres" else ():
-        if (twin := folded.setdefault(name.encode(errors="replace").lower(), name)) != name:
-            raise UsageError(
-                f"SQLite and DuckDB take {listed([twin, name])} for one column. Rename one and fit again, or give "
-                "the dialect postgres."
-            )
-    sql = _Sql(tree, DIALECTS.get(dialect or "", {}))
-    total = sql.total(tree.addends, "\n  ").text
-    if not any(addend.factors for addend in tree.addends):  # PostgreSQL would add up the literals as decimals
-        total = _FLOAT.format(total)
-    tests = [sql.is_there(column) for column in tree.numbers.values()]
-    tests += [_IS_NUMERAL.format(sql.name(column)) for column in tree.categories if column.type == "number"]
-    return f"CASE WHEN {_every(tests)} THEN\n  {total}\nEND" if tests else f"({total})"
+class Sql(Program):
+    """Standard SQL. A subclass says how one database differs."""
 
+    # Templates for a date as days since 1970-01-01, and a time of day or a duration as days.
+    # Each counts in whole units, so that it is rounded only once.
+    days: ClassVar[Mapping[str, str]] = {}
 
-class _Sql(Program):
-    def __init__(self, tree: Tree, days: Mapping[str, str]) -> None:
-        self._numbers, self._headings = tree.numbers, tree.headings
-        self._reading = {"number": _FLOAT, "percent": _FLOAT, "flag": _FLAG, "text": _TEXT, **days}
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+
+    def expression(self) -> str:
+        """The prediction, or NULL for a row that has none."""
+        addends = self._tree.addends
+        total = self.total(addends, "\n  ").text
+        if not any(addend.factors for addend in addends):
+            total = self.as_float(total)  # PostgreSQL would add up the literals as decimals
+        tests = self.conditions()
+        return f"CASE WHEN {_every(tests)} THEN\n  {total}\nEND" if tests else f"({total})"
+
+    def conditions(self) -> list[str]:
+        """The tests that a row must pass to get a prediction."""
+        tests = [self._has_value(column) for column in self._tree.numbers.values()]
+        for column in self._tree.categories:
+            if column.type == "number":
+                tests.append(self.is_numeral(self.name(column)))
+        return tests
 
     def name(self, column: Input) -> str:
-        return _quote(self._headings.get(column.name, column.name))
+        return self.quote_name(self._tree.headings.get(column.name, column.name))
+
+    def quote_name(self, name: str) -> str:
+        return quote(name, '"')
+
+    def fold_name(self, name: str) -> str:
+        """The form in which the database compares names: here, with only ASCII in lower case."""
+        return name.encode(errors="replace").lower().decode()
+
+    def quote_label(self, label: str) -> str:
+        return quote(label, "'")
+
+    def as_float(self, value: str) -> str:
+        return f"CAST({value} AS DOUBLE PRECISION)"
+
+    def as_text(self, value: str) -> str:
+        return f"CAST({value} AS TEXT)"
+
+    def as_label(self, value: str) -> str:
+        """A form that is equal only to the very same text."""
+        return self.as_text(value)
+
+    def is_numeral(self, value: str) -> str:
+        """It begins with a digit, and has nothing after its digits but an exponent.
+
+        SQLite would cast "3+" to 3.
+        """
+        unsigned = f"LTRIM({self.as_text(value)}, '-')"
+        rest = f"LTRIM(LTRIM(LTRIM({unsigned}, '0123456789'), '.'), '0123456789')"
+        starts_well = f"SUBSTR({unsigned}, 1, 1) BETWEEN '0' AND '9'"
+        return f"{starts_well} AND SUBSTR({rest}, 1, 2) IN ('', 'e+', 'e-')"
+
+    def is_number(self, column: Input) -> str:
+        """SQLite would cast a blank or a word to 0, and takes a missing column's name for a word."""
+        cell = self._cell(column)
+        # Past 9e15, an integer need not equal its own float.
+        return f"({self.name(column)} = {cell} OR ABS({cell}) > 9e15)"
 
     def number(self, value: float) -> str:
         """With an exponent, without which it would be an integer, or in DuckDB a decimal that can overflow."""
@@ -69,7 +87,7 @@ class _Sql(Program):
         return text if "e" in text else text + "e0"
 
     def column(self, name: str) -> Text:
-        return Text(self._cell(self._numbers[name]))
+        return Text(self._cell(self._tree.numbers[name]))
 
     def call(self, function: str, argument: Text) -> Text:
         x = self.enclosed(argument)
@@ -89,17 +107,25 @@ class _Sql(Program):
     def lookup(self, addend: Addend) -> Text:
         return Text(self._case(addend.categories, addend.coefficients, "\n    "))
 
-    def is_there(self, column: Input) -> str:
-        """SQLite would cast to 0 a blank or a word, and takes the name of a column that it lacks for a word."""
-        if column.type in ("number", "percent"):
-            exact = f"{self.name(column)} = {self._cell(column)}"
-            return f"({exact} OR ABS({self._cell(column)}) > 9e15)"  # past that, an integer is not its own float
+    def _has_value(self, column: Input) -> str:
+        if column.type in TIMED:
+            return f"{self._cell(column)} IS NOT NULL"
         if column.type == "flag":
-            return f"({_IS_BOOLEAN} OR {_IS_NUMERAL})".format(self.name(column))
-        return f"{self._cell(column)} IS NOT NULL"
+            name = self.name(column)
+            return f"(LOWER({self.as_text(name)}) IN ('true', 'false') OR {self.is_numeral(name)})"
+        return self.is_number(column)
 
     def _cell(self, column: Input) -> str:
-        return self._reading[column.type].format(self.name(column))
+        name = self.name(column)
+        if column.type in TIMED:
+            return self.days[column.type].format(name)
+        if column.type == "text":
+            return self.as_label(name)
+        if column.type == "flag":  # PostgreSQL casts no boolean to a number
+            text = self.as_text(name)
+            words = "WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0"
+            return f"CASE LOWER({text}) {words} ELSE {self.as_float(text)} END"
+        return self.as_float(name)
 
     def _case(self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], gap: str) -> str:
         if not categories:
@@ -110,9 +136,34 @@ class _Sql(Program):
         cell = self._cell(categories[0])
         text = f"CASE ROUND({cell} * {MILLISECONDS})" if categories[0].type in TIMED else f"CASE {cell}"
         for key, rest in branches.items():
-            literal = _quote(key, "'") if isinstance(key, str) else self.signed(key).text
+            literal = self.quote_label(key) if isinstance(key, str) else self.signed(key).text
             text += f"{gap}WHEN {literal} THEN {self._case(categories[1:], rest, gap + '  ')}"
         return text + " END"
+
+
+class Portable(Sql):
+    """For when no dialect is given: right in SQLite, DuckDB and PostgreSQL, and an error in MySQL."""
+
+    def conditions(self) -> list[str]:
+        return [_NOT_MYSQL, *super().conditions()] if self._tree.columns else []
+
+
+class Sqlite(Sql):
+    days: ClassVar[Mapping[str, str]] = {
+        "date": _SQLITE_DAYS,
+        "clock": _SQLITE_DAYS.format("'1970-01-01 ' || {}"),
+    }
+
+
+class DuckDb(Sql):
+    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIMED, "(EPOCH_US({}) / 864e8)")
+
+
+class Postgres(Sql):
+    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIMED, _POSTGRES_DAYS)
+
+    def fold_name(self, name: str) -> str:
+        return name
 
 
 def _every(tests: Sequence[str]) -> str:
@@ -121,7 +172,7 @@ def _every(tests: Sequence[str]) -> str:
     return _every([f"({_every(tests[i : i + LONGEST_ROW])})" for i in range(0, len(tests), LONGEST_ROW)])
 
 
-def _quote(text: str, mark: str = '"') -> str:
+def quote(text: str, mark: str) -> str:
     if "\0" in text:
         raise UsageError(f"SQL cannot hold the null character in {quoted(text)}. Remove it, and fit again.")
     return mark + text.replace(mark, mark * 2) + mark

@@ -109,3 +109,39 @@ def test_awkward_functions(function, start, end):
     run = kaiki.minimize(function, start)
     assert run.theta[-1, 0] == pytest.approx(end, rel=0.01, abs=1e-12)
     assert "not a minimum" not in str(run)
+
+
+CONE_RADIUS = 1 - 0.5 / math.sqrt(34)  # the share of the way to (5, 3) at which the slopes balance
+
+
+@pytest.mark.parametrize("rate", [None, 0.05])
+@pytest.mark.parametrize(
+    ("function", "minimum"),
+    [
+        ("(x - 5)^2 + (y - 3)^2 + sqrt(x^2 + y^2)", [5 * CONE_RADIUS, 3 * CONE_RADIUS]),
+        ("x^2 + y^2 + sqrt(x^2 + y^2) - 0.8*(x + y)", [0.4 - 8**-0.5] * 2),  # both axes rise
+        ("sqrt(x) + (y - 3)^2", [0, 3]),
+        ("x - sqrt(x) + (y - 3)^2", [0.25, 3]),
+        ("(x - 1)^2 + 5*abs(x) + (y - 3)^2", [0, 3]),
+        ("x*sqrt(x) - x", [4 / 9]),
+        ("x^2 - abs(x)", [0.5]),
+        ("sqrt(x^2 + y^2)", [0, 0]),
+    ],
+)
+def test_a_start_with_an_undefined_partial_derivative(function, minimum, rate):
+    run = kaiki.minimize(function, 0, rate)
+    assert run.status == "converged"
+    np.testing.assert_allclose(np.abs(run.theta[-1]), minimum, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("function", "start", "least"),
+    [
+        ("10*abs(x - 2*y) - x + x^2", [0, 0], -0.25),
+        ("asin(x) + (y - 1)^2", [1, 0], -math.pi / 2),
+        ("sqrt(x) + (y - 3)^2", [1, 0], 0),
+    ],
+)
+def test_a_run_held_by_a_kink_converges_only_at_the_minimum(function, start, least):
+    run = kaiki.minimize(function, start)
+    assert run.status == "stopped" or run.cost[-1] == pytest.approx(least, abs=1e-9)

@@ -59,12 +59,20 @@ def downhill(target: Objective, start: Floats, settings: Controls, random: np.ra
     rising = (np.diff(path.cost[-4:]) > 0).all() and (np.diff(strides) > 0).all()
     if len(strides) > 1 and rising and path.cost[-1] > path.cost[0]:
         return path._replace(status="diverged")
-    # A run that floats can no longer move has converged only if its slope has all but gone.
-    flat = (
-        np.abs(target.evaluate(path.theta[-1])[1]).max()
-        <= (_FLAT**0.5 if stalled(path) else _FLAT) * np.abs(slope).max()
-    )
-    return path._replace(status="converged") if flat and settings.tol is None else path
+    if settings.tol is None and _ends_flat(target, path):
+        return path._replace(status="converged")
+    return path
+
+
+def _ends_flat(target: Objective, path: Path) -> bool:
+    """Whether the slope has all but gone. Less is asked of a run that floats can no longer move."""
+    start = path.theta[0]
+    end = path.theta[-1]
+    scale = np.abs(target.evaluate(start)[1]).max()
+    if target.has_kink(start) or target.has_kink(end):
+        scale = min(scale, 1.0)  # an edge may be so steep that any slope is small beside it
+    share = _FLAT**0.5 if stalled(path) else _FLAT
+    return bool(np.abs(target.evaluate(end)[1]).max() <= share * scale)
 
 
 def stalled(path: Path) -> bool:

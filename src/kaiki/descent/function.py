@@ -12,19 +12,23 @@ import numpy as np
 
 from kaiki.descent.settings import finite_numbers
 from kaiki.errors import FormulaError, LimitError, UsageError, counted, listed, quoted
-from kaiki.formula.derivative import value_and_gradient
+from kaiki.formula.derivative import differentiate, value_and_gradient
 from kaiki.formula.expression import Expression, Name, Number, names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.summary.extended import Floats
 
 MAX_VARIABLES = 100
 _CONSTANTS = {"pi": math.pi, "e": math.e}
+# How far beside a kink its slopes are taken, relative to the point: half the digits of a float.
+_KINK_OFFSET = 2.0**-26
 
 
 class Objective(NamedTuple):
     names: tuple[str, ...]
     starts: Floats  # one row for each
     evaluate: Callable[[Floats], tuple[float, Floats]]  # the value and the gradient
+    # Whether a partial derivative is undefined at a point. Only an expression can tell.
+    has_kink: Callable[[Floats], bool] = lambda point: False
 
 
 def objective(function: str | Callable[..., Any], start: Any, gradient: Callable[..., Any] | None) -> Objective:
@@ -33,7 +37,12 @@ def objective(function: str | Callable[..., Any], start: Any, gradient: Callable
         variables = tuple(sorted(names(node)))
         if not variables:
             raise FormulaError(f"{quoted(function)} has no variable to minimise over.")
-        return Objective(variables, _starts(start, variables), partial(_exactly, node, variables))
+        return Objective(
+            names=variables,
+            starts=_starts(start, variables),
+            evaluate=partial(_evaluate_expression, node, variables),
+            has_kink=lambda point: bool(differentiate(node, variables, point).undefined),
+        )
     if not callable(function):
         raise UsageError('minimize takes an expression such as "(x - 1)^2", or a Python function.')
 
@@ -70,10 +79,53 @@ def objective(function: str | Callable[..., Any], start: Any, gradient: Callable
     return Objective(variables, starts, evaluate)
 
 
-def _exactly(node: Expression, variables: tuple[str, ...], point: Floats) -> tuple[float, Floats]:
-    """At the tip of a cone the slope has no value, and is taken as 0."""
-    value, slope = value_and_gradient(node, variables, point)
-    return value, np.where(np.isfinite(slope), slope, 0.0) if np.isfinite(value) else slope
+def _evaluate_expression(
+    node: Expression,
+    variables: tuple[str, ...],
+    point: Floats,
+) -> tuple[float, Floats]:
+    """Return the value and the gradient.
+
+    At a kink or an edge, some partial derivatives are undefined. In their place goes the steepest
+    one-sided slope that leads downhill, so that a descent does not end there while it can go lower.
+    """
+    value, gradient, undefined = differentiate(node, variables, point)
+    if not undefined or not math.isfinite(value):
+        return value, gradient
+    directions = _directions_from_kink(gradient, undefined)
+    slopes = [_one_sided_slope(node, variables, point, direction) for direction in directions]
+    steepest = int(np.argmin(slopes))
+    if slopes[steepest] < 0:
+        gradient[undefined] = slopes[steepest] * directions[steepest, undefined]
+    elif len(undefined) == 1:
+        # Neither side is lower. In several variables, a direction that was not tried may be.
+        gradient[undefined] = 0.0
+    return value, np.where(np.isfinite(gradient), gradient, 0.0)
+
+
+def _directions_from_kink(gradient: Floats, undefined: list[int]) -> Floats:
+    """Unit rows in the undefined variables: both ways along each axis, the diagonal and the gradient."""
+    axes = np.eye(len(gradient))[undefined]
+    diagonal = axes.sum(axis=0)
+    finite_part = np.where(np.isfinite(gradient), gradient, 0.0) * diagonal
+    lines = np.vstack([axes, diagonal, finite_part])
+    lines = lines[lines.any(axis=1)]
+    lines /= np.hypot.reduce(lines, axis=1, keepdims=True, initial=0.0)
+    return np.vstack([lines, -lines])
+
+
+def _one_sided_slope(
+    node: Expression,
+    variables: tuple[str, ...],
+    point: Floats,
+    direction: Floats,
+) -> float:
+    """The slope along a direction, just beside the point. It is infinite outside the domain."""
+    moved = direction != 0
+    offset = _KINK_OFFSET * max(1.0, np.abs(point[moved]).max())
+    value, gradient = value_and_gradient(node, variables, point + offset * direction)
+    slope = float(gradient[moved] @ direction[moved])
+    return slope if math.isfinite(value + slope) else math.inf
 
 
 def differences(function: Callable[[Floats], Any], point: Floats) -> Floats:

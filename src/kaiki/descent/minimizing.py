@@ -56,8 +56,7 @@ def _described(target: Objective, path: Path, settings: Controls) -> Descent:
     run = Descent(
         "gradient descent", path.status, path.steps, settings.rate, target.names, path.step, path.theta, path.cost
     )
-    rule = "the slope vanished" if settings.tol is None else f"the value changed by less than {settings.tol:g}"
-    said = [outcome(run, rule)]
+    said = [outcome(run, _stopping_rule(target, path, settings))]
     if path.status == "diverged":
         where = "left the region where the function has a value" if np.isnan(path.cost[-1]) else "ran away"
         return replace(run, diagnosis=(*said, f"It {where}.", _working_rate(target, path, settings)))
@@ -92,6 +91,14 @@ def _described(target: Objective, path: Path, settings: Controls) -> Descent:
         )
         said.append(f"No step can move it further, because {cause}.")
     return replace(run, diagnosis=tuple(said))
+
+
+def _stopping_rule(target: Objective, path: Path, settings: Controls) -> str:
+    if settings.tol is not None:
+        return f"the value changed by less than {settings.tol:g}"
+    if target.has_kink(path.theta[-1]):
+        return "the function has a kink or an edge there, and no direction that was tried goes lower"
+    return "the slope vanished"
 
 
 def _working_rate(target: Objective, failed: Path, settings: Controls) -> str:

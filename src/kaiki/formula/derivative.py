@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,23 +40,60 @@ _PARTIALS: dict[Any, Sequence[Callable[..., Any]]] = {
 }
 
 
+class Derivative(NamedTuple):
+    """An expression's value and gradient at a point.
+
+    `undefined` lists the variables in which the chain rule met a kink or an infinite slope. Their
+    entries of the gradient count the slope of a kink as 0, and may be infinite or NaN.
+    """
+
+    value: float
+    gradient: NDArray[np.float64]
+    undefined: list[int]
+
+
 @dataclass(frozen=True, slots=True)
 class _Dual:
-    """A value with its gradient. NumPy hands its operations to `__array_ufunc__`, which applies the chain rule."""
+    """A value with its gradient. NumPy calls `__array_ufunc__`, which applies the chain rule."""
 
     value: np.float64
     gradient: NDArray[np.float64]
+    variables: frozenset[int]  # those that the value depends on
+    undefined: frozenset[int] = frozenset()
 
     def __array_ufunc__(self, operation: Any, method: str, *inputs: Any) -> _Dual:
         values = [x.value if isinstance(x, _Dual) else x for x in inputs]
-        pairs = zip(_PARTIALS[operation], inputs, strict=True)
-        first, *rest = [partial(*values) * x.gradient for partial, x in pairs if isinstance(x, _Dual)]
-        return _Dual(operation(*values), sum(rest, first))
+        terms = []
+        variables: frozenset[int] = frozenset()
+        undefined: frozenset[int] = frozenset()
+        for partial, argument in zip(_PARTIALS[operation], inputs, strict=True):
+            if not isinstance(argument, _Dual):
+                continue
+            slope = partial(*values)
+            term = slope * argument.gradient
+            variables |= argument.variables
+            undefined |= argument.undefined
+            if not math.isfinite(slope) or (operation is np.abs and argument.value == 0):
+                undefined |= argument.variables
+            if undefined:
+                term[argument.gradient == 0] = 0  # 0 times infinity must not spoil other terms
+            terms.append(term)
+        return _Dual(operation(*values), sum(terms[1:], terms[0]), variables, undefined)
+
+
+def differentiate(node: Expression, variables: Sequence[str], point: NDArray[Any]) -> Derivative:
+    """Differentiate an expression that uses at least one of the variables, in forward mode."""
+    axes = np.eye(len(point))
+    duals = {name: _Dual(point[i], axes[i], frozenset([i])) for i, name in enumerate(variables)}
+    result = evaluate(node, duals)
+    return Derivative(float(result.value), result.gradient, sorted(result.undefined))
 
 
 def value_and_gradient(
-    node: Expression, variables: Sequence[str], point: NDArray[Any]
+    node: Expression,
+    variables: Sequence[str],
+    point: NDArray[Any],
 ) -> tuple[float, NDArray[np.float64]]:
-    """Of an expression that uses at least one of the variables."""
-    result = evaluate(node, dict(zip(variables, map(_Dual, point, np.eye(len(point))), strict=True)))
-    return float(result.value), result.gradient
+    """As `differentiate`, for a caller that need not know of kinks."""
+    value, gradient, _ = differentiate(node, variables, point)
+    return value, gradient

@@ -54,3 +54,12 @@ def test_a_python_function_and_a_saddle(tmp_path):
     assert "From 2" in (tmp_path / "f.svg").read_text("utf-8")
     report_minimization("x^2 - y^2", kaiki.minimize("x^2 - y^2", [1, 0], 0.1), tmp_path / "r.html")
     assert 'class="lead warning"' in (tmp_path / "r.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_interval_across_zero_names_the_direction_of_each_end(sign, page):
+    # By hand: the slope is -0.5, its standard error is sqrt(8.3 / 30), and t(3) is 3.182.
+    said = page({"x": [1, 2, 3, 4, 5], "y": sign * np.array([4, 5, 1, 4, 2])})
+    fall, rise = ("2.17", "1.17")[::sign]
+    assert f"a {'fall' if sign > 0 else 'rise'} of 0.5" in said
+    assert f"from a fall of {fall} to a rise of {rise}" in said

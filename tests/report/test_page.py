@@ -126,7 +126,7 @@ def test_the_page_leads_with_the_answer(houses, visit, tmp_path):
     assert str(houses.parent) not in (tmp_path / "page.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", [*HOSTILE, "面積（m²）"])
+@pytest.mark.parametrize("name", [*HOSTILE, "面積（m²）", "valueOf", "if"])
 def test_names_stay_text(name, visit, tmp_path):
     table = {name: TABLE["x"], "g": [name, "constructor"] * 30, "z": TABLE["z"], f"{name}!": TABLE["y"]}
     kaiki.fit(table, solver="gd").report(table, tmp_path / "page.html")

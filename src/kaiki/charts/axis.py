@@ -67,7 +67,7 @@ class Axis:
 
     def encoding(self, field: str) -> Json:
         """The title is the axis's and not the field's, because Vega-Lite puts a field's title into expressions."""
-        axis: Json = {"title": printable(self.title) or None}
+        axis: Json = {"title": vega_text(self.title) or None}
         if self.scale == "rows":
             axis |= {"labelLimit": 170, "domain": False, "grid": True, "labelOverlap": False, "labelFlush": False}
             return {"field": field, "type": "nominal", "scale": {"domain": self.placed(self.rows)}, "axis": axis}
@@ -93,6 +93,17 @@ class Axis:
         if not 1e-4 < size < 1e10 or self.scale == "log":
             return {"labelExpr": f"datum.value ? format(datum.value, '{',~r' if 1e-4 < size < 1e10 else '~e'}') : 0"}
         return {"format": "f" if size < 1e4 else ",f"}  # a year takes no comma
+
+
+def vega_text(text: str) -> str:
+    """Text that Vega will draw as it is.
+
+    Vega compiles a title as an expression, and its parser takes some quoted words for names: "if",
+    and those that every JavaScript object has, such as "constructor". A space after the word
+    prevents that, and Vega trims the space before it draws.
+    """
+    text = printable(text)
+    return f"{text} " if text.isidentifier() else text
 
 
 def significant(values: ArrayLike) -> list[float | None]:

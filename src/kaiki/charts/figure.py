@@ -5,14 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 
-from kaiki.charts.axis import Json
+from kaiki.charts.axis import Json, vega_text
 from kaiki.charts.chart import CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart
-from kaiki.errors import OutputError, UsageError, printable
+from kaiki.charts.renderer import render
+from kaiki.errors import KaikiWarning, UsageError, listed, printable
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
 from kaiki.view.layout import folded
 
@@ -34,7 +36,7 @@ class Figure:
         """Write a PNG, SVG or PDF file, by the name's ending, whole or not at all."""
         kind = picture_format(path)
         refuse_to_overwrite(path, self.inputs)
-        content = self._drawn(kind)
+        content = self._render(kind)
         with replacing(path) as file:
             file.write(content)
 
@@ -60,24 +62,23 @@ class Figure:
 
     def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> tuple[Json, Json]:
         """A PNG shows in every notebook, with no script or network. It is drawn at twice its size, to be sharp."""
-        png = self._drawn("png")
+        png = self._render("png")
         return {"image/png": png}, {"image/png": {"width": int.from_bytes(png[16:20]) // 2}}
 
     def __repr__(self) -> str:
         return f"<Figure: {printable('; '.join(chart.title for row in self.rows for chart in row))}>"
 
-    def _drawn(self, kind: str) -> bytes:
-        import vl_convert
-
-        spec = self.to_dict()
-        try:
-            if kind == "svg":
-                return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[]).encode()
-            if kind == "pdf":
-                return vl_convert.vegalite_to_pdf(spec, allowed_base_urls=[])
-            return vl_convert.vegalite_to_png(spec, scale=2, allowed_base_urls=[])
-        except ValueError as error:
-            raise OutputError(f"Cannot draw the picture: {printable(str(error)[:200])}") from None
+    def _render(self, kind: str) -> bytes:
+        drawing = render(self.to_dict(), kind)
+        if drawing.missing_characters:
+            warnings.warn(
+                f"No font on this machine has {listed(drawing.missing_characters, 5)}, so the "
+                "picture shows empty boxes. Install a font that has them (for Japanese, Noto Sans "
+                "CJK), or save the picture as SVG.",
+                KaikiWarning,
+                stacklevel=3,
+            )
+        return drawing.content
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
@@ -100,7 +101,7 @@ def _row(charts: Sequence[Chart], width: int) -> list[Json]:
 def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
     spec: Json = chart.spec() | {"width": width}
     spec["title"] = {
-        "text": printable(chart.title), "color": INK, "fontSize": 14, "anchor": "start", "frame": "group",
+        "text": vega_text(chart.title), "color": INK, "fontSize": 14, "anchor": "start", "frame": "group",
         "subtitle": caption, "subtitleColor": GREY, "subtitleFontSize": 11, "subtitlePadding": 6, "offset": 10,
         "subtitleLineHeight": 14, "limit": width + 30,
     }  # fmt: skip
@@ -126,4 +127,4 @@ def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
 def _lines(text: str, width: float) -> list[str]:
     """An equation's sign stays with its term."""
     parts = (folded(re.split("(?<! [-+=]) (?!=)", part), int(width / _LETTER), "") for part in text.split("\n"))
-    return "\n".join(parts).split("\n")
+    return [vega_text(line) for line in "\n".join(parts).split("\n")]

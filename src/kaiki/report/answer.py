@@ -97,8 +97,11 @@ def _slope(model: Fitted, column: str, term: int) -> str:
     said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.target}"
     if not low < high:
         return f"{said}."
-    ends = " to ".join(map(readable, [low, high] if slope > 0 else [-high, -low]))
-    return f"{said} (95% interval {ends}){', but the rows do not rule out 0' * bool(low < 0 < high)}."
+    if low < 0 < high:
+        ends = f"from a fall of {readable(-low)} to a rise of {readable(high)}"
+        return f"{said}, but the rows do not rule out 0: the 95% interval runs {ends}."
+    least, most = sorted([abs(low), abs(high)])
+    return f"{said} (95% interval {readable(least)} to {readable(most)})."
 
 
 def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:

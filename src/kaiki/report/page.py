@@ -6,13 +6,13 @@ import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from importlib.resources import files
 from string import Template
 
 from kaiki import __version__
 from kaiki.charts.axis import Json
 from kaiki.charts.chart import CONFIG, Chart
+from kaiki.charts.renderer import bundle_runtime
 from kaiki.output import checked_path, replacing
 from kaiki.view.html import escaped, tag
 
@@ -56,7 +56,7 @@ class Page:
             style=asset("page.css"),
             # With no "<" in it, no name can close the script or open a comment.
             data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c"),
-            runtime=_runtime(),
+            runtime=bundle_runtime(),
             script=asset("page.js") + (asset("explorer.js") if self.explorer else ""),
         )
         with replacing(checked_path(path)) as file:
@@ -70,11 +70,3 @@ def section(title: str, *parts: str) -> str:
 
 def asset(name: str) -> str:
     return files("kaiki.report").joinpath(name).read_text("utf-8")
-
-
-@cache
-def _runtime() -> str:
-    """Vega and Vega-Lite, as vl-convert carries them."""
-    import vl_convert
-
-    return vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")

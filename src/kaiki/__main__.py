@@ -4,49 +4,111 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
+from typing import TextIO
 
 from kaiki.errors import KaikiError, UsageError, printable
+from kaiki.output import Commit
+
+# The signals that people, shells and job schedulers send to end a program. No system has them all.
+_ENDING_SIGNALS = (
+    "SIGALRM", "SIGBREAK", "SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGXCPU",
+)  # fmt: skip
 
 
 def run() -> None:
     """`main`, in a process of its own."""
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or idle BLAS threads spin on the cores that parse
-    gc.set_threshold(200_000)  # searching the libraries for cycles would take a tenth of a short run
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # by an exception, so that drafts and temporary files are removed
-        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
-            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    # Otherwise idle BLAS threads spin on the cores that parse.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Searching the libraries for cycles would take a tenth of a short run.
+    gc.set_threshold(200_000)
+    commit = Commit()
+
+    def stop(number: int, frame: object) -> None:
+        """Exit by an exception, so that drafts and temporary files are removed."""
+        _discard(sys.stdout)  # a full pipe must not delay the exit
+        sys.exit(0 if commit.is_done() else 128 + number)
+
+    numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, stop)
     try:
-        main()
+        main(commit)
     finally:
+        if commit.is_done():
+            # Python removes its handlers as it exits, and a signal would then set the exit code.
+            for number in numbers:
+                signal.signal(number, signal.SIG_IGN)
         gc.freeze()
 
 
-def main() -> None:
-    """Exit 1 means bad data or a failed fit, and exit 2 bad usage."""
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name) or open(os.devnull, "w")  # noqa: SIM115 (a closed stream is None)
-        stream.reconfigure(errors="backslashreplace")
-        setattr(sys, name, stream)
+def main(commit: Commit | None = None) -> None:
+    """Exit 1 means bad data or a failed fit, and exit 2 bad usage.
+
+    Once an update or a merge is saved, the exit code is 0 whatever else fails. A script that tried
+    again would count the rows twice.
+    """
+    commit = commit or Commit()
+    sys.stdout = _prepare(sys.stdout)
+    sys.stderr = _prepare(sys.stderr)
+    try:
+        code, problem = _run_command(commit)
+    except Exception as error:
+        if not commit.is_done():
+            raise
+        code, problem = 1, f"Cannot show the result: {error!r}."
+    if commit.is_done():
+        code = 0
+    if problem:
+        label = "Note: The model was saved." if commit.is_done() else "Error:"
+        with suppress(OSError):
+            print(label, printable(problem), file=sys.stderr)
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            _discard(stream)  # or Python fails again as it exits, and changes the exit code
+    sys.exit(code)
+
+
+def _run_command(commit: Commit) -> tuple[int | str | None, str]:
+    """Return the exit code, and the message of any error that has not been printed."""
     try:
         try:
             from kaiki.cli import app
 
-            app(prog_name="kaiki")
+            # Click would expand the * in every argument on Windows. See `cli/patterns.py`.
+            app(prog_name="kaiki", obj=commit, windows_expand_args=False)
         finally:
             sys.stdout.flush()
+    except SystemExit as ended:
+        return ended.code, ""
+    except UsageError as error:
+        return 2, str(error)
     except KaikiError as error:
-        _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+        return 1, str(error)
     except MemoryError:
-        _fail("There is not enough memory for this model. Use fewer terms or levels.")
+        return 1, "There is not enough memory for this model. Use fewer terms or levels."
+    except BrokenPipeError:
+        return 1, ""
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
-        _fail("" if isinstance(error, BrokenPipeError) else f"Cannot write the output: {error.strerror}.")
+        return 1, f"Cannot write the output: {error.strerror}."
+    return 0, ""
 
 
-def _fail(message: str, code: int = 1) -> None:
-    if message:
-        print(f"Error: {printable(message)}", file=sys.stderr)
-    sys.exit(code)
+def _prepare(stream: TextIO | None) -> TextIO:
+    """A terminal keeps its own encoding, and a file or pipe gets UTF-8. A closed stream is None."""
+    stream = stream or open(os.devnull, "w")  # noqa: SIM115
+    encoding = stream.encoding if stream.isatty() else "utf-8"
+    stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
+    return stream
+
+
+def _discard(stream: TextIO | None) -> None:
+    """Send whatever the stream has not yet written to the null device."""
+    if stream is not None:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 if __name__ == "__main__":

@@ -1,13 +1,18 @@
-"""Writing a file whole or not at all."""
+"""Writing a file whole or not at all, and keeping two updates of it apart."""
 
 import os
 import shutil
+import stat
+import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from kaiki.errors import OutputError, UsageError, printable
+
+_ANY_WRITER = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+_PATIENCE_SECONDS = 1  # how long to wait for a lock before saying so
 
 
 def checked_path(path: object) -> str:
@@ -25,6 +30,20 @@ def refuse_to_overwrite(path: str | os.PathLike[str], inputs: Iterable[str]) -> 
                 raise UsageError(f"{printable(os.fspath(path))} is an input. Choose another name for the output.")
 
 
+def refuse_read_only(path: str | os.PathLike[str]) -> None:
+    """Raise if `path` is a file that is marked read-only, or that this user may not write.
+
+    A rename asks only for the folder's permission, so the system would not protect the file.
+    """
+    if not os.path.isfile(path):
+        return
+    if not os.stat(path).st_mode & _ANY_WRITER or not os.access(path, os.W_OK):
+        raise OutputError(
+            f"Cannot write {printable(os.fspath(path))}: the file is read-only. "
+            "Change its permissions, or choose another name."
+        )
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once the block ends well. Until then, any earlier file is intact."""
@@ -33,12 +52,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             with open(path, "wb") as file:
                 yield file
             return
+        refuse_read_only(path)
         target = Path(os.path.realpath(path))
         draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
         try:
             with draft.open("xb") as file:
                 if target.exists():
-                    shutil.copymode(target, draft)
+                    _copy_permissions(target, draft)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -52,25 +72,91 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise OutputError(f"Cannot write {printable(os.fspath(path))}: {error.strerror}.") from None
 
 
+def _copy_permissions(source: Path, draft: Path) -> None:
+    """Copy the group and the owner too, where allowed, so that a shared file stays shared."""
+    status = source.stat()
+    if hasattr(os, "chown"):
+        with suppress(OSError):
+            os.chown(draft, -1, status.st_gid)
+            os.chown(draft, status.st_uid, -1)
+    shutil.copymode(source, draft)
+
+
+class Commit:
+    """Knows whether a file has been replaced, at any moment at which a signal handler may ask."""
+
+    def __init__(self) -> None:
+        self._done = False
+        self._path: str | None = None
+        self._before: tuple[int, int] | None = None
+
+    def write(self, path: str, save: Callable[[str], None]) -> None:
+        """Call `save(path)`, which replaces the file whole or not at all."""
+        self._before = _identify_file(checked_path(path))
+        self._path = path
+        try:
+            save(path)
+            self._done = True
+        finally:
+            self._done = self.is_done()
+            self._path = None  # from here on, a change to the file is another program's
+
+    def is_done(self) -> bool:
+        if self._done or self._path is None:
+            return self._done
+        # A signal may come between the rename and the next line of Python.
+        return _identify_file(self._path) != self._before
+
+
+def _identify_file(path: str) -> tuple[int, int] | None:
+    if not os.path.isfile(path):
+        return None
+    status = os.stat(path)
+    return status.st_ino, status.st_mtime_ns
+
+
 @contextmanager
 def locked(path: str | None, waiting: Callable[[], None]) -> Iterator[None]:
-    """Keep other updates from an existing file. The lock is a hidden file beside it, and ends with the process."""
+    """Keep other updates from an existing file. `waiting` is called if one of them is under way.
+
+    The lock is on a hidden file beside it, and ends with the process.
+    """
     if path is None or not os.path.isfile(checked_path(path)):
         yield
         return
+    refuse_read_only(path)
+    target = Path(os.path.realpath(path))
+    lock_path = target.with_name(f".{target.name[:40]}.lock")
+    with ExitStack() as held:
+        try:
+            _acquire(lock_path, waiting, held)
+        except OSError as error:
+            raise OutputError(
+                f"Cannot write {printable(path)}: {error.strerror} for its lock file "
+                f"{printable(lock_path.name)}. Check the permissions of that file and its folder."
+            ) from None
+        yield
+
+
+def _acquire(lock_path: Path, waiting: Callable[[], None], held: ExitStack) -> None:
     from filelock import FileLock, Timeout
 
-    target = Path(os.path.realpath(path))
-    lock = FileLock(target.with_name(f".{target.name[:40]}.lock"))
-    try:
+    if sys.platform != "win32" and lock_path.exists() and not os.access(lock_path, os.W_OK):
+        # Another user's lock file. FileLock must write to it, but the lock itself needs no more
+        # than reading.
+        import fcntl
+
+        file = held.enter_context(lock_path.open("rb"))
         try:
-            lock.acquire(timeout=1)
-        except Timeout:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
             waiting()
-            lock.acquire()
-    except OSError as error:
-        raise OutputError(f"Cannot write {printable(path)}: {error.strerror}.") from None
+            fcntl.flock(file, fcntl.LOCK_EX)
+        return
+    # The file is empty and stays in place, so every later user must be able to open it.
+    lock = FileLock(lock_path, mode=0o666)
     try:
-        yield
-    finally:
-        lock.release()
+        held.enter_context(lock.acquire(timeout=_PATIENCE_SECONDS))
+    except Timeout:
+        waiting()
+        held.enter_context(lock.acquire())

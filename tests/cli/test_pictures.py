@@ -84,3 +84,9 @@ def test_fitting_without_a_picture_imports_no_chart_library(houses):
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert "kaiki.cli.fit" in imported
     assert not any(name in imported for name in ("vl_convert", "contourpy", "kaiki.charts", "kaiki.report"))
+
+
+def test_a_character_without_a_font_gets_a_note(run, tmp_path):
+    (tmp_path / "t.csv").write_text("x\U00050000,y\n1,2\n2,3\n3,5\n4,4\n", "utf-8")
+    code, _, err = run("fit", "t.csv", "--plot", "t.png")
+    assert (code, err.startswith("Note: No font on this machine")) == (0, True)

@@ -4,6 +4,7 @@ import click
 
 from kaiki import __version__
 from kaiki.cli import compare, export, fit, minimize, predict, score, show, update
+from kaiki.cli.patterns import expand_file_names
 
 EXAMPLES = """\b
 Examples:
@@ -12,14 +13,13 @@ Examples:
   kaiki fit points.csv --solver gd --rate 0.1 --tol 1e-6
   kaiki minimize "(x - 1)^2" --start 3 --rate 0.1"""
 
-
-@click.group(
-    commands=[
-        *(module.command for module in (fit, show, predict, export, score, update, compare, minimize)),
-        update.merge_command,
-    ],
-    epilog=EXAMPLES,
+_COMMANDS = (
+    *(module.command for module in (fit, show, predict, export, score, update, compare, minimize)),
+    update.merge_command,
 )
+
+
+@click.group(commands=[expand_file_names(command) for command in _COMMANDS], epilog=EXAMPLES)
 @click.version_option(__version__, message="kaiki %(version)s", help="Print the version.")
 def app() -> None:
     """Least-squares regression that is right to the last digit."""

@@ -19,7 +19,7 @@ from kaiki.fitting import fit
 from kaiki.grouping import fit_groups
 from kaiki.model.diagnostics import Diagnostics
 from kaiki.model.reading import open_for
-from kaiki.output import refuse_to_overwrite
+from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.result import Model
 
 EXAMPLES = """\b
@@ -75,6 +75,7 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     shown, choices, settings = options.chosen_form(given["form"], given["as_json"]), _choices(given), _settings(given)
     if save is not None:
         refuse_to_overwrite(save, paths)
+        refuse_read_only(save)
     asked = (given[name] for name in ("plot", "report", "plot_steps", "plot_kind"))
     pictures = Pictures.asked(*asked, descends=settings != "exact", inputs=paths, save=save)
     if diagnose and (choices["ridge"] or choices["lasso"]):

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kaiki.cli import options
+from kaiki.cli.terminal import remark
 from kaiki.descent.record import Descent
-from kaiki.errors import OutputError, UsageError, printable
-from kaiki.output import checked_path, refuse_to_overwrite
+from kaiki.errors import KaikiWarning, OutputError, UsageError, printable
+from kaiki.output import checked_path, refuse_read_only, refuse_to_overwrite
 
 if TYPE_CHECKING:
+    from kaiki.charts.figure import Figure
     from kaiki.charts.plot import Picture
     from kaiki.charts.study import Study
 
@@ -49,6 +52,7 @@ class Pictures:
             raise UsageError("--plot, --report and --save each need a file of their own.")
         for path in outputs:
             refuse_to_overwrite(path, inputs)
+            refuse_read_only(path)
             if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
                 cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
                 raise OutputError(f"Cannot write {printable(path)}: {cause}.")
@@ -60,7 +64,7 @@ class Pictures:
         from kaiki.report.model import write_report
 
         if self.plot is not None:
-            self.picture.figure(study).save(self.plot)
+            _save_figure(self.picture.figure(study), self.plot)
         if self.report is not None:
             write_report(study, self.report)
 
@@ -69,6 +73,14 @@ class Pictures:
         from kaiki.report import report_minimization
 
         if self.plot is not None:
-            plot_minimization(expression, run, self.picture.steps).save(self.plot)
+            _save_figure(plot_minimization(expression, run, self.picture.steps), self.plot)
         if self.report is not None:
             report_minimization(expression, run, self.report)
+
+
+def _save_figure(figure: Figure, path: str) -> None:
+    """Save it, and print any warning as a note."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", KaikiWarning)
+        figure.save(path)
+    remark(str(warning.message) for warning in caught)

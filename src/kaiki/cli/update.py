@@ -9,7 +9,7 @@ from click import argument, option
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
 from kaiki.data import File
-from kaiki.output import locked, refuse_to_overwrite
+from kaiki.output import Commit, locked, refuse_to_overwrite
 from kaiki.saved import load, merge
 
 EXAMPLES = """\b
@@ -21,6 +21,8 @@ MERGE_EXAMPLES = """\b
 Examples:
   kaiki merge north.json south.json --save all.json"""
 
+_pass_commit = click.make_pass_decorator(Commit, ensure=True)
+
 
 @click.command("update", epilog=EXAMPLES)
 @options.model_path
@@ -28,18 +30,29 @@ Examples:
 @option("--save", metavar="OTHER", help="Write the result here, and leave MODEL as it is.")
 @options.result_form
 @options.reading
-def command(model_path: str, paths: Sequence[str], save: str | None, as_json: bool, form: str, **reading: Any) -> None:
+@_pass_commit
+def command(
+    commit: Commit,
+    model_path: str,
+    paths: Sequence[str],
+    save: str | None,
+    as_json: bool,
+    form: str,
+    **reading: Any,
+) -> None:
     """Add rows to a saved model.
 
     It becomes the fit on all the rows, old and new. FILE may be - for standard input.
+    The exit code is 0 if the model was saved, and otherwise the model is unchanged.
     """
-    file, output = File(paths, **reading), model_path if save is None else save
+    file = File(paths, **reading)
+    output = model_path if save is None else save
     shown = options.chosen_form(form, as_json)
     refuse_to_overwrite(output, paths)
     with locked(output, lambda: remark(["Waiting for another update of this model."])):
         with progress_bar("Updating") as progress:
             model = load(model_path).update(file, progress=progress)
-        model.save(output)
+        commit.write(output, model.save)
     show(model, shown)
 
 
@@ -47,7 +60,14 @@ def command(model_path: str, paths: Sequence[str], save: str | None, as_json: bo
 @argument("paths", metavar="MODEL...", nargs=-1, required=True)
 @options.save
 @options.result_form
-def merge_command(paths: Sequence[str], save: str | None, as_json: bool, form: str) -> None:
+@_pass_commit
+def merge_command(
+    commit: Commit,
+    paths: Sequence[str],
+    save: str | None,
+    as_json: bool,
+    form: str,
+) -> None:
     """Join saved models of one formula.
 
     The result is the fit on all their rows, and no rows are read.
@@ -56,5 +76,5 @@ def merge_command(paths: Sequence[str], save: str | None, as_json: bool, form: s
     with locked(save, lambda: remark(["Waiting for an update of this model."])):
         model = merge(map(load, paths))
         if save is not None:
-            model.save(save)
+            commit.write(save, model.save)
     show(model, shown)

@@ -22,8 +22,8 @@ PLAIN = pd.DataFrame({"t": pd.Timestamp("2024-06-01") + pd.to_timedelta(HOURS, "
 ZONED = PLAIN.assign(t=PLAIN.t.dt.tz_localize("Asia/Tokyo"))
 FORMS = {
     "pandas": lambda frame: frame,
-    "polars": pl.from_pandas,
-    "arrow": pa.table,
+    "polars": lambda frame: pl.from_arrow(pa.table(frame.to_dict("list"))),
+    "arrow": lambda frame: pa.table(frame.to_dict("list")),
     "dask": lambda frame: dd.from_pandas(frame, 2),
     "objects": lambda frame: frame.to_dict("list"),
     "strings": lambda frame: frame.astype({"t": str}).to_dict("list"),

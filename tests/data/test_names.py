@@ -25,6 +25,15 @@ def test_a_comment_mark_is_no_column(write, text):
     assert read(write(text)) == {"t": [1, 3], "y": [2, 5]}
 
 
+@pytest.mark.parametrize("header", ["", "x y\n", "# x y\n"])
+def test_a_remark_at_the_top_is_no_header(write, header):
+    assert read(write(f"# measured in the lab\n{header}1 2\n3 5\n")) == {"x": [1, 3], "y": [2, 5]}
+
+
+def test_a_name_matches_without_its_comment_mark(write):
+    assert kaiki.fit(write("#t y\n1 3\n2 5\n4 9\n"), "y ~ t").coef == pytest.approx([1, 2])
+
+
 def test_a_commented_header_with_too_few_names(write):
     path = write("\n# t y\n1 2 0\n3 5 1\n4 4 0\n")
     for target in (None, "y ~ t"):

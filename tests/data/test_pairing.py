@@ -106,6 +106,10 @@ def test_a_table_s_own_column_as_y_is_no_term(kind):
     assert list(kaiki.fit(table, table["y"]).terms) == ["Intercept", "x", "w"]
 
 
+def test_a_frame_of_one_own_column():
+    assert kaiki.fit(FRAME, FRAME[["y"]], weights=FRAME[["w"]]).coef == pytest.approx(fitted().coef)
+
+
 def test_other_values_leave_the_column_a_term():
     assert "w" in kaiki.fit(FRAME, "y", weights=1 / FRAME.w).terms
     assert "w" in kaiki.fit(FRAME, "y ~ x + w", weights=FRAME.w).terms

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any
 
 from kaiki.data.file import File
@@ -131,7 +131,7 @@ def _check_comment_mark(shape: Shape, title: str) -> None:
     if header and shape.dialect.aligned and _COMMENT_MARK.fullmatch(header[0]):
         raise DataError(
             f"{title}, line {shape.header_line + 1}: after the comment mark {header[0]} this line "
-            f"has {counted(len(header) - 1, 'name')}, which do not fit the columns below it. "
+            f"has {counted(len(header) - 1, 'name')}, but the rows have {shape.fields} cells. "
             "Name every column there, or pass --names."
         )
 
@@ -141,9 +141,21 @@ def _too_wide(lines: list[str], dialect: Dialect) -> bool:
     return long and any(len(cells) > MAX_COLUMNS for _, _, cells in dialect.records(lines))
 
 
+def _without_remarks(rows: list[list[str]]) -> list[list[str]]:
+    """Blank the comments at the top that have too many or too few words to be the header."""
+    widths = Counter(len(row) for row in rows if row and not _COMMENT_MARK.fullmatch(row[0]))
+    if not widths:
+        return rows
+    width = widths.most_common(1)[0][0]
+    top = list(takewhile(lambda row: not row or _COMMENT_MARK.fullmatch(row[0]), rows))
+    return [row if len(row) in (width, width + 1) else [] for row in top] + rows[len(top) :]
+
+
 def _shape(lines: list[str], dialect: Dialect, file: File, wanted: Collection[str]) -> Shape | None:
     records = list(dialect.records(lines))
     rows = [cells for _, _, cells in records]
+    if dialect.aligned:
+        rows = _without_remarks(rows)
     layout = find_layout(rows, file.names or wanted, renamed=file.names is not None)
     if layout is None:
         return None

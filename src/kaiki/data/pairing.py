@@ -37,6 +37,8 @@ def find_own_column(data: Any, values: Any) -> str | None:
     A series must have the column's name and contents. Values without a name must be the column
     itself or a view of it, since equal numbers alone may be chance.
     """
+    if _is_pandas(values) and values.shape[1:] == (1,):
+        values = values.iloc[:, 0]
     name = getattr(values, "name", None)
     if name is not None and _is_frame(data):
         is_own = name in list(data.columns) and _are_equal_series(data[name], values)

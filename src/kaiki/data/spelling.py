@@ -21,6 +21,7 @@ _DIRECTION_MARKS = re.compile("[\u200e\u200f\u061c\u202a\u202c]")  # invisible, 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹⁻"
 _NOT_SUPERSCRIPT = re.compile(f"[^{_SUPERSCRIPTS}]+")  # x² and x2 are different names
 _POWER = re.compile(f"(.+?)([{_SUPERSCRIPTS}]+)")
+_COMMENT_MARK = re.compile(r"^#( |(?=[^\W\d]))")
 _PADDING = " \t\r\n\v\f\0\x1a\u200b\ufeff"
 
 
@@ -57,7 +58,7 @@ def is_missing(cell: Any, na: Collection[str] = ()) -> bool:
 def loose(name: str) -> str:
     """What is left of a name without letter case, Unicode form, stray spaces and the # of a commented header."""
     plain = _NOT_SUPERSCRIPT.sub(lambda run: unicodedata.normalize("NFKC", run[0]), tidy(name))
-    return " ".join(plain.casefold().split()).removeprefix("# ")
+    return _COMMENT_MARK.sub("", " ".join(plain.casefold().split()))
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -57,8 +57,11 @@ def is_missing(cell: Any, na: Collection[str] = ()) -> bool:
 
 def loose(name: str) -> str:
     """What is left of a name without letter case, Unicode form, stray spaces and the # of a commented header."""
-    plain = _NOT_SUPERSCRIPT.sub(lambda run: unicodedata.normalize("NFKC", run[0]), tidy(name))
-    return _COMMENT_MARK.sub("", " ".join(plain.casefold().split()))
+    plain = tidy(name)
+    if not plain.isascii():
+        plain = _NOT_SUPERSCRIPT.sub(lambda run: unicodedata.normalize("NFKC", run[0]), plain)
+    plain = " ".join(plain.casefold().split())
+    return _COMMENT_MARK.sub("", plain) if plain.startswith("#") else plain
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -47,6 +47,114 @@ def test_many_batches_with_weights_and_gaps_match_the_formulas():
     assert found.influential[0].place == f"row {found.rows[found.cooks_distance.argmax()] + 1}"
 
 
+def drawn_table(rows, seed):
+    random = np.random.default_rng(seed)
+    a, b, noise = random.standard_normal((3, rows))
+    g = np.minimum(np.arange(rows) % 13, 2)
+    g[5] = 3  # a level with one row
+    y = a + b + g + (noise + 0.3 * np.roll(noise, 1)) * np.exp(a / 4)
+    return {"a": a, "b": b, "g": g, "w": 10 ** random.uniform(-3, 3, rows), "y": y}
+
+
+@pytest.mark.parametrize("rows", [25, 40_000])
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize("terms", ["a + b", "0 + a + b", "a + a^2 + C(g)", "a + b + I(a + b)"])
+def test_durbin_watson_and_breusch_pagan_are_the_textbook_ones(rows, weights, terms):
+    table = drawn_table(rows, seed=rows)
+    a, b, g = table["a"], table["b"], table["g"]
+    columns = [a, a**2, g == 1, g == 2, g == 3] if "g" in terms else [a, b]
+    with_constant = np.column_stack([np.ones(rows), *columns])
+    X = with_constant[:, 1:] if terms.startswith("0") else with_constant
+    roots = np.sqrt(table["w"]) if weights else np.ones(rows)
+    coef = np.linalg.lstsq(X * roots[:, None], table["y"] * roots)[0]
+    e = roots * (table["y"] - X @ coef)
+    explained = with_constant @ np.linalg.lstsq(with_constant, e**2)[0]
+    statistic = rows * explained.var() / (e**2).var()
+
+    found = kaiki.fit(table, f"y ~ {terms}", weights=weights).diagnose(table)
+    assert found.durbin_watson == pytest.approx(np.sum(np.diff(e) ** 2) / (e @ e), rel=1e-10)
+    assert found.breusch_pagan.statistic == pytest.approx(statistic, rel=1e-8)
+    assert found.breusch_pagan.df == len(columns)
+    assert found.breusch_pagan.p == pytest.approx(stats.chi2.sf(statistic, len(columns)), rel=1e-5)
+    assert f"Durbin-Watson = {found.durbin_watson:.2f}" in str(found)
+    assert f"Breusch-Pagan ({len(columns)} df) = {statistic:,.2f}" in str(found)
+
+
+@pytest.mark.parametrize("batch_rows", [1, 2, 3, 30])
+def test_the_p_of_durbin_watson_is_that_of_simulated_errors(batch_rows):
+    random = np.random.default_rng(5)
+    t = np.arange(30.0)
+    X = np.column_stack([np.ones(30), t, np.sin(t / 3)])
+    noise = random.standard_normal(30)
+    table = pa.table({"t": t, "s": X[:, 2], "y": t + noise + 0.6 * np.roll(noise, 1)})
+    found = kaiki.fit(table).diagnose(table.to_reader(batch_rows))
+
+    residuals = random.standard_normal((100_000, 30)) @ (np.eye(30) - X @ np.linalg.pinv(X))
+    simulated = np.sum(np.diff(residuals) ** 2, axis=1) / np.sum(residuals**2, axis=1)
+    below = np.mean(simulated < found.durbin_watson)
+    z = (simulated.mean() - found.durbin_watson) / simulated.std()
+    assert found.autocorrelation.p == pytest.approx(2 * min(below, 1 - below), rel=0.1)
+    assert found.autocorrelation.statistic == pytest.approx(z, rel=0.01)
+
+
+@pytest.mark.parametrize("rows", [60, 100, 2000])
+def test_a_random_walk_is_called_autocorrelated(rows):
+    leads = 0
+    for seed in range(40):
+        table = {"t": np.arange(rows), "y": np.random.default_rng(seed).normal(size=rows).cumsum()}
+        warnings = kaiki.fit(table).diagnose(table).warnings
+        assert "autocorrelation" in warnings
+        leads += warnings[0] == "autocorrelation"
+    assert leads >= 20
+
+
+@pytest.mark.parametrize("rows", [15, 200])
+@pytest.mark.parametrize("sigma", [0, 0.05, 0.5])
+def test_a_sorted_parabola_leads_with_curvature(rows, sigma):
+    echoes = 0
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        x = np.sort(random.uniform(0, 6, rows))
+        table = {"x": x, "y": x**2 + sigma * random.standard_normal(rows)}
+        warnings = kaiki.fit(table).diagnose(table).warnings
+        assert warnings[0] == "curvature"
+        echoes += "autocorrelation" in warnings
+    assert echoes <= 5
+
+
+def test_a_parabola_with_correlated_errors_gets_both_warnings_in_any_batches():
+    x = np.linspace(0, 6, 150)
+    noise = np.convolve(np.random.default_rng(0).standard_normal(150), np.ones(3), "same")
+    for errors, warnings in (
+        (noise, ("curvature", "autocorrelation")),
+        (np.random.default_rng(1).standard_normal(150), ("curvature",)),
+    ):
+        table = pa.table({"x": x, "y": x**2 + errors / 3})
+        for batch_rows in (1, 7, 150):
+            assert kaiki.fit(table).diagnose(table.to_reader(batch_rows)).warnings == warnings
+
+
+def test_a_low_durbin_watson_is_never_denied():
+    unproved = 0
+    for seed in range(100):
+        y = np.random.default_rng(seed).normal(size=18).cumsum()
+        table = {"t": np.arange(18), "y": y}
+        found = kaiki.fit(table).diagnose(table)
+        if found.durbin_watson < 1.1 and "autocorrelation" not in found.warnings:
+            line = next(text for text in found.advice if text.startswith("Autocorrelation"))
+            assert "may be present" in line or "may follow from another fault" in line
+            unproved += 1
+    assert unproved > 5
+
+
+def test_a_check_that_cannot_be_made_says_so():
+    table = {"y": np.random.default_rng(0).standard_normal(20)}
+    found = kaiki.fit(table, "y ~ 1").diagnose(table)
+    assert "Curvature cannot be tested" in str(found)
+    assert "Unequal variance cannot be tested" in str(found)
+    assert found.to_dict()["breusch_pagan"] == {"statistic": None, "df": 0, "p": None}
+
+
 def test_curvature_is_the_f_test_for_two_more_powers():
     x = np.linspace(2000, 2020, 60)
     y = np.sin(x / 4) + np.random.default_rng(0).standard_normal(60) / 5

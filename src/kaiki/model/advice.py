@@ -1,110 +1,91 @@
-"""What the checks of a fit found, in plain words, with what to try next."""
-
-from __future__ import annotations
-
-from collections import Counter
-from collections.abc import Iterator
-from typing import NamedTuple
-
-import numpy as np
+"""Each fault of a fit in plain words, with what to try next."""
 
 from kaiki.errors import counted, listed, quoted
-from kaiki.model.checks import Bend, Check, highest_powers
+from kaiki.model.checks import Check
+from kaiki.model.curvature import Curvature
+from kaiki.model.curve_sums import highest_powers
+from kaiki.model.findings import Fault, Findings
 from kaiki.model.fitted import Fitted
-from kaiki.model.influence import Influence, InfluentialRow
+from kaiki.model.influence import InfluentialRow, Outliers
 from kaiki.summary.extended import Floats
 
-_HIGH_VIF = 10
 _CHECK_THE_CELL = "Check for a typing error, or a code that means missing."
+_MAY_BE_DRIFT = "In a series over time, though, autocorrelation alone can make such a bend."
+_LISTED_TERMS = 5
+# A larger studentized residual has few correct digits, and may be infinite.
+_MOST_SIGMAS = 10_000
 
 
-class Findings(NamedTuple):
-    """A fit with no residuals to check has only the first."""
+def advise(model: Fitted, found: Findings, faults: list[Fault], vif: Floats) -> list[str]:
+    """Return a paragraph for each fault, or say that there is no warning."""
+    if not faults:
+        return _describe_no_fault(found)
 
-    vif: Floats
-    bend: Bend = Bend()
-    variance: Check = Check()
-    autocorrelation: Check = Check()
-    influence: Influence | None = None
-    influential: tuple[InfluentialRow, ...] = ()
+    def describe(fault: Fault) -> str:
+        match fault:
+            case Fault.CURVATURE if Fault.AUTOCORRELATION in faults:
+                return f"{_describe_curvature(model, found.curvature)} {_MAY_BE_DRIFT}"
+            case Fault.CURVATURE:
+                return _describe_curvature(model, found.curvature)
+            case Fault.AUTOCORRELATION:
+                return _describe_autocorrelation(found.autocorrelation)
+            case Fault.UNEQUAL_VARIANCE:
+                return _describe_unequal_variance(model)
+            case Fault.INFLUENTIAL_ROWS if found.outliers.lone_values:
+                return _describe_lone_values(model, found.outliers)
+            case Fault.INFLUENTIAL_ROWS:
+                is_explained = Fault.CURVATURE in faults or Fault.UNEQUAL_VARIANCE in faults
+                return _describe_outliers(found.outliers, is_explained=is_explained)
+            case Fault.COLLINEARITY:
+                return _describe_collinearity(model, list(found.hidden_terms), vif)
 
-
-def warnings(model: Fitted, found: Findings) -> dict[str, str]:
-    """By the name of the check. One fault mimics others, so the likeliest cause is given and its echoes are not."""
-    vif, bend, variance, serial, influence, influential = found
-    swayed = [row for row in influential if row.warns]
-    lone = " ".join(_lone(model, *cells) for cells in influence.lone_values()) if influence else ""
-    wild = bool(lone or (influence and swayed and influence.far_share >= 0.9))
-    curved = bend.check.warns and not wild and (bend.robust_p < 0.05 or not (variance.warns or swayed))
-    uneven = variance.warns and not wild and not (curved and bend.check.size > 0.5)
-    texts = {
-        "curvature": curved and _curvature(model, bend),
-        "unequal variance": uneven and _unequal_variance(model),
-        "influential rows": lone or (influence and _influential(swayed, influence, explained=curved or uneven)),
-        "autocorrelation": serial.warns and not (curved or wild) and _autocorrelation(serial),
-        "collinearity": not wild and _collinearity(model, vif),
-    }
-    return {name: text for name, text in texts.items() if text}
+    return [describe(fault) for fault in faults]
 
 
-def all_clear(found: Findings) -> Iterator[str]:
-    if found.influence is None:
-        yield "There are no residuals to check: the fit is perfect, or has no rows to spare."
-        return
-    yield "The checks found no curvature, unequal variance, autocorrelation or outlier that matters."
-    for row in found.influential[:1]:
-        yield f"The most influential row is {row.place}, with Cook's distance {row.cooks_distance:.2g}."
+def _describe_no_fault(found: Findings) -> list[str]:
+    if not found.has_residuals:
+        return ["There are no residuals to check: the fit is perfect, or has no rows to spare."]
+    sentences = ["The checks give no warning. They can miss a fault, above all in a small table."]
+    if found.outliers.rows:
+        row = found.outliers.rows[0]
+        distance = f"Cook's distance {row.cooks_distance:.2g}"
+        sentences.append(f"The most influential row is {row.place}, with {distance}.")
+    return sentences
 
 
-def _curvature(model: Fitted, bend: Bend) -> str:
-    variable, tops = bend.variable, highest_powers(model)
-    gain = f"would explain {bend.check.size:.0%} of what is left"
-    if variable == len(tops):
+def _describe_curvature(model: Fitted, curvature: Curvature) -> str:
+    gain = f"would explain {curvature.check.size:.0%} of what is left"
+    if curvature.is_constant:
         return f"The fit is forced through zero, and an intercept {gain}. Try it with one."
-    if variable == len(tops) - 1:
+    if curvature.variable is None:
         return (
-            f"The residuals bend with the prediction, and a curve in it {gain}. Try a product of columns, such as "
-            "a*b, or the log of the target."
+            f"The residuals bend with the prediction, and a curve in it {gain}. "
+            "Try a product of columns, such as a*b, or the log of the target."
         )
-    name = model.design.variable_name(variable)
+    name = quoted(model.design.variable_name(curvature.variable))
+    degree = highest_powers(model)[curvature.variable] + 1
     return (
-        f"The residuals bend with {quoted(name)}, and higher powers of it {gain}. Try --degree {tops[variable] + 1} "
-        "or --degree auto, or a transform such as its log."
+        f"The residuals bend with {name}, and higher powers of it {gain}. "
+        f"Try --degree {degree} or --degree auto, or a transform such as its log."
     )
 
 
-def _lone(model: Fitted, variable: int, places: list[str]) -> str:
-    name = quoted(model.design.variable_name(variable))
+def _describe_autocorrelation(check: Check) -> str:
+    direction = "small" if check.size > 0 else "large"
     return (
-        f"The effect of {name} rests on {counted(len(places), 'row')} far from all others: {'; '.join(places)}. "
-        + _CHECK_THE_CELL
+        f"Each residual is correlated with the one before it ({check.size:.2f}), "
+        f"so the standard errors are too {direction}. "
+        "If the rows are in order of time, add a trend, a season or an earlier value. "
+        "If they are sorted by a column, a curve in it may be missing. "
+        "If they are sorted by the target, this means nothing."
     )
 
 
-def _influential(rows: list[InfluentialRow], influence: Influence, *, explained: bool) -> str:
-    if not rows:
-        return ""
-    named = "; ".join(
-        f"{row.place} ({_sigmas(row.studentized)}, Cook's distance {row.cooks_distance:.2g})" for row in rows
-    )
-    advice = "That may follow from the above." if explained else _CHECK_THE_CELL
-    if influence.crowd and influence.far_rows > len(rows):
-        return (
-            f"{influence.far_rows:,} rows hold {influence.far_share:.0%} of the residual sum of squares, above all "
-            f"{named}. {advice}"
-        )
-    return f"The fit is swayed by {counted(len(rows), 'row')} far from the rest: {named}. {advice}"
-
-
-def _sigmas(t: float) -> str:
-    return f"residual {t:.1f} sigma" if abs(t) < 1e4 else "residual beyond 10,000 sigma"
-
-
-def _unequal_variance(model: Fitted) -> str:
+def _describe_unequal_variance(model: Fitted) -> str:
     if model.robust:
         return (
-            "The residuals' spread changes with the terms. The standard errors allow for that; prediction intervals "
-            "do not."
+            "The residuals' spread changes with the terms. "
+            "The standard errors allow for that; prediction intervals do not."
         )
     return (
         "The residuals' spread changes with the terms, so the standard errors are off. "
@@ -112,29 +93,40 @@ def _unequal_variance(model: Fitted) -> str:
     )
 
 
-def _autocorrelation(check: Check) -> str:
-    return (
-        f"Each residual is correlated with the one before it ({check.size:.2f}), so the standard errors are too "
-        f"{'small' if check.size > 0 else 'large'}. If the rows are in order of time, add a trend, a season or an "
-        "earlier value. If they are sorted by the target, this means nothing."
-    )
+def _describe_lone_values(model: Fitted, outliers: Outliers) -> str:
+    sentences = []
+    for variable, places in outliers.lone_values.items():
+        name = quoted(model.design.variable_name(variable))
+        rows = counted(len(places), "row")
+        where = "; ".join(places)
+        sentences.append(f"The effect of {name} rests on {rows} far from all others: {where}.")
+        sentences.append(_CHECK_THE_CELL)
+    return " ".join(sentences)
 
 
-def _collinearity(model: Fitted, vif: Floats) -> str:
-    """Only for plain columns whose effect it hides. A power is bound to resemble its base, which does no harm."""
-    design = model.design
-    uses = Counter(variable for term in design.terms for variable, _ in term.powers)
-    features = model.summary.layout.terms
-    hidden = [
-        i
-        for i, (powers, cell) in enumerate(features)
-        if len(powers) == 1 and not cell and uses[powers[0][0]] == 1 and design.intercept and vif[i] >= _HIGH_VIF
-        if model.p[i] > 0.05 and abs(model.t[i]) * np.sqrt(vif[i]) > 4
-    ]
-    if not hidden:
-        return ""
+def _describe_outliers(outliers: Outliers, *, is_explained: bool) -> str:
+    named = "; ".join(_describe_row(row) for row in outliers.swaying)
+    remedy = "That may follow from the above." if is_explained else _CHECK_THE_CELL
+    if outliers.is_crowd and outliers.far_rows > len(outliers.swaying):
+        return (
+            f"{outliers.far_rows:,} rows hold {outliers.far_share:.0%} "
+            f"of the residual sum of squares, above all {named}. {remedy}"
+        )
+    rows = counted(len(outliers.swaying), "row")
+    return f"The fit is swayed by {rows} far from the rest: {named}. {remedy}"
+
+
+def _describe_row(row: InfluentialRow) -> str:
+    sigmas = f"beyond {_MOST_SIGMAS:,}"
+    if abs(row.studentized) < _MOST_SIGMAS:
+        sigmas = f"{row.studentized:.1f}"
+    return f"{row.place} (residual {sigmas} sigma, Cook's distance {row.cooks_distance:.2g})"
+
+
+def _describe_collinearity(model: Fitted, terms: list[int], vif: Floats) -> str:
+    names = listed([model.terms[term] for term in terms], _LISTED_TERMS)
     return (
-        f"Other terms nearly determine {listed([model.terms[i] for i in hidden], 5)} (VIF up to "
-        f"{vif[hidden].max():,.0f}), so their separate effects are hidden. "
+        f"Other terms nearly determine {names} (VIF up to {vif[terms].max():,.0f}), "
+        "so their separate effects are hidden. "
         "Predictions are not harmed. Drop one, or try --ridge auto."
     )

@@ -3,32 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kaiki.data import Batch
 from kaiki.errors import UsageError
-from kaiki.model.advice import Findings, all_clear, warnings
-from kaiki.model.checks import Autocorrelation, Check, Curvature, Standardised, Variance
+from kaiki.model.advice import advise
+from kaiki.model.autocorrelation import DifferenceSums, DurbinWatson, check_autocorrelation
+from kaiki.model.checks import Check, Standardised
+from kaiki.model.collinearity import find_hidden_terms, variance_inflation
+from kaiki.model.curvature import check_curvature
+from kaiki.model.curve_sums import Candidates, CurveSums
+from kaiki.model.evidence import list_evidence
+from kaiki.model.findings import Findings, blame
 from kaiki.model.fitted import Fitted
-from kaiki.model.influence import Influence, InfluentialRow
+from kaiki.model.influence import InfluenceSums, InfluentialRow, find_outliers
 from kaiki.model.residuals import Piece, Residuals
+from kaiki.model.variance import (
+    BreuschPagan,
+    VarianceSums,
+    check_variance,
+    compute_breusch_pagan,
+    find_large_terms,
+)
 from kaiki.record import Record
-from kaiki.solve.solution import spreads
 from kaiki.summary.extended import Floats, Ints
 
+# Residuals below this share of the target's standard deviation are rounding error.
+_PERFECT_FIT = 1e-12
 
-@dataclass(frozen=True, eq=False, repr=False)
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Diagnostics(Record):
-    """Print it for the advice. The arrays by row have one entry for each row that was fitted, in order."""
+    """Print it for the advice. The arrays by row have an entry for each fitted row, in order."""
 
-    advice: tuple[str, ...]
-    warnings: tuple[str, ...]  # the names of the checks that warn
+    advice: tuple[str, ...]  # a paragraph for each warning, and then each check's statistic
+    warnings: tuple[str, ...]  # the names of the faults that are blamed
     curvature: Check
     unequal_variance: Check
     autocorrelation: Check
+    durbin_watson: float
+    breusch_pagan: BreuschPagan
     influential: tuple[InfluentialRow, ...]  # the five with the greatest Cook's distance
     robust_stderr: Floats  # HC3, by term
     vif: Floats  # by term
@@ -46,48 +62,97 @@ class Diagnostics(Record):
         return f"<Diagnostics: {', '.join(self.warnings) or 'no warnings'}>"
 
 
-@np.errstate(all="ignore")
-def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
-    model.require_summary("Diagnostics")
-    if not model.solution.optimal:
-        kind = "a penalised fit" if model.ridge or model.lasso else "a descent that has not reached it"
-        raise UsageError(f"Diagnostics describe the least-squares optimum, so they cannot be given for {kind}.")
-    curvature, variance, ((mean,), (spread,)) = Curvature(model), Variance(model), model.summary.moments()
+@dataclass(frozen=True, kw_only=True)
+class _Sums:
+    """What all the checks need from some consecutive rows."""
 
-    def measure(piece: Piece) -> tuple[Any, ...]:
-        columns = Standardised.of(model, mean, spread, piece)
-        return (
-            Influence.measure(model, piece, columns),
-            Autocorrelation.measure(piece),
-            variance.measure(piece, columns),
-            *curvature.measure(piece, columns),
+    curves: CurveSums
+    differences: DifferenceSums
+    variance: VarianceSums
+    influence: InfluenceSums
+
+    def __add__(self, later: _Sums) -> _Sums:
+        return _Sums(
+            curves=self.curves + later.curves,
+            differences=self.differences + later.differences,
+            variance=self.variance + later.variance,
+            influence=self.influence + later.influence,
         )
 
-    residuals, vif = Residuals(model, per_row=per_row, measure=measure).over(batches), _vif(model)
-    influence, lags, squares, *bends = residuals.totals
-    found = Findings(vif)
-    if model.sigma > 1e-12 * spread[-1] and model.df_resid > 1:
-        checks = curvature.result(*bends), variance.result(squares), lags.result(model.df_resid)
-        found = Findings(vif, *checks, influence, influence.rows())
-    warned = warnings(model, found)
-    return Diagnostics(
-        tuple(warned.values() or all_clear(found)),
-        tuple(warned),
-        found.bend.check,
-        found.variance,
-        found.autocorrelation,
-        found.influential,
-        residuals.robust_stderr(),
-        vif,
-        *(residuals.by_row() if per_row else ()),
+
+@np.errstate(all="ignore")
+def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
+    """Check a model against `batches`, which must be the rows that it was fitted on."""
+    _require_optimum(model)
+    candidates = Candidates.of(model)
+    residuals = _read_rows(model, batches, candidates, per_row=per_row)
+    (sums,) = residuals.totals
+    vif = variance_inflation(model)
+    found = _run_checks(model, candidates, sums, vif)
+    faults = blame(found)
+
+    diagnostics = Diagnostics(
+        advice=(*advise(model, found, faults, vif), *list_evidence(found, faults)),
+        warnings=tuple(fault.value for fault in faults),
+        curvature=found.curvature.check,
+        unequal_variance=found.variance,
+        autocorrelation=found.autocorrelation,
+        durbin_watson=found.durbin_watson,
+        breusch_pagan=found.breusch_pagan,
+        influential=found.outliers.rows,
+        robust_stderr=residuals.robust_stderr(),
+        vif=vif,
     )
+    if per_row:
+        return replace(diagnostics, **residuals.by_row()._asdict())
+    return diagnostics
 
 
-def _vif(model: Fitted) -> Floats:
-    """How many times larger each coefficient's variance is than if its term were unrelated to the others."""
-    basis = model.solution.basis
-    unit = np.ldexp(model.solution.unit_stderr, -basis.units)
-    result = np.full(len(model.terms), np.nan)
-    result[basis.kept] = (unit * spreads(model.summary, basis)[0, :-1]) ** 2
-    result[: int(model.design.intercept)] = np.nan
-    return result
+def _require_optimum(model: Fitted) -> None:
+    model.require_summary("Diagnostics")
+    if model.solution.optimal:
+        return
+    kind = "a penalised fit" if model.ridge or model.lasso else "a descent that has not reached it"
+    reason = "Diagnostics describe the least-squares optimum"
+    raise UsageError(f"{reason}, so they cannot be given for {kind}.")
+
+
+def _read_rows(
+    model: Fitted,
+    batches: Iterable[Batch],
+    candidates: Candidates,
+    *,
+    per_row: bool,
+) -> Residuals:
+    large_terms = find_large_terms(model)
+
+    def measure(piece: Piece) -> tuple[_Sums]:
+        columns = Standardised.of(model, piece)
+        steps = np.diff(piece.qe)
+        sums = _Sums(
+            curves=CurveSums.measure(piece, candidates.evaluate(columns), steps),
+            differences=DifferenceSums.measure(piece.qe, steps),
+            variance=VarianceSums.measure(piece, columns, large_terms),
+            influence=InfluenceSums.measure(model, piece, columns),
+        )
+        return (sums,)
+
+    return Residuals(model, per_row=per_row, measure=measure).over(batches)
+
+
+def _run_checks(model: Fitted, candidates: Candidates, sums: _Sums, vif: Floats) -> Findings:
+    hidden_terms = find_hidden_terms(model, vif)
+    _, deviations = model.summary.moments()
+    has_residuals = model.sigma > _PERFECT_FIT * deviations[0, -1] and model.df_resid > 1
+    if not has_residuals:
+        return Findings(hidden_terms=hidden_terms)
+    return Findings(
+        hidden_terms=hidden_terms,
+        has_residuals=True,
+        curvature=check_curvature(model, candidates, sums.curves, sums.differences),
+        autocorrelation=check_autocorrelation(model, sums.differences),
+        durbin_watson=float(DurbinWatson.of(model, sums.differences).statistic),
+        variance=check_variance(model, sums.variance),
+        breusch_pagan=compute_breusch_pagan(sums.variance),
+        outliers=find_outliers(model, sums.influence),
+    )

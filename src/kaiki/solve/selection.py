@@ -180,7 +180,7 @@ def _least_squares(search: Search, total: Summary, pairs: Splits) -> list[_Score
         nested = shared(levels) if split.reference is total else Nested(split.reference, designs, levels)
         squares, _ = nested.squared_errors(split.training, split.held_out)
         overflows = [split.overflows(design, total) for design in designs]
-        return np.where(np.isnan(squares) | overflows, np.inf, squares)
+        return np.asarray(np.where(np.isnan(squares) | overflows, np.inf, squares))
 
     errors = np.array([errors_of(split) for split in [Split(training=total, held_out=total, reference=total), *pairs]])
     return [

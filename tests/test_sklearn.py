@@ -4,7 +4,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
-from contextlib import nullcontext
+from fractions import Fraction
 from itertools import pairwise, permutations
 
 import numpy as np
@@ -135,10 +135,11 @@ def test_columns_without_names_go_by_position(first, later):
     assert_allclose(predictions, theirs.predict(X))
 
 
-def test_an_aliased_term_gets_0_and_not_a_share():
+def test_an_aliased_column_gets_its_share():
     twice = np.c_[X, X[:, 0]]
     ours, theirs = Regressor().fit(twice, y), LinearRegression().fit(twice, y)
-    assert_allclose(ours.coef_[[0, 3]], [theirs.coef_[0] * 2, 0])
+    assert_allclose(ours.coef_, theirs.coef_)
+    assert ours.model_.coef[-1] == 0
     assert_allclose(ours.predict(twice), theirs.predict(twice))
     assert ours.rank_ == theirs.rank_ == 3
     assert not hasattr(Regressor(ridge=1).fit(twice, y), "rank_")
@@ -155,10 +156,65 @@ def test_a_small_ridge_cures_near_repeats():
 
 @pytest.mark.parametrize("rows", [1, 2, 3])
 def test_fewer_rows_than_coefficients(rows):
-    with pytest.warns(kaiki.KaikiWarning, match="Give a ridge") if 1 < rows <= X.shape[1] else nullcontext():
-        ours = Regressor().fit(X[:rows], y[:rows])
-    assert_allclose(ours.predict(X[:rows]), y[:rows])
-    assert np.count_nonzero(ours.coef_) == ours.rank_ == rows - 1
+    ours = Regressor().fit(X[:rows], y[:rows])
+    assert_allclose(ours.predict(X), LinearRegression().fit(X[:rows], y[:rows]).predict(X))
+    assert ours.rank_ == rows - 1
+
+
+def least_norm(columns, target, weights, intercept):
+    """The intercept and slopes in exact fractions. The slopes are G z, where G G z = X'Wy."""
+    columns, target, weights = map(np.frompyfunc(Fraction, 1, 1), (columns, target, weights))
+    means = weights @ columns / weights.sum() * int(intercept)
+    level = weights @ target / weights.sum() * int(intercept)
+    weighted = (columns - means).T * weights
+    gram = weighted @ (columns - means)
+    system = np.column_stack([gram @ gram, weighted @ (target - level)])
+    for k in range(len(gram)):
+        if system[k, k]:
+            row = system[k] / system[k, k]
+            system -= np.outer(system[:, k], row)
+            system[k] = row
+    slopes = gram @ system[:, -1]
+    return level - means @ slopes, slopes
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("seed", range(8))
+def test_the_slopes_of_a_rank_deficient_fit_have_the_least_norm(seed, intercept):
+    random = np.random.default_rng(seed)
+    rank = random.integers(2, 6)
+    mixed = random.integers(-9, 9, (12, rank)) @ random.integers(-3, 4, (rank, 6))
+    offsets = random.choice([0, 10**6 * intercept], 6)
+    units = 2.0 ** random.integers(-20, 20, 6)
+    columns = (mixed + offsets) * units
+    new = (random.integers(-9, 9, (4, 6)) + offsets) * units
+    target = random.normal(size=12)
+    weights = random.uniform(0.1, 10, 12)
+    constant, slopes = least_norm(columns, target, weights, intercept)
+    want = (np.frompyfunc(Fraction, 1, 1)(new) @ slopes + constant).astype(float)
+
+    at_once = Regressor(fit_intercept=intercept).fit(columns, target, weights)
+    in_parts = Regressor(fit_intercept=intercept)
+    for part in np.split(np.arange(12), [1, 3]):
+        in_parts.partial_fit(columns[part], target[part], weights[part])
+    for ours in (at_once, pickle.loads(pickle.dumps(in_parts))):
+        assert_allclose(ours.coef_, slopes.astype(float), atol=1e-8 * float(abs(slopes).max()))
+        assert_allclose(ours.intercept_, float(constant), rtol=1e-7)
+        assert_allclose(ours.predict(new), want, rtol=1e-7)
+        assert_allclose(ours.predict(columns), ours.model_.predict(columns), atol=1e-11)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("degree", [1, 2])
+def test_more_columns_than_rows_and_two_targets(form, degree):
+    random = np.random.default_rng(0)
+    columns = random.normal(size=(30, 40))
+    targets = random.normal(size=(20, 2))
+    powers = (columns[:, :, None] ** np.arange(1, degree + 1)).reshape(30, -1)
+    ours = Regressor(degree=degree).fit(form(columns[:20]), targets)
+    theirs = LinearRegression().fit(powers[:20], targets)
+    assert_allclose(ours.coef_, theirs.coef_, atol=1e-12)
+    assert_allclose(ours.predict(form(columns)), theirs.predict(powers), atol=1e-11)
 
 
 def test_scales_and_offsets_cost_no_digits():

@@ -19,7 +19,7 @@ from kaiki.errors import DataError, GroupError, UsageError, counted, printable
 from kaiki.model.equations import Interval
 from kaiki.model.groups import STATUSES, GroupFits, GroupPredictor, Key, summarised
 from kaiki.model.notes import fit_notes, penalty_notes, table_notes
-from kaiki.model.reading import open_for
+from kaiki.model.supplied import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.updating import carried_notes
 from kaiki.record import plain
 from kaiki.request import open_request, plan_search
@@ -97,21 +97,22 @@ class Groups(GroupFits, Mapping[Key, Model]):
 
     def predict(self, data: Any, *, by: Any = None) -> Floats:
         """Each row by its own group's model, or NaN. Give `by` if the groups were given to the fit as values."""
-        return GroupPredictor(self).whole(open_for(self, data, by=by)).mean
+        return GroupPredictor(self).whole(open_new_rows(self, data, by=by)).mean
 
     def predict_interval(
         self, data: Any, kind: str = "prediction", level: float = 0.95, *, by: Any = None, weights: Any = None
     ) -> tuple[Floats, Floats]:
-        mean, reach, _ = GroupPredictor(self, Interval(kind, level, weights is not None)).whole(
-            open_for(self, data, None, weights, by=by)
-        )
+        """As `Model.predict_interval`, by each row's own group's model."""
+        given = NewWeights.of(self.design, weights)
+        predictor = GroupPredictor(self, Interval(kind, level, given.source))
+        mean, reach, _ = predictor.whole(open_new_rows(self, data, given, by=by))
         return mean - reach, mean + reach
 
     def update(
         self, data: Any, y: Any = None, *, by: Any = None, weights: Any = None, progress: Progress | None = None
     ) -> Self:
         """New groups: the fits on these ones' rows and the table's, which may bring groups of its own."""
-        source = open_for(self, data, y, weights, by=by, labelled=True, certain=True)
+        source = open_known_rows(self, data, y, weights, by=by, certain=True)
         summary = summarised(self.design, source, progress, self.summary)
         return self.of(
             summary, formula=self.formula, degree=self.degree, penalty=self.penalty,

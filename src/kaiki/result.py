@@ -17,6 +17,7 @@ from kaiki.model.fitted import Fitted
 from kaiki.model.prediction import Predictor
 from kaiki.model.reading import open_for
 from kaiki.model.scoring import Score, score
+from kaiki.model.supplied import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.updating import update
 from kaiki.output import checked_path, refuse_to_overwrite
 from kaiki.summary.extended import Floats
@@ -36,7 +37,8 @@ class Model(Fitted):
     def predict(self, data: Any) -> Floats:
         """One prediction for each row, in order. Columns are matched by name, or by position if they have none.
 
-        A row with a missing cell gets NaN. So does one with a level that the fit never saw, with a warning.
+        A row with a missing cell gets NaN. So does, with a warning, one with a level that the fit
+        never saw, or one that the fit cannot estimate because some terms are aliased.
         """
         return Predictor(self).whole(open_for(self, data)).mean
 
@@ -45,38 +47,48 @@ class Model(Fitted):
     ) -> tuple[Floats, Floats]:
         """The low and high ends, for a new observation ("prediction") or for the mean ("confidence").
 
-        After a weighted fit, a new observation has its weight in `weights` or in the table, and otherwise 1.
+        weights: after a weighted fit, those of the new observations: one number, one for each row,
+            or a column's name. By default they are in the column that the fit took them from.
         """
-        interval = Interval(kind, level, weights is not None)
-        mean, reach, _ = Predictor(self, interval).whole(open_for(self, data, weights=weights))
+        given = NewWeights.of(self.design, weights)
+        predictor = Predictor(self, Interval(kind, level, given.source))
+        mean, reach, _ = predictor.whole(open_new_rows(self, data, given))
         return mean - reach, mean + reach
 
     def outside_range(self, data: Any) -> np.typing.NDArray[np.bool_]:
         """For each row, whether one of its numbers lies outside the range that the fit saw."""
         return Predictor(self, check_range=True).whole(open_for(self, data)).outside
 
-    def invert(self, y: Any, level: float = 0.95, *, replicates: float = 1) -> Inversion:
+    def invert(
+        self,
+        y: Any,
+        level: float = 0.95,
+        *,
+        replicates: float = 1,
+        weights: Any = None,
+    ) -> Inversion:
         """For a model of one column: the `x` that yields each measured y, its interval `low` to `high`, and a `status`.
 
         y: one reading, several, or a table that has the target's column. It is in that column's own units.
         replicates: how many measurements each reading is the mean of.
+        weights: after a weighted fit, the weight of one such measurement, as in `predict_interval`.
         """
-        return invert(self, y, level, replicates)
+        return invert(self, y, level, replicates, weights)
 
     def score(self, data: Any, y: Any = None, *, progress: Progress | None = None) -> Score:
         """RMSE, MAE and R² on rows whose target is known. Its values may be given apart, as `y`."""
-        return score(self, open_for(self, data, y, labelled=True), progress or (lambda share: None))
+        return score(self, open_known_rows(self, data, y), progress or (lambda share: None))
 
     def update(self, data: Any, y: Any = None, *, weights: Any = None, progress: Progress | None = None) -> Self:
         """A new model: the fit on this one's rows and these, which are given as they were to `fit`."""
-        return update(self, open_for(self, data, y, weights, labelled=True, certain=True), progress)
+        return update(self, open_known_rows(self, data, y, weights, certain=True), progress)
 
     def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True) -> Diagnostics:
         """Check the fit against the rows that it was made from, given as they were to `fit`.
 
         With `per_row=False`, the arrays with one entry for each row are not kept, and memory stays flat.
         """
-        batches = open_for(self, data, y, weights, labelled=True).batches(self.design.columns, fitting=True)
+        batches = open_known_rows(self, data, y, weights).batches(self.design.columns, fitting=True)
         return diagnose(self, batches, per_row=per_row)
 
     def plot(
@@ -97,14 +109,14 @@ class Model(Fitted):
         from kaiki.charts.study import examine
 
         picture = Picture.of(kind, steps, descends=self.descent is not None)
-        return picture.figure(examine(self, open_for(self, data, y, weights, labelled=True)))
+        return picture.figure(examine(self, open_known_rows(self, data, y, weights)))
 
     def report(self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None) -> None:
         """Write one HTML file that works offline: the answer, charts, coefficients, diagnostics and any descent."""
         from kaiki.charts.study import examine
         from kaiki.report.model import write_report
 
-        source = open_for(self, data, y, weights, labelled=True)
+        source = open_known_rows(self, data, y, weights)
         refuse_to_overwrite(checked_path(path), [*self.files, *source.files])
         write_report(examine(self, source), path)
 
@@ -117,7 +129,8 @@ class Model(Fitted):
     def export(self, kind: str, *, dialect: str | None = None, cells: Mapping[str, str] | None = None) -> str:
         """The model as an expression in "sql", a formula for "excel", a function in "python", or in "latex".
 
-        dialect: "sqlite", "duckdb" or "postgres". SQL needs one only if the model uses a date.
+        dialect: "sqlite", "duckdb", "postgres" or "mysql". MySQL needs it, and so does a model that
+            uses a date.
         cells: where the formula finds each column, as in {"size": "B2"}. By default they stand side by side from A2.
         """
         from kaiki.export.destinations import export

@@ -188,3 +188,56 @@ def test_typed_text_does_not_become_a_formula_or_a_number(run):
         assert written(run, "m.json", name).select(["=note", "code"]).to_pydict() == {
             x: rows[x] for x in ("=note", "code")
         }
+
+
+def test_a_row_that_cannot_be_estimated_is_blank(run, tmp_path):
+    kaiki.fit({"a": [1, 2, 3], "b": [2, 4, 6], "y": [1, 2, 3]}).save("aliased.json")
+    (tmp_path / "new.csv").write_text("a,b\n2,4\n2,5\n")
+    code, out, errors = run("predict", "aliased.json", "new.csv")
+    assert (code, out) == (0, "a,b,prediction,outside_range\n2,4,2,0\n2,5,,0\n")
+    assert "1 row that the fit cannot estimate" in errors
+
+
+@pytest.mark.parametrize("job", [["--interval", "prediction"], ["--invert"]])
+def test_intervals_take_a_weight_after_a_weighted_fit(run, tmp_path, points, job):
+    model = kaiki.fit(points | {"w": [1, 2, 3, 2, 1]}, "y ~ x", weights="w")
+    model.save("weighted.json")
+    (tmp_path / "own.csv").write_text("x,y,w\n3,7,40\n")
+    (tmp_path / "other.csv").write_text("x,y,precision\n3,7,40\n")
+    if "--invert" in job:
+        _, low, high, _ = model.invert(7, weights=40)
+    else:
+        low, high = model.predict_interval([3], weights=40)
+    for given in (
+        ["own.csv"],
+        ["other.csv", "--weights", "precision"],
+        ["other.csv", "--weights", "40"],
+    ):
+        _, out, _ = run("predict", "weighted.json", *given, *job)
+        ends = out.splitlines()[1].split(",")[4:6]
+        assert list(map(float, ends)) == pytest.approx([low[0], high[0]])
+    code, out, errors = run("predict", "weighted.json", "other.csv", *job)
+    assert code
+    assert not out
+    assert "--weights" in errors
+
+
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("\ufeff", "utf-8"), ("", "utf-8"), ("\ufeff", "utf-16-le")],
+)
+@pytest.mark.parametrize("job", [[], ["--invert"]])
+def test_the_output_file_has_a_byte_order_mark_if_the_input_did(run, tmp_path, mark, encoding, job):
+    (tmp_path / "in.csv").write_text(f"{mark}面積,価格\n1,2\n2,3\n3,5\n", encoding)
+    kaiki.fit(kaiki.File("in.csv", encoding=encoding)).save("line.json")
+    arguments = ["predict", "line.json", "in.csv", "--encoding", encoding, *job]
+    _, printed, _ = run(*arguments)
+    run(*arguments, "-o", "out.csv")
+    assert printed.startswith("面積")
+    assert (tmp_path / "out.csv").read_text(encoding) == mark + printed
+
+
+def test_an_encoding_that_writes_the_byte_order_mark_writes_only_one(run, tmp_path):
+    (tmp_path / "in.csv").write_text("size,age,district\n80,3,Centre\n", "utf-8-sig")
+    run("predict", "m.json", "in.csv", "--encoding", "utf-8-sig", "-o", "out.csv")
+    assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffsize")

@@ -65,7 +65,8 @@ def test_curves_agree_with_a_search_of_the_band(formula, features, scale, y):
         return abs(row @ coef - scale(reading)) - reach if width else row @ coef - scale(reading)
 
     readings = np.quantile(y, [0.02, 0.3, 0.5, 0.7, 0.98])
-    found = kaiki.fit({"x": X, "y": y}, formula, weights=weights).invert(readings, replicates=2)
+    model = kaiki.fit({"x": X, "y": y}, formula, weights=weights)
+    found = model.invert(readings, replicates=2, weights=1)
     for reading, *answer, status in zip(readings, *found, strict=True):
         x = optimize.brentq(miss, 1, 10, (reading, 0), xtol=1e-14)
         ends = [optimize.brentq(miss, x, far, (reading,), xtol=1e-14) for far in (0.3, 13)]

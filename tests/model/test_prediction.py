@@ -89,7 +89,8 @@ def test_a_prediction_interval_is_for_the_rows_own_weight():
     low, high = bounds = model.predict_interval(table)
     assert np.mean((low < table["y"]) & (table["y"] < high)) == pytest.approx(0.95, abs=0.01)
     np.testing.assert_array_equal(model.predict_interval({"x": x}, weights=x**-2), bounds)
-    np.testing.assert_array_equal(model.predict_interval({"x": x}), model.predict_interval(table | {"w": x**0}))
+    of_weight_one = model.predict_interval(table | {"w": x**0})
+    np.testing.assert_array_equal(model.predict_interval({"x": x}, weights=1), of_weight_one)
     assert '4,000 rows weighted by "w"' in str(model)
 
 

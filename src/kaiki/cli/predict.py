@@ -1,7 +1,9 @@
 """`kaiki predict`"""
 
 import sys
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import click
@@ -20,6 +22,7 @@ from kaiki.model.equations import Interval
 from kaiki.model.groups import GroupPredictor
 from kaiki.model.prediction import Predicting, Predictor
 from kaiki.model.reading import open_for
+from kaiki.model.supplied import NewWeights
 from kaiki.output import replacing
 from kaiki.result import Model
 from kaiki.saved import load, load_model
@@ -44,6 +47,11 @@ Examples:
 @option(
     "--replicates", type=float, metavar="M", help="With --invert: each value is the mean of this many measurements."
 )
+@option(
+    "--weights",
+    metavar="COL",
+    help="After a weighted fit: the column of the new rows' weights, or one number for all.",
+)
 @option("--output", "-o", metavar="FILE", help="Write to this file: CSV, or Parquet if so named.")
 @options.reading
 def command(
@@ -53,13 +61,15 @@ def command(
     level: float | None,
     invert: bool,
     replicates: float | None,
+    weights: str | None,
     output: str | None,
     **reading: Any,
 ) -> None:
     """Predict for each row of a table.
 
-    It is printed as CSV. Columns are matched by name. A row with a missing cell or an unseen level gets a
-    blank, and one outside the fitted range is flagged. FILE may be - for standard input.
+    It is printed as CSV. Columns are matched by name. A row gets a blank if it has a missing cell
+    or an unseen level, or if the fit cannot estimate it. One outside the fitted range is flagged.
+    FILE may be - for standard input.
     """
     if level is not None and interval is None and not invert:
         raise UsageError("--level needs --interval prediction, --interval confidence or --invert.")
@@ -67,15 +77,29 @@ def command(
         raise UsageError("--invert gives an interval of its own. Leave out --interval.")
     if replicates is not None and not invert:
         raise UsageError("--replicates needs --invert.")
+    if weights is not None and interval != "prediction" and not invert:
+        raise UsageError("--weights needs --interval prediction or --invert.")
     output = output_file(output, [model_path, *paths])
     file = File(paths, **reading)
     level = 0.95 if level is None else level
+    given = _number_or_name(weights)
     if invert:
-        answers = _inversions(Calibrator(load_model(model_path), level, 1 if replicates is None else replicates), file)
+        replicates = 1 if replicates is None else replicates
+        answers = _inversions(Calibrator(load_model(model_path), level, replicates, given), file)
     else:
-        answers = _predictions(load(model_path), file, Interval(interval, level) if interval else None)
-    _write(answers, output, file.encoding)
+        model = load(model_path)
+        new_weights = NewWeights.of(model.design, given).source
+        wanted = Interval(interval, level, new_weights) if interval else None
+        answers = _predictions(model, file, wanted)
+    _write(answers, output, file)
     remark([*answers.source.notes, *answers.notes()])
+
+
+def _number_or_name(text: str | None) -> float | str | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        return text
 
 
 class _Answers(NamedTuple):
@@ -124,7 +148,7 @@ def _inversions(calibrator: Calibrator, file: File) -> _Answers:
     return _Answers(source, [calibrator.measured], ["estimate", "low", "high", "status"], rows, calibrator.notes)
 
 
-def _write(answers: _Answers, output: str | None, encoding: str) -> None:
+def _write(answers: _Answers, output: str | None, table: File) -> None:
     to_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
     with progress_bar("Predicting", wanted=to_file) as report:
 
@@ -138,25 +162,45 @@ def _write(answers: _Answers, output: str | None, encoding: str) -> None:
 
             with replacing(output) as file:
                 write_parquet(file, _record_batches(answers._replace(rows=rows())))
+        elif output is not None:
+            # Written as it was read, so that the program it came from can open it.
+            emit(_csv(answers._replace(rows=rows()), like=table), output, table.encoding)
         else:
-            # A file is written in the encoding that it was read in, so that the program it came from can open it.
-            emit(_csv(answers._replace(rows=rows())), output, encoding if output else "utf-8")
+            emit(_csv(answers._replace(rows=rows())))
 
 
-def _csv(answers: _Answers) -> Iterator[bytes]:
+def _has_byte_order_mark(table: File) -> bool:
+    """Whether the first file's text starts with one that its encoding does not account for."""
+    from kaiki.data.blocks import TextFile
+
+    path = table.paths[0]
+    return TextFile(table.copies.get(path, path), path, table.encoding).starts_with((BOM_UTF8,))
+
+
+def _csv(answers: _Answers, like: File | None = None) -> Iterator[bytes]:
+    """Pieces of UTF-8. They start with a byte-order mark if `like` is a text file that does."""
     import pyarrow as pa
 
     from kaiki.view.csv import header_line, lines
 
-    def text(row: tuple[Any, Sequence[Any]]) -> tuple[bytes, bytes]:
-        cells, added = row[0].cells, [x.cast(pa.uint8()) if x.type == pa.bool_() else x for x in row[1]]
-        guarded = b"text" not in cells.schema.metadata  # a text file's cells mean in the output what they meant in it
-        header = header_line(free_names(cells.schema.names, answers.names), guarded=guarded)
-        return header, lines([*cells.columns, *added], guarded=guarded)
+    def text(row: tuple[Any, Sequence[Any]]) -> bytes:
+        cells = row[0].cells
+        added = [x.cast(pa.uint8()) if x.type == pa.bool_() else x for x in row[1]]
+        return lines([*cells.columns, *added], guarded=not _is_text(cells))
 
-    pieces = ahead(text, answers.rows, thread_count())
-    yield b"".join(next(pieces))
-    yield from (piece for _, piece in pieces)
+    first = next(answers.rows)
+    cells = first[0].cells
+    assert cells is not None
+    header = header_line(free_names(cells.schema.names, answers.names), guarded=not _is_text(cells))
+    if like is not None and _is_text(cells) and _has_byte_order_mark(like):
+        header = BOM_UTF8 + header
+    yield header
+    yield from ahead(text, chain([first], answers.rows), thread_count())
+
+
+def _is_text(cells: Any) -> bool:
+    """A text file's cells need no guard: they mean in the output what they meant in it."""
+    return b"text" in cells.schema.metadata
 
 
 def _record_batches(answers: _Answers) -> Iterator[Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -15,9 +16,39 @@ from kaiki.formula.expression import Name, names
 from kaiki.formula.rows import Mask, variables
 from kaiki.model.fitted import Fitted
 from kaiki.solve.basis import Basis
+from kaiki.solve.estimability import Condition, NullSpace
 from kaiki.summary.direct import in_place, worth_compiling
 from kaiki.summary.extended import Floats, Ints
+from kaiki.summary.summary import Summary
 from kaiki.summary.threads import chunks, share
+
+_null_spaces: WeakKeyDictionary[Fitted, NullSpace | None] = WeakKeyDictionary()
+
+
+def has_null_space(model: Fitted) -> bool:
+    """Whether other coefficients would fit as well. A penalty leaves only one solution."""
+    return bool(model.aliased) and isinstance(model.census, Summary) and not model.penalty.applies
+
+
+def null_space(model: Fitted) -> NullSpace | None:
+    """Found when it is first needed, and kept for as long as the model."""
+    if not has_null_space(model):
+        return None
+    if model not in _null_spaces:
+        solution = model.solution
+        _null_spaces[model] = NullSpace.of(model.summary, solution.basis, solution.whitening[None])
+    return _null_spaces[model]
+
+
+def estimability_conditions(model: Fitted) -> list[Condition]:
+    """What a row of known levels must meet for the model to estimate it. Most models have none."""
+    found = null_space(model)
+    return [] if found is None else list(found.conditions())
+
+
+def usable_weights(cells: Floats) -> Floats:
+    """Weights as floats, with NaN for a negative one, and 0 for -0."""
+    return np.where(cells < 0, np.nan, np.abs(cells, dtype=np.float64))
 
 
 @dataclass(frozen=True)
@@ -26,13 +57,20 @@ class Interval:
 
     kind: str
     level: float
-    weighted: bool = False  # whether the rows have the weights of the new observations, which otherwise are 1
+    # Of the new observations: one for all, or their column, or None for the model's own column.
+    weights: float | str | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in ("prediction", "confidence"):
             raise UsageError(f'The interval is "prediction" or "confidence", not {quoted(str(self.kind))}.')
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
             raise UsageError(f"The level lies between 0 and 1, such as 0.95; {quoted(str(self.level))} does not.")
+
+    def weights_in(self, batch: Batch, span: slice) -> Floats | float:
+        """The weights of some rows. One that is missing or negative is NaN."""
+        if not isinstance(self.weights, str):
+            return 1.0 if self.weights is None else self.weights
+        return usable_weights(batch.numbers[self.weights][span])
 
     def quantile(self, df: Floats | float) -> Floats:
         from scipy import special
@@ -81,6 +119,7 @@ class Equations:
     high: Floats
     filled: Mask
     gap: Floats | None = None
+    null_space: NullSpace | None = None
 
     @staticmethod
     def of(model: Fitted) -> Equations:
@@ -88,15 +127,27 @@ class Equations:
         sigma = np.array([model.sigma if solution.optimal else np.nan])
         basis, working = solution.equation
         return Equations(
-            basis, working[None], solution.basis, solution.whitening[None], sigma, np.array([model.df_resid]),
-            census.low, census.high, census.filled, solution.gap,
-        )  # fmt: skip
+            basis=basis,
+            working=working[None],
+            fitted=solution.basis,
+            whitening=solution.whitening[None],
+            sigma=sigma,
+            df_resid=np.array([model.df_resid]),
+            low=census.low,
+            high=census.high,
+            filled=census.filled,
+            gap=solution.gap,
+            null_space=null_space(model),
+        )
 
     @cached_property
     def seen(self) -> dict[tuple[int, ...], Mask]:
-        """For each interaction of categories, which combinations of their levels the fit saw."""
-        blocks = self.basis.layout.blocks
-        return {block.categories: self.filled[block.positions()[0]] for block in blocks if len(block.categories) > 1}
+        """For each interaction of categories, which cells the fit saw. Cell -1 is unseen."""
+        return {
+            block.categories: np.append(self.filled[block.positions()[0]], False)
+            for block in self.basis.layout.blocks
+            if len(block.categories) > 1
+        }
 
     def at(
         self, values: Floats, codes: list[Ints], key: Ints | int = 0, *, doubts: bool
@@ -123,12 +174,18 @@ class Equations:
         *,
         ranges: bool,
         compiled: bool,
-    ) -> Predicted:
-        """Without `keys` there is one equation. With `ranges`, `outside` marks at least the rows that are."""
+    ) -> tuple[Predicted, Mask]:
+        """The equations' values, and which rows with a value the fit cannot estimate.
+
+        Without `keys` there is one equation. With `ranges`, `outside` marks at least the rows that
+        are. The mask is empty for a fit of full rank.
+        """
         basis, design = self.basis, self.basis.layout.design
         mean, reach, outside = result = Predicted.blank(batch.size, bool(interval), ranges)
-        if compiled and interval is None and keys is None and self._in_place(batch, result):
-            return result
+        rejected = np.zeros(0 if self.null_space is None else batch.size, bool)
+        only_means = interval is None and keys is None and self.null_space is None
+        if compiled and only_means and self._in_place(batch, result):
+            return result, rejected
         terms = design.variables[:-1]
         nodes = [*terms, *map(Name, names(*(node for node in terms if not isinstance(node, Name))))]
         tracked = [*map({node: i for i, node in enumerate(design.tracked)}.__getitem__, nodes)] if ranges else []
@@ -149,16 +206,18 @@ class Equations:
                 key = 0 if keys is None else keys[span]
                 fitted, leverage, gap = self.at(values, codes, key, doubts=bool(interval))
                 mean[span] = np.where(sound, fitted, np.nan)
+                if self.null_space is not None:
+                    rejected[span] = sound & self.null_space.rejects(values, codes, key)
                 if ranges:
                     low, high = (np.atleast_2d(ends[key])[:, tracked].T for ends in (self.low, self.high))
                     outside[span] = ((values < low) | (values > high)).any(axis=0)
                 if interval:
-                    weight = batch.numbers[str(design.weights)][span].astype(np.float64) if interval.weighted else 1.0
-                    error = interval.error(self.sigma[key], leverage, gap, np.where(weight < 0, np.nan, weight))
+                    weights = interval.weights_in(batch, span)
+                    error = interval.error(self.sigma[key], leverage, gap, weights)
                     reach[span] = quantile[key] * error
 
         share(predict_range, batch.size, 2**16)
-        return result
+        return result, rejected
 
     def _in_place(self, batch: Batch, result: Predicted) -> bool:
         """By the compiled loop, if the terms are plain columns and so many that loading it pays."""

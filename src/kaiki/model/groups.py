@@ -21,6 +21,7 @@ from kaiki.model.equations import Equations, Interval, Predicted
 from kaiki.model.fitted import used_conventions
 from kaiki.model.prediction import Predicting
 from kaiki.model.statistics import Quality, p_value
+from kaiki.solve.estimability import NullSpace
 from kaiki.solve.groups import Outcome, Solved, solve_groups
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.streaming import no_rows
@@ -130,6 +131,37 @@ class GroupFits:
         df = self.summary.count[keys] - parameters
         return Quality.of(found.basis, self._varies[keys], found.residual, found.explained, df)
 
+    def equations(self, part: int) -> Equations:
+        """Those of one of the outcome's parts, found when they are first needed."""
+        if part not in self._equations:
+            self._equations[part] = self._find_equations(self.outcome.parts[part])
+        return self._equations[part]
+
+    @cached_property
+    def _equations(self) -> dict[int, Equations]:
+        return {}
+
+    def _find_equations(self, solved: Solved) -> Equations:
+        keys, found, _, filled = solved
+        null_space = None
+        if not (found.basis.kept.all() or self.penalty.applies):
+            summary = self.summary.picked(keys).trimmed()
+            null_space = NullSpace.of(summary, found.basis, found.whitening)
+        basis, working = found.basis.for_predicting(found.working, found.remainder)
+        quality = self.quality(solved)
+        return Equations(
+            basis=basis,
+            working=working,
+            fitted=found.basis,
+            whitening=found.whitening,
+            sigma=quality.sigma,
+            df_resid=quality.df_resid,
+            low=self.summary.low[keys],
+            high=self.summary.high[keys],
+            filled=filled,
+            null_space=null_space,
+        )
+
     @cached_property
     def _varies(self) -> np.typing.NDArray[np.bool_]:
         return self.summary.varies()
@@ -175,7 +207,7 @@ class GroupPredictor(Predicting):
 
     def __init__(self, groups: GroupFits, interval: Interval | None = None, *, check_range: bool = False) -> None:
         super().__init__(groups.design, groups.penalty, interval, check_range)
-        self._groups, self._equations = groups, dict[int, Equations]()
+        self._groups = groups
 
     def predict(self, batch: Batch, *, compiled: bool) -> Predicted:
         groups, labels = self._groups, group_keys(self.design, batch)
@@ -194,18 +226,8 @@ class GroupPredictor(Predicting):
         result.mean[:] = result.reach[:] = np.nan
         for number, rows in enumerate(fitted):
             if len(rows):
-                found = self._predicted(self._of(number), batch.picked(rows), groups.outcome.place[key[rows]], False)
+                places = groups.outcome.place[key[rows]]
+                found = self._predicted(groups.equations(number), batch.picked(rows), places, False)
                 for whole, values in zip(result, found, strict=True):
                     whole[rows[: len(values)]] = values
         return result
-
-    def _of(self, part: int) -> Equations:
-        if part not in self._equations:
-            groups = self._groups
-            keys, found, _, filled = solved = groups.outcome.parts[part]
-            quality, low, high = groups.quality(solved), groups.summary.low[keys], groups.summary.high[keys]
-            equation = found.basis.for_predicting(found.working, found.remainder)
-            self._equations[part] = Equations(
-                *equation, found.basis, found.whitening, quality.sigma, quality.df_resid, low, high, filled
-            )
-        return self._equations[part]

@@ -1,9 +1,13 @@
 """What a user must know about a fit, beyond its numbers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
+
+import numpy as np
 
 from kaiki.data import Kind
 from kaiki.errors import counted, listed, quoted
+from kaiki.solve.dependence import Dependence, aliased_terms
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice
 from kaiki.solve.solution import Solution
@@ -11,6 +15,9 @@ from kaiki.summary.census import Census
 from kaiki.summary.summary import Summary
 
 _CAUSES = 12
+# A note on dependences looks at this many aliased terms, and stops after about this many names.
+_MOST_DEPENDENCES = 12
+_MOST_NAMES = 30
 
 
 def table_notes(summary: Summary | Census) -> Iterator[str]:
@@ -40,6 +47,8 @@ def fit_notes(summary: Summary | Census, solution: Solution) -> Iterator[str]:
     if not solution.basis.kept.all():
         names = design.names(summary.layout.terms)
         yield _aliased([name for name, kept in zip(names, solution.basis.kept, strict=True) if not kept])
+        if isinstance(summary, Summary) and _is_least_squares(solution):
+            yield from _dependence_notes(summary, solution, names)
     if isinstance(summary, Census):
         yield (
             f"With {len(solution.coef) + design.block:,} terms, this model was fitted on the rows alone, with no "
@@ -68,6 +77,50 @@ def selection_notes(choice: Choice) -> Iterator[str]:
             f"Degree {choice.degree} is the highest that was tried. A transform such as log(x) may suit the data "
             "better."
         )
+
+
+def _is_least_squares(solution: Solution) -> bool:
+    """Whether it is the unpenalised optimum, or the end of a descent towards that."""
+    has_full_freedom = solution.parameters == len(solution.coef)  # a ridge has fewer
+    return has_full_freedom and (solution.optimal or solution.gap is not None)
+
+
+def _dependence_notes(summary: Summary, solution: Solution, names: Sequence[str]) -> Iterator[str]:
+    """Names the terms that determine each aliased one. `names` are those of all the terms."""
+    aliased = aliased_terms(summary, solution.basis)
+    if not aliased:
+        return
+    examined = aliased[:_MOST_DEPENDENCES]
+    with np.errstate(all="ignore"):
+        involved = Dependence.as_written(summary, solution, examined).involved(solution)
+    name_of = dict(zip(summary.layout.terms, names, strict=True))
+    kept_names = list(compress(names, solution.basis.kept))
+    determined: dict[tuple[str, ...], list[str]] = {}
+    for term, needs in zip(examined, involved.T, strict=True):
+        determined.setdefault(tuple(compress(kept_names, needs)), []).append(name_of[term])
+
+    clauses = []
+    untold = len(aliased)
+    room = _MOST_NAMES
+    for causes, terms in determined.items():
+        clauses.append(_dependence(terms, causes))
+        untold -= len(terms)
+        room -= len(terms) + len(causes)
+        if room <= 0:
+            break
+    if untold:
+        clauses.append(f"and so on for {counted(untold, 'more term')}")
+    yield (
+        f"In the fitted rows, {'; '.join(clauses)}. The effects of these terms cannot be found "
+        "separately, and a new row that breaks such a relation gets no prediction."
+    )
+
+
+def _dependence(terms: Sequence[str], causes: Sequence[str]) -> str:
+    subject = f"{listed(terms)} {'is' if len(terms) == 1 else 'are'}"
+    if not causes:
+        return f"{subject} always 0"
+    return f"{subject} determined by {listed(causes, _MOST_NAMES)}"
 
 
 def _aliased(names: Sequence[str]) -> str:

@@ -6,7 +6,6 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,13 +13,14 @@ import numpy as np
 
 from kaiki.data import Batch, Column, Labels, Source
 from kaiki.data.matrix import as_matrix
-from kaiki.errors import DataError, KaikiWarning, UsageError, counted, quoted
+from kaiki.errors import KaikiWarning, UsageError, counted, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Name
 from kaiki.formula.rows import Mask, bad_value, gaps, places
 from kaiki.formula.table import reads_whole
 from kaiki.model.equations import Equations, Interval, Predicted
 from kaiki.model.fitted import Fitted
+from kaiki.model.supplied import weight_column
 from kaiki.solve.penalised import Penalty
 from kaiki.summary.extended import Floats, Ints
 
@@ -33,7 +33,15 @@ class Predicting(ABC):
     def __init__(self, design: Design, penalty: Penalty, interval: Interval | None, check_range: bool) -> None:
         if interval and penalty.applies:
             raise UsageError("Intervals cannot be given for a penalised fit: ridge and lasso have no standard errors.")
-        self.design, self.interval, self.check_range = design, interval, check_range
+        if interval and interval.kind == "confidence":
+            interval = replace(interval, weights=None)
+        elif interval and interval.weights is None:
+            interval = replace(interval, weights=design.weights)
+        self.design = design
+        self.interval = interval
+        self.check_range = check_range
+        self.not_estimable = 0
+        self.without_weight = 0
         self.missing: Counter[str] = Counter()
         self.unseen: Counter[str] = Counter()  # by the words for what was unseen
         self.outside: Counter[str] = Counter()
@@ -43,61 +51,86 @@ class Predicting(ABC):
     def predict(self, batch: Batch, *, compiled: bool) -> Predicted: ...
 
     def columns(self, source: Source) -> Sequence[Column]:
-        """A table that has the weights beside the terms' columns is taken to mean them."""
-        design, interval = self.design, self.interval
-        if interval is None or interval.kind != "prediction" or design.weights is None:
-            self.interval = interval and replace(interval, weighted=False)
-            return design.inputs
-        if design.weights not in design.input_order:
-            with suppress(DataError):
-                self.interval = interval = replace(interval, weighted=bool(source.find(design.weights)))
-        weights = [Column(design.weights, design.numbers[design.weights])] * interval.weighted
-        return list(dict.fromkeys([*design.inputs, *weights]))
+        """The terms' columns, and the weights' if an interval needs them."""
+        inputs = self.design.inputs
+        if self.interval is None or not isinstance(self.interval.weights, str):
+            return inputs
+        weights = weight_column(self.design, source, self.interval.weights, inputs)
+        return list(dict.fromkeys([*inputs, weights]))
 
     def batches(self, source: Source, *, keep_cells: bool = False) -> Iterator[tuple[Batch, Predicted]]:
         for batch in source.batches(self.columns(source), keep_cells=keep_cells):
             yield batch, self.predict(batch, compiled=not source.files)
 
     def whole(self, source: Source) -> Predicted:
-        """For a caller who is not shown the notes, and so is warned of unseen levels."""
+        """For a caller who is not shown the notes, and so is warned of unexpected NaNs."""
         parts = [predicted for _, predicted in self.batches(source)]
-        for note in self.unseen_notes():
+        for note in self._warnings():
             warnings.warn(note, KaikiWarning, stacklevel=3)
         if len(parts) == 1:
             return parts[0]
         return Predicted(*map(np.concatenate, zip(Predicted.blank(0, False, False), *parts, strict=True)))
 
-    def unseen_notes(self, lead: str = "No prediction") -> Iterator[str]:
+    def _warnings(self, lead: str = "No prediction") -> Iterator[str]:
         for what, count in (+self.unseen).items():
             labels = list(self.examples[what])
             examples = ", ".join(map(quoted, labels[:_EXAMPLES])) + " and more" * (len(labels) > _EXAMPLES)
             yield f"{lead} for {counted(count, 'row')} with {what}: {examples}."
+        if self.not_estimable:
+            yield (
+                f"{lead} for {counted(self.not_estimable, 'row')} that the fit cannot estimate. "
+                "Some terms are aliased, and a new row must keep the relation that they had in the "
+                "fitted rows."
+            )
+        if self.without_weight:
+            rows = counted(self.without_weight, "row")
+            yield f"No interval for {rows} whose weight is missing or negative."
 
     def notes(self, lead: str = "No prediction") -> Iterator[str]:
         for name, count in (+self.missing).items():
             yield f"{lead} for {counted(count, 'row')} with no value in {quoted(name)}."
-        yield from self.unseen_notes(lead)
+        yield from self._warnings(lead)
         for name, count in (+self.outside).items():
             yield f"Extrapolated for {counted(count, 'row')} with {quoted(name)} outside the fitted range."
-        if self.interval and self.interval.kind == "prediction" and self.design.weights and not self.interval.weighted:
-            yield f"The intervals are for a row whose weight, {quoted(self.design.weights)}, is 1."
 
     @np.errstate(all="ignore")
     def _predicted(self, equations: Equations, batch: Batch, keys: Ints | None, compiled: bool) -> Predicted:
         recode = places(self.design, equations.basis.layout.levels, batch)
-        result = equations.values(batch, recode, self.interval, keys, ranges=self.check_range, compiled=compiled)
+        result, rejected = equations.values(
+            batch, recode, self.interval, keys, ranges=self.check_range, compiled=compiled
+        )
         if not np.isfinite(result.mean.sum()):
             self._explain(equations, batch, np.flatnonzero(~np.isfinite(result.mean)), recode)
-        if len(suspects := np.flatnonzero(result.outside)):
-            result.outside[suspects], suspects = False, suspects[~np.isnan(result.mean[suspects])]
-            key, inputs = 0 if keys is None else keys[suspects], {name for name, _ in self.design.inputs}
-            for node, i in {node: i for i, node in enumerate(self.design.tracked)}.items():
-                if isinstance(node, Name) and node.name in inputs:
-                    values = batch.numbers[node.name][suspects]
-                    beyond = suspects[(values < equations.low[key, i]) | (values > equations.high[key, i])]
-                    self.outside[node.name] += len(beyond)
-                    result.outside[beyond] = True
+        suspects = np.flatnonzero(result.outside)
+        result.outside[suspects] = False
+        suspects = suspects[~np.isnan(result.mean[suspects])]
+        if rejected.any():
+            self._reject(result.mean, rejected)
+            if self.interval:
+                result.reach[rejected] = np.nan
+        if len(suspects):
+            self._mark_outside(equations, batch, result, suspects, keys)
+        if self.interval and isinstance(self.interval.weights, str):
+            weightless = np.isnan(self.interval.weights_in(batch, slice(None)))
+            self.without_weight += int(np.count_nonzero(weightless & ~np.isnan(result.mean)))
         return result
+
+    def _reject(self, mean: Floats, rejected: Mask) -> None:
+        mean[rejected] = np.nan
+        self.not_estimable += int(np.count_nonzero(rejected))
+
+    def _mark_outside(
+        self, equations: Equations, batch: Batch, result: Predicted, rows: Ints, keys: Ints | None
+    ) -> None:
+        """Mark those of some rows that are outside a column's range, and count them."""
+        key = 0 if keys is None else keys[rows]
+        inputs = {name for name, _ in self.design.inputs}
+        for node, i in {node: i for i, node in enumerate(self.design.tracked)}.items():
+            if isinstance(node, Name) and node.name in inputs:
+                values = batch.numbers[node.name][rows]
+                beyond = rows[(values < equations.low[key, i]) | (values > equations.high[key, i])]
+                self.outside[node.name] += int(np.count_nonzero(~np.isnan(result.mean[beyond])))
+                result.outside[beyond] = True
 
     def _explain(self, equations: Equations, batch: Batch, blank: Ints, recode: list[Ints]) -> None:
         """Count each blank row under its first cause. One with no cause has a value that cannot be used."""
@@ -141,9 +174,14 @@ class Predictor(Predicting):
         mean = batch.matrix @ coef[first:] + coef[:first].sum()
         if not np.isfinite(mean).all():
             self._explain(self._equations, batch, np.flatnonzero(~np.isfinite(mean)), [])
-        return Predicted(
-            mean, np.empty(0), self._outside(batch.matrix, mean) if self.check_range else np.empty(0, bool)
-        )
+        outside = self._outside(batch.matrix, mean) if self.check_range else np.empty(0, bool)
+        if self._equations.null_space is not None:
+            rejected = self._equations.null_space.rejects_sparse(batch.matrix)
+            self._reject(mean, rejected & ~np.isnan(mean))
+        if self.check_range:
+            extrapolated = np.count_nonzero(outside & ~np.isnan(mean))
+            self.outside[f"x1 to x{batch.matrix.shape[1]}"] += int(extrapolated)
+        return Predicted(mean, np.empty(0), outside)
 
     def _outside(self, matrix: Any, mean: Floats) -> Mask:
         """The cells that a sparse row leaves out are 0, which may itself be outside a column's range."""
@@ -154,5 +192,4 @@ class Predictor(Predicting):
         outside: Mask = np.bincount(row[never_zero[matrix.indices]], minlength=len(mean)) < never_zero.sum()
         outside[row[beyond]] = True
         outside &= ~np.isnan(mean)
-        self.outside[f"x1 to x{width}"] += int(outside.sum())
         return outside

@@ -1,6 +1,7 @@
 """Kaiki as a scikit-learn estimator."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal, Self
 
@@ -8,7 +9,9 @@ import numpy as np
 
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import DataError, KaikiWarning, PrecisionError, UsageError, counted
+from kaiki.model.equations import has_null_space
 from kaiki.result import Model
+from kaiki.solve.minimum_norm import minimise_norm
 from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 
@@ -39,6 +42,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         nothing, and `positive=True` is refused.
 
     After a fit, `model_` is the `kaiki.Model` with all its statistics, or for a y of two dimensions a list of them.
+    Where columns are aliased, `model_` gives them 0, while `coef_`, `intercept_` and `predict` use
+    the solution whose slopes have the least norm, as `LinearRegression` does.
     """
 
     model_: Model | list[Model]
@@ -80,15 +85,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         rows = self._rows(X, y, sample_weight)
         if rows.weightless:
             raise DataError("Every sample weight is zero, so there are no rows to fit.")
-        self.model_ = self._started(rows, self.solver)
-        if (first := self._models[0]).aliased and first.df_resid == 0 and first.n > 1:
-            warnings.warn(
-                f"With only {first.n:,} rows, the last {counted(len(first.aliased), 'term')} got 0, where "
-                "LinearRegression would spread the fit over all. Give a ridge to do as it does: ridge=1e-6, "
-                "standardize=False.",
-                KaikiWarning,
-                stacklevel=2,
-            )
+        self._keep(self._started(rows, self.solver))
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -102,16 +99,17 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             if len(rows.targets) != len(models):
                 raise DataError(f"y has {counted(len(rows.targets), 'column')}, but earlier it had {len(models):,}.")
             models = [rows.added_to(model, target) for model, target in zip(models, rows.targets, strict=True)]
-            self.model_ = models if isinstance(self.model_, list) else models[0]
+            self._keep(models if isinstance(self.model_, list) else models[0])
         elif rows.weightless:
             rows.require_finite()
         else:
-            self.model_ = self._started(rows, "exact")
+            self._keep(self._started(rows, "exact"))
         return self
 
     def predict(self, X: Any) -> Floats:
         """One prediction for each row, or a row of them if y had two dimensions."""
-        models, features = self._models, self._features(X)
+        models = self._predictors
+        features = self._features(X)
         if features.is_sparse and all(model.degree == 1 for model in models):
             # The product that a model takes, without turning X into CSR first.
             predictions: Floats = features.values @ self.coef_.T
@@ -128,7 +126,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
         Targets of a lower degree than others get zeros for the powers that they lack.
         """
-        models = self._models
+        models = self._predictors
         coef = np.zeros((len(models), self.n_features_in_, max(model.degree for model in models)))
         for row, model in zip(coef, models, strict=True):
             row[:, : model.degree] = model.coef[model.design.intercept :].reshape(-1, model.degree)
@@ -138,7 +136,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     @property
     def intercept_(self) -> float | Floats:
         """One for each target. Without an intercept, 0.0."""
-        models = self._models
+        models = self._predictors
         if not models[0].design.intercept:
             return 0.0
         return np.array([model.coef[0] for model in models]) if isinstance(self.model_, list) else models[0].coef[0]
@@ -164,6 +162,17 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return self.model_ if isinstance(self.model_, list) else [self.model_]
+
+    @property
+    def _predictors(self) -> list[Model]:
+        """The models, with the least-norm solution in the place of any that is not unique."""
+        return [self._least_norm.get(model, model) for model in self._models]
+
+    def _keep(self, fitted: Model | list[Model]) -> None:
+        models = fitted if isinstance(fitted, list) else [fitted]
+        deficient = filter(has_null_space, models)
+        self._least_norm = {model: _with_least_norm(model) for model in deficient}
+        self.model_ = fitted
 
     def _features(self, X: Any) -> Features:
         """Checked as scikit-learn checks them, but with no copy and no search for gaps."""
@@ -212,3 +221,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
                 stacklevel=3,
             )
         return models[0] if rows.flat else models
+
+
+def _with_least_norm(model: Model) -> Model:
+    """A copy that serves only for its coefficients and predictions, and estimates every row."""
+    solution = minimise_norm(model.summary, model.solution)
+    return replace(model, coef=solution.coef, solution=solution, aliased=())

@@ -1,0 +1,229 @@
+"""How the terms that a least-squares fit kept determine those that it left out as aliased.
+
+Arrays have a leading axis for the summary's keys. Features are in the units of the summary's frame.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from kaiki.formula.design import Feature, Powers
+from kaiki.formula.rows import Mask
+from kaiki.solve.basis import Basis
+from kaiki.solve.exact import filled_terms, input_noise
+from kaiki.solve.solution import Solution
+from kaiki.summary.extended import (
+    EXTENDED_ROUNDING,
+    Extended,
+    Floats,
+    Ints,
+    diagonal,
+    extended,
+    sum_runs,
+    taken,
+)
+from kaiki.summary.layout import times
+from kaiki.summary.summary import Summary
+
+# A share of a sum's parts that is taken for rounding. It is far above what floats lose in adding
+# them, or 15 written digits in each, and far below what the accuracy promise could notice.
+NEGLIGIBLE = 1e-12
+_FIFTEEN_DIGITS = 5e-15  # the most that writing a number with 15 digits changes it, relatively
+_CONVERGED = 1e-28  # of a feature's size: near the limit of double-double
+_MOST_REFINEMENTS = 8  # each gains 16 digits, less those of the terms' condition number
+
+
+def aliased_terms(summary: Summary, basis: Basis) -> list[Feature]:
+    """The terms that a basis leaves out, but for those of cells that no row is in."""
+    if basis.kept.all():
+        return []
+    kept = set(basis.features)
+    return [term for term in filled_terms(summary) if term not in kept]
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """The regression of k aliased features on the r working features that were kept.
+
+    An aliased feature less its fit is a null vector: a combination that is 0 on every fitted row.
+    """
+
+    summary: Summary
+    kept: Basis
+    aliased: Basis
+    slopes: Extended  # (keys, r + 1, k). The last row is the target's, and is 0
+    used: Ints  # (u,): the summary's features that the kept ones and the target are made of
+    fits: Extended  # (keys, u, k): the same regressions, as coefficients of those
+    explained: Extended  # (keys, k): the sum of squares of each fit
+    unconverged: Floats  # (keys, k): the norm, over the rows, of the error left in each fit
+
+    @staticmethod
+    def of(
+        summary: Summary,
+        kept: Basis,
+        whitening: Floats,
+        terms: Sequence[Feature],
+        centred: Sequence[Powers],
+    ) -> Dependence:
+        """Find the slopes c by iterative refinement, c += W'W T (b - S T'c), in double-double.
+
+        S is the summary's cross-products, b their products with the aliased `terms`, T the kept
+        features in terms of the summary's, and W the solution's `whitening`, (keys, r, r). T S T'
+        is never formed: it loses the digits of features that are not centred. `centred` is as
+        `Basis.shifted`. The work is O(r² k). See Higham, Accuracy and Stability of Numerical
+        Algorithms (2002), chapter 12.
+        """
+        aliased = Basis(kept.layout, kept.frame, [*terms, kept.features[-1]], [*centred, ()])
+        products = summary.products
+        to_kept = kept.from_summary(products)
+        from_kept, used = to_kept.transposed()
+        to_kept = replace(to_kept, columns=used.searchsorted(to_kept.columns))
+        gram = taken(products, used)
+        cross = aliased.from_summary(products).apply(products[:, :, used])[:, :-1].mT
+        # Matrix products are accurate beside their largest entries, so bring the diagonal near 1.
+        scale = np.ldexp(1.0, -(np.frexp(diagonal(gram.hi))[1] // 2))[:, :, None]
+        times_gram = gram.scaled(scale * scale.mT).multiplier()
+        whitening = np.pad(whitening, ((0, 0), (0, 1), (0, 1)))
+
+        slopes = extended(np.zeros((*whitening.shape[:2], len(terms))))
+        fits = extended(np.zeros(cross.shape))
+        remaining = cross
+        step = whitening @ to_kept.apply(remaining).hi
+        error = size = np.linalg.norm(step, axis=1)
+        improving = error > 0
+        for _ in range(_MOST_REFINEMENTS):
+            slopes = slopes + whitening.mT @ (step * improving[:, None])
+            fits = from_kept.apply(slopes)
+            remaining = cross - times_gram(fits.scaled(1 / scale)).scaled(1 / scale)
+            step = whitening @ to_kept.apply(remaining).hi
+            previous = error
+            error = np.linalg.norm(step, axis=1)
+            improving = (error > _CONVERGED * size) & (error < previous / 2)
+            if not improving.any():
+                break
+        return Dependence(
+            summary=summary,
+            kept=kept,
+            aliased=aliased,
+            slopes=slopes,
+            used=used,
+            fits=fits,
+            explained=sum_runs(fits * (cross + remaining), np.zeros(1, np.intp))[:, 0],
+            unconverged=error,
+        )
+
+    @staticmethod
+    def as_written(summary: Summary, solution: Solution, terms: Sequence[Feature]) -> Dependence:
+        """For some aliased terms of one solution, with none of them centred."""
+        whitening = solution.whitening[None]
+        return Dependence.of(summary, solution.basis, whitening, terms, [()] * len(terms))
+
+    @cached_property
+    def null_vectors(self) -> NullVectors:
+        """In the summary's own features. These are all centred, so floats can evaluate them."""
+        products = self.summary.products
+        used = self.used
+        is_term = used != self.summary.layout.index[self.kept.features[-1]]
+
+        expansion = self.aliased.from_summary(products)
+        count = self.slopes.shape[-1]
+        entries = np.flatnonzero(expansion.rows < count)
+        vector = expansion.rows[entries]
+        feature = expansion.columns[entries]
+        leading = np.diff(vector, prepend=-1) > 0
+        shared = np.unique(np.concatenate([[0], used[is_term], feature[~leading]]))
+
+        coefficients = extended(np.zeros((len(self.summary.keys), len(shared), count)))
+        coefficients[:, shared.searchsorted(used[is_term])] = -self.fits[:, is_term]
+        is_shared = np.isin(feature, shared)
+        places = np.s_[:, shared.searchsorted(feature[is_shared]), vector[is_shared]]
+        if expansion.weights is None:
+            coefficients[places] += np.ones(1)
+        else:
+            coefficients[places] += expansion.weights[:, entries[is_shared], 0]
+        return NullVectors(shared, coefficients.hi, feature[leading], ~is_shared[leading])
+
+    @cached_property
+    def noise(self) -> Floats:
+        """(keys, k): how far rounding may move each null vector, as a norm over the fitted rows.
+
+        This is the rounding of the inputs, of the summary, and of the regression.
+        """
+        summary = self.summary
+        index = summary.layout.index
+        mean, spread = summary.moments()
+        rounding = input_noise(summary)
+        rounding = np.where(spread <= rounding, _FIFTEEN_DIGITS * np.abs(mean), rounding)
+        rounding = rounding * summary.frame.scale
+        by_feature = _roots(summary.error)
+        norms = _roots(summary.products.hi)
+        for (powers, cell), position in index.items():
+            for variable, power in powers:
+                derivative = index[Feature(times(powers, ((variable, 1),), -1), cell)]
+                by_feature[:, position] += power * rounding[:, variable] * norms[:, derivative]
+        return self.null_vectors.bound(by_feature) + self.unconverged
+
+    @cached_property
+    def size(self) -> Floats:
+        """(keys, k): the norms of the parts that cancel in each null vector, added up."""
+        return self.null_vectors.bound(_roots(self.summary.products.hi))
+
+    def residual_norm(self) -> Floats:
+        """(keys, k): at least the norm of each null vector over the fitted rows."""
+        products = self.summary.products
+        first, second, starts, weights = self.aliased.from_summary(products).pairs()
+        parts = products[:, first, second]
+        if isinstance(weights, Extended):
+            parts = parts * weights
+        squares = sum_runs(parts[:, :, None], starts)[:, :-1, 0]
+        norms = _roots(products.hi)[:, self.used]
+        cancelled = np.einsum("ku,kua->ka", norms, np.abs(self.fits.hi))
+        measured = np.abs((squares - self.explained).hi) + EXTENDED_ROUNDING * cancelled**2
+        summary_error = self.null_vectors.bound(_roots(self.summary.error))
+        norm: Floats = np.sqrt(measured) + summary_error
+        return norm
+
+    @cached_property
+    def written_slopes(self) -> Floats:
+        """(r, k), for one key: the slopes on the kept terms as the user wrote them."""
+        slopes: Floats = self.kept.to_raw(self.slopes).apply(self.slopes).hi[0, :-1]
+        return slopes
+
+    def involved(self, solution: Solution) -> Mask:
+        """(r, k): whether each aliased term needs each kept term, as written.
+
+        Leaving term j out would leave a residual of norm |c_j| / sqrt(inverse(G)_jj). The term is
+        needed if that is more than rounding.
+        """
+        unit_stderr = np.ldexp(solution.unit_stderr, -self.kept.units)
+        residual = np.abs(self.written_slopes) / unit_stderr[:, None]
+        needed: Mask = residual > self.noise + NEGLIGIBLE * self.size
+        # Terms that nearly repeat one another can be needed together, though none is alone.
+        return np.where(needed.any(axis=0), needed, residual > residual.max(axis=0, initial=0) / 2)
+
+
+@dataclass(frozen=True)
+class NullVectors:
+    """k combinations of the summary's features, which are given by their positions.
+
+    Each has coefficients on s shared features, and most have one feature of their own, whose
+    coefficient is 1. Where thousands of terms are aliased, this is far less than a full matrix.
+    """
+
+    shared: Ints  # (s,)
+    coefficients: Floats  # (keys, s, k)
+    own: Ints  # (k,)
+    has_own: Mask  # (k,). False where that feature is among the shared ones
+
+    def bound(self, sizes: Floats) -> Floats:
+        """(keys, k): the sum of |coefficient| times size, given (keys, features) sizes."""
+        shared: Floats = np.einsum("ks,ksa->ka", sizes[:, self.shared], np.abs(self.coefficients))
+        return shared + sizes[:, self.own] * self.has_own
+
+
+def _roots(matrices: Floats) -> Floats:
+    return np.sqrt(np.abs(diagonal(matrices)))

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from kaiki.summary.extended import Floats, Ints
-from kaiki.summary.lanes import compiled, prefetch
+from kaiki.summary.extended import Floats, Ints, two_sum
+from kaiki.summary.lanes import compiled, fma, inlined, prefetch
 
 # The columns of a walk's `state`, which has one row for each slope. Each term's numbers share a cache line.
 THETA, STEP, PULL, DRAG = range(4)
 _AHEAD = 4
+_two_sum = inlined(two_sum)
 
 
 @compiled(fastmath={"reassoc", "contract"})
@@ -34,6 +35,40 @@ def add_gradient(
             out[columns[entry]] += push * cells[entry]
         total, squares = total + push, squares + push * residual
     return total, squares
+
+
+@compiled()
+def add_precise_gradient(
+    out: Floats,
+    rows: tuple[Ints, Ints, Floats],
+    target: Floats,
+    weights: Floats,
+    span: tuple[int, int],
+    slopes: Floats,
+    constant: float,
+) -> None:
+    """With r = constant + x·slopes − y: add Σw·r·x, and then Σw·r, to `out` in double-double.
+
+    `out` has shape (slopes + 1, 2). Rounding w·r is harmless, as it only moves that row's y a
+    little. Rounding the sums is not: it would hide the light rows behind the heavy ones.
+    """
+    starts, columns, cells = rows
+    for row in range(span[0], span[1]):
+        residual = constant - target[row]
+        for entry in range(starts[row], starts[row + 1]):
+            residual += cells[entry] * slopes[columns[entry]]
+        weighted = residual * weights[row] if len(weights) else residual
+        for entry in range(starts[row], starts[row + 1]):
+            _add_product(out, columns[entry], weighted, cells[entry])
+        _add_product(out, len(slopes), weighted, 1.0)
+
+
+@inlined
+def _add_product(out: Floats, place: int, a: float, b: float) -> None:
+    product = a * b
+    total, error = _two_sum(out[place, 0], product)
+    error += out[place, 1] + fma(a, b, -product)
+    out[place, 0], out[place, 1] = _two_sum(total, error)
 
 
 @compiled(fastmath={"reassoc", "contract"})

@@ -13,6 +13,7 @@ from kaiki.wide.system import System
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 _MOST_DIRECTIONS = 200  # each costs a pass
+_FLAT_CURVATURE = 1e-13  # on standardised columns; a smaller one may be only rounding
 
 
 def by_level(system: System) -> Preconditioner:
@@ -38,31 +39,67 @@ def by_level(system: System) -> Preconditioner:
     return precondition
 
 
-def with_shared_terms(system: System, precondition: Preconditioner) -> Preconditioner:
-    """Adds the exact step within a few directions: each term that every row has, and all a term's levels at once.
+class SharedTerms:
+    """The exact step within a few directions: each term that every row has, and all a term's levels
+    at once.
 
-    These hold the flattest ways through the cost: nearly equal powers, and whatever moves only a baseline's rows.
+    These hold the flattest ways through the cost: nearly equal powers, and whatever moves only a
+    baseline's rows.
     """
-    features = system.basis.features[system.intercept : -1]
-    dense = [np.array([i]) for i, (_, cell) in enumerate(features) if not cell]
-    levels = [slot[slot >= 0] - system.intercept for slots in system.basis.level_columns() for slot in slots]
-    sets = (levels + dense * (len(dense) <= _MOST_DIRECTIONS))[: 2 * _MOST_DIRECTIONS]
-    if not sets:
-        return precondition
 
-    def gathered(vector: Floats) -> Floats:
-        return np.array([vector[members].sum() for members in sets])
+    def __init__(self, system: System) -> None:
+        features = system.basis.features[system.intercept : -1]
+        dense = [np.array([i]) for i, (_, cell) in enumerate(features) if not cell]
+        if len(dense) > _MOST_DIRECTIONS:
+            dense = []
+        slots = [slot for slots in system.basis.level_columns() for slot in slots]
+        levels = [slot[slot >= 0] - system.intercept for slot in slots]
+        self._system = system
+        self._sets = (levels + dense)[: 2 * _MOST_DIRECTIONS]
+        self._is_active = system.diagonal > 0
+        self._sizes = self._gather(system.diagonal)
+        self._products = self._measure(np.eye(len(self._sets)))
 
-    products = np.array([gathered(system.curve(_along(system, members))) for members in sets])
-    (inverted,), alive = _inverses(products[None], gathered(system.diagonal)[None]), system.diagonal > 0
+    def improve(self, precondition: Preconditioner, damping: float = 0.0) -> Preconditioner:
+        """Add that step to a preconditioner.
 
-    def corrected(downhill: Floats) -> Floats:
-        result = precondition(downhill)
-        for members, step in zip(sets, inverted @ gathered(downhill), strict=True):
-            result[members] += step * alive[members]
-        return result
+        With `damping`, as in `System.curve`, the directions that rounding left flat are measured
+        again on their own, and get their step too.
+        """
+        if not self._sets:
+            return precondition
+        (values,), (vectors,) = _decompose(self._products[None], self._sizes[None])
+        is_flat = values <= _FLAT_CURVATURE
+        values[is_flat] = 1.0
+        if damping and is_flat.any():
+            flat = vectors[:, is_flat]
+            curvatures, rotation = np.linalg.eigh(self._measure(flat, damping))
+            vectors[:, is_flat] = flat @ rotation
+            values[is_flat] = np.maximum(curvatures, damping)
 
-    return corrected
+        def precondition_and_step(downhill: Floats) -> Floats:
+            # In two products, because their matrix would lose the steep directions in the flat.
+            steps = vectors @ (self._gather(downhill) @ vectors / values)
+            return precondition(downhill) + self._spread(steps)
+
+        return precondition_and_step
+
+    def _measure(self, directions: Floats, damping: float = 0.0) -> Floats:
+        """V'·curvature·V, for V of shape (sets, directions). Each direction takes a pass."""
+        bends = [self._system.curve(self._spread(steps), damping) for steps in directions.T]
+        products: Floats = np.array([self._gather(bend) for bend in bends]) @ directions
+        return products
+
+    def _gather(self, vector: Floats) -> Floats:
+        """From a number for each slope to their sum for each set."""
+        return np.array([vector[members].sum() for members in self._sets])
+
+    def _spread(self, steps: Floats) -> Floats:
+        """From a number for each set to that number for each of its slopes."""
+        direction = np.zeros(len(self._is_active))
+        for members, step in zip(self._sets, steps, strict=True):
+            direction[members] = step
+        return direction * self._is_active
 
 
 def _along(system: System, columns: Ints) -> Floats:
@@ -73,8 +110,14 @@ def _along(system: System, columns: Ints) -> Floats:
 
 def _inverses(matrices: Floats, sizes: Floats) -> Floats:
     """A direction that is flat to within the rounding of those sizes is left unstretched, as it may be aliased."""
+    values, vectors = _decompose(matrices, sizes)
+    values[values <= _FLAT_CURVATURE] = 1.0
+    inverses: Floats = (vectors / values[:, None]) @ vectors.mT
+    return inverses
+
+
+def _decompose(matrices: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of each standardised matrix, and its eigenvectors in the original units."""
     scale = np.sqrt(inverse(np.maximum(sizes, diagonal(matrices))))
     values, vectors = np.linalg.eigh(matrices * scale[:, None] * scale[:, :, None])
-    vectors *= scale[:, :, None]
-    inverses: Floats = (vectors / np.where(values > 1e-13, values, 1.0)[:, None]) @ vectors.mT
-    return inverses
+    return values, vectors * scale[:, :, None]

@@ -1,61 +1,19 @@
-"""Conjugate gradients and stochastic descent on the non-zeros, each step at the cost of a pass or two."""
+"""Stochastic descent on the non-zeros, each epoch at the cost of a pass or two."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
 from kaiki.descent.settings import SGD
 from kaiki.solve.scaling import inverse
 from kaiki.summary.extended import Floats
+from kaiki.wide.conjugate import Point
 from kaiki.wide.kernels import DRAG, PULL, STEP, THETA, walk
-from kaiki.wide.preconditioning import Preconditioner, with_shared_terms
-from kaiki.wide.system import PERFECT, System
-
-# Conjugate gradients have converged when the standardised gradient is this small beside the target's spread.
-FLAT = 1e-12
-_CLOSE_FIT = 1e-4  # of the cost that the gradient was measured against
-
-
-class Point(NamedTuple):
-    step: int
-    slopes: Floats
-    constant: float
-    cost: float
-    steepness: float = math.inf  # the size of the standardised gradient, as FLAT measures it
-    longest: float = 0.0  # of the rows met, as `walk` gives it
-
-
-def conjugate(system: System, slopes: Floats, precondition: Preconditioner) -> Iterator[Point]:
-    """Each step goes to the lowest point along the preconditioned gradient, made conjugate to the step before.
-
-    In that form the preconditioner may change from step to step (Notay, 2000). Where the fit is close, a gradient
-    that is flat beside the target may hide most of what is left, so the run begins again on its residuals.
-    """
-    scale, (downhill, cost) = np.sqrt(inverse(system.diagonal)), system.downhill(slopes)
-    size = max(math.sqrt(2 * cost), float(np.linalg.norm(downhill * scale))) or 1.0
-    last: tuple[Floats, Floats] | None = None
-    perfect = PERFECT * cost
-    precondition = with_shared_terms(system, precondition)
-    for step in count():
-        steepness = float(np.linalg.norm(downhill * scale)) / size
-        if step and (cost <= perfect or (steepness <= FLAT and 2 * cost < _CLOSE_FIT * size**2)):
-            (downhill, cost), before, last = system.downhill(slopes), size, None
-            size = math.sqrt(2 * cost)
-            steepness = float(np.linalg.norm(downhill * scale)) / size if perfect < cost < before**2 / 4 else 0.0
-        yield Point(step, slopes, system.constant(slopes), cost, steepness)
-        direction = precondition(downhill)
-        if last is not None:
-            direction = direction - (direction @ last[1]) * last[0]
-        bend, last = system.curve(direction), None
-        if (curvature := float(direction @ bend)) > 0:
-            length = float(direction @ downhill) / curvature
-            slopes, downhill = slopes + length * direction, downhill - length * bend
-            cost, last = max(cost - length**2 * curvature / 2, 0.0), (direction, bend / curvature)
+from kaiki.wide.preconditioning import Preconditioner
+from kaiki.wide.system import System
 
 
 def stochastic_preconditioner(system: System, settings: SGD) -> Preconditioner:

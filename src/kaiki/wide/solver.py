@@ -24,11 +24,12 @@ from kaiki.solve.solution import Solution
 from kaiki.summary.census import Census
 from kaiki.summary.extended import extended
 from kaiki.summary.threads import serial_blas
+from kaiki.wide.conjugate import FLAT, Point, conjugate, conjugate_refined
 from kaiki.wide.preconditioning import by_level
-from kaiki.wide.runs import FLAT, Point, classroom, conjugate, step_sizes, stochastic_preconditioner
+from kaiki.wide.runs import classroom, step_sizes, stochastic_preconditioner
 from kaiki.wide.system import System, posed
 
-MOST_PASSES = 10_000
+MOST_PASSES = 20_000
 _EPOCHS = 5  # of the classroom rule, by default; twenty times as many with a `tol`
 
 
@@ -101,7 +102,8 @@ class _Course(NamedTuple):
 
 
 def _conjugate(system: System, settings: GradientDescent | None, start: Point) -> _Course:
-    settings, points = settings or GradientDescent(), conjugate(system, start.slopes, by_level(system))
+    settings = settings or GradientDescent()
+    points = conjugate_refined(system, start.slopes, by_level(system))
     factor = math.ldexp(system.weight, 2 * system.census.frame.weight_exponent) if settings.cost == "sum" else 1.0
     passes = MOST_PASSES if settings.steps is None else settings.steps
     return _Course("conjugate gradient descent", points, passes, "the gradient vanished", factor=factor)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,16 +16,19 @@ from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised import Penalty, penalised_basis
+from kaiki.solve.scaling import inverse
 from kaiki.solve.solution import Solution
 from kaiki.solve.streaming import no_rows
 from kaiki.summary.census import Census, take_census
-from kaiki.summary.extended import Floats, extended
-from kaiki.summary.sparse import ColumnSums
+from kaiki.summary.extended import Extended, Floats, extended
+from kaiki.summary.sparse import ColumnSums, Piece
 from kaiki.summary.threads import share
-from kaiki.wide.kernels import add_gradient
+from kaiki.wide.kernels import add_gradient, add_precise_gradient
 from kaiki.wide.pieces import Pieces, held, pieces_of, shifted
 
 PERFECT = 1e-22  # residual squares below this share of the target's count as 0
+
+Result = TypeVar("Result")
 
 
 @contextmanager
@@ -101,6 +105,35 @@ class System:
         return np.where(plain > 0, plain + self.shrinkage, 0.0)
 
     @cached_property
+    def least_share(self) -> float:
+        """The lightest row's share of the total weight."""
+        least = min(piece.weights.min() if len(piece.weights) else 1.0 for piece in self.pieces())
+        return float(least) / self.weight
+
+    @cached_property
+    def least_ridge(self) -> float:
+        """The least curvature that the ridge gives any slope, on standardised columns."""
+        ridges = self.shrinkage * inverse(self.diagonal)
+        return float(ridges.min(where=self.diagonal > 0, initial=1.0))
+
+    @cached_property
+    def target_spread(self) -> float:
+        """The target's weighted root mean square, about its mean if there is an intercept."""
+        total, squares = self._target_sums
+        variance = squares / self.weight
+        if self.intercept:
+            variance -= (total / self.weight) ** 2
+        return math.sqrt(max(variance, 0.0))
+
+    def steepness(self, downhill: Floats) -> float:
+        """The length of a gradient, on standardised columns."""
+        return float(np.linalg.norm(downhill * self._scale))
+
+    @cached_property
+    def _scale(self) -> Floats:
+        return np.sqrt(inverse(self.diagonal))
+
+    @cached_property
     def _target_sums(self) -> tuple[float, float]:
         sums = [(y @ w, y**2 @ w) if len(w) else (y.sum(), y @ y) for _, y, w in self.pieces()]
         total, squares = np.sum(sums, axis=0).tolist()
@@ -115,25 +148,60 @@ class System:
         gradient, squares = self._pass(slopes, self.constant(slopes) if constant is None else constant, 1.0)
         return -gradient, (squares / self.weight + float(self.shrinkage @ slopes**2)) / 2
 
-    def curve(self, direction: Floats) -> Floats:
-        """The curvature times a direction."""
-        return self._pass(direction, -float(self.mean @ direction), 0.0)[0]
+    def curve(self, direction: Floats, damping: float = 0.0) -> Floats:
+        """(curvature + damping·diagonal) times a direction."""
+        bend = self._pass(direction, -float(self.mean @ direction), 0.0)[0]
+        if damping:
+            bend += damping * self.diagonal * direction
+        return bend
+
+    def greatest_move(self, change: Floats) -> float:
+        """How far a change in the slopes moves any row's fitted value."""
+        offset = self.mean @ change
+        return max(float(np.abs(piece.matrix @ change - offset).max()) for piece in self.pieces())
+
+    def precise_downhill(self, slopes: Floats) -> Floats:
+        """The negative gradient, from sums in double-double. It costs a few passes."""
+        constant = self.constant(slopes)
+
+        def add(out: Floats, piece: Piece, span: tuple[int, int]) -> None:
+            _, target, weights = piece
+            add_precise_gradient(out, piece.arrays, target, weights, span, slopes, constant)
+
+        outs, _ = self._sum_rows(add, shape=(len(slopes) + 1, 2))
+        sums = reduce(Extended.__add__, [Extended(*out.T) for out in outs]).hi
+        return -self._gradient(slopes, products=sums[:-1], total=sums[-1])
 
     def _pass(self, slopes: Floats, constant: float, aim: float) -> tuple[Floats, float]:
+        def add(out: Floats, piece: Piece, span: tuple[int, int]) -> tuple[float, float]:
+            _, target, weights = piece
+            return add_gradient(out, piece.arrays, target, weights, span, slopes, constant, aim)
+
+        outs, sums = self._sum_rows(add, shape=slopes.shape)
+        total, squares = np.sum(sums, axis=0).tolist()
+        return self._gradient(slopes, products=reduce(np.add, outs), total=total), squares
+
+    def _gradient(self, slopes: Floats, products: Floats, total: float) -> Floats:
+        """From each column's Σw·r·x, and Σw·r."""
+        gradient = (products - total * self.mean) / self.weight + self.shrinkage * slopes
+        return gradient * (self.diagonal > 0)
+
+    def _sum_rows(
+        self, add: Callable[[Floats, Piece, tuple[int, int]], Result], shape: tuple[int, ...]
+    ) -> tuple[list[Floats], list[Result]]:
+        """Call `add` on all spans of rows. Returns each thread's array, and what each call gave."""
         outs: dict[int, Floats] = {}
 
-        def span_sums(span: slice) -> tuple[float, float]:
+        def add_span(span: slice) -> Result:
             thread = 0 if span.start == 0 else round(span.start / (span.stop - span.start))
-            out = outs[thread] if thread in outs else outs.setdefault(thread, np.zeros(len(slopes)))
-            rows = span.start, span.stop
-            return add_gradient(out, piece.arrays, piece.target, piece.weights, rows, slopes, constant, aim)
+            if thread not in outs:
+                outs[thread] = np.zeros(shape)
+            return add(outs[thread], piece, (span.start, span.stop))
 
-        sums = []
+        results = []
         for piece in self.pieces():
-            sums += share(span_sums, len(piece.target), max(piece.least_rows, 1024))
-        total, squares = np.sum(sums, axis=0).tolist()
-        gradient = (sum(outs[thread] for thread in sorted(outs)) - total * self.mean) / self.weight
-        return (gradient + self.shrinkage * slopes) * (self.diagonal > 0), squares
+            results += share(add_span, len(piece.target), max(piece.least_rows, 1024))
+        return [outs[thread] for thread in sorted(outs)], results
 
     def solution(self, slopes: Floats, constant: float) -> Solution:
         squares, (total, all_squares) = self._pass(slopes, constant, 1.0)[1], self._target_sums

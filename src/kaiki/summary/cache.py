@@ -24,6 +24,7 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
+_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 # Only these statements are parsed, because parsing whole files would slow every start.
 _IMPORT = re.compile(r"^ *((?:from [\w.]+ )?import (?:\([^)]*\)|.+))", re.MULTILINE)
@@ -41,7 +42,7 @@ def enable_cache(kernel: Any, module: str) -> None:
 
 
 class _CheckedCache(FunctionCache):  # type: ignore[misc]
-    """One file for each signature and processor, in the folder that Numba chooses."""
+    """One file for each signature, processor and compiler, in the folder that Numba chooses."""
 
     def __init__(self, function: Any, fingerprint: bytes) -> None:
         super().__init__(function)
@@ -73,7 +74,7 @@ class _CheckedCache(FunctionCache):  # type: ignore[misc]
             path.write_bytes(self._checksum(path, code) + code)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        variant = repr((signature, codegen.magic_tuple(), sys.implementation.cache_tag))
+        variant = repr((signature, codegen.magic_tuple(), _VERSIONS))
         digest = hashlib.sha256(variant.encode()).hexdigest()
         return Path(self.cache_path, f"{self._function_name}-{digest[:16]}.nbc")
 
@@ -82,10 +83,9 @@ class _CheckedCache(FunctionCache):  # type: ignore[misc]
 
 
 def _fingerprint(module: str) -> bytes:
-    """A hash of the compiler's versions and of every source that a module's kernels can use."""
-    versions = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+    """A hash of every source that a module's kernels can use."""
     sources = sorted(_collect_sources(module).items())
-    return hashlib.sha256(repr((versions, sources)).encode()).digest()
+    return hashlib.sha256(repr(sources).encode()).digest()
 
 
 def _collect_sources(module: str) -> dict[str, bytes]:

@@ -437,5 +437,6 @@ def test_killing_a_worker_changes_nothing(client, on_workers):
             os.kill(survivors.pop(), signal.SIGKILL)
 
     model = kaiki.fit(table, progress=kill_one)
+    client.wait_for_workers(2)  # older Dask hangs if it is closed while a worker restarts
     assert len(survivors) == 1
     assert model.to_dict() == calm.to_dict()

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
+from uuid import uuid4
 
 import dask
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from dask.base import collections_to_expr
 from dask.delayed import Delayed as Handle
 from dask.highlevelgraph import HighLevelGraph
@@ -183,13 +185,17 @@ def _pieces(ends: Sequence[int], start: int, stop: int) -> list[tuple[int, slice
 
 
 def _blocks(collections: Sequence[Any]) -> list[list[Delayed]]:
-    """Frames are optimised together. Apart, each might repeat a shuffle that they share, and get another order."""
+    """Each collection's blocks, as tasks.
+
+    Frames are optimised together. Apart, each might repeat a shuffle that they share, and get
+    another order. No documented call does that: `dask.optimize` would still read every column.
+    """
     frames = [each for each in collections if not isinstance(each, da.Array)]
     keys: Iterator[Any] = iter(())
     if frames:
         with dask.config.set({"optimization.tune.active": False}):  # which would join partitions, and renumber them
             plan = collections_to_expr(frames).optimize()
-        layer = f"kaiki-{plan._name}"
+        layer = f"kaiki-frames-{uuid4().hex}"
         graph = HighLevelGraph.from_collections(layer, plan.__dask_graph__())
         keys = iter(plan.__dask_keys__())
     return [
@@ -211,7 +217,9 @@ def _known_sizes(collection: Any) -> Sequence[int] | None:
 def _checked(collection: Any, what: str) -> Any:
     """A frame, a series, or an array whose blocks hold whole rows."""
     if not isinstance(collection, da.Array):
-        if not np.ndim(getattr(collection, "_meta", 0)):
+        import dask.dataframe as dd
+
+        if not isinstance(collection, dd.DataFrame | dd.Series):
             raise UsageError(
                 f"{what} is a Dask {type(collection).__name__}, which cannot be read. Give a Dask frame, series or "
                 "array."
@@ -236,8 +244,10 @@ def _as_collection(values: Any, name: str) -> Any:
 
 def _without_rows(collection: Any) -> Any:
     if not isinstance(collection, da.Array):
-        return collection._meta
-    block_columns(collection._meta)  # which refuses sparse blocks
+        from dask.dataframe.utils import make_meta
+
+        return make_meta(collection)
+    block_columns(meta_from_array(collection))  # which refuses sparse blocks
     return np.empty((0, *collection.shape[1:]), collection.dtype)
 
 

@@ -14,11 +14,9 @@ from typing import Any, TypeAlias
 from uuid import uuid4
 
 import dask
-from dask.base import get_scheduler
 from dask.callbacks import Callback
-from distributed import Client, KilledWorker, Security, as_completed, rpc
+from distributed import Client, KilledWorker, Security, as_completed, get_client, rpc
 from distributed.comm import CommClosedError
-from distributed.utils import silence_logging_cmgr
 
 import kaiki
 from kaiki.data.table import Progress
@@ -117,7 +115,7 @@ def _client(address: str | None) -> Iterator[Any]:
             except OSError as error:
                 raise _unreachable(address) from error
             stack.callback(_close, client)
-        elif not isinstance(client := getattr(get_scheduler(), "__self__", None), Client):
+        elif (client := _find_client()) is None:
             yield None
             return
         try:
@@ -132,9 +130,27 @@ def _client(address: str | None) -> Iterator[Any]:
             raise ClusterError("The Dask scheduler was lost, or cancelled the work. See its log.") from None
 
 
+def _find_client() -> Any:
+    """The client that Dask's `scheduler` setting leads to, or None if the work is to run here."""
+    chosen = dask.config.get("scheduler", None)
+    if chosen in (None, "distributed", "dask.distributed"):
+        try:
+            return get_client()
+        except ValueError:
+            return None
+    client = getattr(chosen, "__self__", chosen)  # the setting may be a client's `get` method
+    return client if isinstance(client, Client) else None
+
+
 def _close(client: Any) -> None:
-    with silence_logging_cmgr(logging.CRITICAL):  # a client that has lost its scheduler logs a traceback here
+    """A client that has lost its scheduler would log a traceback here."""
+    logger = logging.getLogger("distributed.client")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
         client.close()
+    finally:
+        logger.setLevel(level)
 
 
 def _require_same_version(client: Any) -> None:

@@ -1,9 +1,18 @@
-"""The rule that picks a degree from each fold's held-out errors."""
+"""Which degrees to try, and the rule that picks one from each fold's held-out errors."""
+
+from collections.abc import Mapping
 
 import numpy as np
 
+from kaiki.formula.design import Design
+from kaiki.solve.holdout import NestedDesigns
 from kaiki.summary.extended import Floats
+from kaiki.summary.summary import Summary
 
+# Some of a design's terms may be aliased, but hardly half of them. So one with this many terms for
+# each row, and some more, cannot leave a row to spare, and its rank need not be found.
+_MOST_TERMS_PER_ROW = 2
+_EXTRA_TERMS = 10
 # A degree is clearly worse than the best if it is behind by more than this many standard errors.
 _STANDARD_ERRORS = 2.0
 # A standard error from very few folds is itself unsure. These quantiles of Student's t, by the
@@ -11,6 +20,30 @@ _STANDARD_ERRORS = 2.0
 _STANDARD_ERRORS_WITH_FEW_FOLDS = {2: 8.3, 3: 3.4, 4: 2.7}
 # A handful of rows can prove no difference, so this many times the least error is too much anyway.
 _LARGEST_ERROR_RATIO = 3.0
+
+
+def supported_designs(
+    designs: Mapping[int, Design],
+    table: Summary,
+    *,
+    training_rows: int,
+) -> dict[int, Design]:
+    """Return the designs, by degree, up to the last that adds a term and leaves a row to spare."""
+    levels = table.layout.levels
+    term_limit = _MOST_TERMS_PER_ROW * training_rows + _EXTRA_TERMS
+    lowest, *higher = designs
+    degrees = [lowest]
+    degrees += [degree for degree in higher if len(designs[degree].features(levels)) < term_limit]
+
+    # A degree may add nothing because the formula has that power already, so only the end is cut.
+    last = 0
+    if len(degrees) > 1:
+        nested = NestedDesigns(table, [designs[degree] for degree in degrees], levels)
+        ranks = nested.ranks(table)
+        for position in range(1, len(ranks)):
+            if ranks[position - 1] < ranks[position] < training_rows:
+                last = position
+    return {degree: designs[degree] for degree in degrees[: last + 1]}
 
 
 def simplest_adequate(squares: Floats, *, negligible: float) -> int:

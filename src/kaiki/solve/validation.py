@@ -11,7 +11,7 @@ from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.folds import Folds
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Trials(Record):
     """Settings that were tried, one entry each, with their weighted mean squared errors."""
 
@@ -20,13 +20,13 @@ class Trials(Record):
     lasso: Floats
     training_mse: Floats
     held_out_mse: Floats
-    standard_error: Floats  # of the held-out error, from its spread over the folds
-    coef: Floats | None = None  # along a path of strengths: one row of coefficients for each
+    standard_error: Floats  # of the held-out error, from how much the folds differ
+    coef: Floats | None = None  # (settings, terms), along a path of strengths
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Validation(Record):
-    """The model's error on rows that it was not fitted to, beside its error on those that it was."""
+    """The model's error on rows that it was not fitted to, beside its error on its own rows."""
 
     folds: int
     leave_one_out: bool
@@ -34,10 +34,12 @@ class Validation(Record):
     training_mse: float
     held_out_mse: float
     standard_error: float
-    fold_mse: Floats
-    by_degree: Trials | None = None  # if the degree was chosen; each with its best strengths, if those were too
+    fold_mse: Floats  # one for each fold that has rows
+    by_degree: Trials | None = None  # if the degree was chosen; each with its best strengths
     path: Trials | None = None  # if a strength was chosen; at the model's degree
 
     def fold_of_rows(self, count: int) -> Ints:
-        """The fold of each of a table's rows, dropped ones included."""
-        return np.arange(count) if self.leave_one_out else Folds(self.folds, self.seed).of(0, count).astype(np.intp)
+        """Return the fold of each of a table's `count` rows, dropped ones included."""
+        if self.leave_one_out:
+            return np.arange(count)
+        return Folds(count=self.folds, seed=self.seed).of(0, count).astype(np.intp)

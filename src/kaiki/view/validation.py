@@ -5,44 +5,72 @@ from collections.abc import Iterator
 
 from kaiki.errors import counted
 from kaiki.model.fitted import Fitted
+from kaiki.solve.validation import Trials, Validation
 from kaiki.view.layout import aligned, number, paragraphs
+
+_HEADING_LINES = 2  # of a table: the names, and the rule under them
 
 
 def validation_sections(model: Fitted, width: int) -> Iterator[str]:
-    found, sentences = model.validation, []
+    """Yield the sentences on the penalty and the held-out error, and then any table of degrees."""
+    validation = model.validation
+    sentences = []
     if model.ridge or model.lasso:
-        strengths = " and ".join(
-            f"{name} {value:.4g}" for name, value in (("ridge", model.ridge), ("lasso", model.lasso)) if value
-        )
-        chosen = f", the best of {len(found.path.ridge)} tried" if found and found.path else ""
-        left = "" if math.isnan(model.df_resid) else f", leaving {model.n - model.df_resid:.3g} effective coefficients"
-        sentences.append(f"Penalised by {strengths}{chosen}{left}.")
-    if found is not None:
-        method = "Leaving out one row at a time" if found.leave_one_out else f"Over {counted(found.folds, 'fold')}"
-        method += " and at the optimum" * bool(model.descent and model.descent.status != "converged")
-        held_out = f"{number(found.held_out_mse, 4)} ± {number(found.standard_error, 2)}"
-        sentences.append(
-            f"{method}, the held-out mean squared error is {held_out} (RMSE "
-            f"{number(abs(found.held_out_mse) ** 0.5, 4)}), "
-            f"against {number(found.training_mse, 4)} on the training rows."
-        )
+        sentences.append(_describe_penalty(model))
+    if validation is not None:
+        sentences.append(_describe_errors(model, validation))
     if sentences:
         yield paragraphs(sentences, width)
-    if found is not None and (tried := found.by_degree) is not None:
-        series = {
-            "Training MSE": tried.training_mse,
-            "Held-out MSE": tried.held_out_mse,
-            "Std. error": tried.standard_error,
-        }
-        if found.path is not None:
-            series = {
-                name: values for name, values in (("Ridge", tried.ridge), ("Lasso", tried.lasso)) if values.any()
-            } | series
-        columns = [
-            ["Degree", *map(str, tried.degree)],
-            *([name, *(number(x, 4) for x in values)] for name, values in series.items()),
-        ]
-        lines = aligned(columns).split("\n")
-        marks = ["", "", *("  <- chosen" * bool(degree == model.degree) for degree in tried.degree)]
-        reason = f"Degree {model.degree} is the lowest whose held-out error is not clearly above the least."
-        yield "\n".join([*map(str.__add__, lines, marks), paragraphs([reason], width)])
+
+    if validation is not None and validation.by_degree is not None:
+        with_strengths = validation.path is not None
+        table = _degree_table(validation.by_degree, model.degree, with_strengths=with_strengths)
+        rule = "the lowest whose held-out error is not clearly above the least"
+        yield table + "\n" + paragraphs([f"Degree {model.degree} is {rule}."], width)
+
+
+def _describe_penalty(model: Fitted) -> str:
+    strengths = {"ridge": model.ridge, "lasso": model.lasso}
+    used = " and ".join(f"{name} {value:.4g}" for name, value in strengths.items() if value)
+    clauses = [f"Penalised by {used}"]
+    if model.validation and model.validation.path:
+        clauses.append(f"the best of {len(model.validation.path.ridge)} tried")
+    if not math.isnan(model.df_resid):
+        clauses.append(f"leaving {model.n - model.df_resid:.3g} effective coefficients")
+    return ", ".join(clauses) + "."
+
+
+def _describe_errors(model: Fitted, validation: Validation) -> str:
+    method = f"Over {counted(validation.folds, 'fold')}"
+    if validation.leave_one_out:
+        method = "Leaving out one row at a time"
+    if model.descent and model.descent.status != "converged":
+        method += " and at the optimum"
+    held_out = number(validation.held_out_mse, digits=4)
+    standard_error = number(validation.standard_error, digits=2)
+    rmse = number(abs(validation.held_out_mse) ** 0.5, digits=4)
+    training = number(validation.training_mse, digits=4)
+    return (
+        f"{method}, the held-out mean squared error is {held_out} ± {standard_error} "
+        f"(RMSE {rmse}), against {training} on the training rows."
+    )
+
+
+def _degree_table(tried: Trials, chosen: int, *, with_strengths: bool) -> str:
+    series = {}
+    if with_strengths and tried.ridge.any():
+        series["Ridge"] = tried.ridge
+    if with_strengths and tried.lasso.any():
+        series["Lasso"] = tried.lasso
+    series["Training MSE"] = tried.training_mse
+    series["Held-out MSE"] = tried.held_out_mse
+    series["Std. error"] = tried.standard_error
+
+    columns = [["Degree", *map(str, tried.degree)]]
+    for name, values in series.items():
+        columns.append([name, *(number(value, digits=4) for value in values)])
+    lines = aligned(columns).split("\n")
+    for line, degree in enumerate(tried.degree, start=_HEADING_LINES):
+        if degree == chosen:
+            lines[line] += "  <- chosen"
+    return "\n".join(lines)

@@ -134,6 +134,16 @@ def test_a_parabola_with_correlated_errors_gets_both_warnings_in_any_batches():
             assert kaiki.fit(table).diagnose(table.to_reader(batch_rows)).warnings == warnings
 
 
+def test_autocorrelation_that_a_curve_dilutes_is_mentioned():
+    random = np.random.default_rng(0)
+    x = random.uniform(0, 6, 150)
+    noise = random.standard_normal(150) / 10
+    for errors, is_correlated in ((np.convolve(noise, np.ones(3), "same"), True), (noise, False)):
+        table = {"x": x, "y": x**2 + errors}
+        advice = str(kaiki.fit(table).diagnose(table))
+        assert ("It shows once the curve is fitted" in advice) == is_correlated
+
+
 def test_a_low_durbin_watson_is_never_denied():
     unproved = 0
     for seed in range(100):

@@ -31,9 +31,14 @@ def list_evidence(found: Findings, faults: list[Fault]) -> list[str]:
         remark = "" if fault in faults else _explain_no_warning(check, other_p)
         return f"{title}: {'; '.join(tests)}. {remark}".rstrip()
 
+    serial_line = line(Fault.AUTOCORRELATION, serial_tests, found.autocorrelation)
+    # In rows that are not sorted along it, a missed curve adds noise that dilutes the statistic.
+    is_diluted = found.curvature.autocorrelation_p_given_curve < WARNING_LEVEL
+    if Fault.CURVATURE in faults and is_diluted and found.autocorrelation.p >= USUAL_LEVEL:
+        serial_line += " It shows once the curve is fitted."
     return [
         line(Fault.CURVATURE, curvature_tests, curvature),
-        line(Fault.AUTOCORRELATION, serial_tests, found.autocorrelation),
+        serial_line,
         line(Fault.UNEQUAL_VARIANCE, variance_tests, found.variance, other_p=usual.p),
     ]
 

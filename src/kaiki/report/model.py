@@ -13,7 +13,7 @@ from kaiki.charts.selection import selection_charts
 from kaiki.charts.study import Study
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import NEAR
-from kaiki.errors import counted, listed, series
+from kaiki.errors import counted, listed, printable, series
 from kaiki.model.fitted import Fitted
 from kaiki.report import answer
 from kaiki.report.explorer import table_explorer
@@ -88,7 +88,7 @@ def _rows(study: Study) -> str:
         said += f" They are weighted by {model.design.weights}."
     if study.remark():
         said += f" Charts draw a random sample of {study.rows.size:,}; the coefficients and checks come from them all."
-    return tag("p", said) + bullets([_local(study, note) for note in model.notes])
+    return tag("p", said) + bullets([_without_folders(study, note) for note in model.notes])
 
 
 def _advice(study: Study) -> str:
@@ -98,22 +98,23 @@ def _advice(study: Study) -> str:
         kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
         return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")
     style = "warning" if study.diagnostics.warnings else ""
-    return "".join(tag("p", _local(study, text), style) for text in study.diagnostics.advice)
+    return "".join(tag("p", _without_folders(study, text), style) for text in study.diagnostics.advice)
 
 
 def _influential(study: Study) -> str:
     if not (study.diagnostics and study.diagnostics.influential):
         return ""
-    rows = [
-        [_local(study, row.place), *(number(x, 3) for x in (row.cooks_distance, row.studentized, row.leverage))]
-        for row in study.diagnostics.influential
-    ]
+    rows = []
+    for row in study.diagnostics.influential:
+        measures = [number(x, 3) for x in (row.cooks_distance, row.studentized, row.leverage)]
+        rows.append([_without_folders(study, row.place), *measures])
     heads = ["Most influential rows", "Cook's distance", "Studentized residual", "Leverage"]
     return table(list(zip(heads, *rows, strict=True)))
 
 
-def _local(study: Study, text: str) -> str:
+def _without_folders(study: Study, text: str) -> str:
     """A page that is sent on should not carry the sender's folders."""
-    for name in study.files:
-        text = text.replace(name, os.path.basename(name))
+    # The longest goes first, because one path may end with another.
+    for path in sorted(map(printable, study.files), key=len, reverse=True):
+        text = text.replace(path, os.path.basename(path))
     return text

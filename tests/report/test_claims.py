@@ -63,3 +63,18 @@ def test_an_interval_across_zero_names_the_direction_of_each_end(sign, page):
     fall, rise = ("2.17", "1.17")[::sign]
     assert f"a {'fall' if sign > 0 else 'rise'} of 0.5" in said
     assert f"from a fall of {fall} to a rise of {rise}" in said
+
+
+@pytest.mark.parametrize("options", [{"degree": 2}, {"degree": "auto"}, {"degree": 2, "solver": "gd"}])
+def test_no_curve_is_drawn_for_a_column_that_cannot_change_alone(options, page):
+    table = {"c": X, "f": 1.8 * X + 32, "y": X**2 + np.sin(7 * X)}
+    said = page(table, "y", **options)
+    assert "do not determine how y changes with c alone" in said
+    assert "y against c" not in said
+    assert "Too simple" not in said
+
+
+def test_a_curve_through_two_values_is_left_out(page):
+    said = page({"x": X // 6, "y": TABLE["y"]}, degree=2)
+    assert "The curve is left out" in said
+    assert "follows a curve" not in said

@@ -22,7 +22,9 @@ def fit_charts(study: Study) -> list[Chart]:
         return [_curve(Sweep.of(study, column))]
     bent = [column for column in ranked_columns(model) if not straight(model, column)][:_MOST_CURVES]
     effects = [effect_chart(model)] if len(strongest_terms(model)) else []
-    return [_predictions(study), *effects, *(_curve(Sweep.of(study, column)) for column in bent)]
+    sweeps = [Sweep.of(study, column) for column in bent]
+    curves = [_curve(sweep) for sweep in sweeps if sweep.is_estimable]
+    return [_predictions(study), *effects, *curves]
 
 
 def short_equation(model: Fitted) -> str:
@@ -51,9 +53,12 @@ def _curve(sweep: Sweep) -> Chart:
     # A pole between the rows must not flatten the rest of the chart.
     data = Axis.around("", sweep.heights, margin=1.5)
     y = Axis.around(model.target, sweep.heights, np.clip([mean - reach, mean + reach], *data.ends))
+    caption = short_equation(model) + "\n" if sweep.whole else HELD
+    if np.isnan(mean).any():
+        caption += " The curve is left out where the rows do not determine it."
     return Chart(
         f"{model.target} against {sweep.column}",
-        ((short_equation(model) + "\n" if sweep.whole else HELD) + study.remark()).replace("\n ", "\n").strip(),
+        (caption + study.remark()).replace("\n ", "\n").strip(),
         sweep.axis,
         y,
         [*bands, *points, *curves],

@@ -32,8 +32,9 @@ def selection_charts(study: Study) -> list[Chart]:
     model, found, charts = study.model, study.model.validation, []
     if found and (tried := found.by_degree):
         axis = Axis.around("Degree", tried.degree, scale="whole")
-        rule = "The simplest degree within one standard error of the least held-out error is chosen."
-        charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule), _degrees(study, tried)]
+        rule = "The simplest degree that is not clearly worse than the best, fold by fold, is chosen."
+        charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule)]
+        charts += _degrees(study, tried)
     if found and (path := found.path) and path.coef is not None:
         name = "lasso" if np.ptp(path.lasso) else "ridge"
         # Where both were chosen, the lasso's path is shown at the chosen ridge.
@@ -73,11 +74,14 @@ def _errors(model: Fitted, tried: Trials, x: Axis, at: Floats, chosen: float, ru
     return Chart(f"Error by {x.title.lower()}", rule, x, y, layers, key)
 
 
-def _degrees(study: Study, tried: Trials) -> Chart:
+def _degrees(study: Study, tried: Trials) -> list[Chart]:
+    """The curves of the lowest, chosen and highest degrees, unless the rows do not determine them."""
     model = study.model
     # A column with few distinct values cannot show what a high degree does.
     column = max(ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20))
     sweep = Sweep.of(study, column, 150, by_level=False)
+    if not sweep.is_estimable:
+        return []
     layers, key = sweep.scatter(PALE)
     for i, colour, verdict in ((0, BLUE, "under-fitted"), (-1, GREEN, "over-fitted")):
         if (degree := int(tried.degree[i])) != model.degree and (rival := _at_degree(study, tried, i)) is not None:
@@ -92,7 +96,7 @@ def _degrees(study: Study, tried: Trials) -> Chart:
     caption += f" {HELD}" * (not sweep.whole)
     caption += study.remark() and f"{study.remark()} The other degrees are fitted to that sample."
     y = Axis.around(model.target, sweep.heights, margin=0.12)
-    return Chart("Too simple, chosen and too complex", caption, sweep.axis, y, layers, key)
+    return [Chart("Too simple, chosen and too complex", caption, sweep.axis, y, layers, key)]
 
 
 def _at_degree(study: Study, tried: Trials, index: int) -> Fitted | None:

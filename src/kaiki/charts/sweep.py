@@ -48,6 +48,11 @@ class Sweep:
         return self.rows.numbers[self.column]
 
     @property
+    def is_estimable(self) -> bool:
+        """False if part of the curve breaks a dependence between the terms, and has no prediction."""
+        return not np.isnan(predicted(self.study.model, self.rows).mean).any()
+
+    @property
     def axis(self) -> Axis:
         dated = self.study.model.design.numbers[self.column] is Kind.DATE
         return Axis.around(self.column, self.study.rows.numbers[self.column], scale="date" if dated else "linear")

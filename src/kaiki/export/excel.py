@@ -90,7 +90,7 @@ class _Excel(Program):
         tests += [f'({self._cells[name]}<>"")*ISNUMBER({self._cells[name]}+0)' for name, _ in loose]
         for categories, known in {x.categories: x.coefficients for x in tree.addends if x.categories}.items():
             tests.append(self._matching(categories, dict.fromkeys(known, 1.0), 0).text)
-        return tests
+        return tests + [f"({self.holds(constraint)})" for constraint in tree.constraints]
 
     def _cell(self, column: Input) -> str:
         """A cell shown as 15% holds 0.15. DATE serves a workbook that counts from 1900 or from 1904."""

@@ -40,6 +40,9 @@ def as_python(tree: Tree) -> str:
     ]
     lines += [f"    # {new} is the column {name!r}." for name, new in parameters.items() if new != name]
     lines += [f"    if _missing({listed}):", "        return math.nan"] if parameters else []
+    for constraint in tree.constraints:
+        lines.append(f"    if not {python.holds(constraint)}:")
+        lines.append("        return math.nan  # the fit cannot estimate this row")
     lines += ["    return (", f"        {total}", "    )"]
     types = {column.type for column in (*tree.numbers.values(), *tree.categories)}
     coded = {column.type for column in tree.categories} & {"number"}
@@ -71,7 +74,8 @@ class _Python(Program):
         rows = [f"    {keys[0] if alone else keys!r}: {value!r},\n" for keys, value in addend.coefficients.items()]
         self.tables.append(f"{name} = {{\n{''.join(rows)}}}")
         keys = ", ".join(map(self._key, addend.categories))
-        return Text(f"{name}.get({keys if alone else f'({keys})'}, math.nan)")
+        default = "0.0" if addend.sparse else "math.nan"
+        return Text(f"{name}.get({keys if alone else f'({keys})'}, {default})")
 
     def _key(self, column: Input) -> str:
         if column.type == "number":

@@ -40,7 +40,7 @@ class Sql(Program):
         for column in self._tree.categories:
             if column.type == "number":
                 tests.append(self.is_numeral(self.name(column)))
-        return tests
+        return tests + [self.holds(constraint) for constraint in self._tree.constraints]
 
     def name(self, column: Input) -> str:
         return self.quote_name(self._tree.headings.get(column.name, column.name))
@@ -105,7 +105,8 @@ class Sql(Program):
         return Text(f"POWER({base.text}, {exponent.text if whole is None else whole})")
 
     def lookup(self, addend: Addend) -> Text:
-        return Text(self._case(addend.categories, addend.coefficients, "\n    "))
+        case = self._case(addend.categories, addend.coefficients, "\n    ")
+        return Text(f"COALESCE({case}, 0e0)" if addend.sparse else case)
 
     def _has_value(self, column: Input) -> str:
         if column.type in TIMED:

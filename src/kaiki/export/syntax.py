@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from kaiki.errors import LimitError
-from kaiki.export.tree import Addend
+from kaiki.export.tree import ROUNDING, Addend, Constraint
 from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, Power, operands, walk
 
 # Engines recurse once for each operator in a row: SQLite stops at 1,000 and Python soon after. So rows are kept short.
@@ -122,6 +122,15 @@ class Program(Syntax):
             factors = [("*", part) for part in (first, *map(self.arithmetic, addend.factors))]
             terms.append(("-" if value < 0 else "+", self.chain(factors)))
         return self.chain(terms or [("+", self.signed(0))], gap)
+
+    def holds(self, constraint: Constraint) -> str:
+        """A comparison that is true for a row that meets the constraint."""
+        parts = [self.total([part]) for part in constraint.parts]
+        distance = self.call("abs", self.chain([("+", part) for part in parts]))
+        size = self.chain([("+", self.call("abs", part)) for part in parts])
+        rounding = self.chain([("*", self.signed(ROUNDING)), ("*", size)])
+        bound = self.chain([("+", self.signed(constraint.tolerance)), ("+", rounding)])
+        return f"{distance.text}{self.space}<={self.space}{bound.text}"
 
 
 def near_zero(function: str, x: str) -> tuple[str, str, str]:

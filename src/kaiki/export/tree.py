@@ -14,9 +14,11 @@ from kaiki.data.memory import column_names
 from kaiki.data.numerals import BOOLEANS
 from kaiki.data.style import RESPELLED
 from kaiki.errors import LimitError, quoted
-from kaiki.formula.design import Feature
-from kaiki.formula.expression import Expression, Name, names
+from kaiki.formula.design import Feature, Powers
+from kaiki.formula.expression import Chain, Expression, Name, Number, Power, names
+from kaiki.model.equations import estimability_conditions
 from kaiki.model.fitted import Fitted
+from kaiki.solve.estimability import Condition
 from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 from kaiki.view.equation import Part, centred_parts, target_scale
@@ -25,6 +27,8 @@ MILLISECONDS = 86_400_000  # in a day
 TIMED = ("date", "clock", "duration")  # the types that count in days
 # How far shortening numbers may move a prediction, as a share of the target's spread.
 _TOLERANCE = 1e-12
+ROUNDING = 1e-11  # relative; some destinations compute a function only to 2e-12
+_MOST_CONSTRAINT_PARTS = 100_000  # each is about as long as a term, and terms have this limit too
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]\d\d?)?", re.A)
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{3,})?)?|\d\d:\d\d:\d\d(\.\d{3,})?", re.A)
 _READ_AS_BOOLEAN = {"yes": "true", "t": "true", "no": "false", "f": "false"}
@@ -43,6 +47,10 @@ class Input(NamedTuple):
     type: Literal["number", "percent", "flag", "date", "clock", "duration", "text"]
 
 
+# A category's column, and the keys that stand for each of its levels.
+_Category: TypeAlias = tuple[Input, dict[str, Sequence[Key]]]
+
+
 @dataclass(frozen=True)
 class Addend:
     """Some factors, times a coefficient that is looked up by the levels of some categories."""
@@ -51,11 +59,26 @@ class Addend:
     categories: tuple[Input, ...]
     coefficients: Mapping[tuple[Key, ...], float]  # for every combination that the fit saw, and no other
     slack: float  # how far a coefficient may be rounded
+    sparse: bool = False  # whether the coefficients leave out combinations for which they are 0
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """A dependence between the terms, which a row must share for the model to estimate it.
+
+    It holds if |sum(parts)| <= tolerance + ROUNDING * sum(|parts|).
+    """
+
+    parts: tuple[Addend, ...]
+    tolerance: float
 
 
 @dataclass(frozen=True)
 class Tree:
-    """The prediction is the sum of the addends. There is none if a cell is missing, or a look-up finds nothing."""
+    """The prediction is the sum of the addends.
+
+    There is none if a cell is missing, a look-up finds nothing, or a constraint does not hold.
+    """
 
     target: str
     columns: tuple[str, ...]  # as the fitted table had them
@@ -63,6 +86,7 @@ class Tree:
     categories: tuple[Input, ...]
     addends: tuple[Addend, ...]
     headings: Mapping[str, str]  # where a typed table's own name for a column has stray spaces
+    constraints: tuple[Constraint, ...]
 
 
 def tree_of(model: Fitted) -> Tree:
@@ -93,7 +117,71 @@ def tree_of(model: Fitted) -> Tree:
     categories = tuple([column for column, _ in read])
     columns = (*design.input_order, *column_names(design.block))
     headings = {name: known["heading"] for name, known in model.conventions.items() if "heading" in known}
-    return Tree(model.target, columns, _numbers(model), categories, tuple(addends), headings)
+    return Tree(
+        target=model.target,
+        columns=columns,
+        numbers=_numbers(model),
+        categories=categories,
+        addends=tuple(addends),
+        headings=headings,
+        constraints=_constraints(model, read),
+    )
+
+
+def _constraints(model: Fitted, read: Sequence[_Category]) -> tuple[Constraint, ...]:
+    conditions = [each for each in estimability_conditions(model) if each.features]
+    if sum(len(each.features) for each in conditions) > _MOST_CONSTRAINT_PARTS:
+        raise LimitError(
+            f"Other terms determine {len(conditions):,} of the model's terms, which is too many for "
+            "an export to tell the rows that it can estimate. Fit fewer terms, or use a ridge penalty."
+        )
+    return tuple(_constraint(model, each, read) for each in conditions)
+
+
+def _constraint(model: Fitted, condition: Condition, read: Sequence[_Category]) -> Constraint:
+    """Features that differ only in their levels share one look-up.
+
+    A part that is only rounding beside the largest is left out, and the tolerance takes it up.
+    """
+    terms = list(zip(condition.features, condition.coefficients, strict=True))
+    sizes = [
+        abs(value) * _largest_value(model, feature.powers, condition.centre)
+        for feature, value in terms
+    ]
+    negligible = ROUNDING * max(sizes)
+    tolerance = condition.tolerance
+    lookups: dict[tuple[Powers, tuple[int, ...]], dict[tuple[Key, ...], float]] = {}
+    for ((powers, cell), value), size in zip(terms, sizes, strict=True):
+        if 0 < size < negligible:  # a feature that was 0 in every fitted row need not be in others
+            tolerance += size
+            continue
+        used = tuple(category for category, _ in cell)
+        spellings = [read[category][1][level] for category, level in cell]
+        lookups.setdefault((powers, used), {}).update(dict.fromkeys(product(*spellings), value))
+    parts = []
+    for (powers, used), coefficients in lookups.items():
+        factors = tuple(
+            _centred_power(model.design.variables[variable], condition.centre[variable], power)
+            for variable, power in powers
+        )
+        categories = tuple(read[category][0] for category in used)
+        parts.append(Addend(factors, categories, coefficients, slack=0.0, sparse=True))
+    return Constraint(tuple(parts), float(f"{tolerance:.2g}"))
+
+
+def _largest_value(model: Fitted, powers: Powers, centre: Sequence[float]) -> float:
+    """The largest size of a centred feature, within the ranges of the fitted rows."""
+    size = 1.0
+    for variable, power in powers:
+        above = model.census.high[0, variable] - centre[variable]
+        below = centre[variable] - model.census.low[0, variable]
+        size *= float(max(above, below)) ** power
+    return size
+
+
+def _centred_power(variable: Expression, centre: float, power: int) -> Expression:
+    base = Chain(variable, (("-", Number(centre)),)) if centre else variable
+    return base if power == 1 else Power(base, Number(power))
 
 
 def _seen(model: Fitted, categories: tuple[int, ...]) -> list[tuple[str, ...]]:
@@ -130,9 +218,7 @@ def _numbers(model: Fitted) -> dict[str, Input]:
     return {name: typed(name) for name in (*names(*design.variables[:-1]), *block)}
 
 
-def _category(
-    column: Column, levels: Sequence[str], known: Mapping[str, str]
-) -> tuple[Input, dict[str, Sequence[Key]]]:
+def _category(column: Column, levels: Sequence[str], known: Mapping[str, str]) -> _Category:
     """How a category's cells are compared, and the keys that stand for each level."""
     typed = {key.removeprefix(RESPELLED): level for key, level in known.items() if key.startswith(RESPELLED)}
     months = typed and all(level.endswith("-01") for level in levels)  # as in 2024-03, which no database calls a date

@@ -114,6 +114,8 @@ def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:
 def _curve(sweep: Sweep) -> str:
     model, x = sweep.study.model, sweep.x
     y = predicted(model, sweep.rows).mean
+    if np.isnan(y).any():
+        return f"The rows do not determine how {model.target} changes with {sweep.column} alone."
     rising = np.diff(y) > 0
     turns = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(y) - 1]
     dated = model.design.numbers[sweep.column] is Kind.DATE

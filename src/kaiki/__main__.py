@@ -26,8 +26,12 @@ def run() -> None:
 
     def stop(number: int, frame: object) -> None:
         """Exit by an exception, so that drafts and temporary files are removed."""
-        _discard(sys.stdout)  # a full pipe must not delay the exit
-        sys.exit(0 if commit.is_done() else 128 + number)
+        if not commit.is_done():
+            sys.exit(128 + number)
+        # Later signals are ignored, so a full pipe must not hold up the exit.
+        _discard(sys.stdout)
+        _discard(sys.stderr)
+        sys.exit(0)
 
     numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
     for number in numbers:
@@ -101,14 +105,13 @@ def _prepare(stream: TextIO | None) -> TextIO:
     """A terminal keeps its own encoding, and a file or pipe gets UTF-8. A closed stream is None."""
     stream = stream or open(os.devnull, "w")  # noqa: SIM115
     encoding = stream.encoding if stream.isatty() else "utf-8"
-    stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
+    stream.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[attr-defined]
     return stream
 
 
-def _discard(stream: TextIO | None) -> None:
+def _discard(stream: TextIO) -> None:
     """Send whatever the stream has not yet written to the null device."""
-    if stream is not None:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ _pass_commit = click.make_pass_decorator(Commit, ensure=True)
 @_pass_commit
 def command(
     commit: Commit,
+    /,
     model_path: str,
     paths: Sequence[str],
     save: str | None,

@@ -12,7 +12,8 @@ from kaiki.output import Commit
 
 # The signals that people, shells and job schedulers send to end a program. No system has them all.
 _ENDING_SIGNALS = (
-    "SIGALRM", "SIGBREAK", "SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGXCPU",
+    "SIGALRM", "SIGBREAK", "SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM",
+    "SIGUSR1", "SIGUSR2", "SIGXCPU",
 )  # fmt: skip
 
 

@@ -118,7 +118,7 @@ def mysql():
 
         def run(script):
             command = [client, *common, "-BN", "--comments", "--default-character-set=utf8mb4"]
-            script = f"CREATE DATABASE IF NOT EXISTS test CHARACTER SET utf8mb4;\nUSE test;\n{script}"
+            script = f"CREATE DATABASE IF NOT EXISTS t CHARACTER SET utf8mb4;\nUSE t;\n{script}"
             return subprocess.run(command, input=script, capture_output=True, encoding="utf-8")
 
         with subprocess.Popen([*serve, *options], stderr=subprocess.DEVNULL) as process:
@@ -153,7 +153,8 @@ def in_mysql(mysql):
         return f"_utf8mb4 X'{str(cell).encode().hex()}'"
 
     def run(model, table, *, types=None, setup=""):
-        types = {name: usual_types.get(type(cells[0])) for name, cells in table.items()} | (types or {})
+        usual = {name: usual_types.get(type(cells[0])) for name, cells in table.items()}
+        types = usual | (types or {})
         columns = [f"`{name.replace('`', '``')}` {types[name]}" for name in table]
         rows = [f"({', '.join(map(literal, row))})" for row in zip(*table.values(), strict=True)]
         done = mysql(

@@ -18,7 +18,7 @@ TABLE = {
 }
 # Each formula with new rows, and their predictions by hand.
 CASES = {
-    "line ~ c + f": ({"c": [-40.0, 1e6, 20.0], "f": [-40.0, 1800032.0, 68.01]}, [-79, 2000001, np.nan]),
+    "line ~ c + f": ({"c": [-40.0, 1e6, 20], "f": [-40.0, 1800032, 68.01]}, [-79, 2000001, np.nan]),
     "y ~ region + store": ({"store": list("acc"), "region": list("nsn")}, [2, 9, np.nan]),
     "y ~ dose + store": ({"store": list("abab"), "dose": [0.0, 10, 10, 0]}, [2, 5, np.nan, np.nan]),
     "y ~ dose + dose^2": ({"dose": [0.0, 10.0, 5.0]}, [2, 7, np.nan]),

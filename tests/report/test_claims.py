@@ -65,7 +65,10 @@ def test_an_interval_across_zero_names_the_direction_of_each_end(sign, page):
     assert f"from a fall of {fall} to a rise of {rise}" in said
 
 
-@pytest.mark.parametrize("options", [{"degree": 2}, {"degree": "auto"}, {"degree": 2, "solver": "gd"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"degree": 2}, {"degree": "auto"}, {"degree": 2, "solver": "gd"}],
+)
 def test_no_curve_is_drawn_for_a_column_that_cannot_change_alone(options, page):
     table = {"c": X, "f": 1.8 * X + 32, "y": X**2 + np.sin(7 * X)}
     said = page(table, "y", **options)

@@ -101,7 +101,8 @@ def _row(charts: Sequence[Chart], width: int) -> list[Json]:
 def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
     spec: Json = chart.spec() | {"width": width}
     spec["title"] = {
-        "text": vega_text(chart.title), "color": INK, "fontSize": 14, "anchor": "start", "frame": "group",
+        "text": vega_text(chart.title), "color": INK, "fontSize": 14,
+        "anchor": "start", "frame": "group",
         "subtitle": caption, "subtitleColor": GREY, "subtitleFontSize": 11, "subtitlePadding": 6, "offset": 10,
         "subtitleLineHeight": 14, "limit": width + 30,
     }  # fmt: skip

@@ -32,7 +32,7 @@ def selection_charts(study: Study) -> list[Chart]:
     model, found, charts = study.model, study.model.validation, []
     if found and (tried := found.by_degree):
         axis = Axis.around("Degree", tried.degree, scale="whole")
-        rule = "The simplest degree that is not clearly worse than the best, fold by fold, is chosen."
+        rule = "The simplest degree that is not clearly worse than the best is chosen."
         charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule)]
         charts += _degrees(study, tried)
     if found and (path := found.path) and path.coef is not None:
@@ -75,7 +75,7 @@ def _errors(model: Fitted, tried: Trials, x: Axis, at: Floats, chosen: float, ru
 
 
 def _degrees(study: Study, tried: Trials) -> list[Chart]:
-    """The curves of the lowest, chosen and highest degrees, unless the rows do not determine them."""
+    """The curves of the lowest, chosen and highest degrees, if the rows determine them."""
     model = study.model
     # A column with few distinct values cannot show what a high degree does.
     column = max(ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20))

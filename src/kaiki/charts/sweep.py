@@ -49,7 +49,7 @@ class Sweep:
 
     @property
     def is_estimable(self) -> bool:
-        """False if part of the curve breaks a dependence between the terms, and has no prediction."""
+        """False if part of the curve breaks a dependence between the terms."""
         return not np.isnan(predicted(self.study.model, self.rows).mean).any()
 
     @property

@@ -104,7 +104,7 @@ def _evaluate_expression(
 
 
 def _directions_from_kink(gradient: Floats, undefined: list[int]) -> Floats:
-    """Unit rows in the undefined variables: both ways along each axis, the diagonal and the gradient."""
+    """Unit rows in the undefined variables: ± each axis, the diagonal and the gradient."""
     axes = np.eye(len(gradient))[undefined]
     diagonal = axes.sum(axis=0)
     finite_part = np.where(np.isfinite(gradient), gradient, 0.0) * diagonal

@@ -97,7 +97,7 @@ def _stopping_rule(target: Objective, path: Path, settings: Controls) -> str:
     if settings.tol is not None:
         return f"the value changed by less than {settings.tol:g}"
     if target.has_kink(path.theta[-1]):
-        return "the function has a kink or an edge there, and no direction that was tried goes lower"
+        return "that is a kink or an edge, and no direction that was tried goes lower"
     return "the slope vanished"
 
 

@@ -1,4 +1,4 @@
-"""One SQL expression for MySQL and MariaDB. It means the same under every `sql_mode` and collation."""
+"""One SQL expression for MySQL and MariaDB, whatever their collation and quoting modes."""
 
 from collections.abc import Mapping
 from typing import ClassVar

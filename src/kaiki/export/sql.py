@@ -76,7 +76,7 @@ class Sql(Program):
         return f"{starts_well} AND SUBSTR({rest}, 1, 2) IN ('', 'e+', 'e-')"
 
     def is_number(self, column: Input) -> str:
-        """SQLite would cast a blank or a word to 0, and takes a missing column's name for a word."""
+        """SQLite casts a blank or a word to 0, and takes a missing column's name for a word."""
         cell = self._cell(column)
         # Past 9e15, an integer need not equal its own float.
         return f"({self.name(column)} = {cell} OR ABS({cell}) > 9e15)"
@@ -143,7 +143,7 @@ class Sql(Program):
 
 
 class Portable(Sql):
-    """For when no dialect is given: right in SQLite, DuckDB and PostgreSQL, and an error in MySQL."""
+    """The default: right in SQLite, DuckDB and PostgreSQL, and an error in MySQL."""
 
     def conditions(self) -> list[str]:
         return [_NOT_MYSQL, *super().conditions()] if self._tree.columns else []

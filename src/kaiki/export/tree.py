@@ -132,8 +132,9 @@ def _constraints(model: Fitted, read: Sequence[_Category]) -> tuple[Constraint, 
     conditions = [each for each in estimability_conditions(model) if each.features]
     if sum(len(each.features) for each in conditions) > _MOST_CONSTRAINT_PARTS:
         raise LimitError(
-            f"Other terms determine {len(conditions):,} of the model's terms, which is too many for "
-            "an export to tell the rows that it can estimate. Fit fewer terms, or use a ridge penalty."
+            f"Other terms determine {len(conditions):,} of the model's terms. That is too many "
+            "for an export to tell which rows it can estimate. "
+            "Fit fewer terms, or use a ridge penalty."
         )
     return tuple(_constraint(model, each, read) for each in conditions)
 

@@ -98,7 +98,8 @@ def _advice(study: Study) -> str:
         kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
         return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")
     style = "warning" if study.diagnostics.warnings else ""
-    return "".join(tag("p", _without_folders(study, text), style) for text in study.diagnostics.advice)
+    advice = [_without_folders(study, text) for text in study.diagnostics.advice]
+    return "".join(tag("p", text, style) for text in advice)
 
 
 def _influential(study: Study) -> str:

@@ -32,12 +32,9 @@ def _check_dates(tree: Tree, sql: Sql, dialect: str | None) -> None:
             continue
         if dialect is None:
             raise UsageError(
-                f"Each database has its own way with dates, as in {quoted(name)}. "
-                f"Give a dialect: {_CHOICES}."
+                f"Each database has its own way with dates, as in {quoted(name)}. Give a dialect: {_CHOICES}."
             )
-        raise UsageError(
-            f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers."
-        )
+        raise UsageError(f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers.")
 
 
 def _check_names(tree: Tree, sql: Sql) -> None:

@@ -145,10 +145,7 @@ def _constraint(model: Fitted, condition: Condition, read: Sequence[_Category]) 
     A part that is only rounding beside the largest is left out, and the tolerance takes it up.
     """
     terms = list(zip(condition.features, condition.coefficients, strict=True))
-    sizes = [
-        abs(value) * _largest_value(model, feature.powers, condition.centre)
-        for feature, value in terms
-    ]
+    sizes = [abs(value) * _largest_value(model, feature.powers, condition.centre) for feature, value in terms]
     negligible = ROUNDING * max(sizes)
     tolerance = condition.tolerance
     lookups: dict[tuple[Powers, tuple[int, ...]], dict[tuple[Key, ...], float]] = {}

@@ -135,6 +135,17 @@ def test_rounding_to_15_digits_breaks_no_relation(count, offset):
         assert np.isnan(model.predict(near)).all()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_light_rows_far_from_zero_are_estimated(seed):
+    random = np.random.default_rng(seed)
+    a, b = 1e9 + random.normal(size=(2, 30))
+    table = {"a": a, "b": b, "c": 1.7 * a - b / 3, "y": random.normal(size=30)}
+    table = {name: fifteen_digits(values) for name, values in table.items()}
+    model = kaiki.fit(table, weights=np.where(np.arange(30) < 3, 1, 1e-8))
+    assert model.aliased == ("c",)
+    assert np.isfinite(model.predict(table)).all()
+
+
 @pytest.mark.parametrize("terms", list(permutations(["start", "end", "seconds"])))
 def test_a_hundredth_of_a_second_among_timestamps(terms):
     random = np.random.default_rng(0)

@@ -33,6 +33,7 @@ from kaiki.summary.summary import Summary
 # them, or 15 written digits in each, and far below what the accuracy promise could notice.
 NEGLIGIBLE = 1e-12
 _FIFTEEN_DIGITS = 5e-15  # the most that writing a number with 15 digits changes it, relatively
+_VISIBLE = 1e-4  # of a variable's range. A greater change is taken as meant, as among timestamps
 _CONVERGED = 1e-28  # of a feature's size: near the limit of double-double
 _MOST_REFINEMENTS = 8  # each gains 16 digits, less those of the terms' condition number
 
@@ -155,10 +156,7 @@ class Dependence:
         """
         summary = self.summary
         index = summary.layout.index
-        mean, spread = summary.moments()
-        rounding = input_noise(summary)
-        rounding = np.where(spread <= rounding, _FIFTEEN_DIGITS * np.abs(mean), rounding)
-        rounding = rounding * summary.frame.scale
+        rounding = _input_rounding(summary) * summary.frame.scale
         by_feature = _roots(summary.error)
         norms = _roots(summary.products.hi)
         for (powers, cell), position in index.items():
@@ -223,6 +221,20 @@ class NullVectors:
         """(keys, k): the sum of |coefficient| times size, given (keys, features) sizes."""
         shared: Floats = np.einsum("ks,ksa->ka", sizes[:, self.shared], np.abs(self.coefficients))
         return shared + sizes[:, self.own] * self.has_own
+
+
+def _input_rounding(summary: Summary) -> Floats:
+    """(keys, variables): how far any one value may be from what was meant.
+
+    This goes by the range and not by the weighted spread, so that it holds for light rows too.
+    """
+    count = len(summary.frame.scale)
+    low = summary.low[:, :count]
+    high = summary.high[:, :count]
+    written = _FIFTEEN_DIGITS * np.maximum(np.abs(low), np.abs(high))
+    is_constant = high - low <= written
+    rounding = np.where(is_constant, written, np.minimum(written, _VISIBLE * (high - low)))
+    return np.maximum(rounding, input_noise(summary))
 
 
 def _roots(matrices: Floats) -> Floats:

@@ -116,6 +116,7 @@ def test_an_error_too_large_for_a_float_is_infinite(options):
     model = kaiki.fit(with_wild_cell(100, "a", 1e200), "y ~ a + b", cv=5, **options)
     assert model.validation.held_out_mse == np.inf
     assert model.degree == 1
+    assert "too large to compute" in " ".join(str(model).split())
 
 
 @pytest.mark.parametrize("rows", [24, 120])
@@ -152,6 +153,18 @@ def test_auto_tells_a_parabola_from_a_line(shape, bend):
         degrees.append(kaiki.fit(x, y, weights=weights, degree="auto").degree)
     assert min(degrees) == 1 + bend
     assert degrees.count(1 + bend) >= 18
+
+
+@pytest.mark.parametrize("folds", [2, 3])
+def test_few_folds_tell_a_noisy_parabola_from_a_line(folds):
+    lines_kept = 0
+    for seed in range(20):
+        random = np.random.default_rng(seed)
+        x = random.uniform(-3, 3, 150)
+        y = x + 2 * random.standard_normal(150)
+        assert kaiki.fit(x, y + x**2, degree="auto", cv=folds).degree >= 2
+        lines_kept += kaiki.fit(x, y, degree="auto", cv=folds).degree == 1
+    assert lines_kept >= 17
 
 
 def test_leave_one_out_matches_r(reference):

@@ -18,8 +18,9 @@ _STANDARD_ERRORS = 2.0
 # A standard error from very few folds is itself unsure. These quantiles of Student's t, by the
 # number of folds, leave the same tail as 2 does with ten folds.
 _STANDARD_ERRORS_WITH_FEW_FOLDS = {2: 8.3, 3: 3.4, 4: 2.7}
-# A handful of rows can prove no difference, so this many times the least error is too much anyway.
-_LARGEST_ERROR_RATIO = 3.0
+# Few rows or few folds can prove no difference. But normal errors give a mean square of n rows a
+# relative standard error of √(2/n), so an excess of 6/√n, about four of those, is too much anyway.
+_LARGEST_EXCESS = 6.0
 
 
 def supported_designs(
@@ -46,7 +47,7 @@ def supported_designs(
     return {degree: designs[degree] for degree in degrees[: last + 1]}
 
 
-def simplest_adequate(squares: Floats, *, negligible: float) -> int:
+def simplest_adequate(squares: Floats, *, rows: int, negligible: float) -> int:
     """Return the position of the first degree that is not clearly worse than the best.
 
     `squares` is (degrees, folds): the held-out sums of squares S. The best degree b has the least
@@ -69,6 +70,6 @@ def simplest_adequate(squares: Floats, *, negligible: float) -> int:
     allowed = _STANDARD_ERRORS_WITH_FEW_FOLDS.get(folds, _STANDARD_ERRORS)
 
     is_within_chance = differences.mean(axis=1) <= allowed * standard_error
-    is_near = totals <= _LARGEST_ERROR_RATIO * totals[best]
+    is_near = totals <= (1 + _LARGEST_EXCESS / np.sqrt(rows)) * totals[best]
     is_equal = totals <= totals[best] + negligible
     return int(np.argmax(is_equal | (is_within_chance & is_near)))

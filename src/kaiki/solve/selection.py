@@ -88,12 +88,13 @@ def choose(search: Search, table: Summarised) -> Choice:
     errors = _cross_validate(search, total, splits)
     # The choice is made in scaled units, because the errors could overflow in the user's.
     squares = np.array([each.held_out[:, each.best] for each in errors])
-    chosen = simplest_adequate(squares, negligible=_rounding_squares(total, sizes))
+    rows = int(total.count[0])
+    chosen = simplest_adequate(squares, rows=rows, negligible=_rounding_squares(total, sizes))
 
     by_degree = trials_by_degree(errors, sizes)
     has_path = "auto" in (search.ridge, search.lasso)
     validation = Validation(
-        folds=int(total.count[0]) if leave_one_out else search.folds.count,
+        folds=rows if leave_one_out else search.folds.count,
         leave_one_out=leave_one_out,
         seed=search.folds.seed,
         training_mse=float(by_degree.training_mse[chosen]),

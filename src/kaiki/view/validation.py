@@ -50,10 +50,11 @@ def _describe_errors(model: Fitted, validation: Validation) -> str:
     standard_error = number(validation.standard_error, digits=2)
     rmse = number(abs(validation.held_out_mse) ** 0.5, digits=4)
     training = number(validation.training_mse, digits=4)
-    return (
-        f"{method}, the held-out mean squared error is {held_out} ± {standard_error} "
-        f"(RMSE {rmse}), against {training} on the training rows."
-    )
+    error = f"{held_out} ± {standard_error} (RMSE {rmse})"
+    if not math.isfinite(validation.held_out_mse):
+        error = "too large to compute"
+    comparison = f"against {training} on the training rows"
+    return f"{method}, the held-out mean squared error is {error}, {comparison}."
 
 
 def _degree_table(tried: Trials, chosen: int, *, with_strengths: bool) -> str:

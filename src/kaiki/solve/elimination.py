@@ -8,6 +8,7 @@ from kaiki.formula.rows import Mask
 from kaiki.summary.extended import (
     Extended,
     Floats,
+    Ints,
     Reals,
     diagonal,
     extended,
@@ -17,7 +18,9 @@ from kaiki.summary.extended import (
     rounded,
     scaled,
     sum_runs,
+    taken,
 )
+from kaiki.summary.summary import widened
 
 _PANEL = 32
 _FLOAT_NOISE = 1e-13  # of the squares that cancel in a pivot, and well above what floats leave of one that is 0
@@ -34,6 +37,20 @@ class Elimination(NamedTuple):
     pivots: Reals
     aliased: Mask  # for each feature but the target
     explained: Floats  # likewise: what it takes from the target's sum of squares, after the earlier ones
+
+    def aliased_squares(self, matrix: Floats) -> Floats:
+        """w'·matrix·w for each row w of W that belongs to an aliased feature, and 0 for the others.
+
+        Such a row involves only its own feature and those that some key keeps.
+        """
+        rows = rounded(self.residuals)[:, :-1]
+        some = np.flatnonzero(self.aliased.any(axis=0))
+        kept = np.flatnonzero(~self.aliased.all(axis=0))
+        others = rows[:, some[:, None], kept] * (some[:, None] != kept)
+        crossed = others @ taken(matrix, kept) + 2 * matrix[:, some[:, None], kept]
+        result = np.zeros(self.aliased.shape)
+        result[:, some] = np.vecdot(crossed, others) + matrix[:, some, some]
+        return result * self.aliased
 
 
 def cholesky(products: Floats) -> Elimination | None:
@@ -63,62 +80,80 @@ def evident_aliases(products: Extended, negligible: Floats) -> Elimination | Non
 
     For a float residual v and r = Gv, the true pivot is v'r less what the earlier features explain of r.
     """
-    size = products.shape[1]
-    found = eliminate(products.hi, negligible + _FLOAT_NOISE * np.eye(size) * products.hi)
-    (rows,), (pivots,), aliased = found.residuals, found.pivots, np.flatnonzero(found.aliased[0])
-    if not len(aliased):
+    found = eliminate(products.hi, widened(negligible, products, _FLOAT_NOISE))
+    aliased = np.flatnonzero(found.aliased[0])
+    kept = np.flatnonzero(~found.aliased[0])
+    if not len(aliased) or not len(kept):
         return None
-    null = rows[aliased]
-    left = products[0] @ extended(null.T)
-    earlier = (np.arange(size)[:, None] < aliased) & ~np.append(found.aliased[0], True)[:, None]
-    explained = np.where(earlier, (rows @ left.hi) ** 2 / pivots[:, None], 0).sum(axis=0)
-    squares = sum_runs(left * extended(null.T), np.zeros(1, np.intp)).hi[0]
-    return found if (np.abs(squares - explained) <= np.abs(np.vecdot(null @ negligible[0], null))).all() else None
+    gram = products[0]
+    null = extended(found.residuals[0][aliased[:, None], kept].T)
+    crossed = gram[kept[:, None], aliased]
+    left = taken(gram, kept) @ null + crossed
+    squares = sum_runs((left + crossed) * null, np.zeros(1, np.intp))[0] + gram[aliased, aliased]
+    effects = (taken(found.residuals[0], kept) @ left.hi) ** 2 / found.pivots[0, kept, None]
+    explained = np.where(kept[:, None] < aliased, effects, 0).sum(axis=0)
+    allowed = np.abs(found.aliased_squares(negligible)[0, aliased])
+    return found if (np.abs(squares.hi - explained) <= allowed).all() else None
 
 
 def eliminate(products: Reals, negligible: Floats) -> Elimination:
-    """In any precision. A feature whose pivot is at most w'·negligible·w is aliased, and explains nothing later."""
+    """In any precision. A feature whose pivot is at most w'·negligible·w is aliased, and explains nothing later.
+
+    Each panel of features is reduced by the earlier features that some key keeps, so the work
+    is in proportion to the features times the square of the rank.
+    """
     count, size, _ = products.shape
     # Matrix products are accurate relative to their largest entries, so bring the diagonal near 1 first.
     scale = np.ldexp(1.0, -(np.frexp(diagonal(rounded(products)))[1] // 2))
-    square = scale[:, :, None] * scale[:, None]
-    products, negligible = scaled(products, square), negligible * square
-    ceiling = np.sqrt(np.abs(diagonal(negligible)))
-    residuals, pivots = (
-        like(products, np.eye(size)[None].repeat(count, axis=0)),
-        like(products, np.zeros((count, size))),
-    )
+
+    def balanced(matrix: Reals, rows: Ints, columns: Ints) -> Reals:
+        part = matrix if len(rows) == len(columns) == size else matrix[:, rows[:, None], columns]
+        return scaled(part, scale[:, rows, None] * scale[:, None, columns])
+
+    residuals = like(products, np.zeros((count, size, size)))
+    pivots = like(products, np.zeros((count, size)))
     aliased, last_slopes = np.zeros((count, size), dtype=bool), np.zeros((count, size - 1))
+    kept: Ints = np.arange(0)
     step = max(_PANEL, size // 16)
     for start in range(0, size, step):
-        stop = min(start + step, size)
-        panel, width = products[:, start:stop, start:stop], stop - start
-        if start:
-            gone = aliased[:, :start, None]
-            done = replaced(residuals[:, :start, :start], gone, 0.0)
-            overlap = done @ products[:, :start, start:stop]
-            slopes = (overlap / replaced(pivots[:, :start, None], gone, 1.0)).mT
-            panel, last_slopes[:, :start] = panel - slopes @ overlap, rounded(slopes[:, -1])
-            residuals[:, start:stop, :start] = -(slopes @ done)
+        own = np.arange(start, min(start + step, size))
+        width, involved = len(own), np.append(kept, own)
+        panel = balanced(products, own, own)
+        identity = like(products, np.eye(width)[None].repeat(count, axis=0))
+        left = identity
+        if len(kept):
+            gone = aliased[:, kept, None]
+            done = replaced(taken(residuals, kept), gone, 0.0)
+            overlap = done @ balanced(products, kept, own)
+            slopes = (overlap / replaced(pivots[:, kept, None], gone, 1.0)).mT
+            panel, last_slopes[:, kept] = panel - slopes @ overlap, rounded(slopes[:, -1])
+            left = joined([-(slopes @ done), identity], axis=2)
+        noise = balanced(negligible, involved, involved)
+        ceiling = np.sqrt(np.abs(diagonal(noise)))
         # Within the panel, W is first found in terms of the rows that the earlier panels have left.
-        work, left = joined([panel, residuals[:, start:stop, start:stop]], axis=2), residuals[:, start:stop, :stop]
+        work = joined([panel, identity], axis=2)
         for i in range(width):
             pivots[:, start + i] = work[:, i, i]
             pivot, row = rounded(work[:, i, i]), rounded(work[:, i, width:])
-            row = np.vecmat(row, rounded(left)) if start else row
-            small = pivot <= np.einsum("ki,ki->k", np.abs(row), ceiling[:, :stop]) ** 2
+            row = np.vecmat(row, rounded(left)) if len(kept) else row
+            small = pivot <= np.einsum("ki,ki->k", np.abs(row), ceiling) ** 2
             if small.any():
-                small &= pivot <= np.abs(np.vecdot(row, np.matvec(negligible[:, :stop, :stop], row)))
+                small &= pivot <= np.abs(np.vecdot(row, np.matvec(noise, row)))
                 aliased[:, start + i] = small
-            if i + 1 < width:
+            if small.all():
+                last_slopes[:, start + i : start + i + 1] = 0
+            elif i + 1 < width:
                 gone, rest = small[:, None, None], slice(i + 1, width + i + 1)
                 slopes = work[:, i + 1 :, i : i + 1] / replaced(work[:, i : i + 1, i : i + 1], gone, 1.0)
                 slopes = replaced(slopes, gone, 0.0)
                 work[:, i + 1 :, rest] -= slopes * work[:, i : i + 1, rest]
                 last_slopes[:, start + i] = rounded(slopes[:, -1, 0])
-        if start:
-            residuals[:, start:stop, :start] = work[:, :, width:] @ left[:, :, :start]
-        residuals[:, start:stop, start:stop] = work[:, :, width:]
+        if len(kept):
+            residuals[:, own[:, None], kept] = work[:, :, width:] @ left[:, :, : len(kept)]
+        residuals[:, start : start + width, start : start + width] = work[:, :, width:]
+        kept = np.append(kept, own[~aliased[:, own].all(axis=0)])
     explained = (last_slopes / scale[:, -1:]) ** 2 * rounded(pivots)[:, :-1]
-    residuals, pivots = scaled(residuals, scale[:, None] / scale[:, :, None]), scaled(pivots, scale**-2)
-    return Elimination(residuals, pivots, aliased[:, :-1], explained)
+    for start in range(0, size, step):
+        rows = slice(start, start + step)
+        residuals[:, rows] = scaled(residuals[:, rows], scale[:, None] / scale[:, rows, None])
+    return Elimination(residuals, scaled(pivots, scale**-2), aliased[:, :-1], explained)

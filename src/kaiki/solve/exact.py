@@ -14,13 +14,15 @@ from kaiki.formula.rows import Mask, observed_batch
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate, evident_aliases
 from kaiki.solve.limbs import precise_products
-from kaiki.solve.solution import SHARP, SMALL_ROWS, SMALL_TERMS, Problem, Promise, Solution, Solutions, solutions
+from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Problem, Promise, Solution, Solutions, solutions
 from kaiki.summary.extended import EXTENDED_ROUNDING, Floats, Ints, rounded
 from kaiki.summary.layout import times
 from kaiki.summary.summary import Summary, rounding, widened
 
 _FLOAT_ROUNDING = 2.0**-50
 _DECIMAL_DIGITS = 120
+# A summary that resolves this share of a sum of squares is as fine as any. Sums by cell do.
+_SHARP = 1e-24
 _SLOW_TO_ELIMINATE = 50  # terms, in double-double
 
 
@@ -131,8 +133,9 @@ def _carefully(
         if not elimination.aliased.any():
             return problem, elimination, elimination.aliased
         # A small pivot proves nothing unless the summary is at least as sharp as the inputs.
-        sharp, null = inputs + rounding(rounded(problem.products), SHARP), rounded(elimination.residuals)[:, :-1]
-        return problem, elimination, elimination.aliased & (np.vecdot(null @ (problem.error - sharp), null) > 0)
+        del blurred, negligible
+        excess = problem.error - widened(inputs, rounded(problem.products), _SHARP)
+        return problem, elimination, elimination.aliased_squares(excess) > 0
 
     basis = Basis.of(summary.layout, summary.frame, terms)
     problem, elimination, doubted = attempt(summary, basis)
@@ -152,7 +155,8 @@ def _carefully(
         yield np.arange(len(failed)), _doubting(solutions(summary, problem, elimination, promise), doubted)
     for keys in alike(aliased):
         if len(keys := keys[~failed[keys]]):
-            part, kept = summary.picked(keys), list(compress(terms, ~aliased[keys[0]]))
+            part = summary if len(keys) == len(summary.keys) else summary.picked(keys)
+            kept = list(compress(terms, ~aliased[keys[0]]))
             basis = Basis.of(part.layout, part.frame, kept)
             if len(kept) > _SLOW_TO_ELIMINATE and (solved := _roughly(part, basis, promise)).sound.all():
                 yield keys, solved

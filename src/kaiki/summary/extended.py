@@ -23,6 +23,7 @@ Reals: TypeAlias = Any
 EXTENDED_ROUNDING = 2.0**-102
 # Three slices leave a remainder so small that its float rounding is below the double-double's own.
 ALL_SLICES = 3
+_CACHED_FLOATS = 2**14
 
 
 _decimals = np.frompyfunc(Decimal, 1, 1)
@@ -150,9 +151,19 @@ def gram(rows: Extended, count: int) -> Extended:
     half = extended(0.5 * (rests[middle] @ rests[middle].mT))
     for i in reversed(range(middle)):
         for part in (rests[count - i], *slices[i + 1 : count - i]):
-            half += slices[i] @ part.mT
-        half += 0.5 * (slices[i] @ slices[i].mT)
-    return half + half.mT
+            _add_in_place(half, slices[i] @ part.mT)
+        _add_in_place(half, 0.5 * (slices[i] @ slices[i].mT))
+    total = Extended(half.hi.T.copy(), half.lo.T.copy())
+    _add_in_place(total, half)
+    return total
+
+
+def _add_in_place(total: Extended, more: Extended | Floats) -> None:
+    """A few rows at a time, so that the temporary arrays of the addition stay in the cache."""
+    rows, columns = total.shape
+    step = max(1, _CACHED_FLOATS // columns)
+    for start in range(0, rows, step):
+        total[start : start + step] += more[start : start + step]
 
 
 def sum_by(codes: Ints, size: int, values: Reals, count: int) -> Extended:

@@ -65,6 +65,13 @@ def quoted(text: str) -> str:
     return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
 
 
+def require_flags(**values: object) -> None:
+    """Refuse an argument that is not true or false: Python would take the text "no" as true."""
+    for name, value in values.items():
+        if getattr(value, "ndim", 0) or value not in (True, False):
+            raise UsageError(f"{name} is True or False; {printable(repr(value)[:60])} is not.")
+
+
 def series(words: Sequence[str]) -> str:
     """Words in a sentence: a, b and c."""
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

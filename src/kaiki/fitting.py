@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from kaiki.data import Progress
 from kaiki.descent.settings import SGD, GradientDescent, solver_settings
+from kaiki.errors import require_flags
 from kaiki.formula.table import table_for
 from kaiki.model.notes import fit_notes, selection_notes
 from kaiki.model.residuals import Residuals
@@ -44,6 +45,7 @@ def fit(
     robust: give HC3 standard errors, which allow for unequal variance. This reads the rows a second time.
     progress: called as the work goes on, with the share of the current pass that is done, or None if unknown.
     """
+    require_flags(intercept=intercept, standardize=standardize, robust=robust)
     settings, request = solver_settings(solver), open_request(data, target, intercept, weights)
     search, left_out = plan_search(request, degree, ridge, lasso, standardize, cv, seed)
     source = request.source
@@ -51,15 +53,17 @@ def fit(
     with table_for(search.widest, source, progress, again=robust or isinstance(settings, SGD) or None) as table:
         answer = by_summary(table, search, settings, robust) or by_rows(table, search, settings, robust)
         census, solution, choice, descent, failure = answer
-        notes = [*source.notes, *left_out, *fit_notes(census, solution), *selection_notes(choice)]
+        lasting = [*source.notes, *left_out]
+        notes = [*lasting, *fit_notes(census, solution), *selection_notes(choice)]
         model = partial(
             Model.of, census, solution, formula=request.formula, degree=choice.degree, penalty=choice.penalty,
             chosen=search.chosen, descent=descent, validation=choice.validation, conventions=source.conventions,
-            files=source.files, notes=notes,
+            files=source.files, notes=notes, lasting_notes=lasting,
         )  # fmt: skip
         if failure is not None:
             failure.model = model()
             raise failure
         if robust and solution.optimal:
-            return model(robust_stderr=Residuals(model(), per_row=False).over(table.batches()).robust_stderr())
+            residuals = Residuals(model(), per_row=False).over(table.batches())
+            return model(robust_stderr=residuals.robust_stderr(), covariance=residuals.covariance())
         return model()

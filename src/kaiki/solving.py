@@ -13,7 +13,7 @@ from kaiki.solve.selection import Choice, Search, choose
 from kaiki.solve.solution import Solution
 from kaiki.solve.streaming import Summarised, one_pass
 from kaiki.summary.census import Census
-from kaiki.summary.layout import TooWideError
+from kaiki.summary.layout import Layout, TooWideError
 from kaiki.summary.summary import Summary
 from kaiki.summary.threads import serial_blas
 
@@ -55,6 +55,12 @@ def by_summary(table: Table, search: Search, settings: Settings, robust: bool) -
     by_non_zeros = isinstance(settings, SGD) and matrix is not None and matrix.rows * matrix.width > _SMALL_MATRIX
     if by_non_zeros and len(widest.terms) > _SUMMARY_FOR_SGD and not (robust or search.folds):
         return None
+    try:
+        Layout.of(widest, [[""]] * len(widest.categories))
+    except TooWideError:  # whatever the levels, so no row need be read to find out
+        if table.spread is not None:
+            raise
+        return None
     with serial_blas(len(widest.terms) <= _NARROW and not widest.categories):
         try:
             choice, surface = one_pass(widest, table, search.folds, partial(_minimum, search))
@@ -65,6 +71,8 @@ def by_summary(table: Table, search: Search, settings: Settings, robust: bool) -
         try:
             if settings is None:
                 return Answer(surface.summary, surface.exact, choice)
+            if len(surface.features) > MAX_FEATURES and table.spread is None:
+                return None  # a descent has a coordinate for each cell, filled or not
             if by_non_zeros and isinstance(settings, SGD):
                 from kaiki.wide.solver import sparse_sgd
 
@@ -101,4 +109,4 @@ def _minimum(search: Search, table: Summarised) -> tuple[Choice, Surface]:
     """Choose the degree and the penalty, and find that cost's minimum."""
     choice = choose(search, table)
     summary = table.total.restricted(search.designs[choice.degree])
-    return choice, Surface.of(summary, choice.penalty, table.least_squares)
+    return choice, Surface.of(summary, choice.penalty, table.least_squares, final=table.final)

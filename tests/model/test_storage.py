@@ -72,7 +72,7 @@ def test_a_file_may_be_laid_out_anew(saved):
         (lambda text: text.replace('"count": [2', '"count": [3'), "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"coef": [1, 2]}', "not a Kaiki model"),
-        (lambda text: text.replace('"version": 3', '"version": 99'), "version 99, from a newer Kaiki"),
+        (lambda text: text.replace('"version": 4', '"version": 99'), "version 99, from a newer Kaiki"),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(spoil, message, saved):

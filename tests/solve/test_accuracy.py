@@ -1,6 +1,7 @@
 """The accuracy promise, against exact fractions."""
 
 import decimal
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -97,10 +98,47 @@ def test_a_small_table_gets_every_digit_however_collinear(gap):
     )
 
 
-def test_a_large_table_fails_where_the_promise_cannot_be_kept():
+@pytest.mark.parametrize("gap", [1e-11, 1e-13])
+def test_a_large_table_keeps_the_promise_however_collinear(gap):
     a, noise, y = np.random.default_rng(7).standard_normal((3, 30_000))
-    with pytest.raises(kaiki.PrecisionError, match='determine "b" almost exactly'):
-        kaiki.fit({"a": a, "b": a + 1e-13 * noise, "y": y})
+    model = kaiki.fit({"a": a, "b": a + gap * noise, "y": y})
+    assert_promise(model, least_squares([a, a + gap * noise], y))
+    assert not model.notes
+
+
+@pytest.mark.parametrize("noise", [0, 1e-12, 1e-9, 1e-6])
+@pytest.mark.parametrize("rows", [20_000, 150_000])
+def test_sigma_keeps_its_promise_where_the_terms_cancel(rows, noise):
+    random = np.random.default_rng(1)
+    start = np.floor(1.7e9 + np.sort(random.uniform(0, 3e7, rows)))
+    end = start + random.exponential(5, rows).round()
+    seconds = end - start + noise * random.standard_normal(rows)
+    model = kaiki.fit({"start": start, "end": end, "seconds": seconds})
+    assert_promise(model, least_squares([start, end], seconds))
+
+
+def test_few_rows_keep_as_many_terms_as_they_determine():
+    random = np.random.default_rng(2)
+    X = random.integers(-9, 9, (12, 300)) + 1000.0
+    X[:, 4] = X[:, 0] + X[:, 1]
+    X[11] = X[10]
+    y = random.standard_normal(12)
+    model, answer = kaiki.fit(X, y), least_squares(X.T[:11], y)
+    assert model.aliased == ("x5", *(f"x{i}" for i in range(12, 301)))
+    np.testing.assert_allclose(model.coef[:12], answer.coef, rtol=1e-9)
+    np.testing.assert_allclose(model.stderr[:12], answer.stderr, rtol=1e-9)
+
+
+@pytest.mark.parametrize("low", [-1.0, 0.25])
+def test_a_full_factorial(low):
+    X = np.array(list(itertools.product([low, 1.0], repeat=9)) * 2)
+    table = {f"x{i}": X[:, i] for i in range(9)}
+    y = np.random.default_rng(3).standard_normal(len(X))
+    model = kaiki.fit(table | {"y": y}, "y ~ " + "*".join(table))
+    columns = [np.prod([table[name] for name in term.split(":")], axis=0) for term in model.terms[1:]]
+    inverse = np.linalg.pinv(np.column_stack([np.ones(len(y)), *columns]))
+    np.testing.assert_allclose(model.coef, inverse @ y, atol=1e-8)
+    np.testing.assert_allclose(model.stderr, model.sigma * np.linalg.norm(inverse, axis=1), rtol=1e-8)
 
 
 @pytest.mark.parametrize("unit", [1e-290, 1e290])
@@ -191,7 +229,7 @@ def test_products_by_limbs_have_over_a_hundred_digits(seed, offset, decades, cen
         columns.append(np.prod([np.ones(12, object), *factors], axis=0))
     want = (columns * exact(table["w"])) @ np.transpose(columns) / Fraction(4) ** frame.weight_exponent
     with decimal.localcontext(prec=120):
-        gap = exact(precise_products(batch, basis)) - want
+        gap = exact(precise_products([batch], basis)) - want
     assert (gap**2 <= np.outer(want.diagonal(), want.diagonal()) / 10**228).all()
 
 

@@ -36,12 +36,13 @@ def passes(source: Source, columns: Sequence[Column], progress: Progress | None,
     report = progress or (lambda share: None)
 
     def batches() -> Iterator[Batch]:
-        for batch in source.batches(columns, fitting=True):
+        read = source.batches(columns, fitting=True)
+        for batch in read if source.replayable else _numbered(read):
             yield batch
             report(batch.progress)
 
     recording = keep and not source.replayable
-    with recorded(_numbered(batches()), keep) if recording else nullcontext(batches) as read:
+    with recorded(batches(), keep) if recording else nullcontext(batches) as read:
         in_memory = source.replayable and not source.files
         spread = None if source.spread is None else partial(source.spread, columns, report)
         yield Table(read, source.replayable or keep == math.inf, in_memory, report, spread)

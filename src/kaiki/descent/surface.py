@@ -38,12 +38,14 @@ class Surface:
     shrinkage: Floats | None = None  # what a ridge adds to the diagonal of the working features' products
 
     @staticmethod
-    def of(summary: Summary, penalty: Penalty, least_squares: Callable[[Summary], Solution]) -> Surface:
+    def of(
+        summary: Summary, penalty: Penalty, least_squares: Callable[[Summary], Solution], *, final: bool = True
+    ) -> Surface:
         """With its minimum, which `least_squares` finds where there is no penalty."""
         if not penalty.applies:
             return Surface(summary, least_squares(summary))
         terms = Penalised.of(summary, penalty.standardize)
-        return Surface(terms.summary, terms.solve(penalty), terms.shrinkage(penalty.ridge))
+        return Surface(terms.summary, terms.solve(penalty, final=final), terms.shrinkage(penalty.ridge))
 
     @property
     def features(self) -> list[Feature]:

@@ -1,5 +1,6 @@
 """The F-test between two nested models."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.expression import Name
 from kaiki.formula.rows import variables
+from kaiki.model.covariance import effects
 from kaiki.model.fitted import Fitted
 from kaiki.record import Record
 from kaiki.solve.basis import Basis
 from kaiki.solve.scaling import inverse
-from kaiki.summary.extended import Floats
+from kaiki.summary.extended import Floats, extended
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,14 @@ class Comparison(Record):
     df: int
     df_resid: int
     p: float
+    robust: bool  # whether it is the Wald test with the larger model's HC3 covariance
 
     def __str__(self) -> str:
         verdict = "improves the fit by more than chance" if self.p < 0.05 else "improves the fit no more than chance"
         test = f"F({self.df}, {self.df_resid}) {self.f_statistic:.4g}, p {self.p:.3g}"
-        return f"{test}. Adding {listed(self.added)} {verdict} would, at the 5% level."
+        if math.isnan(self.p):
+            return f"The test of adding {listed(self.added)} is undefined: the rows leave no measure of its error."
+        return f"{'Robust (HC3) ' if self.robust else ''}{test}. Adding {listed(self.added)} {verdict} would, at the 5% level."
 
 
 @np.errstate(all="ignore")
@@ -51,7 +56,8 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
         )
     if not _same_rows(small, large):
         raise UsageError("The models were fitted on different rows or weights. The F-test needs the same ones.")
-    if beyond := _beyond(small, large):
+    combinations, beyond = _in_larger_terms(small, large)
+    if beyond:
         raise UsageError(
             f"By their formulas the models are not nested: the larger cannot make {listed(beyond, 3)}. "
             "Add that to it, or compare their AIC."
@@ -61,8 +67,10 @@ def compare(first: Fitted, second: Fitted) -> Comparison:
         raise UsageError("The larger model needs more coefficients than the smaller, and fewer than it has rows.")
     ratio = np.float64(small.sigma) / large.sigma
     f_statistic = float(np.maximum((ratio**2 * small.df_resid - df_resid) / df, 0))
+    if small.robust or large.robust:
+        f_statistic = _wald(large, combinations, df)
     added = tuple(term for term in large.terms if term not in {*small.terms, *large.aliased})
-    return Comparison(added, f_statistic, df, df_resid, float(special.fdtrc(df, df_resid, f_statistic)))
+    return Comparison(added, f_statistic, df, df_resid, float(special.fdtrc(df, df_resid, f_statistic)), large.robust)
 
 
 def _same_rows(small: Fitted, large: Fitted) -> bool:
@@ -77,8 +85,27 @@ def _same_rows(small: Fitted, large: Fitted) -> bool:
     return all(same) and abs(small.summary.log_weights[0] - large.summary.log_weights[0]) <= 1e-9 * small.n
 
 
-def _beyond(small: Fitted, large: Fitted) -> list[str]:
-    """The smaller model's terms that the larger's cannot add up to, judged on made-up rows within their ranges."""
+def _wald(large: Fitted, combinations: Floats, df: int) -> float:
+    """Test that the larger model has no effect outside the span of some combinations of its terms."""
+    if large.covariance is None:
+        raise UsageError(
+            "A robust comparison needs the larger model's robust covariance, which it does not have. Fit it again with "
+            "robust=True or --robust."
+        )
+    summary, solution = large.summary, large.solution
+    every = Basis.of(summary.layout, summary.frame, summary.layout.terms)
+    half = every.from_summary(summary.products).apply(summary.products).mT
+    crossed = solution.basis.from_summary(summary.products).apply(half)[0, :-1, :-1]
+    spanned = (extended(solution.whitening) @ crossed @ extended(combinations)).hi
+    axes = np.linalg.qr(spanned, mode="complete").Q
+    return large.covariance.wald(effects(solution, large.df_resid), axes[:, -df:].T)
+
+
+def _in_larger_terms(small: Fitted, large: Fitted) -> tuple[Floats, list[str]]:
+    """Each of the smaller model's terms as a combination of the larger's, and the names of those that are none.
+
+    This is judged on made-up rows within their ranges.
+    """
     random, size = np.random.default_rng(0), 4 * len(large.terms) + 100
     table: dict[str, Any] = {}
     for model in (small, large):
@@ -102,7 +129,11 @@ def _beyond(small: Fitted, large: Fitted) -> list[str]:
     needed = features(small, small.solution.basis)
     offered = features(large, Basis.of(large.summary.layout, large.summary.frame, large.summary.layout.terms))
     valid = np.isfinite(needed).all(axis=1) & np.isfinite(offered).all(axis=1)
-    needed, offered = needed[valid], offered[valid] * inverse(np.linalg.norm(offered[valid], axis=0))
-    left = np.linalg.norm(needed - offered @ np.linalg.lstsq(offered, needed)[0], axis=0)
+    scale = inverse(np.linalg.norm(offered[valid], axis=0))
+    needed, offered = needed[valid], offered[valid] * scale
+    combinations = np.linalg.lstsq(offered, needed)[0]
+    left = np.linalg.norm(needed - offered @ combinations, axis=0)
     names = small.design.names(small.solution.basis.features[:-1])
-    return [names[i] for i in np.flatnonzero(left > 1e-6 * np.linalg.norm(needed, axis=0)).tolist()]
+    return combinations * scale[:, None], [
+        names[i] for i in np.flatnonzero(left > 1e-6 * np.linalg.norm(needed, axis=0)).tolist()
+    ]

@@ -12,6 +12,7 @@ from kaiki.formula.design import Design, Powers, Term
 from kaiki.formula.expression import names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH, check_degree
+from kaiki.model.covariance import Covariance
 from kaiki.record import plain
 from kaiki.solve.basis import Basis
 from kaiki.solve.solution import Solution
@@ -105,6 +106,7 @@ def summary_json(summary: Summary | Census) -> Json:
     empty = summary.count[:, None] == 0  # a group may have no rows, and so no range
     saved: Json = {
         "levels": summary.layout.levels,
+        "combinations": list(summary.layout.combinations.items()),
         "count": summary.count.tolist(),
         "dropped": list(summary.dropped.items()),
         "exponent": summary.frame.exponent.tolist(),
@@ -122,7 +124,10 @@ def summary_json(summary: Summary | Census) -> Json:
 
 def summary_from(design: Design, saved: Json) -> Summary | Census:
     wide = saved["products"] is None
-    layout = Layout.of(design, [list({*texts(x)}) for x in saved["levels"]], MAX_WIDTH if wide else MAX_FEATURES)
+    levels = [list({*texts(x)}) for x in saved["levels"]]
+    combinations = {tuple(among): list(map(texts, cells)) for among, cells in saved["combinations"]}
+    require(all(len(cell) == len(among) > 1 for among, cells in combinations.items() for cell in cells))
+    layout = Layout.of(design, levels, MAX_WIDTH if wide else MAX_FEATURES, combinations=combinations)
     keys, variables = ("",) if wide else texts(saved["keys"]), len(design.variables)
     exponent, count = np.array(saved["exponent"], np.intp).reshape(variables), np.array(saved["count"], np.intp)
     frame = Frame(_unpacked(saved["centre"], len(keys), variables), exponent, int(saved["weight_exponent"]))
@@ -144,6 +149,17 @@ def summary_from(design: Design, saved: Json) -> Summary | Census:
     require(not design.block)
     products = Extended(*(_unpacked_triangle(part, len(keys), layout.size) for part in saved["products"]))
     return Summary(layout, keys, frame, products, _unpacked_triangle(saved["error"], len(keys), layout.size), *shared)
+
+
+def covariance_json(covariance: Covariance) -> Json:
+    return {"meat": _packed_triangle(covariance.meat), "undefined": _packed_triangle(covariance.undefined)}
+
+
+def covariance_from(saved: Json, size: int) -> Covariance:
+    return Covariance(
+        meat=_unpacked_triangle(saved["meat"], 1, size)[0],
+        undefined=_unpacked_triangle(saved["undefined"], 1, size)[0],
+    )
 
 
 def solution_json(solution: Solution) -> Json:

@@ -15,6 +15,7 @@ from kaiki.data.style import NA_IS_LABEL, RESPELLED, Conventions
 from kaiki.descent.record import Descent
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
+from kaiki.model.covariance import Covariance, effects
 from kaiki.model.statistics import Quality, p_value
 from kaiki.record import Record
 from kaiki.solve.penalised import Penalty
@@ -62,8 +63,10 @@ class Fitted(Record):
     descent: Descent | None
     validation: Validation | None
     chosen: tuple[str, ...] = field(metadata=_INTERNAL)  # the settings that "auto" chose
+    lasting_notes: tuple[str, ...] = field(metadata=_INTERNAL)  # those that stay true as rows are added
     census: Summary | Census = field(metadata=_INTERNAL)
     solution: Solution = field(metadata=_INTERNAL)
+    covariance: Covariance | None = field(metadata=_INTERNAL)  # of a robust fit
     conventions: Conventions = field(metadata=_INTERNAL)  # how the table wrote its numbers and dates
     files: tuple[str, ...] = field(metadata=_INTERNAL)  # those it was fitted on, which `save` will not replace
 
@@ -81,7 +84,9 @@ class Fitted(Record):
         descent: Descent | None = None,
         validation: Validation | None = None,
         robust_stderr: Floats | None = None,
+        covariance: Covariance | None = None,
         notes: Sequence[str] = (),
+        lasting_notes: Sequence[str] = (),
         conventions: Conventions | None = None,
         files: Sequence[str] = (),
     ) -> Self:
@@ -108,6 +113,9 @@ class Fitted(Record):
         doubt = np.hypot(stderr, gap)
         t, reach = coef / doubt, doubt * special.stdtrit(df_resid, 0.975)
         f_statistic = np.maximum(explained, 0) / df_model / inferred if df_model else np.float64("nan")
+        if covariance is not None and residual > 0:  # the Wald test that every slope is 0
+            slope_axes = np.eye(len(solution.coef))[int(design.intercept) :]
+            f_statistic = np.float64(covariance.wald(effects(solution, df_resid), slope_axes))
         exponent = int(frame.exponent[-1]) + frame.weight_exponent
         log_residual = np.log(inferred * df_resid / n) + exponent * math.log(4)
         deviance = n * (math.log(2 * math.pi) + 1 + log_residual) - summary.log_weights[0]
@@ -137,11 +145,13 @@ class Fitted(Record):
             **penalty._asdict(),
             robust=robust_stderr is not None,
             notes=tuple(notes),
+            lasting_notes=tuple(lasting_notes),
             descent=descent,
             validation=validation,
             chosen=tuple(chosen),
             census=summary,
             solution=solution,
+            covariance=covariance,
             conventions=used_conventions(conventions or {}, summary.layout),
             files=tuple(files),
         )

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from kaiki.data import Batch
-from kaiki.errors import DataError, counted
+from kaiki.errors import DataError, PrecisionError, counted
 from kaiki.formula.rows import Rows, observations, places
+from kaiki.model.covariance import Covariance, standard_errors
 from kaiki.model.fitted import Fitted
 from kaiki.solve.basis import SparseRows
 from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.threads import chunks, serial_blas, share
 
 _ALONE = 1e-12  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
+_MOST_CANCELLATION = 1e10  # terms this many times the size of the residuals leave them 5 digits
 _NARROW = 100  # up to this many terms, threads share the rows. Past it, BLAS shares each product.
 
 
@@ -96,6 +98,7 @@ class Residuals:
         _, squares, self._meat, self._alone, self._by_row, *self.totals = sums
         telling = whole and model.sigma > 1e-7 * model.summary.moments()[1][0, -1]
         if telling and abs(squares / model.df_resid - 1) > 1e-4:
+            _require_measurable(model)
             raise _other_rows("their residuals differ from its own")
         return self
 
@@ -103,18 +106,13 @@ class Residuals:
         """Only with `per_row`."""
         return ByRow(*map(np.concatenate, zip(*self._by_row, strict=True)))
 
+    def covariance(self) -> Covariance:
+        return Covariance(meat=self._meat, undefined=self._alone)
+
     @np.errstate(all="ignore")
     def robust_stderr(self) -> Floats:
-        """HC3 (MacKinnon and White, 1985), for each of the model's terms."""
-        solution, basis, df = self._model.solution, self._model.solution.basis, self._model.df_resid
-        whitening = np.pad(solution.whitening.T, ((0, 1), (0, 0)))[None]
-        axes = basis.to_raw(whitening).apply(whitening)[0, :-1]
-        axes /= np.linalg.norm(axes, axis=1, keepdims=True)
-        ratio, undefined = (np.vecdot(axes @ matrix, axes) for matrix in (self._meat, self._alone))
-        classical = solution.unit_stderr * np.sqrt(solution.residual / df if df else np.nan)
-        result = np.full(len(basis.kept), np.nan)
-        result[basis.kept] = np.where(undefined > 1e-9, np.nan, classical * np.sqrt(np.abs(ratio)))
-        return result
+        """HC3, for each of the model's terms."""
+        return standard_errors(self._model.solution, self.covariance(), self._model.df_resid)
 
     def _shares(self, batches: Iterable[Batch]) -> Iterator[tuple[Any, ...]]:
         start = 0
@@ -158,6 +156,18 @@ def _pieces(model: Fitted, batch: Batch, start: int, whole: slice) -> Iterator[P
         room = 1 - leverage
         room[room < _ALONE] = np.inf
         yield Piece(batch, start, rows, features, fitted, residual / frame.scale[-1], roots, qe, leverage, room)
+
+
+def _require_measurable(model: Fitted) -> None:
+    """Refuse a fit whose terms cancel so far that floats cannot give each row's residual."""
+    solution = model.solution
+    gram = model.summary.products.hi
+    squares = solution.basis.from_summary(gram).sandwich_diagonal(gram)[0, :-1]
+    if solution.working**2 @ squares > _MOST_CANCELLATION**2 * solution.residual:
+        raise PrecisionError(
+            "The terms cancel one another so nearly that each row's residual cannot be found, as robust errors and "
+            "diagnostics need. Use a lower degree, or leave out one of the terms that nearly repeat others."
+        )
 
 
 def _total(measurements: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from kaiki.descent.record import Descent
 from kaiki.errors import KaikiError, LimitError, ModelFileError, printable
 from kaiki.model.encoding import (
     Json,
+    covariance_from,
+    covariance_json,
     design_from,
     design_json,
     require,
@@ -27,8 +30,17 @@ from kaiki.solve.penalised import Penalty
 from kaiki.solve.validation import Validation
 from kaiki.summary.summary import Summary
 
-FORMAT, VERSION = "kaiki-model", 3
+FORMAT, VERSION = "kaiki-model", 4
 MAX_FILE_BYTES = 512 * 2**20
+# The notes of versions 1 to 3 that speak of one fit, and not of how its rows were read.
+_PASSING_NOTE = re.compile(
+    r"""Dropped\ [\d,]+\ of\ .* | Column\ .*\ has\ only\ the\ level\ .* | Dates\ in\ .*\ 1970-01-01\.
+    | With\ no\ intercept,.* | .*\ aliased:\ earlier\ terms\ determine\ .* | There\ are\ as\ many\ .*
+    | .*\ never\ varies,\ so\ R²\ .* | The\ fit\ is\ perfect:.* | A\ penalty\ pulls\ .*
+    | Degree\ \d+\ is\ the\ highest\ .* | Kept\ .*\ cross-validation\ chose\ .*
+    | The\ new\ table\ has\ no\ rows\ .*""",
+    re.VERBOSE,
+)
 
 
 def save(model: Fitted | GroupFits, path: str | os.PathLike[str]) -> None:
@@ -57,12 +69,14 @@ def _model_json(model: Fitted) -> Json:
         "terms": list(model.terms),
         "coef": plain(model.coef),
         "notes": list(model.notes),
+        "lasting_notes": list(model.lasting_notes),
         "chosen": model.chosen,
         "summary": summary_json(model.census),
         "solution": solution_json(model.solution),
         "descent": plain(model.descent),
         "validation": plain(model.validation),
         "robust_stderr": plain(model.stderr) if model.robust else None,
+        "robust_covariance": None if model.covariance is None else covariance_json(model.covariance),
     }
 
 
@@ -89,7 +103,7 @@ def load(single: type[Fitted], grouped: type[GroupFits], path: str | os.PathLike
         raise ModelFileError(f"{title} has format version {body['version']}, from a newer Kaiki. Upgrade to open it.")
     try:
         require(body.pop("sha256") == checksum(body))
-        for version, migrate in enumerate((_from_version_1, _from_version_2), 1):
+        for version, migrate in enumerate((_from_version_1, _from_version_2, _from_version_3), 1):
             body = migrate(body) if body["version"] <= version else body
         return _opened(single, grouped, body)
     except (ArithmeticError, AttributeError, KaikiError, LookupError, RecursionError, TypeError, ValueError) as error:
@@ -116,6 +130,13 @@ def _from_version_2(body: Json) -> Json:
     return body | {"solution": body.get("solution", {}) | {"remainder": ""}}
 
 
+def _from_version_3(body: Json) -> Json:
+    """It held every cell of an interaction and no covariance, and only its words told a note's kind."""
+    lasting = [note for note in body["notes"] if not _PASSING_NOTE.fullmatch(note)]
+    summary = body["summary"] | {"combinations": []}
+    return body | {"lasting_notes": lasting, "summary": summary, "robust_covariance": None}
+
+
 def _opened(single: type[Fitted], grouped: type[GroupFits], body: Json) -> Fitted | GroupFits:
     census, penalty = summary_from(design_from(body["design"]), body["summary"]), body["penalty"]
     formula, *notes = texts([body["formula"], *body["notes"]])
@@ -133,11 +154,14 @@ def _opened(single: type[Fitted], grouped: type[GroupFits], body: Json) -> Fitte
         require(len(groups.key_columns) == len(groups.by))
         return groups
     solution, robust = solution_from(census, body["solution"]), body["robust_stderr"]
+    covariance = body["robust_covariance"]
     require({*body["chosen"]} <= {"degree", "ridge", "lasso"})
     return single.of(
         census,
         solution,
         chosen=body["chosen"],
+        lasting_notes=texts(body["lasting_notes"]),
+        covariance=None if covariance is None else covariance_from(covariance, len(solution.coef)),
         descent=None if body["descent"] is None else Descent.from_dict(body["descent"]),
         validation=None if body["validation"] is None else Validation.from_dict(body["validation"]),
         robust_stderr=None if robust is None else np.array(robust, np.float64).reshape(len(solution.basis.kept)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from kaiki.data import Progress, Source
@@ -10,8 +11,7 @@ from kaiki.descent.surface import Surface
 from kaiki.errors import PrecisionError, series
 from kaiki.formula.table import table_for
 from kaiki.model.fitted import Fitted
-from kaiki.model.notes import fit_notes, selection_notes
-from kaiki.solve.selection import Choice
+from kaiki.model.notes import fit_notes, penalty_notes
 from kaiki.solve.streaming import Summarised, one_pass
 
 Updated = TypeVar("Updated", bound=Fitted)
@@ -20,13 +20,15 @@ _CARRIED_NOTES = 20  # or a model that is updated daily would gather a note on e
 
 def update(model: Updated, source: Source, progress: Progress | None) -> Updated:
     def minimum(table: Summarised) -> Surface:
-        return Surface.of(table.total, model.penalty, table.least_squares)
+        return Surface.of(table.total, model.penalty, table.least_squares, final=table.final)
 
     before = model.require_summary("Updates")
     with table_for(model.design, source, progress, again=False) as table, without_old_rows():
         surface = one_pass(model.design, table, None, minimum, before=before)
-    notes = [*source.notes, *["The new table has no rows to add."] * bool(surface.summary.count == before.count)]
-    return refitted([model], model, surface, notes, source.conventions, source.files)
+    updated = refitted([model], model, surface, source.notes, source.conventions, source.files)
+    if updated.n == model.n:
+        return replace(updated, notes=("The new table has no rows to add.", *updated.notes))
+    return updated
 
 
 @contextmanager
@@ -50,15 +52,13 @@ def refitted(
     files: Sequence[str],
 ) -> Updated:
     """With the degree and the penalty of the `lead`."""
-    earlier = []
-    for model in models:
-        renewed = {*fit_notes(model.summary, model.solution), *_choice_notes(model)}
-        earlier += [note for note in model.notes if note not in renewed]
+    earlier = [note for model in models for note in model.lasting_notes]
     if any(model.descent for model in models):
-        earlier.append("The rows were added exactly, so this is the least-squares optimum and not the descent's end.")
+        earlier.append("The rows were added exactly, so this is the optimum and not the descent's end.")
     if any(model.robust for model in models):
         earlier.append("The standard errors are classical, not HC3: robust errors need all the rows at once.")
-    notes = [*carried_notes(earlier, notes), *fit_notes(surface.summary, surface.exact), *_choice_notes(lead)]
+    lasting = carried_notes(earlier, notes)
+    notes = [*lasting, *fit_notes(surface.summary, surface.exact), *_choice_notes(lead)]
     return lead.of(
         surface.summary,
         surface.exact,
@@ -67,13 +67,14 @@ def refitted(
         penalty=lead.penalty,
         chosen=lead.chosen,
         notes=list(dict.fromkeys(notes)),
+        lasting_notes=lasting,
         conventions=joined_conventions(*(model.conventions for model in models), conventions),
         files=[*dict.fromkeys([*(path for model in models for path in model.files), *files])],
     )
 
 
 def _choice_notes(model: Fitted) -> Iterator[str]:
-    yield from selection_notes(Choice(model.degree, model.penalty, model.validation))
+    yield from penalty_notes(model.penalty)
     if model.chosen:
         values = series([f"{name} {getattr(model, name):.4g}" for name in model.chosen])
         yield f"Kept {values}, which cross-validation chose on earlier rows. To choose afresh, fit all the rows."

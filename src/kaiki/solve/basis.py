@@ -84,9 +84,9 @@ class Basis:
 
         def allowed(position: int, part: Powers) -> bool:
             powers, cell = features[position]
-            for _, lost, _ in binomials(part):
+            for kept, lost, _ in binomials(part):
                 if lost:
-                    found = span.combination(times(powers, lost, -1), cell)
+                    found = span.combination(kept if part == powers else times(powers, lost, -1), cell)
                     if not found or (in_order and max(found)[0] >= position):
                         return False
             return True
@@ -121,8 +121,9 @@ class Basis:
         span = _Span(self.layout, self.features[:-1])
         entries: list[Entry] = []
         for position, ((powers, cell), part) in enumerate(self._pairs):
-            for _, lost, count in binomials(part):
-                found = span.combination(times(powers, lost, -1), cell) if lost else [(position, 1)]
+            for kept, lost, count in binomials(part):
+                lower = kept if part == powers else times(powers, lost, -1)
+                found = span.combination(lower, cell) if lost else [(position, 1)]
                 entries += [(row, position, sign * count, lost) for row, sign in found]
         return Expansion.of(sorted(entries), self.layout, self._offsets(example) if back else -self._offsets(example))
 
@@ -193,7 +194,7 @@ class Basis:
                 for _ in range(power):
                     row *= factor
             if categories:
-                varying.append(columns[self.layout.cell_codes(categories, codes)])
+                varying.append(np.append(columns, -1)[self.layout.cell_codes(categories, codes)])
             else:
                 fixed.append(columns[0])
         return SparseRows(result, np.array(fixed, np.intp), np.array(varying, np.intp).reshape(len(varying), size))
@@ -247,7 +248,8 @@ class Basis:
             block = blocks[tuple([category for category, _ in feature.cell])]
             if (slot := (feature.powers, part, block.categories)) not in slots:
                 slots[slot] = np.full(block.cells, -1)
-            slots[slot][(self.layout.index[feature] - block.start) % block.cells] = position
+            if feature in self.layout.index:
+                slots[slot][(self.layout.index[feature] - block.start) % block.cells] = position
         return dict(sorted(slots.items(), key=lambda slot: bool(slot[0][2])))
 
     @property

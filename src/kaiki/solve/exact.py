@@ -1,7 +1,7 @@
 """The exact least-squares solution, in the cheapest arithmetic that keeps the accuracy promise."""
 
 import decimal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from itertools import compress
 
@@ -10,7 +10,7 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Feature
-from kaiki.formula.rows import Mask, observed_batch
+from kaiki.formula.rows import Mask
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate, evident_aliases
 from kaiki.solve.limbs import precise_products
@@ -21,6 +21,8 @@ from kaiki.summary.summary import Summary, rounding, widened
 
 _FLOAT_ROUNDING = 2.0**-50
 _DECIMAL_DIGITS = 120
+_MOST_DECIMAL_TERMS = 50  # with more, summing and solving in that precision would take too long
+FINAL = Promise(final=True)
 # A summary that resolves this share of a sum of squares is as fine as any. Sums by cell do.
 _SHARP = 1e-24
 _SLOW_TO_ELIMINATE = 50  # terms, in double-double
@@ -35,31 +37,29 @@ def filled_terms(summary: Summary) -> list[Feature]:
     layout = summary.layout
     if not layout.levels:
         return layout.terms
-    terms, filled = layout.design.features(summary.present_levels()), summary.filled
-    return [f for f in terms if not f.cell or filled[layout.index[Feature((), f.cell)]]]
+    filled = {cell for _, cell in compress(layout.index, summary.filled)}
+    return [term for term in layout.design.features(summary.present_levels()) if not term.cell or term.cell in filled]
 
 
 @np.errstate(all="ignore")
-def solve(summary: Summary, *, rows: Sequence[Batch] | None = None, margin: float | None = None) -> Solution:
+def solve(summary: Summary, promise: Promise = FINAL, rows: Callable[[], Iterable[Batch]] | None = None) -> Solution:
     """Solve in floats, else in double-double, else from `rows` in 120 digits. Aliased terms are left out.
 
-    Given `rows`, every digit of every coefficient is right. Raises PrecisionError where the summary is too coarse.
-    A caller who gives a `margin` can sum the rows again, and gets that error as soon as it seems likely.
+    Raises PrecisionError where the summary is too coarse. Unless the promise is final, it does so as soon as that
+    seems likely, since the caller can sum the rows again.
     """
-    terms, promise = filled_terms(summary), Promise(rows is not None, margin=margin or 1.0)
+    terms, strict = filled_terms(summary), promise._replace(final=False)
     if not is_small(summary) and _clear_of_noise(summary)[0]:
         problem = posed(summary, Basis.of(summary.layout, summary.frame, terms))
-        with nullcontext() if margin else suppress(PrecisionError):
-            if (solved := in_floats(summary, problem, promise)) is not None:
+        with suppress(PrecisionError) if promise.final else nullcontext():
+            if (solved := in_floats(summary, problem, strict)) is not None:
                 return solved
-    try:
+    if rows is None or len(terms) > _MOST_DECIMAL_TERMS:
         return next(_carefully(summary, terms, posed, promise))[1].only()
-    except PrecisionError:
-        if rows is None:
-            raise
+    with suppress(PrecisionError):
+        return next(_carefully(summary, terms, posed, strict))[1].only()
     with decimal.localcontext(decimal.Context(prec=_DECIMAL_DIGITS)):
-        batch = observed_batch(summary.layout.design, rows)
-        return next(_carefully(summary, terms, lambda _, basis: _from_rows(batch, basis), promise))[1].only()
+        return next(_carefully(summary, terms, lambda _, basis: _from_rows(rows(), basis), strict))[1].only()
 
 
 def solve_each(summary: Summary) -> Iterator[tuple[Ints, Solutions]]:
@@ -71,7 +71,7 @@ def solve_each(summary: Summary) -> Iterator[tuple[Ints, Solutions]]:
     solved = _roughly(summary, Basis.of(summary.layout, summary.frame, terms), promise)
     yield np.arange(len(summary.keys)), solved
     if len(left := np.flatnonzero(~solved.sound)):
-        for keys, solved in _carefully(summary.picked(left), terms, posed, promise):
+        for keys, solved in _carefully(summary.picked(left), terms, posed, FINAL):
             yield left[keys], solved
 
 
@@ -109,8 +109,8 @@ def _clear_of_noise(summary: Summary, variables: list[int] | slice = slice(None)
     return clear
 
 
-def _from_rows(batch: Batch, basis: Basis) -> Problem:
-    products = precise_products(batch, basis)[None]
+def _from_rows(batches: Iterable[Batch], basis: Basis) -> Problem:
+    products = precise_products(batches, basis)[None]
     return Problem(basis, products, rounding(rounded(products), 10.0 ** (6 - _DECIMAL_DIGITS)))
 
 
@@ -158,7 +158,10 @@ def _carefully(
             part = summary if len(keys) == len(summary.keys) else summary.picked(keys)
             kept = list(compress(terms, ~aliased[keys[0]]))
             basis = Basis.of(part.layout, part.frame, kept)
-            if len(kept) > _SLOW_TO_ELIMINATE and (solved := _roughly(part, basis, promise)).sound.all():
+            if (
+                len(kept) > _SLOW_TO_ELIMINATE
+                and (solved := _roughly(part, basis, promise._replace(final=False))).sound.all()
+            ):
                 yield keys, solved
                 continue
             problem, elimination, _ = attempt(part, basis)

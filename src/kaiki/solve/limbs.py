@@ -5,7 +5,7 @@ A column is cut into limbs: whole numbers so short that floats, and so BLAS, mul
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from functools import cache, reduce
 from operator import mul
@@ -15,12 +15,14 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.formula.design import Feature, Powers
-from kaiki.formula.rows import observations
+from kaiki.formula.rows import Rows, observations
 from kaiki.solve.basis import Basis
 from kaiki.summary.extended import Floats, Reals, two_sum
 from kaiki.summary.layout import times
+from kaiki.summary.threads import spans
 
 _BITS = 19  # two limbs' product, added over 2^14 rows, has at most 53 bits
+_MOST_ROWS = 2**14
 _BASE = 2.0**_BITS
 _MOST_LIMBS = 24  # of a feature, so that what is dropped lies 130 digits below its largest value
 
@@ -56,10 +58,19 @@ class Limbs(NamedTuple):
         return Limbs(self.limbs[:most], self.exponent)
 
 
-def precise_products(batch: Batch, basis: Basis) -> Reals:
-    """Of the working features over a batch's observations, as a matrix of Decimal in the context's precision."""
+def precise_products(batches: Iterable[Batch], basis: Basis) -> Reals:
+    """Of the working features over some batches' observations, as a matrix of Decimal in the context's precision."""
+    total = 0
+    for batch in batches:
+        for span in spans(0, batch.size, 1 + batch.size // _MOST_ROWS):
+            rows = observations(basis.layout.design, batch, span)
+            if rows.values.shape[1]:
+                total = total + _products(batch, rows, basis)
+    return total
+
+
+def _products(batch: Batch, rows: Rows, basis: Basis) -> Reals:
     design, frame = basis.layout.design, basis.frame
-    rows = observations(design, batch, slice(None))
     weights = None if rows.weights is None else Limbs.of([rows.weights], -2 * frame.weight_exponent)
     most = _MOST_LIMBS + (len(weights.limbs) // 2 if weights else 0)  # the largest values may be in the lightest rows
 
@@ -77,7 +88,7 @@ def precise_products(batch: Batch, basis: Basis) -> Reals:
         limbs, exponent = reduce(mul, factors).cut(most) if factors else (np.ones((1, rows.values.shape[1])), 0)
         for category, level in feature.cell:
             names = batch.labels[design.categories[category].name].names
-            limbs = limbs * (rows.codes[category] == names.index(level))
+            limbs = limbs * (rows.codes[category] == (names.index(level) if level in names else -1))
         return Limbs(limbs, exponent)
 
     right = left = list(map(column, basis.features, basis.shifted))

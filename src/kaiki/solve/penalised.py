@@ -121,7 +121,7 @@ class Penalised:
         return (self.size * self._scale[:-1])[self.size > 0] ** -2
 
     @np.errstate(all="ignore")
-    def solve(self, penalty: Penalty) -> Solution:
+    def solve(self, penalty: Penalty, *, final: bool = True) -> Solution:
         """To the exact solver's promise. For a lasso, `path` finds which terms are 0, and the rest are then solved."""
         basis, plain, error = self.problem.basis, self.problem.products[0], self.problem.error
         count, shrinkage = len(self.size), self.shrinkage(penalty.ridge)
@@ -134,7 +134,7 @@ class Penalised:
             edge[-1] = edge[:, -1] = push
             coupled = np.outer(active, active) | np.eye(count + 1, dtype=bool)
             products, error = (products - edge).scaled(coupled * 1.0), error * coupled
-        solved = self._solved(Problem(basis, products[None], error))
+        solved = self._solved(Problem(basis, products[None], error), final)
 
         residual = extended(np.append(-solved.working, 1.0)[:, None])
         residual.lo[: len(solved.remainder), 0] = -solved.remainder
@@ -151,14 +151,14 @@ class Penalised:
             solved, residual=squares, explained=explained, parameters=float(kept[active[:-1]].sum()), optimal=False
         )
 
-    def _solved(self, problem: Problem) -> Solution:
+    def _solved(self, problem: Problem, final: bool) -> Solution:
         with suppress(PrecisionError):
             if (solved := in_floats(self.summary, problem, Promise(penalised=True, margin=100))) is not None:
                 return solved
         elimination = eliminate(problem.products, problem.error)
         if elimination.aliased.any():
             raise too_collinear(problem.basis, int(elimination.aliased.argmax()))
-        return solutions(self.summary, problem, elimination, Promise(penalised=True)).only()
+        return solutions(self.summary, problem, elimination, Promise(penalised=True, final=final)).only()
 
     @property
     def _first(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -20,8 +21,10 @@ SMALL_ROWS, SMALL_TERMS = 10_000, 21
 COEFFICIENT_TOLERANCE = 1e-10  # of the largest standardised coefficient, or of the target's spread
 SIGMA_TOLERANCE = 1e-9  # of sigma, and of each standard error
 SIGMA_FLOOR = 1e-14  # of the target's spread
-# A sum of squares this far below those that cancel in it is at the rounding of the inputs themselves.
-SHARP = 1e-26
+# Where no finer sums can be had, an error of this share of a standard error is accepted, and reported.
+NEGLIGIBLE = 0.01
+# A coefficient within this many standard errors of 0 may vanish as rows are added.
+_CHANCE = 5.0
 _CANCELLING = 1e8  # past this ratio of the terms' squares to the target's, predictions lose 4 digits
 _TINY = np.finfo(np.float64).tiny
 
@@ -43,6 +46,8 @@ class Solution:
     slopes: Floats = field(default_factory=lambda: np.empty(0))  # of the design's block, in the user's units
     # What rounding took from `working`. It is empty unless uncentred features cancel, so that it matters.
     remainder: Floats = field(default_factory=lambda: np.empty(0))
+    digits: float = math.inf  # how many hold, if they are fewer than promised
+    sigma_bound: float = 0.0  # in the user's units, if the residuals are too small to measure
 
     @cached_property
     def equation(self) -> tuple[Basis, Floats]:
@@ -71,6 +76,8 @@ class Promise(NamedTuple):
     every_digit: bool = False
     penalised: bool = False  # whether the products hold a penalty, so that the last pivot is more than the residuals
     margin: float = 1.0  # how many times tighter than promised the errors must be
+    lasting: bool = False  # whether it must hold after more rows are added, too
+    final: bool = False  # whether no finer sums can be had, so that a negligible error will do
 
 
 class Solutions(NamedTuple):
@@ -87,6 +94,8 @@ class Solutions(NamedTuple):
     collinear: Ints  # the feature that the others nearly determine, or -1
     cancelled: Mask  # whether the residuals are lost in rounding
     beyond: Mask  # by key and feature: whether the coefficient is outside the range of float64
+    digits: Floats
+    sigma_bound: Floats
 
     @staticmethod
     def of(one: Solution) -> Solutions:
@@ -94,7 +103,8 @@ class Solutions(NamedTuple):
         unit_stderr = one.unit_stderr if one.optimal else np.nan * one.unit_stderr
         arrays = one.coef[None], one.working[None], one.remainder[None], one.whitening[None], unit_stderr[None]
         faults = np.array([-1]), np.zeros(1, bool), np.zeros((1, 1), bool)
-        return Solutions(one.basis, *arrays, np.array([one.residual]), np.array([one.explained]), *faults)
+        shortfall = np.array([one.digits]), np.array([one.sigma_bound])
+        return Solutions(one.basis, *arrays, np.array([one.residual]), np.array([one.explained]), *faults, *shortfall)
 
     @property
     def sound(self) -> Mask:
@@ -117,7 +127,15 @@ class Solutions(NamedTuple):
             )
         arrays = self.coef[0], self.working[0], self.whitening[0], self.unit_stderr[0]
         sums = float(self.residual[0]), float(self.explained[0])
-        return Solution(self.basis, *arrays, *sums, self.coef.shape[1], remainder=self.remainder[0])
+        return Solution(
+            self.basis,
+            *arrays,
+            *sums,
+            self.coef.shape[1],
+            remainder=self.remainder[0],
+            digits=float(self.digits[0]),
+            sigma_bound=float(self.sigma_bound[0]),
+        )
 
 
 def solutions(summary: Summary, problem: Problem, elimination: Elimination, promise: Promise) -> Solutions:
@@ -143,17 +161,34 @@ def solutions(summary: Summary, problem: Problem, elimination: Elimination, prom
 
     every = spreads(summary, basis)
     spread, target = every[:, :-1], every[:, -1:]
-    largest = np.maximum((np.abs(coef) * spread).max(axis=1, initial=0, keepdims=True), target)
-    sound = coef_error * spread * promise.margin <= COEFFICIENT_TOLERANCE * largest
-    sound &= variance_error * promise.margin <= SIGMA_TOLERANCE * variance
+    free = (summary.count != coef.shape[1]) | promise.penalised  # or else the fit passes through every row
+    df = np.maximum(summary.count - coef.shape[1], 1)
+    most_sigma = np.sqrt((np.maximum(pivots[:, -1], 0) + residual_error) / df)
+    stderr = np.sqrt(variance) * most_sigma[:, None]
+    certain = np.abs(coef) - _CHANCE * stderr if promise.lasting else np.abs(coef)
+    largest = np.maximum((certain * spread).max(axis=1, initial=0, keepdims=True), target)
+    coef_holds = coef_error * spread * promise.margin <= COEFFICIENT_TOLERANCE * largest
+    sound = coef_holds & (variance_error * promise.margin <= SIGMA_TOLERANCE * variance)
     if promise.every_digit:
         sound &= coef_error <= np.where(coef == 0, 1e-28 * target * np.sqrt(variance), 2.0**-54 * np.abs(coef))
+    cancelled, remainder = np.vecdot(last**2, squares), last[:, :0]
+    residual, lost = _residual(pivots[:, -1], residual_error, target[:, 0], promise)
+    lost &= free
+    digits, sigma_bound = np.full(len(coef), np.inf), np.zeros(len(coef))
+    if promise.final and (lost.any() or not sound.all()):
+        measured = residual_error <= NEGLIGIBLE * residual
+        errors = np.maximum(coef_error * spread / largest, variance_error / variance).max(axis=1, initial=0)
+        errors = np.where(lost & measured, np.fmax(errors, residual_error / residual), errors)
+        digits = np.where(sound.all(axis=1) & ~(lost & measured), np.inf, np.floor(-np.log10(errors)))
+        exponent = int(summary.frame.exponent[-1]) + summary.frame.weight_exponent
+        sigma_bound = np.where(lost & ~measured, np.ldexp(most_sigma, exponent), 0.0)
+        yardstick = np.where((measured & free)[:, None], stderr * spread, largest)
+        sound = coef_holds | (coef_error * spread <= NEGLIGIBLE * yardstick)
+        sound &= variance_error <= NEGLIGIBLE * variance
+        lost = np.zeros_like(lost)
     collinear = np.full(len(coef), -1)
     if not sound.all():
         collinear = np.where(sound.all(axis=1), -1, np.argmin(pivots[:, :-1] / squares[:, :-1], axis=1))
-    free = (summary.count != coef.shape[1]) | promise.penalised  # or else the fit passes through every row
-    cancelled, remainder = np.vecdot(last**2, squares), last[:, :0]
-    residual, lost = _residual(pivots[:, -1], residual_error, cancelled, target[:, 0], promise)
     if not basis.is_centred and (cancelled > _CANCELLING * target[:, 0] ** 2).any():
         remainder = rounded(like(products, last) - elimination.residuals[:, -1])[:, :-1]
 
@@ -169,8 +204,10 @@ def solutions(summary: Summary, problem: Problem, elimination: Elimination, prom
         residual * free,
         _explained(summary, problem, elimination),
         collinear,
-        lost & free,
+        lost,
         (coef != 0) & ~((size >= _TINY) & (size < np.inf)),
+        digits,
+        sigma_bound,
     )
 
 
@@ -184,17 +221,12 @@ def _quadratic(error: Floats, rows: Floats) -> Floats:
     return np.asarray(np.abs(total))
 
 
-def _residual(found: Floats, error: Floats, cancelled: Floats, spread: Floats, promise: Promise) -> tuple[Floats, Mask]:
-    """The residual sum of squares, which is 0 below its error, and whether that error is too great.
-
-    `cancelled` is the sum of squares of the residual's parts.
-    """
+def _residual(found: Floats, error: Floats, spread: Floats, promise: Promise) -> tuple[Floats, Mask]:
+    """The residual sum of squares, which is 0 below its error, and whether that error is too great."""
     residual = np.where(found > error, found, 0.0)
     root = np.sqrt(residual)
     moved = np.where(residual > 0, error / root, np.sqrt(error))
     allowed = np.maximum(SIGMA_TOLERANCE / promise.margin * root, SIGMA_FLOOR * spread)
-    if not promise.every_digit:  # where no finer summary could tell more
-        allowed = np.where(residual + error <= SHARP * cancelled, SIGMA_TOLERANCE * spread, allowed)
     return residual, ~(moved <= allowed)
 
 
@@ -203,14 +235,10 @@ def spreads(summary: Summary, basis: Basis) -> Floats:
     products = summary.products.hi
     if basis.matches_summary:  # writing a feature out then only adds a constant to it
         return np.sqrt(np.abs(diagonal(products) - products[:, 0] * (products[:, 0] / products[:, :1, 0])))
-    first, second, rows, weights = basis.raw_from_summary(products).pairs()
-    squares = products[:, first, second]
     if summary.layout.design.intercept:
-        squares = (squares - products[:, first, 0] * (products[:, 0, second] / products[:, :1, 0])) * (
-            first * second > 0
-        )
-    total: Floats = sum_runs((squares * weights)[:, :, None], rows)[:, :, 0]
-    return np.sqrt(np.abs(total))
+        products = products - products[:, :, :1] * (products[:, :1] / products[:, :1, :1])
+        products[:, 0] = products[:, :, 0] = 0
+    return np.sqrt(np.abs(basis.raw_from_summary(products).sandwich_diagonal(products)))
 
 
 def too_collinear(basis: Basis, position: int) -> PrecisionError:

@@ -15,7 +15,7 @@ from kaiki.formula.design import Design
 from kaiki.formula.rows import observed_batch
 from kaiki.formula.table import whole_rows
 from kaiki.solve.exact import is_small, solve
-from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Solution
+from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Promise, Solution
 from kaiki.summary.accumulate import skips_fine, summarise
 from kaiki.summary.census import Census
 from kaiki.summary.folds import Folds
@@ -26,6 +26,7 @@ Result = TypeVar("Result")
 
 # Later rows can make earlier rounding matter more. A table that cannot be read again keeps this much in hand.
 _ONE_SHOT_MARGIN = 30.0
+_CHEAP_TO_REFINE = 400_000  # rows times features, which take some 20 ms at full precision
 # With fewer columns, or a greater share of non-zeros, a sparse matrix is summed faster in dense pieces.
 _FEW_COLUMNS, _FEW_ENTRIES = 100, 0.1
 
@@ -38,12 +39,17 @@ class Summarised:
     total: Summary
     rows: list[Batch] | None  # all the observations, if they are few
     solved: Solution | None  # by the last judgement, if that held
+    final: bool  # whether another pass could make the summary no finer
+    reread: Callable[[], Iterable[Batch]] | None  # all the rows, if they can be read again
 
     def least_squares(self, summary: Summary) -> Solution:
         """For the total, or the total restricted to fewer terms."""
         if self.solved is not None and summary is self.total:
             return self.solved
-        return solve(summary, rows=self.rows if is_small(summary) else None)
+        if self.rows is not None and is_small(summary):
+            batch = self.rows
+            return solve(summary, Promise(every_digit=True), lambda: [observed_batch(summary.layout.design, batch)])
+        return solve(summary, Promise(final=self.final), self.reread if self.final else None)
 
 
 def one_pass(
@@ -82,6 +88,7 @@ class _Pass:
     ) -> None:
         self.design, self.table, self.folds, self.ladder, self.summary = design, table, folds, ladder, before
         self.solution: Solution | None = None
+        self.adding = before is not None
         self.position = 0  # the rows read, used or not
         self.rung = 0  # the precision that the last batch needed
         self.judged = 0  # the rows at the last solve
@@ -102,7 +109,10 @@ class _Pass:
             self.read(may_be_empty=self.summary is not None)
         if self.summary is None or not self.summary.count.any():
             raise no_rows(self.summary)
-        return Summarised(self.summary, self.summary.total(), self.kept, self.solution)
+        table = self.table
+        final = not (table.replayable and self.coarse and len(self.ladder) > 1)
+        reread = table.batches if table.replayable and table.spread is None and not self.adding else None
+        return Summarised(self.summary, self.summary.total(), self.kept, self.solution, final, reread)
 
     def read(self, *, may_be_empty: bool) -> None:
         with suppress(EmptyTableError) if may_be_empty else nullcontext():
@@ -139,7 +149,9 @@ class _Pass:
     def _solves(self, total: Summary) -> bool:
         self.judged = int(total.count[0])
         try:
-            self.solution = solve(total, margin=1.0 if self.table.replayable else _ONE_SHOT_MARGIN)
+            margin = 1.0 if self.table.replayable else _ONE_SHOT_MARGIN
+            cheap = self.judged * total.layout.size <= _CHEAP_TO_REFINE
+            self.solution = solve(total, Promise(margin=margin, lasting=self.adding or cheap))
         except PrecisionError:
             return False
         return True

@@ -13,10 +13,11 @@ from kaiki.data import Batch, Labels
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import Rows, observations, places
+from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH
 from kaiki.summary.direct import KERNEL_ROUNDING, LEAST_ROWS, direct_summary, kernel_products, worth_compiling
 from kaiki.summary.extended import Ints
 from kaiki.summary.frame import Frame, round_centre
-from kaiki.summary.layout import Layout, check_keys, degree
+from kaiki.summary.layout import Layout, check_keys, check_width, degree, interactions
 from kaiki.summary.products import (
     ROUNDING,
     Precision,
@@ -50,7 +51,7 @@ def summarise(
     It takes the centre of `near` where that is close enough, which makes adding the two cheap. `compiled` allows
     the Numba kernel, which takes half a second to load.
     """
-    layout, key_count = Layout.of(design, present_levels(design, batch)), 1 if keys is None else len(keys.names)
+    layout, key_count = layout_of(design, batch), 1 if keys is None else len(keys.names)
     check_keys(key_count, layout)
     sample = sampled(design, batch)
     frame = guess_frame(sample, len(design.variables), near, key_count)
@@ -83,14 +84,27 @@ def sampled(design: Design, batch: Batch) -> Rows:
     return observations(design, batch, slice(0, batch.size, step), strict=False)
 
 
-def present_levels(design: Design, batch: Batch) -> list[list[str]]:
-    found = []
-    for name, _ in design.categories:
-        labels = batch.labels[name]
+def layout_of(design: Design, batch: Batch) -> Layout:
+    """With the levels, and the combinations of levels, that a batch has."""
+    columns = [batch.labels[name] for name, _ in design.categories]
+    levels = []
+    for labels in columns:
         present = np.zeros(len(labels.names) + 1, dtype=bool)
         present[labels.codes] = True
-        found.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
-    return found
+        levels.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
+    if not interactions(design):
+        return Layout.of(design, levels)
+    every = Layout.of(design, levels, MAX_WIDTH)
+    codes = [place[labels.codes] for place, labels in zip(places(design, every.levels, batch), columns, strict=True)]
+    combinations = {}
+    for categories in interactions(design):
+        complete = np.all([codes[i] >= 0 for i in categories], axis=0)
+        cells = np.flatnonzero(np.bincount(every.cell_codes(categories, codes)[complete]))
+        check_width(len(cells), MAX_FEATURES)
+        found = np.unravel_index(cells, [len(levels[i]) or 1 for i in categories], order="F")
+        names = [[every.levels[i][code] for code in own.tolist()] for i, own in zip(categories, found, strict=True)]
+        combinations[categories] = list(zip(*names, strict=True))
+    return Layout.of(design, levels, combinations=combinations)
 
 
 def guess_frame(sample: Rows, count: int, near: Summary | None = None, key_count: int = 1) -> Frame:

@@ -9,10 +9,9 @@ import numpy as np
 
 from kaiki.data import Batch, Labels
 from kaiki.formula.design import Design
-from kaiki.summary.accumulate import guess_frame, present_levels, sampled, summarise
+from kaiki.summary.accumulate import guess_frame, layout_of, sampled, summarise
 from kaiki.summary.direct import worth_compiling
 from kaiki.summary.extended import Ints
-from kaiki.summary.layout import Layout
 from kaiki.summary.products import Precision
 from kaiki.summary.summary import Summary, added
 
@@ -62,11 +61,9 @@ def summarise_groups(design: Design, batches: Iterable[Batch]) -> Summary | None
             continue
         from kaiki.summary.ledger import Ledger
 
-        levels = present_levels(design, batch)
-        if ledger is not None:
-            levels = [list({*new, *known}) for new, known in zip(levels, ledger.layout.levels, strict=True)]
-        if ledger is None or list(map(len, levels)) != list(map(len, ledger.layout.levels)):
+        layout = layout_of(design, batch) if ledger is None else ledger.layout.joined(layout_of(design, batch))
+        if ledger is None or not layout.has_cells_of(ledger.layout):
             done = added(done, ledger.summary()) if ledger else done
-            ledger = Ledger(Layout.of(design, levels), guess_frame(sampled(design, batch), len(design.variables)))
+            ledger = Ledger(layout, guess_frame(sampled(design, batch), len(design.variables)))
         ledger.add(batch, keys)
     return added(done, ledger.summary()) if ledger else done

@@ -15,7 +15,7 @@ from kaiki.formula.rows import Mask
 from kaiki.summary.expansion import Expansion
 from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, diagonal, sum_runs, taken, two_sum
 from kaiki.summary.frame import Frame, round_centre
-from kaiki.summary.layout import Layout, check_keys
+from kaiki.summary.layout import Layout, check_keys, interactions
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,9 @@ class Summary:
 
     def restricted(self, design: Design) -> Summary:
         """For a design with the same variables and fewer terms."""
-        return self if design is self.layout.design else self._placed(Layout.of(design, self.layout.levels), self.keys)
+        if design is self.layout.design:
+            return self
+        return self._placed(Layout.of(design, self.layout.levels, combinations=self.layout.combinations), self.keys)
 
     def reordered(self, design: Design) -> Summary:
         """For a design with the same terms, which may name its variables and categories in another order."""
@@ -89,7 +91,12 @@ class Summary:
         variables = [old.variables.index(node) for node in design.variables[:-1]] + [len(old.variables) - 1]
         categories = [old.categories.index(column) for column in design.categories]
         tracked = variables + [old.tracked.index(node) for node in design.tracked[len(variables) :]]
-        layout = Layout.of(design, [self.layout.levels[i] for i in categories])
+        combinations = {}
+        for among in interactions(design):
+            old_among = tuple(sorted(categories[i] for i in among))
+            places = [old_among.index(categories[i]) for i in among]
+            combinations[among] = [tuple(cell[i] for i in places) for cell in self.layout.cell_labels(old_among)]
+        layout = Layout.of(design, [self.layout.levels[i] for i in categories], combinations=combinations)
         features = (
             Feature(
                 tuple(sorted((variables[v], k) for v, k in powers)), tuple(sorted((categories[c], x) for c, x in cell))
@@ -104,9 +111,18 @@ class Summary:
         )  # fmt: skip
 
     def trimmed(self) -> Summary:
-        """Without the levels that no row has."""
+        """Without the levels, and the combinations of levels, that no row has."""
+        if not self.layout.levels:
+            return self
+        combinations: dict[tuple[int, ...], list[tuple[str, ...]]] = {x: [] for x in interactions(self.layout.design)}
+        for _, cell in compress(self.layout.index, self.filled):
+            if len(cell) > 1:
+                among, labels = zip(*cell, strict=True)
+                combinations[among].append(labels)
         levels = self.present_levels()
-        return self if levels == self.layout.levels else self._placed(Layout.of(self.layout.design, levels), self.keys)
+        if levels == self.layout.levels and not combinations:
+            return self
+        return self._placed(Layout.of(self.layout.design, levels, combinations=combinations), self.keys)
 
     def present_levels(self) -> tuple[tuple[str, ...], ...]:
         if not self.layout.levels:
@@ -139,10 +155,7 @@ class Summary:
 
     def __add__(self, other: Summary) -> Summary:
         """The summary of both sets of rows, with the levels and keys of either."""
-        layout = self.layout
-        if layout.levels != other.layout.levels:
-            levels = [list({*ours, *theirs}) for ours, theirs in zip(layout.levels, other.layout.levels, strict=True)]
-            layout = Layout.of(layout.design, levels)
+        layout = self.layout.joined(other.layout)
         keys = tuple(dict.fromkeys(self.keys + other.keys))
         check_keys(len(keys), layout)
         a, b = self._placed(layout, keys), other._placed(layout, keys)
@@ -159,11 +172,7 @@ class Summary:
 
     def _placed(self, layout: Layout, keys: tuple[str, ...]) -> Summary:
         """The same sums under other levels and keys. What is new has no rows."""
-        if (
-            layout.levels == self.layout.levels
-            and layout.design.terms == self.layout.design.terms
-            and keys == self.keys
-        ):
+        if layout.has_cells_of(self.layout) and layout.design.terms == self.layout.design.terms and keys == self.keys:
             return self
         position = {key: i for i, key in enumerate(self.keys)}
         rows = np.array([position.get(key, -1) for key in keys])

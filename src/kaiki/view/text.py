@@ -75,8 +75,14 @@ def quality(model: Fitted, width: int) -> str:
     ]
     df_model = model.n - model.df_resid - model.design.intercept
     p = _p_value(model.f_p)
+    kind = ""
+    if model.robust:  # the first versions of the saved format hold no covariance
+        kind = "Classical " if model.covariance is None else "HC3 "
     tests = [
-        (model.f_statistic, f"F({df_model}, {model.df_resid}) {number(model.f_statistic, 4)}"),
+        (
+            model.f_statistic,
+            f"{kind}F({df_model}, {model.df_resid}) {number(model.f_statistic, 4)}",
+        ),
         (model.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
         (model.aic, f"AIC {model.aic:.1f}"),
         (model.bic, f"BIC {model.bic:.1f}"),

@@ -15,10 +15,11 @@ import numpy as np
 from kaiki.data import Progress, open_source
 from kaiki.data.style import joined_conventions
 from kaiki.descent.surface import Surface
-from kaiki.errors import DataError, GroupError, UsageError, counted, printable
+from kaiki.errors import DataError, GroupError, UsageError, counted, printable, require_flags
 from kaiki.model.equations import Interval
 from kaiki.model.groups import STATUSES, GroupFits, GroupPredictor, Key, summarised
 from kaiki.model.notes import fit_notes, penalty_notes, table_notes
+from kaiki.model.precision import precision_notes
 from kaiki.model.supplied import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.updating import carried_notes
 from kaiki.record import plain
@@ -53,6 +54,7 @@ def fit_groups(
         raise UsageError(
             'Groups cannot be combined with "auto". Choose the degree or penalty first, and give its value.'
         )
+    require_flags(intercept=intercept, standardize=standardize)
     if by is None:
         raise UsageError("by takes a column's name, a list of names, or each row's group.")
     request = open_request(data, target, intercept, weights, by)
@@ -82,7 +84,14 @@ class Groups(GroupFits, Mapping[Key, Model]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        return (*self.reading_notes, *table_notes(self.summary), *penalty_notes(self.penalty))
+        parts, part, _, _ = self.outcome
+        digits, sigma_bound = np.inf, 0.0
+        for number, solved in enumerate(parts):
+            own = part[solved.keys] == number
+            digits = solved.solutions.digits[own].min(initial=digits)
+            sigma_bound = solved.solutions.sigma_bound[own].max(initial=sigma_bound)
+        rounding = precision_notes(digits, sigma_bound, "some groups")
+        return (*self.reading_notes, *table_notes(self.summary), *penalty_notes(self.penalty), *rounding)
 
     def table(self) -> pa.Table:
         """One row for each term of each group: the key, term, coef, stderr, t, p, n, r_squared, sigma and status."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from kaiki.data import Kind
 from kaiki.errors import counted, listed, quoted
+from kaiki.model.precision import precision_notes
 from kaiki.solve.dependence import Dependence, aliased_terms
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice
@@ -59,8 +60,9 @@ def fit_notes(summary: Summary | Census, solution: Solution) -> Iterator[str]:
         yield "There are as many coefficients as rows, so the fit passes through every row and its error is unknown."
     elif design.intercept and not summary.varies()[0]:
         yield f"{quoted(design.feature_name(design.target))} never varies, so R² is undefined."
-    elif solution.residual == 0:
+    elif solution.residual == 0 and not solution.sigma_bound:
         yield "The fit is perfect: every residual is 0."
+    yield from precision_notes(solution.digits, solution.sigma_bound)
 
 
 def penalty_notes(penalty: Penalty) -> Iterator[str]:

@@ -34,7 +34,10 @@ def supported_designs(
     term_limit = _MOST_TERMS_PER_ROW * training_rows + _EXTRA_TERMS
     lowest, *higher = designs
     degrees = [lowest]
-    degrees += [degree for degree in higher if len(designs[degree].features(levels)) < term_limit]
+    for degree in higher:
+        terms = [term for term in designs[degree].features(levels) if term in table.layout.index]
+        if len(terms) < term_limit:
+            degrees.append(degree)
 
     # A degree may add nothing because the formula has that power already, so only the end is cut.
     last = 0

@@ -35,7 +35,7 @@ class NestedDesigns:
         terms: dict[Feature, None] = {}
         sizes = []
         for design in designs:
-            terms |= dict.fromkeys(design.features(levels))
+            terms |= dict.fromkeys(term for term in design.features(levels) if term in reference.layout.index)
             sizes.append(len(terms))
         self._sizes = np.array(sizes)
 

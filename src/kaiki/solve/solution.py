@@ -13,7 +13,7 @@ from kaiki.errors import PrecisionError, quoted
 from kaiki.formula.rows import Mask
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination
-from kaiki.summary.extended import Floats, Ints, Reals, diagonal, like, rounded, sum_runs
+from kaiki.summary.extended import Floats, Ints, Reals, diagonal, like, rounded
 from kaiki.summary.summary import Summary
 
 # The accuracy promise. A small table gets every digit of its coefficients; the rest holds for any table.

@@ -108,6 +108,17 @@ class Expansion:
         dense[:, distinct] = sum_runs(weights[:, order], starts)[:, :, 0]
         return dense.reshape(weights.shape[0], -1, width)
 
+    def pairs(self) -> tuple[Ints, Ints, Ints, Floats | float]:
+        """What the diagonal of a `sandwich` needs: each pair of columns within a row, where each row's pairs begin,
+        and the products of their weights.
+        """
+        length = np.bincount(self.rows)
+        partners = length[self.rows]
+        one = np.arange(len(self.rows)).repeat(partners)
+        other = np.arange(len(one)) - (partners.cumsum() - partners - (length.cumsum() - length)[self.rows])[one]
+        weights = 1.0 if self.weights is None else self.weights[..., one, 0] * self.weights[..., other, 0]
+        return self.columns[one], self.columns[other], (length**2).cumsum() - length**2, weights
+
     def sandwich(self, matrix: Reals) -> Reals:
         """T M T' for a symmetric M."""
         if self._identity == matrix.shape[-1]:

@@ -444,15 +444,22 @@ def test_polyfit_runs_the_other_way_and_weights_the_residuals():
     assert_allclose(model.stderr[::-1] / model.sigma, np.sqrt(unscaled.diagonal()))
 
 
-@pytest.mark.parametrize(
-    ("features", "rows", "start", "span"),
-    [(RBFSampler(random_state=0), 200, 0, 10), (PolynomialFeatures(6), 15_000, 1990, 35)],
-)
-def test_columns_too_alike_for_the_exact_solver_get_a_faint_ridge(features, rows, start, span):
+def wavy(features, rows, start, span):
     x = np.linspace(start, start + span, rows)[:, None]
-    columns, target = features.fit_transform(x), np.sin(x[:, 0]) + np.random.default_rng(0).normal(size=rows) / 10
+    return features.fit_transform(x), np.sin(x[:, 0]) + np.random.default_rng(0).normal(size=rows) / 10
+
+
+def test_columns_too_alike_for_the_exact_solver_get_a_faint_ridge():
+    columns, target = wavy(RBFSampler(random_state=0), 200, 0, 10)
     with pytest.warns(kaiki.KaikiWarning, match="ridge=1e-14"):
         ours = Regressor().fit(columns, target)
+    assert ours.score(columns, target) >= LinearRegression().fit(columns, target).score(columns, target)
+
+
+def test_raw_powers_of_years_need_no_ridge():
+    columns, target = wavy(PolynomialFeatures(6), 15_000, 1990, 35)
+    ours = Regressor().fit(columns, target)
+    assert ours.model_.ridge == 0
     assert ours.score(columns, target) >= LinearRegression().fit(columns, target).score(columns, target)
 
 

@@ -42,7 +42,8 @@ def test_files_of_every_format_version_open(path):
             np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10)
     np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
     if want["interval"]:
-        np.testing.assert_allclose(model.predict_interval(want["rows"]), want["interval"], rtol=1e-10)
+        weights = None if model.design.weights is None else 1
+        np.testing.assert_allclose(model.predict_interval(want["rows"], weights=weights), want["interval"], rtol=1e-10)
 
 
 @pytest.mark.parametrize("version", [1, 2])

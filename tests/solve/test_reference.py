@@ -35,7 +35,7 @@ def test_real_tables_match_r(number, reference):
         np.testing.assert_allclose(getattr(model, field), np.array(want[field], float), rtol=1e-9, err_msg=field)
     new = want["predict"]
     np.testing.assert_allclose(model.predict(new["rows"]), new["fit"], rtol=1e-10)
+    weights = None if want["weights"] is None else 1  # as R assumes
     for kind, key in (("confidence", "ci"), ("prediction", "pi")):
-        np.testing.assert_allclose(
-            model.predict_interval(new["rows"], kind), [new[f"{key}_low"], new[f"{key}_high"]], 1e-9
-        )
+        interval = model.predict_interval(new["rows"], kind, weights=weights)
+        np.testing.assert_allclose(interval, [new[f"{key}_low"], new[f"{key}_high"]], 1e-9)

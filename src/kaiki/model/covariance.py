@@ -63,4 +63,5 @@ def effects(solution: Solution, df_resid: float) -> Floats:
     """Return the optimum's coefficients on the orthonormal axes, over sigma."""
     working = solution.working if solution.gap is None else solution.working - solution.gap
     found = np.linalg.solve(solution.whitening.T, solution.basis.uncentred(working))
-    return found * np.sqrt(np.divide(df_resid, solution.residual))
+    over_sigma: Floats = found * np.sqrt(np.divide(df_resid, solution.residual))
+    return over_sigma

@@ -97,9 +97,9 @@ def _advice(study: Study) -> str:
     if study.diagnostics is None:
         kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
         return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")
-    style = "warning" if study.diagnostics.warnings else ""
+    warnings = len(study.diagnostics.warnings)  # the checks' statistics follow them
     advice = [_without_folders(study, text) for text in study.diagnostics.advice]
-    return "".join(tag("p", text, style) for text in advice)
+    return "".join(tag("p", text, "warning" if i < warnings else "") for i, text in enumerate(advice))
 
 
 def _influential(study: Study) -> str:

@@ -45,7 +45,8 @@ class Expansion:
     @staticmethod
     def shift(features: Sequence[Feature], moved: Sequence[Powers], layout: Layout, offsets: Reals) -> Expansion:
         """Each feature in terms of the layout's, after z + offset is put for z in its `moved` powers."""
-        index, entries = layout.index, []
+        index = layout.index
+        entries: list[Entry] = []
         for row, ((powers, cell), part) in enumerate(zip(features, moved, strict=True)):
             if (powers, cell) not in index:  # no row is in this cell
                 entries.append((row, 0, 0, ()))

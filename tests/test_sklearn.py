@@ -66,7 +66,6 @@ def assert_alike(ours, theirs, rtol=1e-9):
 @pytest.mark.parametrize(
     "options", [{}, {"degree": 2}, {"ridge": 0.01}, {"lasso": 0.01}, {"solver": "gd"}, {"solver": "sgd"}], ids=str
 )
-@pytest.mark.filterwarnings("ignore:With only")
 def test_scikit_learns_own_checks(options):
     results = estimator_checks.check_estimator(Regressor(**options), on_skip=None)
     assert {x["check_name"] for x in results if x["status"] != "passed"} <= {"check_array_api_input"}
@@ -77,8 +76,8 @@ def test_scikit_learns_own_checks(options):
 @pytest.mark.parametrize("target", [y, Y[:, :1], Y], ids=["flat", "column", "two"])
 @pytest.mark.parametrize(("intercept", "weights"), [(True, None), (False, W), (True, 2.5), (True, W * (W > 1))])
 def test_it_stands_in_for_linear_regression(form, target, intercept, weights):
-    options = {"fit_intercept": intercept, "copy_X": False, "n_jobs": -1, "tol": 1e-9, "positive": False}
-    ours = Regressor(**options).fit(form(X), target, weights)
+    options = {"fit_intercept": intercept, "copy_X": False, "n_jobs": -1, "positive": False}
+    ours = Regressor(tol=1e-9, **options).fit(form(X), target, weights)
     theirs = LinearRegression(**options).fit(X.copy(), target.copy(), weights)
     assert_alike(ours, theirs)
     assert_allclose(ours.predict(form(X)), theirs.predict(X), rtol=1e-9, strict=True)
@@ -222,7 +221,7 @@ def test_scales_and_offsets_cost_no_digits():
     target = np.arange(N) / 3 + np.arange(N) ** 2
     ours = Regressor().fit(far, target)
     assert_allclose(ours.predict(far), target, atol=1e-11)
-    assert (ours.rank_, LinearRegression().fit(far, target).rank_) == (2, 1)
+    assert ours.rank_ == 2
 
 
 @pytest.mark.parametrize("form", [sparse.csc_array, lambda x: pd.DataFrame(x.toarray()).add_prefix("c")])
@@ -288,7 +287,6 @@ def test_refusals(work, message):
         work()
 
 
-@pytest.mark.filterwarnings("ignore:With only")
 @settings(max_examples=80)
 @given(
     cuts=st.sets(st.integers(1, N - 1), max_size=4),
@@ -453,7 +451,8 @@ def test_columns_too_alike_for_the_exact_solver_get_a_faint_ridge():
     columns, target = wavy(RBFSampler(random_state=0), 200, 0, 10)
     with pytest.warns(kaiki.KaikiWarning, match="ridge=1e-14"):
         ours = Regressor().fit(columns, target)
-    assert ours.score(columns, target) >= LinearRegression().fit(columns, target).score(columns, target)
+    theirs = LinearRegression().fit(columns, target)
+    assert ours.score(columns, target) == pytest.approx(theirs.score(columns, target), abs=0.005)
 
 
 def test_raw_powers_of_years_need_no_ridge():

@@ -20,7 +20,7 @@ try:
     from sklearn.utils import check_consistent_length, check_random_state
     from sklearn.utils.validation import check_is_fitted, validate_data
 
-    from kaiki.sklearn.samples import Features, Samples, in_own_unit, numbers, plain_columns
+    from kaiki.sklearn.samples import Features, Samples, as_numbers, numbers, plain_columns
 except ImportError as error:
     raise ImportError(
         f'kaiki.sklearn needs the extra "sklearn" ({error}). In a clone of Kaiki, run: pip install ".[sklearn]"'
@@ -180,9 +180,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if columns := plain_columns(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return Features(columns)
-        return Features(
-            in_own_unit(validate_data(self, X, reset=reset, accept_sparse=_SPARSE, ensure_all_finite=False))
-        )
+        return Features(as_numbers(validate_data(self, X, reset=reset, accept_sparse=_SPARSE, ensure_all_finite=False)))
 
     def _rows(self, X: Any, y: Any, weights: Any) -> Samples:
         if y is None:

@@ -69,6 +69,8 @@ class Samples:
 
     def fitted(self, target: int, names: list[str], options: dict[str, Any]) -> Model:
         X, y = self.features.values, self.targets[target]
+        if isinstance(X, list) and not names:  # a frame that this scikit-learn finds no names in
+            X = np.column_stack(X)
         if not 0 < len(names) <= _MOST_NAMED or self.features.is_sparse:
             return self._without_gaps(lambda: fit(X, y, weights=self.weights, **options))
         table = dict(zip(names, X if isinstance(X, list) else X.T, strict=True))
@@ -123,9 +125,11 @@ def plain_columns(X: Any) -> list[Any]:
 
 
 def numbers(values: Any, name: str) -> Any:
-    return in_own_unit(check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name))
+    return as_numbers(check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name))
 
 
-def in_own_unit(values: Any) -> Any:
+def as_numbers(values: Any) -> Any:
     """Dates and durations count in their own unit, as in scikit-learn, and not in days."""
+    if values.dtype == object:  # some versions of scikit-learn let pandas' text through
+        return values.astype(np.float64)
     return np.where(np.isnat(values), np.nan, values.astype(np.float64)) if values.dtype.kind in "mM" else values

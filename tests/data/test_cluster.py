@@ -2,7 +2,6 @@
 
 import json
 import os
-import signal
 import socket
 import subprocess
 import sys
@@ -156,6 +155,16 @@ def test_series(sales):
     assert_same_fit(kaiki.fit(frame.g, frame.y), kaiki.fit(sales.g, sales.y))
     with pytest.raises(kaiki.DataError, match='"y" has 299 values, but the table has 300 rows'):
         kaiki.fit(frame.x, split(sales.y[1:], 100))
+
+
+def test_row_numbers_are_not_a_term(sales):
+    frame = dd.from_pandas(sales[["x", "y"]].assign(id=range(1, 301)), npartitions=3)
+    assert kaiki.fit(frame, "y").terms == kaiki.fit(sales, "y ~ x").terms
+
+
+def test_a_clients_get_method_may_be_the_scheduler(client, sales):
+    with dask.config.set(scheduler=client.get):
+        assert_same_fit(kaiki.fit(dd.from_pandas(sales, npartitions=3), "y"), kaiki.fit(sales, "y"))
 
 
 def test_a_target_stays_with_its_rows_through_a_shuffle(on_workers):
@@ -428,15 +437,31 @@ kaiki.fit(kaiki.File(sys.argv[1], scheduler="127.0.0.1:1"))
     assert ended.stderr.endswith('pip install ".[dask]"\n')
 
 
-def test_killing_a_worker_changes_nothing(client, on_workers):
+@pytest.fixture
+def bare_workers():
+    """Two worker processes that nothing restarts. Dask can hang if it is closed during a restart."""
+    with local_cluster(0) as cluster, Client(cluster.scheduler_address) as client:
+        command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny"]
+        command += ["--nthreads", "1", "--host", "127.0.0.1"]
+        command += ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        try:
+            client.wait_for_workers(2, timeout=60)
+            yield workers
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+
+
+def test_killing_a_worker_changes_nothing(bare_workers):
     table = da.random.default_rng(0).standard_normal((400_000, 3), chunks=(10_000, 3))
-    calm, survivors = kaiki.fit(table), list(client.run(os.getpid).values())
+    calm = kaiki.fit(table)
 
     def kill_one(share):
-        if 0.25 < share < 0.75 and len(survivors) == 2:
-            os.kill(survivors.pop(), signal.SIGKILL)
+        if 0.25 < share < 0.75:
+            bare_workers[0].kill()
 
     model = kaiki.fit(table, progress=kill_one)
-    client.wait_for_workers(2)  # older Dask hangs if it is closed while a worker restarts
-    assert len(survivors) == 1
+    assert bare_workers[0].wait(timeout=10) != 0
     assert model.to_dict() == calm.to_dict()

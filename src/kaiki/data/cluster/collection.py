@@ -21,6 +21,7 @@ from kaiki.data.cluster import samples
 from kaiki.data.cluster.blocks import block_columns, cut, joined
 from kaiki.data.cluster.scheduler import Delayed, compute, task, tree
 from kaiki.data.cluster.source import Judgement, Partition, Partitioned, Work
+from kaiki.data.identifiers import may_number_rows
 from kaiki.data.memory import Columns, as_column, open_memory
 from kaiki.data.part import Part
 from kaiki.data.raw import Cells, Locate, chunk_rows
@@ -82,15 +83,18 @@ class Collection(Partitioned):
         return Tables(first(), later, None, self._rules).batches(columns, keep_cells=keep_cells, fitting=fitting)
 
     def _judge(self, names: Sequence[str]) -> dict[str, Judgement]:
-        """Columns of numbers or dates are judged by their type, without a task."""
+        """Columns of numbers or dates are judged by their type, unless they may be row numbers."""
         judged = {name: Judgement(self._empty.kind(name), self._empty.identifies_rows(name)) for name in names}
-        untyped = [name for name in names if self._dtypes[self._place[name]].kind not in "biufmM"]
+        untyped = [name for name in names if self._needs_sample(name)]
         for group, collection in self._collections(untyped):
             found, sample = samples.draw(group, _blocks([collection])[0], self._columns(group), self._rules)
             self._samples |= dict.fromkeys(group, sample)
             for name, (kind, unique) in found.items():
                 judged[name] = Judgement(kind, judged[name].identifies_rows or (unique and name not in self._beside))
         return judged
+
+    def _needs_sample(self, name: str) -> bool:
+        return self._dtypes[self._place[name]].kind not in "biufmM" or may_number_rows(name)
 
     def _partitions(self, names: Sequence[str]) -> list[Partition]:
         names = list(dict.fromkeys(names if set(names) - set(self._beside) else [self.names[0], *names]))

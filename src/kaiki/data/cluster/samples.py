@@ -58,7 +58,7 @@ def _missing_rows(rules: Rules, column: Any) -> int:
 def _judge(names: Sequence[str], rules: Rules, excerpts: Sequence[Any]) -> tuple[dict[str, Judgement], bool]:
     judged = {}
     for name, excerpt in zip(names, excerpts, strict=True):
-        part = Part(_table(excerpt), rules)
+        part = Part(_table(excerpt), rules, [name])
         judged[name] = Judgement(part.kind(0) or Kind.NUMBER, part.identifies_rows(0))
     return judged, all(len(each) >= SAMPLE_ROWS * (3 if _missing_rows(rules, each) else 1) for each in excerpts)
 

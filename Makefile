@@ -1,15 +1,22 @@
 PYTHON ?= python3
-BIN := .venv/bin
+
+# FLOORS=1 uses the oldest version of each dependency that pyproject.toml allows.
+VENV := $(if $(FLOORS),.venv-floors,.venv)
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet $(if $(FLOORS),--constraint $(VENV)/floors.txt)
 
 .PHONY: demo test lint bench
 
-demo: .venv/product
+demo: $(VENV)/product
 	$(BIN)/kaiki fit examples/houses.csv "price ~ size + size^2 + age + district"
 
-test: .venv/test
-	$(BIN)/python -m pytest
+TESTS ?= tests
 
-lint: .venv/lint
+# A file's tests stay in one process, because some share a server or a cluster.
+test: $(VENV)/test
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+lint: $(VENV)/lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -17,15 +24,16 @@ lint: .venv/lint
 
 BENCH ?= headline digits exact paths descents selection large files report estimator cluster
 
-bench: .venv/bench
+bench: $(VENV)/bench
 	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit; done
 
-.venv/product: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet "pip>=25.1"
-	$(BIN)/python -m pip install --quiet --editable .
+$(VENV)/product: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(if $(FLOORS),$(BIN)/python .ci/floors.py > $(VENV)/floors.txt)
+	$(INSTALL) "pip>=25.1"
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/test .venv/lint .venv/bench: .venv/%: .venv/product
-	$(BIN)/python -m pip install --quiet --group $*
+$(VENV)/test $(VENV)/lint $(VENV)/bench: $(VENV)/%: $(VENV)/product
+	$(INSTALL) --group $*
 	touch $@

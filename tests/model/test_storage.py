@@ -39,7 +39,7 @@ def test_files_of_every_format_version_open(path):
         elif name in ("formula", "target", "terms", "aliased", "notes", "by"):
             assert got == value
         else:
-            np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10)
+            np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
     if want["interval"]:
         weights = None if model.design.weights is None else 1

@@ -26,7 +26,9 @@ def write(folder):
     random = np.random.default_rng(0)
     for number in range(FILES):
         x = random.standard_normal((ROWS, COLUMNS)).round(5)
-        frame = pl.DataFrame(x).with_columns(y=(x.sum(axis=1) + random.standard_normal(ROWS)).round(5))
+        frame = pl.DataFrame(x).with_columns(
+            y=(x.sum(axis=1) + random.standard_normal(ROWS)).round(5)
+        )
         frame.write_csv(folder / f"{number}.csv")
         frame.write_parquet(folder / f"{number}.parquet")
 
@@ -38,17 +40,34 @@ def pin(core):
 
 def measure(workers, folder):
     """The time and the coefficients of each fit."""
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
-    with LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        for worker, core in zip(client.nthreads(), sorted(os.sched_getaffinity(0))[:workers], strict=True):
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        LocalCluster(n_workers=workers, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        for worker, core in zip(
+            client.nthreads(), sorted(os.sched_getaffinity(0))[:workers], strict=True
+        ):
             client.run(pin, core, workers=[worker])
         csv, parquet = (sorted(map(str, folder.glob(f"*.{kind}"))) for kind in ("csv", "parquet"))
-        drawn, address, tables = da.random.default_rng(0).standard_normal, cluster.scheduler_address, {}
+        drawn, address, tables = (
+            da.random.default_rng(0).standard_normal,
+            cluster.scheduler_address,
+            {},
+        )
         for times in (1, 4):
             rows, many = FILES * ROWS * times, parquet * 4 * times
             tables |= {
-                f"{FILES * times} CSV files, {rows:,} rows": kaiki.File(csv * times, scheduler=address),
-                f"{len(many)} Parquet files, {rows * 4:,} rows": kaiki.File(many, scheduler=address),
+                f"{FILES * times} CSV files, {rows:,} rows": kaiki.File(
+                    csv * times, scheduler=address
+                ),
+                f"{len(many)} Parquet files, {rows * 4:,} rows": kaiki.File(
+                    many, scheduler=address
+                ),
                 f"Those {len(many)} as a Dask frame": dd.read_parquet(many),
                 f"Dask array drawn on the workers, {rows * 2:,} rows": drawn(
                     (rows * 2, COLUMNS + 1), chunks=(ROWS, -1)

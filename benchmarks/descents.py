@@ -37,7 +37,9 @@ def batch_steps():
         return theta
 
     theirs, theta = warm(loop)
-    ours, model = warm(lambda: kaiki.fit(X, y, solver=kaiki.GradientDescent(rate=0.002, steps=1000)))
+    ours, model = warm(
+        lambda: kaiki.fit(X, y, solver=kaiki.GradientDescent(rate=0.002, steps=1000))
+    )
     np.testing.assert_allclose(model.coef, theta, atol=1e-11)
     report("1,000 batch steps, 200,000 × 40", ours, "a NumPy loop", theirs)
 
@@ -57,9 +59,13 @@ def one_epoch(rows, columns):
 def default_run(rows, columns):
     X, y = table(rows, columns, raw=True)
     least = np.mean((kaiki.fit(X, y).predict(X) - y) ** 2)
-    theirs, peer = warm(lambda: make_pipeline(StandardScaler(), SGDRegressor(random_state=0)).fit(X, y))
+    theirs, peer = warm(
+        lambda: make_pipeline(StandardScaler(), SGDRegressor(random_state=0)).fit(X, y)
+    )
     ours, model = warm(lambda: kaiki.fit(X, y, solver="sgd"))
-    our_gap, their_gap = (np.mean((fitted.predict(X) - y) ** 2) / least - 1 for fitted in (model, peer))
+    our_gap, their_gap = (
+        np.mean((fitted.predict(X) - y) ** 2) / least - 1 for fitted in (model, peer)
+    )
     assert our_gap <= 1e-3
     work = f"Default SGD on raw, correlated columns, {rows:,} × {columns} (ends {our_gap:.2%} above the optimum)"
     report(work, ours, f"`StandardScaler` + `SGDRegressor` ({their_gap:.2%} above)", theirs)

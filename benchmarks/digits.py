@@ -33,8 +33,12 @@ def polars_ds(X, y, intercept):
 
 PEERS = {
     "scikit-learn": scikit_learn,
-    "statsmodels": lambda X, y, intercept: sm.OLS(y, sm.add_constant(X) if intercept else X).fit().params,
-    "`numpy.linalg.lstsq`": lambda X, y, intercept: np.linalg.lstsq(sm.add_constant(X) if intercept else X, y)[0],
+    "statsmodels": lambda X, y, intercept: (
+        sm.OLS(y, sm.add_constant(X) if intercept else X).fit().params
+    ),
+    "`numpy.linalg.lstsq`": lambda X, y, intercept: np.linalg.lstsq(
+        sm.add_constant(X) if intercept else X, y
+    )[0],
     "polars-ds": polars_ds,
 }
 
@@ -42,7 +46,10 @@ PEERS = {
 def digits(found, certified):
     if found is None:
         return "no answer"
-    worst = max(abs(Decimal(float(got)) / Decimal(want) - 1) for got, want in zip(found, certified, strict=True))
+    worst = max(
+        abs(Decimal(float(got)) / Decimal(want) - 1)
+        for got, want in zip(found, certified, strict=True)
+    )
     return f"{min(15, max(0, -math.log10(worst or 1e-15))):.1f}"
 
 
@@ -55,7 +62,18 @@ if __name__ == "__main__":
     row("Problem", "Float64 allows", "Kaiki", *PEERS, header=True)
     for name, problem in json.loads((folder / "certified.json").read_text()).items():
         table, intercept = pl.read_csv(folder / f"{name}.csv").cast(float), problem["intercept"]
-        X = np.hstack([table.drop("y").to_numpy() ** power for power in range(1, problem["degree"] + 1)])
-        model = kaiki.fit(folder / f"{name}.csv", "y", degree=problem["degree"], intercept=intercept)
-        answers = [model.coef, *(peer(X, table["y"].to_numpy(), intercept) for peer in PEERS.values())]
-        row(name, f"{problem['float64_ceiling']['coef']:.1f}", *(digits(found, problem["coef"]) for found in answers))
+        X = np.hstack(
+            [table.drop("y").to_numpy() ** power for power in range(1, problem["degree"] + 1)]
+        )
+        model = kaiki.fit(
+            folder / f"{name}.csv", "y", degree=problem["degree"], intercept=intercept
+        )
+        answers = [
+            model.coef,
+            *(peer(X, table["y"].to_numpy(), intercept) for peer in PEERS.values()),
+        ]
+        row(
+            name,
+            f"{problem['float64_ceiling']['coef']:.1f}",
+            *(digits(found, problem["coef"]) for found in answers),
+        )

@@ -56,18 +56,37 @@ def in_turn(*functions, seconds=1.0):
 
 def compare(title, X):
     targets = (5,) if "5 targets" in title else ()
-    y = np.asarray(X @ RANDOM.standard_normal((X.shape[1], *targets)) + RANDOM.standard_normal((X.shape[0], *targets)))
+    y = np.asarray(
+        X @ RANDOM.standard_normal((X.shape[1], *targets))
+        + RANDOM.standard_normal((X.shape[0], *targets))
+    )
     ours, few = Regressor(), min(X.shape[0], 1_000)
-    bare, wrapped = in_turn(lambda: [kaiki.fit(X, one) for one in np.atleast_2d(y.T)], lambda: ours.fit(X, y))
-    theirs = LinearRegression().fit(X[:few], y[:few])  # its coefficients have no bearing on its speed
-    times = [warm(lambda estimator=estimator: estimator.predict(X))[0] for estimator in (ours, theirs)]
-    cells = [f"{seconds * 1e3:,.{2 if seconds < 0.01 else 1}f} ms" for seconds in (bare, wrapped, *times)]
+    bare, wrapped = in_turn(
+        lambda: [kaiki.fit(X, one) for one in np.atleast_2d(y.T)], lambda: ours.fit(X, y)
+    )
+    theirs = LinearRegression().fit(
+        X[:few], y[:few]
+    )  # its coefficients have no bearing on its speed
+    times = [
+        warm(lambda estimator=estimator: estimator.predict(X))[0] for estimator in (ours, theirs)
+    ]
+    cells = [
+        f"{seconds * 1e3:,.{2 if seconds < 0.01 else 1}f} ms" for seconds in (bare, wrapped, *times)
+    ]
     row(title, *cells[:2], f"{wrapped / bare - 1:+.0%}", *cells[2:])
 
 
 if __name__ == "__main__":
     heading("The scikit-learn estimator", "scikit-learn", "pandas")
-    row("X", "kaiki.fit", "Regressor.fit", "Added", "Regressor.predict", "LinearRegression.predict", header=True)
+    row(
+        "X",
+        "kaiki.fit",
+        "Regressor.fit",
+        "Added",
+        "Regressor.predict",
+        "LinearRegression.predict",
+        header=True,
+    )
     for number, (title, make) in enumerate(TABLES.items(), 1):
         if str(number) in sys.argv[1:] or not sys.argv[1:]:  # the arguments pick rows
             compare(title, make())

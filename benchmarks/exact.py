@@ -17,7 +17,15 @@ from timing import heading, ms, peak_bytes, row, warm
 
 import kaiki
 
-SHAPES = ["10000000x1", "5000000x10", "1000000x100", "7000000x2", "3000000x16", "1200000x64", "800000x128"]
+SHAPES = [
+    "10000000x1",
+    "5000000x10",
+    "1000000x100",
+    "7000000x2",
+    "3000000x16",
+    "1200000x64",
+    "800000x128",
+]
 
 FIRST_CALL = """
 import time, numpy as np
@@ -89,4 +97,7 @@ if __name__ == "__main__":
     heading("The first call in a process, import included")
     row("Rows × columns", *FIRST_CALLS, header=True)
     for rows, columns in shapes[:3]:
-        row(f"{rows:,} × {columns}", *(ms(first_call(call, rows, columns)) for call in FIRST_CALLS.values()))
+        row(
+            f"{rows:,} × {columns}",
+            *(ms(first_call(call, rows, columns)) for call in FIRST_CALLS.values()),
+        )

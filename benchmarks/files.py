@@ -51,7 +51,13 @@ def written(path, rows):
 
 def growth(folder):
     heading("Memory as a file of 11 columns grows, whole process", "pyarrow", "polars")
-    row("File", "`kaiki fit`", "With `--solver sgd --rate 1e-4 --epochs 1`", "Polars + polars-ds", header=True)
+    row(
+        "File",
+        "`kaiki fit`",
+        "With `--solver sgd --rate 1e-4 --epochs 1`",
+        "Polars + polars-ds",
+        header=True,
+    )
     for kind, rows in product(("csv", "parquet"), (500_000, 5_000_000)):
         fit = ("-m", "kaiki", "fit", path := written(folder / f"table.{kind}", rows))
         stochastic = process(*fit, "--solver", "sgd", "--rate", "1e-4", "--epochs", "1")
@@ -63,25 +69,45 @@ def kinds(folder):
     heading("Other files of 11 columns, whole process", "pandas", "scikit-learn")
     row("File", "`kaiki fit`", "pandas + scikit-learn", header=True)
     frame, random = pd.read_csv(written(folder / "plain.csv", 1_000_000)), np.random.default_rng(0)
-    towns = np.array([f"town {number}" for number in range(30)])[random.integers(30, size=len(frame))]
+    towns = np.array([f"town {number}" for number in range(30)])[
+        random.integers(30, size=len(frame))
+    ]
     for title, name, table in [
         ("gzip, 1,000,000 rows", "table.csv.gz", frame),
         ("A category of 30 levels, 1,000,000 rows", "text.csv", frame.assign(column_0=towns)),
-        ("Missing cells, 1,000,000 rows", "gaps.csv", frame.mask(random.random(frame.shape) < 0.01)),
+        (
+            "Missing cells, 1,000,000 rows",
+            "gaps.csv",
+            frame.mask(random.random(frame.shape) < 0.01),
+        ),
         ("Workbook, 50,000 rows", "table.xlsx", frame[:50_000]),
     ]:
         (table.to_excel if name.endswith("xlsx") else table.to_csv)(folder / name, index=False)
-        row(title, process("-m", "kaiki", "fit", folder / name), process("-c", PANDAS, folder / name))
+        row(
+            title,
+            process("-m", "kaiki", "fit", folder / name),
+            process("-c", PANDAS, folder / name),
+        )
 
 
 def predictions(folder):
     heading("`kaiki predict` on 1,000,000 × 11, whole process", "pandas", "polars")
     row("From and to", "Kaiki", "pandas", "Polars", header=True)
     for source, output in (("csv", "csv"), ("csv", "parquet"), ("parquet", "parquet")):
-        path, model, out = written(folder / f"new.{source}", 1_000_000), folder / "model.json", folder / f"out.{output}"
+        path, model, out = (
+            written(folder / f"new.{source}", 1_000_000),
+            folder / "model.json",
+            folder / f"out.{output}",
+        )
         kaiki.fit(path).save(model)
-        peers = (process("-c", PREDICT.format(name), path, out, runs=2) for name in ("pandas", "polars"))
-        row(f"{source} to {output}", process("-m", "kaiki", "predict", model, path, "--output", out), *peers)
+        peers = (
+            process("-c", PREDICT.format(name), path, out, runs=2) for name in ("pandas", "polars")
+        )
+        row(
+            f"{source} to {output}",
+            process("-m", "kaiki", "predict", model, path, "--output", out),
+            *peers,
+        )
 
 
 if __name__ == "__main__":

@@ -30,7 +30,12 @@ def files(folder):
         ("`kaiki fit`, CSV of 50 rows", "small.csv", 50, "pandas + statsmodels", STATSMODELS),
     ]:
         path = written(Path(folder, name), rows)
-        show(work, process("-m", "kaiki", "fit", path, runs=5), peer, process("-c", script, path, runs=5))
+        show(
+            work,
+            process("-m", "kaiki", "fit", path, runs=5),
+            peer,
+            process("-c", script, path, runs=5),
+        )
 
 
 def race(work, ours, name, theirs, answers):

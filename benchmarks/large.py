@@ -28,11 +28,16 @@ def groups(rows=5_000_000, count=50_000):
     frame = pl.DataFrame({"a": X[0], "b": X[1], "c": X[2], "y": y, "key": key})
     ours, fitted = warm(lambda: kaiki.fit_groups(frame, "y", by="key"))
     tabled, table = warm(lambda: kaiki.fit_groups(frame, "y", by="key").table())
-    theirs, found = warm(lambda: frame.group_by("key").agg(pds.lin_reg("a", "b", "c", target="y", add_bias=True)))
+    theirs, found = warm(
+        lambda: frame.group_by("key").agg(pds.lin_reg("a", "b", "c", target="y", add_bias=True))
+    )
     coef = np.array(found.sort("key")[:, 1].to_list()).reshape(count, 4)
     np.testing.assert_allclose(np.roll(coef, 1, axis=1).ravel(), table["coef"], atol=1e-8)
     assert len(fitted) == count
-    for work, seconds in ((f"{count:,} groups, {rows:,} × 3", ours), ("The same, with the tidy table", tabled)):
+    for work, seconds in (
+        (f"{count:,} groups, {rows:,} × 3", ours),
+        ("The same, with the tidy table", tabled),
+    ):
         row(work, ms(seconds), f"polars-ds: {ms(theirs)}", f"{theirs / seconds:.1f}x")
 
 
@@ -40,13 +45,19 @@ def sparse_ridge(skewed, rows=500_000, columns=100_000, entries=30, alpha=1.0):
     """Skewed columns are filled as words are used, by Zipf's law."""
     random = np.random.default_rng(0)
     shares = random.random(rows * entries)
-    cells = random.random(rows * entries), (columns**shares if skewed else columns * shares).astype(np.int32)
+    cells = (
+        random.random(rows * entries),
+        (columns**shares if skewed else columns * shares).astype(np.int32),
+    )
     X = sparse.csr_array((*cells, np.arange(rows + 1, dtype=np.int32) * entries), (rows, columns))
     X.sum_duplicates()
     y = X @ random.standard_normal(columns) + random.standard_normal(rows)
     ours, model = warm(lambda: kaiki.fit(X, y, ridge=alpha / rows, standardize=False))
     theirs, peer = warm(lambda: Ridge(alpha).fit(X, y))
-    costs = [((m.predict(X) - y) ** 2).sum() + alpha * b @ b for m, b in ((model, model.coef[1:]), (peer, peer.coef_))]
+    costs = [
+        ((m.predict(X) - y) ** 2).sum() + alpha * b @ b
+        for m, b in ((model, model.coef[1:]), (peer, peer.coef_))
+    ]
     assert costs[0] <= costs[1]
     work = f"Sparse ridge, {rows:,} × {columns:,}, {entries} entries a row, {'skewed' if skewed else 'even'} columns"
     row(

@@ -24,7 +24,9 @@ def fastest(X, y, weights=None):
 
 
 def encoded(frame, y, *columns):
-    encoder = make_column_transformer((OneHotEncoder(drop="first"), list(columns)), remainder="passthrough")
+    encoder = make_column_transformer(
+        (OneHotEncoder(drop="first"), list(columns)), remainder="passthrough"
+    )
     return make_pipeline(encoder, LinearRegression()).fit(frame, y)
 
 
@@ -51,7 +53,11 @@ def jobs(rows, columns):
     yield "weights", lambda: kaiki.fit(X, y, weights=w), lambda: fastest(X, y, w)
 
     gappy = frame.assign(y=y).mask(random.random((rows, columns + 1)) < 0.002)
-    yield "missing cells", lambda: kaiki.fit(gappy, "y"), lambda: fastest((kept := gappy.dropna())[names], kept.y)
+    yield (
+        "missing cells",
+        lambda: kaiki.fit(gappy, "y"),
+        lambda: fastest((kept := gappy.dropna())[names], kept.y),
+    )
     close = X[:, :1] + 1e-6 * X * (np.arange(columns) > 0)
     yield "nearly collinear", lambda: kaiki.fit(close, y), lambda: LinearRegression().fit(close, y)
     twin = np.c_[X, X[:, 0]]
@@ -73,30 +79,56 @@ def jobs(rows, columns):
     )
     for levels in (5, min(1_000, rows // 10)):
         text = frame.assign(
-            g=np.array([f"level {i}" for i in range(levels)], object)[random.integers(levels, size=rows)]
+            g=np.array([f"level {i}" for i in range(levels)], object)[
+                random.integers(levels, size=rows)
+            ]
         )
-        yield f"text, {levels:,} levels", lambda text=text: kaiki.fit(text, y), lambda text=text: encoded(text, y, "g")
+        yield (
+            f"text, {levels:,} levels",
+            lambda text=text: kaiki.fit(text, y),
+            lambda text=text: encoded(text, y, "g"),
+        )
     crossed = three.assign(g=pd.Categorical(random.integers(8, size=rows).astype(str)))
     yield (
         "a slope for each of 8 levels",
         lambda: kaiki.fit(crossed, "y ~ c0*g + c1"),
-        lambda: fastest(np.c_[(d := pd.get_dummies(crossed.g).to_numpy()), d * X[:, :1], X[:, 1]], y),
+        lambda: fastest(
+            np.c_[(d := pd.get_dummies(crossed.g).to_numpy()), d * X[:, :1], X[:, 1]], y
+        ),
     )
-    thin = sparse.random_array((rows, min(40 * columns, rows // 10)), density=0.02, rng=random, format="csr")
+    thin = sparse.random_array(
+        (rows, min(40 * columns, rows // 10)), density=0.02, rng=random, format="csr"
+    )
     yield "sparse, 2% full", lambda: kaiki.fit(thin, y), lambda: LinearRegression().fit(thin, y)
 
     yield "ridge", lambda: kaiki.fit(X, y, ridge=0.1), lambda: fastest(X, y)
     yield "lasso", lambda: kaiki.fit(X, y, lasso=0.1), lambda: Lasso(0.1, precompute=True).fit(X, y)
     ones = sm.add_constant(X)
-    yield "robust errors", lambda: kaiki.fit(X, y, robust=True), lambda: sm.OLS(y, ones).fit(cov_type="HC3").bse
+    yield (
+        "robust errors",
+        lambda: kaiki.fit(X, y, robust=True),
+        lambda: sm.OLS(y, ones).fit(cov_type="HC3").bse,
+    )
 
     model, peer, full = kaiki.fit(frame, y), fastest(X, y), sm.OLS(y, ones).fit()
     for name in ("float64", "float32", "column-major", "pandas"):
         other = peer if name != "pandas" else fastest(frame, y)
-        yield f"predict, {name}", lambda x=forms[name]: model.predict(x), lambda x=forms[name], m=other: m.predict(x)
-    yield "intervals", lambda: model.predict_interval(X), lambda: full.get_prediction(ones).conf_int(obs=True)
+        yield (
+            f"predict, {name}",
+            lambda x=forms[name]: model.predict(x),
+            lambda x=forms[name], m=other: m.predict(x),
+        )
+    yield (
+        "intervals",
+        lambda: model.predict_interval(X),
+        lambda: full.get_prediction(ones).conf_int(obs=True),
+    )
     yield "score", lambda: model.score(X, y), lambda: peer.score(X, y)
-    yield "diagnose", lambda: model.diagnose(X, y), lambda: sm.OLS(y, ones).fit().get_influence().cooks_distance
+    yield (
+        "diagnose",
+        lambda: model.diagnose(X, y),
+        lambda: sm.OLS(y, ones).fit().get_influence().cooks_distance,
+    )
 
 
 def hard_jobs():
@@ -106,13 +138,25 @@ def hard_jobs():
     yield "No noise and no intercept, 10,000 × 20", X, X @ random.standard_normal(20)
     for levels in (200, 700):
         X = OneHotEncoder().fit_transform(random.integers(levels, size=(50_000, 3)))
-        yield f"Sparse one-hot with every level, 50,000 × {3 * levels:,}", X, random.standard_normal(50_000)
-    yield "More columns than rows, 200 × 1,000", random.standard_normal((200, 1_000)), random.standard_normal(200)
+        yield (
+            f"Sparse one-hot with every level, 50,000 × {3 * levels:,}",
+            X,
+            random.standard_normal(50_000),
+        )
+    yield (
+        "More columns than rows, 200 × 1,000",
+        random.standard_normal((200, 1_000)),
+        random.standard_normal(200),
+    )
 
 
 if __name__ == "__main__":
     heading("Every path, warm", "scikit-learn", "statsmodels", "pandas")
-    shapes = [tuple(map(int, shape.split("x"))) for shape in sys.argv[1:]] or [(300, 4), (20_000, 7), (1_500_000, 13)]
+    shapes = [tuple(map(int, shape.split("x"))) for shape in sys.argv[1:]] or [
+        (300, 4),
+        (20_000, 7),
+        (1_500_000, 13),
+    ]
     row("Job", *(f"{rows:,} × {columns}" for rows, columns in shapes), header=True)
     for found in zip(*(jobs(*shape) for shape in shapes), strict=True):
         times = [(warm(ours, 0.2)[0], warm(theirs, 0.2)[0]) for _, ours, theirs in found]

@@ -25,9 +25,17 @@ if __name__ == "__main__":
     x = random.uniform(-2, 2, (200_000, 1))
     y = x[:, 0] ** 3 - x[:, 0] + random.standard_normal(len(x))
     grid = GridSearchCV(
-        make_pipeline(PolynomialFeatures(), LinearRegression()), {"polynomialfeatures__degree": range(1, 11)}
+        make_pipeline(PolynomialFeatures(), LinearRegression()),
+        {"polynomialfeatures__degree": range(1, 11)},
     )
-    race('`degree="auto"`, 200,000 rows', x, y, {"degree": "auto"}, "`GridSearchCV`, degrees 1 to 10", grid)
+    race(
+        '`degree="auto"`, 200,000 rows',
+        x,
+        y,
+        {"degree": "auto"},
+        "`GridSearchCV`, degrees 1 to 10",
+        grid,
+    )
     X = random.standard_normal((500_000, 50))
     y = X[:, :10] @ random.standard_normal(10) + random.standard_normal(len(X))
     race(

@@ -9,7 +9,7 @@ import tracemalloc
 from importlib.metadata import version
 from typing import NamedTuple
 
-from kaiki.summary.threads import thread_count
+from kaiki.numerics.threads import thread_count
 
 # A child's peak memory starts at its parent's, so a small process stands between.
 WATCH = """
@@ -24,7 +24,9 @@ print(seconds, peak * (1 if sys.platform == "darwin" else 1024))
 def warm(function, seconds=1.0):
     """The median time of warm calls, in seconds, and the last result."""
     result = function()
-    time.sleep(min(seconds, 0.5))  # the previous contender's threads spin for a while after their last task
+    time.sleep(
+        min(seconds, 0.5)
+    )  # the previous contender's threads spin for a while after their last task
     times = []
     while len(times) < 3 or (sum(times) < seconds and len(times) < 200):
         began = time.perf_counter()
@@ -43,7 +45,10 @@ class Cost(NamedTuple):
 
 def process(*arguments, runs=3):
     """The best time of some runs of Python, and the peak memory."""
-    found = [subprocess.check_output([sys.executable, "-c", WATCH, *arguments]).split() for _ in range(runs)]
+    found = [
+        subprocess.check_output([sys.executable, "-c", WATCH, *arguments]).split()
+        for _ in range(runs)
+    ]
     return Cost(min(float(seconds) for seconds, _ in found), max(int(peak) for _, peak in found))
 
 

@@ -18,7 +18,9 @@ class Exact:
         mantissa, exponent = np.frexp(np.asarray(values, float))
         least = int(exponent.min())
         return cls(
-            np.ldexp(mantissa, 53).astype(np.int64).astype(object) << (exponent - least).astype(object), least - 53
+            np.ldexp(mantissa, 53).astype(np.int64).astype(object)
+            << (exponent - least).astype(object),
+            least - 53,
         )
 
     def __mul__(self, other):
@@ -28,7 +30,9 @@ class Exact:
         return Exact(self.numerators**power, self.exponent * power)
 
     def dot(self, other):
-        return Fraction(self.numerators @ other.numerators) * Fraction(2) ** (self.exponent + other.exponent)
+        return Fraction(self.numerators @ other.numerators) * Fraction(2) ** (
+            self.exponent + other.exponent
+        )
 
 
 def root(square):
@@ -53,8 +57,12 @@ def least_squares(columns, y, weights=None, *, intercept=True, repeats=1):
     every = [one, *(c if isinstance(c, Exact) else Exact.of(c) for c in [*columns, y])]
     weighted = every if weights is None else [Exact.of(weights) * column for column in every]
     size = len(every)
-    upper = {(i, j): weighted[i].dot(every[j]) * repeats for i in range(size) for j in range(i, size)}
-    full = np.array([[upper[min(i, j), max(i, j)] for j in range(size)] for i in range(size)], dtype=object)
+    upper = {
+        (i, j): weighted[i].dot(every[j]) * repeats for i in range(size) for j in range(i, size)
+    }
+    full = np.array(
+        [[upper[min(i, j), max(i, j)] for j in range(size)] for i in range(size)], dtype=object
+    )
     squares = full.diagonal() - full[0] ** 2 / full[0, 0] * intercept
     skip = 0 if intercept else 1
     matrix, aliased = full[skip:, skip:].copy(), []
@@ -70,7 +78,9 @@ def least_squares(columns, y, weights=None, *, intercept=True, repeats=1):
     variance = matrix[-1, -1] / df if df else None
     return Answer(
         np.array([0.0 if k in aliased else float(matrix[k, -1]) for k in terms]),
-        np.array([math.nan if k in aliased or not df else root(variance * matrix[k, k]) for k in terms]),
+        np.array(
+            [math.nan if k in aliased or not df else root(variance * matrix[k, k]) for k in terms]
+        ),
         root(variance) if df else math.nan,
         np.array([root(square / (n * repeats)) for square in squares[skip:]]),
         aliased,
@@ -89,4 +99,6 @@ def assert_promise(model, answer, *, every_digit=False):
         np.testing.assert_allclose(model.coef[~negligible], answer.coef[~negligible], rtol=2.3e-16)
     np.testing.assert_allclose(model.sigma, answer.sigma, rtol=1e-9, atol=1e-14 * spread)
     if answer.sigma > 0 and model.sigma > 0:
-        np.testing.assert_allclose(model.stderr / model.sigma, answer.stderr / answer.sigma, rtol=1e-9)
+        np.testing.assert_allclose(
+            model.stderr / model.sigma, answer.stderr / answer.sigma, rtol=1e-9
+        )

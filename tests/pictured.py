@@ -42,7 +42,10 @@ SHAPES = {
     "flat target": ("flat ~ x", {"solver": "gd"}),
     "perfect": ("twice ~ x", {"solver": GradientDescent(0.03)}),
     "units": ("tiny ~ huge + z", {"solver": "sgd"}),
-    "ridge descent": ("y ~ x + z", {"ridge": 0.5, "solver": GradientDescent(0.1, scale=True, momentum=0.5)}),
+    "ridge descent": (
+        "y ~ x + z",
+        {"ridge": 0.5, "solver": GradientDescent(0.1, scale=True, momentum=0.5)},
+    ),
     "lasso": ("y ~ x + z + g", {"lasso": 0.2}),
     "all chosen": ("y ~ x", {"lasso": "auto", "ridge": "auto", "degree": "auto"}),
     "no steps": ("y ~ x", {"solver": GradientDescent(0.01, steps=0)}),

@@ -13,7 +13,11 @@ NOISE = st.sampled_from([1.0, 1e-3, 1e-9, 0.0])
 def problems(draw, rows):
     """A table, a formula, and that formula's exact columns."""
     random = np.random.default_rng(draw(st.integers(0, 999)))
-    shapes = [random.standard_normal(rows), np.exp(random.standard_normal(rows)), np.linspace(0, 1, rows)]
+    shapes = [
+        random.standard_normal(rows),
+        np.exp(random.standard_normal(rows)),
+        np.linspace(0, 1, rows),
+    ]
     a = draw(st.sampled_from(shapes))
     b = draw(st.sampled_from([1.0, 1e-3, 1e-6])) * random.standard_normal(rows) + a
     table = {
@@ -21,7 +25,9 @@ def problems(draw, rows):
         "b": b * draw(UNITS),
         "g": np.sort(random.choice(["u", "v"], rows)),
     }
-    table["y"] = (2 * a - b + draw(NOISE) * random.standard_normal(rows) + draw(OFFSETS)) * draw(UNITS)
+    table["y"] = (2 * a - b + draw(NOISE) * random.standard_normal(rows) + draw(OFFSETS)) * draw(
+        UNITS
+    )
     table["w"] = np.exp(draw(st.sampled_from([0, 4])) * random.standard_normal(rows)) * draw(UNITS)
     a, b, v = Exact.of(table["a"]), Exact.of(table["b"]), Exact.of(table["g"] == "v")
     designs = {
@@ -38,4 +44,6 @@ def problems(draw, rows):
 
 
 def answer_for(table, formula, columns, repeats=1):
-    return least_squares(columns, table["y"], table["w"], intercept="0 +" not in formula, repeats=repeats)
+    return least_squares(
+        columns, table["y"], table["w"], intercept="0 +" not in formula, repeats=repeats
+    )

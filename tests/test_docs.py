@@ -27,7 +27,11 @@ def parsed(page):
 
 
 def examples(page):
-    return [token for token in parsed(page) if token.type == "fence" and token.info in ("python", "sh", "console")]
+    return [
+        token
+        for token in parsed(page)
+        if token.type == "fence" and token.info in ("python", "sh", "console")
+    ]
 
 
 def inline(tokens, *kinds):
@@ -35,7 +39,10 @@ def inline(tokens, *kinds):
 
 
 def links(page):
-    return [token.attrs.get("href") or token.attrs["src"] for token in inline(parsed(page), "link_open", "image")]
+    return [
+        token.attrs.get("href") or token.attrs["src"]
+        for token in inline(parsed(page), "link_open", "image")
+    ]
 
 
 def sections(page):
@@ -43,7 +50,9 @@ def sections(page):
     found, tokens = {}, parsed(page)
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
         if token.type == "heading_open":
-            section = found.setdefault(re.sub(r"[^\w -]", "", following.content.lower()).replace(" ", "-"), [])
+            section = found.setdefault(
+                re.sub(r"[^\w -]", "", following.content.lower()).replace(" ", "-"), []
+            )
         section.append(token)
     return found
 
@@ -91,7 +100,10 @@ def test_examples(page, tmp_path, monkeypatch, capsys):
                     assert piece in rest, command
                     rest = rest[rest.index(piece) + len(piece) :]
     if page.name == "tutorial.md":
-        drawn, kept = ({path.name for path in folder.glob("*.svg")} for folder in (tmp_path, page.parent / "pictures"))
+        drawn, kept = (
+            {path.name for path in folder.glob("*.svg")}
+            for folder in (tmp_path, page.parent / "pictures")
+        )
         assert drawn == kept == {Path(link).name for link in links(page) if link.endswith(".svg")}
 
 
@@ -118,27 +130,43 @@ def test_links_resolve(page):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_just_its_options_listed(name):
     page = sections(ROOT / "docs/cli.md")
-    options = {option for parameter in COMMANDS[name].params for option in parameter.opts + parameter.secondary_opts}
-    listed = words(page[f"kaiki-{name}"]) | (words(page["reading-options"]) if "--encoding" in options else set())
-    assert {word for word in listed if word[0] == "-"} == {option for option in options if option[0] == "-"}
+    options = {
+        option
+        for parameter in COMMANDS[name].params
+        for option in parameter.opts + parameter.secondary_opts
+    }
+    listed = words(page[f"kaiki-{name}"]) | (
+        words(page["reading-options"]) if "--encoding" in options else set()
+    )
+    assert {word for word in listed if word[0] == "-"} == {
+        option for option in options if option[0] == "-"
+    }
 
 
 def test_every_public_name_is_listed():
     listed = words(parsed(ROOT / "docs/api.md"))
-    members = [name for kind in (kaiki.Model, kaiki.Groups) for name in vars(kind) if name[0] != "_"]
+    members = [
+        name for kind in (kaiki.Model, kaiki.Groups) for name in vars(kind) if name[0] != "_"
+    ]
     results = [*kaiki.fit(ROOT / "examples/points.csv").to_dict(), *kaiki.Inversion._fields]
     assert {*kaiki.__all__, *members, *results, *inspect.signature(kaiki.fit).parameters} <= listed
-    assert {field.name for field in fields(kaiki.Descent)} <= words(parsed(ROOT / "docs/descent.md"))
+    assert {field.name for field in fields(kaiki.Descent)} <= words(
+        parsed(ROOT / "docs/descent.md")
+    )
 
 
 def test_signatures_are_the_real_ones():
     calls = [re.fullmatch(r"(\w+)\((.*)\)", text) for text in code(parsed(ROOT / "docs/api.md"))]
     shown = {call[1]: re.findall(r"(?:^|, )(\w+)", call[2]) for call in calls if call}
     functions = {name: value for name, value in vars(kaiki.Model).items() if name[0] != "_"}
-    functions |= {name: getattr(kaiki, name) for name in kaiki.__all__ if name.islower() and name != "fit"}
+    functions |= {
+        name: getattr(kaiki, name) for name in kaiki.__all__ if name.islower() and name != "fit"
+    }
     functions |= {kind.__name__: kind for kind in (kaiki.File, kaiki.GradientDescent, kaiki.SGD)}
     for name, function in functions.items():
-        assert shown[name] == [key for key in inspect.signature(function).parameters if key != "self"], name
+        assert shown[name] == [
+            key for key in inspect.signature(function).parameters if key != "self"
+        ], name
 
 
 def test_every_key_of_a_saved_file_is_listed(houses, tmp_path):

@@ -42,14 +42,19 @@ def test_every_row_is_accounted_for():
     assert model.n == 4
     assert model.terms == ("Intercept", "a", "g[v]")
     assert (
-        model.notes[0] == 'Dropped 4 of 8 rows: 2 with no value in "a", 1 with no value in "g", 1 with a weight of 0.'
+        model.notes[0]
+        == 'Dropped 4 of 8 rows: 2 with no value in "a", 1 with no value in "g", 1 with a weight of 0.'
     )
 
 
 @pytest.mark.parametrize("spoil", [np.nan, 0.0])
 def test_a_gap_in_a_large_array_drops_only_its_row(spoil):
     random = np.random.default_rng(0)
-    X, y, w = random.standard_normal((150_001, 3)), random.standard_normal(150_001), random.uniform(1, 2, 150_001)
+    X, y, w = (
+        random.standard_normal((150_001, 3)),
+        random.standard_normal(150_001),
+        random.uniform(1, 2, 150_001),
+    )
     X[77_777], w[77_777] = 99, spoil
     rest = np.arange(len(y)) != 77_777
     model, want = kaiki.fit(X, y, weights=w), kaiki.fit(X[rest], y[rest], weights=w[rest])
@@ -60,7 +65,9 @@ def test_a_gap_in_a_large_array_drops_only_its_row(spoil):
 
 def test_a_level_that_first_appears_in_a_late_batch():
     g = np.repeat(["m", "z", "a"], [300_000, 300_000, 2])
-    model = kaiki.fit({"g": g, "y": (g == "m") * 5.0 + (g == "z") * 7.0 + np.resize([0.0, 2.0], len(g))})
+    model = kaiki.fit(
+        {"g": g, "y": (g == "m") * 5.0 + (g == "z") * 7.0 + np.resize([0.0, 2.0], len(g))}
+    )
     assert model.terms == ("Intercept", "g[m]", "g[z]")
     np.testing.assert_allclose(model.coef, [1, 5, 7], rtol=1e-10)
 
@@ -82,7 +89,9 @@ def test_identifying_columns_are_left_out_of_the_dot_only(tmp_path):
 
 
 def test_dates_are_days():
-    model = kaiki.fit({"day": np.array(["2024-03-01", "2024-03-02", "2024-03-11"], "M8[D]"), "y": [100, 102, 120]})
+    model = kaiki.fit(
+        {"day": np.array(["2024-03-01", "2024-03-02", "2024-03-11"], "M8[D]"), "y": [100, 102, 120]}
+    )
     assert model.coef.tolist() == [-39466, 2]
     assert model.predict({"day": ["2024-03-03 12:00"]}) == [105]
 
@@ -119,10 +128,24 @@ def test_other_refusals(points, houses):
 
 def test_undefined_statistics_are_null():
     results = lambda x, y: json.loads(json.dumps(kaiki.fit(x, y).to_dict(), allow_nan=False))  # noqa: E731
-    flat, full, perfect = results([1, 2, 3], [0.1] * 3), results([1, 2], [5, 3]), results([1, 2, 3], [2, 4, 6])
+    flat, full, perfect = (
+        results([1, 2, 3], [0.1] * 3),
+        results([1, 2], [5, 3]),
+        results([1, 2, 3], [2, 4, 6]),
+    )
     assert (flat["coef"], flat["r_squared"], flat["sigma"]) == ([0.1, 0], None, 0)
-    assert (full["df_resid"], full["r_squared"], full["sigma"], full["stderr"]) == (0, 1, None, [None, None])
-    assert (perfect["coef"], perfect["stderr"], perfect["f_statistic"], perfect["aic"]) == ([0, 2], [0, 0], None, None)
+    assert (full["df_resid"], full["r_squared"], full["sigma"], full["stderr"]) == (
+        0,
+        1,
+        None,
+        [None, None],
+    )
+    assert (perfect["coef"], perfect["stderr"], perfect["f_statistic"], perfect["aic"]) == (
+        [0, 2],
+        [0, 0],
+        None,
+        None,
+    )
 
 
 def test_a_model_is_immutable_and_pickles(points):
@@ -137,7 +160,10 @@ def test_a_model_is_immutable_and_pickles(points):
 
 def test_a_small_fit_loads_no_heavy_library(houses):
     script = "import kaiki, sys; str(kaiki.fit(sys.argv[1])); print({'numba', 'pandas'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", script, houses], text=True).strip() == "set()"
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, houses], text=True).strip()
+        == "set()"
+    )
 
 
 def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
@@ -151,7 +177,10 @@ def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
         os.wait()
         threading.Thread(target=lambda: (threading.main_thread().join(), rows())).start()
     """
-    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100).split() == ["200000"] * 3
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100).split()
+        == ["200000"] * 3
+    )
 
 
 def test_slips_get_advice_that_leads_somewhere(houses, points):

@@ -28,8 +28,14 @@ def from_table(groups, key):
     """A group's rows of the tidy table, as much of a model as `assert_promise` reads."""
     own = groups.table().to_pandas().loc[lambda table: table[groups.by[0]] == key]
     coef, stderr, terms = own.coef.to_numpy(), own.stderr.to_numpy(), list(own.term)
-    aliased = [term for term, value, error in zip(terms, coef, stderr, strict=True) if value == 0 and np.isnan(error)]
-    return SimpleNamespace(coef=coef, stderr=stderr, terms=terms, aliased=aliased, sigma=own.sigma.iloc[0])
+    aliased = [
+        term
+        for term, value, error in zip(terms, coef, stderr, strict=True)
+        if value == 0 and np.isnan(error)
+    ]
+    return SimpleNamespace(
+        coef=coef, stderr=stderr, terms=terms, aliased=aliased, sigma=own.sigma.iloc[0]
+    )
 
 
 @pytest.fixture(params=["numpy", "compiled"])
@@ -41,19 +47,34 @@ def either_way(request, monkeypatch):
 def shops():
     random = np.random.default_rng(0)
     shop = np.repeat([30, 4, 200, 7, 8, 9], [40, 40, 40, 2, 5, 3])
-    x, z, kind = random.uniform(1, 9, 130), random.standard_normal(130), random.choice(["a", "b", "c"], 130)
+    x, z, kind = (
+        random.uniform(1, 9, 130),
+        random.standard_normal(130),
+        random.choice(["a", "b", "c"], 130),
+    )
     z[shop == 4], kind[(shop == 200) & (kind == "a")] = 1.5, "b"
-    y = np.where(shop == 9, np.nan, shop + x * np.log(shop) + z + (kind == "b") + random.standard_normal(130))
+    y = np.where(
+        shop == 9, np.nan, shop + x * np.log(shop) + z + (kind == "b") + random.standard_normal(130)
+    )
     return rows({"shop": shop, "x": x, "z": z, "kind": kind, "y": y}, random.permutation(130))
 
 
 @settings(max_examples=40)
-@given(problems(rows=40), st.integers(0, 99), st.sampled_from([1, 700]), st.integers(1, 4), st.integers(1, 3))
+@given(
+    problems(rows=40),
+    st.integers(0, 99),
+    st.sampled_from([1, 700]),
+    st.integers(1, 4),
+    st.integers(1, 3),
+)
 def test_any_order_and_batches_give_each_groups_exact_fit(problem, seed, repeats, batches, threads):
     (table, formula, _), random = problem, np.random.default_rng(seed)
     other = rows(table, random.integers(40, size=25))
     other["a"] = other["a"] * 1e3 + other["a"].max() * 1e5
-    both = {name: np.append(np.tile(table[name], repeats), np.tile(other[name], repeats * 4)) for name in table}
+    both = {
+        name: np.append(np.tile(table[name], repeats), np.tile(other[name], repeats * 4))
+        for name in table
+    }
     both["key"] = np.repeat([1, 2], [40 * repeats, 100 * repeats])
     arrow = pa.table(rows(both, random.permutation(140 * repeats)))
     with pytest.MonkeyPatch.context() as patch:
@@ -67,15 +88,22 @@ def test_any_order_and_batches_give_each_groups_exact_fit(problem, seed, repeats
 
 def test_a_long_group_among_short_ones_keeps_its_digits_and_its_aliased_term():
     x, y = np.array([0.1, 0.7, 1.3, 2.9, 3.3]), np.array([0.3, 0.2, 0.9, 1.7, 1.1])
-    table = {"x": np.tile(x, 200_001), "y": np.tile(y, 200_001), "key": np.repeat([0, 1], [1_000_000, 5])}
+    table = {
+        "x": np.tile(x, 200_001),
+        "y": np.tile(y, 200_001),
+        "key": np.repeat([0, 1], [1_000_000, 5]),
+    }
     groups = kaiki.fit_groups(table | {"twice": 2 * table["x"]}, "y ~ x + twice", by="key")
     for key, repeats in ((0, 200_000), (1, 1)):
-        assert_promise(from_table(groups, key), least_squares([x, Exact.of(2 * x)], y, repeats=repeats))
+        assert_promise(
+            from_table(groups, key), least_squares([x, Exact.of(2 * x)], y, repeats=repeats)
+        )
 
 
 @pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize(
-    "options", [{}, {"degree": 2, "weights": "x"}, {"intercept": False}, {"ridge": 0.2, "lasso": 0.01}]
+    "options",
+    [{}, {"degree": 2, "weights": "x"}, {"intercept": False}, {"ridge": 0.2, "lasso": 0.01}],
 )
 def test_models_table_and_predictions_are_those_of_separate_fits(options, shops):
     groups = kaiki.fit_groups(shops, "y ~ x + z + kind", by="shop", **options)
@@ -98,13 +126,21 @@ def test_models_table_and_predictions_are_those_of_separate_fits(options, shops)
 @pytest.mark.usefixtures("either_way")
 def test_small_groups_get_a_status_and_stop_nothing(shops):
     groups = kaiki.fit_groups(rows(shops, shops["shop"] != 200), "y ~ x + z + x^2 + x^3", by="shop")
-    assert dict(groups.status) == {4: "aliased terms", 7: "too few rows", 8: "no residual", 9: "too few rows", 30: "ok"}
+    assert dict(groups.status) == {
+        4: "aliased terms",
+        7: "too few rows",
+        8: "no residual",
+        9: "too few rows",
+        30: "ok",
+    }
     assert (list(groups), len(groups), 7 in groups, groups.get(7)) == ([4, 8, 30], 3, False, None)
     assert groups.table().to_pylist()[5] == dict.fromkeys(groups.table().column_names) | {
         "shop": 7, "n": 2, "status": "too few rows",
     }  # fmt: skip
     assert groups.notes == ('Dropped 3 of 90 rows: 3 with no value in "y".',)
-    assert "5 groups of 87 rows: 1 ok, 1 aliased terms, 1 no residual, 2 too few rows" in " ".join(str(groups).split())
+    assert "5 groups of 87 rows: 1 ok, 1 aliased terms, 1 no residual, 2 too few rows" in " ".join(
+        str(groups).split()
+    )
     with pytest.raises(kaiki.GroupError, match="7, of 2 rows, has no model: too few rows"):
         groups[7]
     with pytest.raises(KeyError, match="no group 'north'"):
@@ -116,7 +152,9 @@ def test_rows_with_no_model_are_blank_and_named(shops):
     new = {"shop": [30, 7, 99, None, 200], "x": [1] * 5, "z": [0] * 5, "kind": ["a"] * 5}
     with pytest.warns(kaiki.KaikiWarning) as caught:
         assert np.isnan(groups.predict(new)).tolist() == [False, True, True, True, True]
-    assert [str(warning.message).removeprefix("No prediction for 1 row with ") for warning in caught] == [
+    assert [
+        str(warning.message).removeprefix("No prediction for 1 row with ") for warning in caught
+    ] == [
         'an unseen group of "shop": "99".',
         'a group that has no fit: "7".',
         'an unseen level of "kind": "a".',
@@ -127,7 +165,12 @@ def test_rows_with_no_model_are_blank_and_named(shops):
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
 def test_keys_keep_their_kind_and_a_missing_one_drops_its_row(frame):
     day, x = datetime.date(2024, 3, 1), [1.0, 2, 4, 1, 2, 4, 9]
-    table = {"x": x, "y": [1.0, 2, 3, 2, 4, 7, 0], "n": [2.5] * 3 + [10.0] * 3 + [None], "on": [True] * 3 + [False] * 4}
+    table = {
+        "x": x,
+        "y": [1.0, 2, 3, 2, 4, 7, 0],
+        "n": [2.5] * 3 + [10.0] * 3 + [None],
+        "on": [True] * 3 + [False] * 4,
+    }
     table |= {"day": [day] * 7, "name": ['a"b'] * 3 + ["007x"] * 4}
     groups = kaiki.fit_groups(frame(table), "y ~ x", by=["n", "on", "day", "name"])
     assert list(groups) == [(2.5, True, "2024-03-01", 'a"b'), (10.0, False, "2024-03-01", "007x")]
@@ -142,19 +185,30 @@ def test_the_dot_leaves_out_the_key_and_groups_may_be_values(shops):
     named = kaiki.fit_groups({"x1": X[:, 0], "x2": X[:, 1], "y": y, "shop": key}, by="shop")
     bare = kaiki.fit_groups(X, y, by=key)
     assert named[30].terms == bare[30].terms == ("Intercept", "x1", "x2")
-    np.testing.assert_allclose(bare.predict(X[key == 30], by=key[key == 30]), named["30"].predict(X[key == 30]))
+    np.testing.assert_allclose(
+        bare.predict(X[key == 30], by=key[key == 30]), named["30"].predict(X[key == 30])
+    )
 
 
 @pytest.mark.usefixtures("either_way")
 def test_groups_save_update_and_merge(shops, tmp_path):
     order = np.argsort(shops["kind"], kind="stable")
-    first, second = (kaiki.fit_groups(rows(shops, part), "y ~ x + kind", by="shop") for part in np.split(order, [30]))
+    first, second = (
+        kaiki.fit_groups(rows(shops, part), "y ~ x + kind", by="shop")
+        for part in np.split(order, [30])
+    )
     whole = kaiki.fit_groups(shops, "y ~ x + kind", by="shop")
     first.save(tmp_path / "g.json")
     loaded = kaiki.load(tmp_path / "g.json")
-    assert loaded.to_dict() == first.to_dict() == json.loads(json.dumps(pickle.loads(pickle.dumps(first)).to_dict()))
+    assert (
+        loaded.to_dict()
+        == first.to_dict()
+        == json.loads(json.dumps(pickle.loads(pickle.dumps(first)).to_dict()))
+    )
     for result in (loaded.update(rows(shops, order[30:])), kaiki.merge([second, loaded])):
-        pd.testing.assert_frame_equal(result.table().to_pandas(), whole.table().to_pandas(), rtol=1e-9)
+        pd.testing.assert_frame_equal(
+            result.table().to_pandas(), whole.table().to_pandas(), rtol=1e-9
+        )
         assert result.notes == whole.notes
     with pytest.raises(kaiki.UsageError, match='by "shop" in model 1, and by "z"'):
         kaiki.merge([whole, kaiki.fit_groups(shops, "y ~ x + kind", by="z")])
@@ -169,7 +223,9 @@ def test_many_groups_of_every_kind_at_once():
     assert (slopes.status == np.where(slopes.index % 3, "ok", "aliased terms")).all()
     assert ((slopes.coef[1::3] - 2).abs().max() < 1e-14, slopes.sigma[1::3].max()) == (True, 0)
     for k in (2, 5003, 11_999):
-        np.testing.assert_allclose(slopes.coef[k], np.polyfit(x[key == k], y[key == k], 1)[0], rtol=1e-9)
+        np.testing.assert_allclose(
+            slopes.coef[k], np.polyfit(x[key == k], y[key == k], 1)[0], rtol=1e-9
+        )
 
 
 @pytest.mark.parametrize(
@@ -192,7 +248,9 @@ def test_too_many_groups_for_their_width_are_refused():
 
 
 def test_an_update_cannot_pass_that_limit():
-    groups = kaiki.fit_groups({"key": np.arange(20_000), "c": ["a"] * 20_000, "y": np.ones(20_000)}, "y ~ c", by="key")
+    groups = kaiki.fit_groups(
+        {"key": np.arange(20_000), "c": ["a"] * 20_000, "y": np.ones(20_000)}, "y ~ c", by="key"
+    )
     with pytest.raises(kaiki.LimitError, match="20,000 groups of"):
         groups.update({"key": [0] * 1000, "c": [f"c{i}" for i in range(1000)], "y": np.ones(1000)})
 
@@ -201,14 +259,21 @@ def test_an_update_cannot_pass_that_limit():
 def test_a_frames_own_series_and_names_are_its_columns(frame, shops):
     table = frame(shops)
     groups = kaiki.fit_groups(table, "y ~ x", by=[table["shop"], table["kind"]])
-    assert (groups.by, kaiki.fit_groups(table, "y", by=table["shop"])[30].terms[1]) == (("shop", "kind"), "x")
+    assert (groups.by, kaiki.fit_groups(table, "y", by=table["shop"])[30].terms[1]) == (
+        ("shop", "kind"),
+        "x",
+    )
     assert groups.update(table, by=["shop", "kind"])[30, "a"].n == 2 * groups[30, "a"].n
     assert dict(groups.status) == dict(pickle.loads(pickle.dumps(groups)).status)
 
 
 @pytest.mark.parametrize("tiny", ["x", "y"])
 def test_a_group_that_underflows_beside_the_others_is_imprecise(tiny):
-    table = {"x": np.tile([1.0, 2, 4, 5], 2), "y": np.tile([1.0, 3, 2, 6], 2), "key": np.repeat([0, 1], 4)}
+    table = {
+        "x": np.tile([1.0, 2, 4, 5], 2),
+        "y": np.tile([1.0, 3, 2, 6], 2),
+        "key": np.repeat([0, 1], 4),
+    }
     table[tiny][4:] *= 1e-170
     assert dict(kaiki.fit_groups(table, "y ~ x", by="key").status) == {0: "ok", 1: "imprecise"}
 
@@ -218,9 +283,12 @@ def test_a_group_that_underflows_beside_the_others_is_imprecise(tiny):
 def test_keys_less_than_a_millisecond_apart_are_groups_of_their_own(step, held):
     spans = pd.to_timedelta(np.arange(4).repeat(3) * pd.Timedelta(step).value, "ns")
     moments = pd.Timestamp("2024-02-29 23:59:59.999") + spans
-    keys = {"moments": moments, "text": list(moments.astype(str)), "objects": list(moments), "durations": list(spans)}[
-        held
-    ]
+    keys = {
+        "moments": moments,
+        "text": list(moments.astype(str)),
+        "objects": list(moments),
+        "durations": list(spans),
+    }[held]
     table = {"t": keys, "x": [0, 1, 2] * 4, "y": np.arange(4).repeat(3) * np.tile([0, 1, 2], 4)}
     groups = kaiki.fit_groups(table, "y ~ x", by="t")
     assert [groups[key].coef[1] for key in keys[::3]] == [0, 1, 2, 3]
@@ -229,7 +297,10 @@ def test_keys_less_than_a_millisecond_apart_are_groups_of_their_own(step, held):
 
 def test_keys_that_are_objects_or_periods():
     x, which = np.arange(12.0), np.arange(12) % 2
-    ids, months = [uuid.UUID(int=i) for i in which.tolist()], pd.period_range("2024-01", periods=2, freq="M")[which]
+    ids, months = (
+        [uuid.UUID(int=i) for i in which.tolist()],
+        pd.period_range("2024-01", periods=2, freq="M")[which],
+    )
     for frame, keys in ((pl.DataFrame, ids), (pd.DataFrame, months)):
         groups = kaiki.fit_groups(frame({"k": keys, "x": x, "y": x * (1 + which)}), "y ~ x", by="k")
         assert (len(groups), [groups[key].coef[1] for key in keys[:2]]) == (2, [1, 2])

@@ -60,21 +60,29 @@ every_form = pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 
 def assert_alike(ours, theirs, rtol=1e-9):
     for name in ("coef_", "intercept_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=rtol, atol=1e-12, strict=True)
+        assert_allclose(
+            getattr(ours, name), getattr(theirs, name), rtol=rtol, atol=1e-12, strict=True
+        )
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"degree": 2}, {"ridge": 0.01}, {"lasso": 0.01}, {"solver": "gd"}, {"solver": "sgd"}], ids=str
+    "options",
+    [{}, {"degree": 2}, {"ridge": 0.01}, {"lasso": 0.01}, {"solver": "gd"}, {"solver": "sgd"}],
+    ids=str,
 )
 def test_scikit_learns_own_checks(options):
     results = estimator_checks.check_estimator(Regressor(**options), on_skip=None)
-    assert {x["check_name"] for x in results if x["status"] != "passed"} <= {"check_array_api_input"}
+    assert {x["check_name"] for x in results if x["status"] != "passed"} <= {
+        "check_array_api_input"
+    }
     estimator_checks.check_dataframe_column_names_consistency("Regressor", Regressor(**options))
 
 
 @every_form
 @pytest.mark.parametrize("target", [y, Y[:, :1], Y], ids=["flat", "column", "two"])
-@pytest.mark.parametrize(("intercept", "weights"), [(True, None), (False, W), (True, 2.5), (True, W * (W > 1))])
+@pytest.mark.parametrize(
+    ("intercept", "weights"), [(True, None), (False, W), (True, 2.5), (True, W * (W > 1))]
+)
 def test_it_stands_in_for_linear_regression(form, target, intercept, weights):
     options = {"fit_intercept": intercept, "copy_X": False, "n_jobs": -1, "positive": False}
     ours = Regressor(tol=1e-9, **options).fit(form(X), target, weights)
@@ -90,7 +98,9 @@ def test_narrow_types_are_fitted_in_float64(dtype):
     narrow = X.round().astype(dtype) if dtype in (np.int8, bool) else X.astype(dtype)
     ours, theirs = Regressor().fit(narrow, y), LinearRegression().fit(narrow.astype(float), y)
     assert_alike(ours, theirs)
-    assert_allclose(ours.predict(narrow), theirs.predict(narrow.astype(float)), rtol=1e-10, strict=True)
+    assert_allclose(
+        ours.predict(narrow), theirs.predict(narrow.astype(float)), rtol=1e-10, strict=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -107,7 +117,11 @@ def test_narrow_types_are_fitted_in_float64(dtype):
 )
 def test_any_name_is_a_term(names):
     table = frame(X, names)
-    ours = Regressor().fit(table[:30], pd.Series(y[:30], name=names[0])).partial_fit(table[30:], y[30:], W[30:])
+    ours = (
+        Regressor()
+        .fit(table[:30], pd.Series(y[:30], name=names[0]))
+        .partial_fit(table[30:], y[30:], W[30:])
+    )
     assert ours.model_.terms == ("Intercept", *names)
     assert_alike(ours, LinearRegression().fit(X, y, np.r_[np.ones(30), W[30:]]))
     assert_array_equal(ours.predict(table), ours.model_.predict(table))
@@ -126,7 +140,9 @@ def test_models_have_the_names_of_columns_and_targets():
     assert_array_equal(ours.model_[1].stderr, kaiki.fit(X, Y[:, 1]).stderr)
 
 
-@pytest.mark.parametrize(("first", "later"), [(frame, np.asarray), (np.asarray, frame), (frame, sparse.csr_array)])
+@pytest.mark.parametrize(
+    ("first", "later"), [(frame, np.asarray), (np.asarray, frame), (frame, sparse.csr_array)]
+)
 def test_columns_without_names_go_by_position(first, later):
     ours, theirs = Regressor().fit(first(X[:30]), y[:30]), LinearRegression().fit(X, y)
     with pytest.warns(UserWarning, match="feature names"):
@@ -145,7 +161,10 @@ def test_an_aliased_column_gets_its_share():
 
 
 def test_a_small_ridge_cures_near_repeats():
-    rounded, powers = np.c_[X, X[:, 0] + X[:, 1]].astype(np.float32), np.vander(np.linspace(0, 1, N), 25)
+    rounded, powers = (
+        np.c_[X, X[:, 0] + X[:, 1]].astype(np.float32),
+        np.vander(np.linspace(0, 1, N), 25),
+    )
     assert abs(Regressor().fit(rounded, y).coef_).max() > 1e4
     assert abs(Regressor(ridge=1e-6).fit(rounded, y).coef_).max() < 10
     with pytest.raises(kaiki.PrecisionError):
@@ -224,7 +243,9 @@ def test_scales_and_offsets_cost_no_digits():
     assert ours.rank_ == 2
 
 
-@pytest.mark.parametrize("form", [sparse.csc_array, lambda x: pd.DataFrame(x.toarray()).add_prefix("c")])
+@pytest.mark.parametrize(
+    "form", [sparse.csc_array, lambda x: pd.DataFrame(x.toarray()).add_prefix("c")]
+)
 def test_a_table_too_wide_for_a_summary(form):
     wide = sparse.random_array((N, 4_100), density=0.01, rng=1)
     ours = Regressor(ridge=0.1, standardize=False).fit(form(wide), y)
@@ -245,7 +266,11 @@ def test_gaps_are_refused_and_change_nothing(form, bad, word):
 
     ours = Regressor().fit(form(X), Y)
     before = ours.coef_
-    cases = {"X": (spoiled(X), Y, None), "y": (X, spoiled(Y), None), "sample_weight": (X, Y, spoiled(W))}
+    cases = {
+        "X": (spoiled(X), Y, None),
+        "y": (X, spoiled(Y), None),
+        "sample_weight": (X, Y, spoiled(W)),
+    }
     for name, (table, target, weights) in cases.items():
         for method in (Regressor().fit, Regressor().partial_fit, ours.partial_fit):
             with pytest.raises(ValueError, match=f"Input {name} contains {word}"):
@@ -292,7 +317,9 @@ def test_refusals(work, message):
     cuts=st.sets(st.integers(1, N - 1), max_size=4),
     kinds=st.lists(st.sampled_from([None, 0, 1, 1e4]), min_size=5, max_size=5),
     form=st.sampled_from([np.asarray, frame, sparse.csr_array]),
-    options=st.sampled_from([{}, {"degree": 2}, {"fit_intercept": False}, {"ridge": 0.1}, {"lasso": 0.1}]),
+    options=st.sampled_from(
+        [{}, {"degree": 2}, {"fit_intercept": False}, {"ridge": 0.1}, {"lasso": 0.1}]
+    ),
     target=st.sampled_from([y, Y]),
     begin_with_fit=st.booleans(),
 )
@@ -311,8 +338,13 @@ def test_partial_fit_is_one_fit_in_any_split(cuts, kinds, form, options, target,
 
 
 def test_statistics_survive_late_weights_and_saving(tmp_path):
-    Regressor().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:], W[30:] * 100).model_.save(tmp_path / "model.json")
-    model, whole = kaiki.load(tmp_path / "model.json"), kaiki.fit(X, y, weights=np.r_[np.ones(30), W[30:] * 100])
+    Regressor().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:], W[30:] * 100).model_.save(
+        tmp_path / "model.json"
+    )
+    model, whole = (
+        kaiki.load(tmp_path / "model.json"),
+        kaiki.fit(X, y, weights=np.r_[np.ones(30), W[30:] * 100]),
+    )
     assert_allclose([*model.stderr, model.aic, model.n], [*whole.stderr, whole.aic, N], rtol=1e-12)
 
 
@@ -321,7 +353,9 @@ def test_partial_fit_keeps_what_auto_chose_and_needs_no_descent():
     ours = Regressor(degree="auto", ridge="auto", solver="sgd").partial_fit(X[:40], curved[:40])
     first = ours.model_
     assert (first.degree, first.descent) == (2, None)
-    assert_alike(ours.partial_fit(X[40:], curved[40:]), Regressor(degree=2, ridge=first.ridge).fit(X, curved))
+    assert_alike(
+        ours.partial_fit(X[40:], curved[40:]), Regressor(degree=2, ridge=first.ridge).fit(X, curved)
+    )
 
 
 def test_coefficients_of_powers_line_up_with_the_terms():
@@ -339,15 +373,23 @@ def test_coefficients_of_powers_line_up_with_the_terms():
 def test_options_reach_the_fit():
     ours = Regressor(folds=4, random_state=7, robust=True).fit(X, y).model_
     same = kaiki.fit(X, y, cv=4, seed=7, robust=True)
-    assert_array_equal([*ours.stderr, *ours.validation.fold_mse], [*same.stderr, *same.validation.fold_mse])
+    assert_array_equal(
+        [*ours.stderr, *ours.validation.fold_mse], [*same.stderr, *same.validation.fold_mse]
+    )
     states = [1, 1, 2, None, np.random.RandomState(0)]
-    assert len({Regressor(solver="sgd", random_state=state).fit(X, y).coef_[0] for state in states}) == 4
+    assert (
+        len({Regressor(solver="sgd", random_state=state).fit(X, y).coef_[0] for state in states})
+        == 4
+    )
 
 
 def test_pipelines_searches_clones_and_pickles():
     curved = y + X[:, 1] ** 2
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), Regressor())
-    grid = {"regressor__degree": [1, 2], "regressor__solver": ["exact", kaiki.GradientDescent(steps=0)]}
+    grid = {
+        "regressor__degree": [1, 2],
+        "regressor__solver": ["exact", kaiki.GradientDescent(steps=0)],
+    }
     search = GridSearchCV(pipeline, grid, cv=3, n_jobs=2, error_score="raise")
     best = search.fit(frame(X), curved, regressor__sample_weight=W).best_estimator_
     assert search.best_params_ == {"regressor__degree": 2, "regressor__solver": "exact"}
@@ -363,7 +405,9 @@ def test_one_hot_columns_give_the_groups_means():
     assert_allclose(predictions, y.reshape(-1, 4).mean(axis=0))
 
 
-@pytest.mark.parametrize("form", [lambda x: x.astype(np.float32), lambda x: frame(x).astype({"a": int, "b": "f4"})])
+@pytest.mark.parametrize(
+    "form", [lambda x: x.astype(np.float32), lambda x: frame(x).astype({"a": int, "b": "f4"})]
+)
 def test_a_large_table_is_not_copied(form):
     table = form(np.random.default_rng(2).standard_normal((1_000_000, 3)) * 9)
     target = np.random.default_rng(3).standard_normal(len(table))
@@ -389,7 +433,9 @@ except ImportError as error:
 del sys.modules["sklearn"]
 print(kaiki.sklearn.Regressor(degree=2))
 """
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
     assert printed.endswith('run: pip install ".[sklearn]"\nRegressor(degree=2)\n')
 
 
@@ -408,34 +454,49 @@ def test_penalties_in_scikit_learns_terms(weights, intercept):
         if intercept:
             scaled = StandardScaler().fit_transform(X, sample_weight=weights)
             ours = Regressor(**options).fit(X, y, weights)
-            assert_allclose(ours.predict(X), theirs.fit(scaled, y, weights).predict(scaled), rtol=1e-9)
+            assert_allclose(
+                ours.predict(X), theirs.fit(scaled, y, weights).predict(scaled), rtol=1e-9
+            )
 
 
 def test_sgd_in_scikit_learns_terms():
-    theirs = SGDRegressor(penalty=None, learning_rate="constant", eta0=0.01, max_iter=1, tol=None, shuffle=False)
+    theirs = SGDRegressor(
+        penalty=None, learning_rate="constant", eta0=0.01, max_iter=1, tol=None, shuffle=False
+    )
     ours = Regressor(solver=kaiki.SGD(rate=0.01, epochs=1)).fit(X[:4], y[:4]).predict(X)
-    in_each_order = [theirs.fit(X[[*order]], y[[*order]]).predict(X) for order in permutations(range(4))]
+    in_each_order = [
+        theirs.fit(X[[*order]], y[[*order]]).predict(X) for order in permutations(range(4))
+    ]
     assert sum(np.allclose(ours, one, rtol=1e-12, atol=0) for one in in_each_order) == 1
 
     settled = SGDRegressor(alpha=0.5, max_iter=20_000, tol=None, random_state=0).fit(X, y)
-    assert_allclose(Regressor(ridge=0.5, standardize=False).fit(X, y).coef_, settled.coef_, atol=0.01)
+    assert_allclose(
+        Regressor(ridge=0.5, standardize=False).fit(X, y).coef_, settled.coef_, atol=0.01
+    )
 
 
 @pytest.mark.parametrize(
     ("formula", "options"),
-    [("y ~ poly(a, b, c, 3)", {"degree": 3}), ("y ~ a + b + c + a:b + a:c + b:c", {"interaction_only": True})],
+    [
+        ("y ~ poly(a, b, c, 3)", {"degree": 3}),
+        ("y ~ a + b + c + a:b + a:c + b:c", {"interaction_only": True}),
+    ],
 )
 def test_polynomial_features_as_a_formula(formula, options):
     features = PolynomialFeatures(**options).fit(frame(X))
     model = kaiki.fit(frame(X).assign(y=y), formula)
-    assert [term.replace(":", " ") for term in model.terms[1:]] == list(features.get_feature_names_out()[1:])
+    assert [term.replace(":", " ") for term in model.terms[1:]] == list(
+        features.get_feature_names_out()[1:]
+    )
     assert_allclose(model.coef, np.linalg.lstsq(features.transform(frame(X)), y)[0], rtol=1e-8)
 
 
 def test_polyfit_runs_the_other_way_and_weights_the_residuals():
     coef, covariance = np.polyfit(X[:, 0], y, 3, w=W, cov=True)
     model = kaiki.fit(X[:, 0], y, degree=3, weights=W**2)
-    assert_allclose([model.coef[::-1], model.stderr[::-1]], [coef, np.sqrt(covariance.diagonal())], rtol=1e-10)
+    assert_allclose(
+        [model.coef[::-1], model.stderr[::-1]], [coef, np.sqrt(covariance.diagonal())], rtol=1e-10
+    )
     assert_allclose(model.predict(X[:, 0]), np.polyval(coef, X[:, 0]))
     assert_allclose(model.coef, np.polynomial.Polynomial.fit(X[:, 0], y, 3, w=W).convert().coef)
     unscaled = np.polyfit(X[:, 0], y, 3, w=W, cov="unscaled")[1]
@@ -444,7 +505,9 @@ def test_polyfit_runs_the_other_way_and_weights_the_residuals():
 
 def wavy(features, rows, start, span):
     x = np.linspace(start, start + span, rows)[:, None]
-    return features.fit_transform(x), np.sin(x[:, 0]) + np.random.default_rng(0).normal(size=rows) / 10
+    return features.fit_transform(x), np.sin(x[:, 0]) + np.random.default_rng(0).normal(
+        size=rows
+    ) / 10
 
 
 def test_columns_too_alike_for_the_exact_solver_get_a_faint_ridge():
@@ -459,7 +522,9 @@ def test_raw_powers_of_years_need_no_ridge():
     columns, target = wavy(PolynomialFeatures(6), 15_000, 1990, 35)
     ours = Regressor().fit(columns, target)
     assert ours.model_.ridge == 0
-    assert ours.score(columns, target) >= LinearRegression().fit(columns, target).score(columns, target)
+    assert ours.score(columns, target) >= LinearRegression().fit(columns, target).score(
+        columns, target
+    )
 
 
 @pytest.mark.parametrize("kind", ["m8[ns]", "M8[s]"])
@@ -467,4 +532,6 @@ def test_times_count_in_their_own_unit(kind):
     times, values = (np.arange(30) * 10**6).astype(kind)[:, None], np.arange(30.0) ** 2
     for inputs, target in ((times, values), (values[:, None], times[:, 0])):
         ours, theirs = (each().fit(inputs, target) for each in (Regressor, LinearRegression))
-        np.testing.assert_allclose(ours.predict(inputs), theirs.predict(inputs.astype(float)), rtol=1e-9)
+        np.testing.assert_allclose(
+            ours.predict(inputs), theirs.predict(inputs.astype(float)), rtol=1e-9
+        )

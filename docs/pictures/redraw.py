@@ -11,7 +11,9 @@ ROOT = HERE.parents[1]
 
 for picture in HERE.glob("*.svg"):
     picture.unlink()
-for command in re.findall(r"^\$ (kaiki .* --plot .*)", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.M):
+for command in re.findall(
+    r"^\$ (kaiki .* --plot .*)", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.M
+):
     words = shlex.split(command)
     place = words.index("--plot") + 1
     picture = HERE / words[place]

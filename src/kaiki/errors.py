@@ -79,7 +79,10 @@ def series(words: Sequence[str]) -> str:
 
 def listed(names: Sequence[str], most: int = 12) -> str:
     """Names in a sentence: "a", "b" and "c"."""
-    shown = [*map(quoted, names[:most]), *([f"{len(names) - most:,} more"] if len(names) > most else [])]
+    shown = [
+        *map(quoted, names[:most]),
+        *([f"{len(names) - most:,} more"] if len(names) > most else []),
+    ]
     return series(shown)
 
 

@@ -50,8 +50,12 @@ def fit(
     search, left_out = plan_search(request, degree, ridge, lasso, standardize, cv, seed)
     source = request.source
     refuse_combinations(search, settings, robust, on_cluster=source.spread is not None)
-    with table_for(search.widest, source, progress, again=robust or isinstance(settings, SGD) or None) as table:
-        answer = by_summary(table, search, settings, robust) or by_rows(table, search, settings, robust)
+    with table_for(
+        search.widest, source, progress, again=robust or isinstance(settings, SGD) or None
+    ) as table:
+        answer = by_summary(table, search, settings, robust) or by_rows(
+            table, search, settings, robust
+        )
         census, solution, choice, descent, failure = answer
         lasting = [*source.notes, *left_out]
         notes = [*lasting, *fit_notes(census, solution), *selection_notes(choice)]

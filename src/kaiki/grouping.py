@@ -22,11 +22,11 @@ from kaiki.model.notes import fit_notes, penalty_notes, table_notes
 from kaiki.model.precision import precision_notes
 from kaiki.model.supplied import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.updating import carried_notes
+from kaiki.numerics.arrays import Floats
 from kaiki.record import plain
 from kaiki.request import open_request, plan_search
 from kaiki.result import Model
 from kaiki.solve.exact import solve
-from kaiki.summary.extended import Floats
 from kaiki.summary.groups import group_keys
 
 if TYPE_CHECKING:
@@ -91,7 +91,12 @@ class Groups(GroupFits, Mapping[Key, Model]):
             digits = solved.solutions.digits[own].min(initial=digits)
             sigma_bound = solved.solutions.sigma_bound[own].max(initial=sigma_bound)
         rounding = precision_notes(digits, sigma_bound, "some groups")
-        return (*self.reading_notes, *table_notes(self.summary), *penalty_notes(self.penalty), *rounding)
+        return (
+            *self.reading_notes,
+            *table_notes(self.summary),
+            *penalty_notes(self.penalty),
+            *rounding,
+        )
 
     def table(self) -> pa.Table:
         """One row for each term of each group: the key, term, coef, stderr, t, p, n, r_squared, sigma and status."""
@@ -101,7 +106,9 @@ class Groups(GroupFits, Mapping[Key, Model]):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values, with the rows of `table`."""
-        rows = [{name: plain(value) for name, value in row.items()} for row in self.table().to_pylist()]
+        rows = [
+            {name: plain(value) for name, value in row.items()} for row in self.table().to_pylist()
+        ]
         return {"formula": self.formula, "by": [*self.by], "table": rows, "notes": [*self.notes]}
 
     def predict(self, data: Any, *, by: Any = None) -> Floats:
@@ -109,7 +116,13 @@ class Groups(GroupFits, Mapping[Key, Model]):
         return GroupPredictor(self).whole(open_new_rows(self, data, by=by)).mean
 
     def predict_interval(
-        self, data: Any, kind: str = "prediction", level: float = 0.95, *, by: Any = None, weights: Any = None
+        self,
+        data: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        *,
+        by: Any = None,
+        weights: Any = None,
     ) -> tuple[Floats, Floats]:
         """As `Model.predict_interval`, by each row's own group's model."""
         given = NewWeights.of(self.design, weights)
@@ -118,7 +131,13 @@ class Groups(GroupFits, Mapping[Key, Model]):
         return mean - reach, mean + reach
 
     def update(
-        self, data: Any, y: Any = None, *, by: Any = None, weights: Any = None, progress: Progress | None = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        by: Any = None,
+        weights: Any = None,
+        progress: Progress | None = None,
     ) -> Self:
         """New groups: the fits on these ones' rows and the table's, which may bring groups of its own."""
         source = open_known_rows(self, data, y, weights, by=by, certain=True)
@@ -141,13 +160,21 @@ class Groups(GroupFits, Mapping[Key, Model]):
         if self.outcome.part[position] < 0:
             rows = counted(int(self.summary.count[position]), "row")
             status = STATUSES[self.status_codes[position]]
-            raise GroupError(f"The group {printable(repr(key))}, of {rows}, has no model: {status}.")
+            raise GroupError(
+                f"The group {printable(repr(key))}, of {rows}, has no model: {status}."
+            )
         design = replace(self.design, by=())
         inputs = {name for name, _ in design.inputs}
-        design = replace(design, input_order=tuple(name for name in design.input_order if name in inputs))
+        design = replace(
+            design, input_order=tuple(name for name in design.input_order if name in inputs)
+        )
         part = replace(self.summary.picked(np.array([position])), keys=("",)).trimmed()
-        surface = Surface.of(replace(part, layout=replace(part.layout, design=design)), self.penalty, solve)
-        read = {name: self.conventions[name] for name, _ in design.columns if name in self.conventions}
+        surface = Surface.of(
+            replace(part, layout=replace(part.layout, design=design)), self.penalty, solve
+        )
+        read = {
+            name: self.conventions[name] for name, _ in design.columns if name in self.conventions
+        }
         return Model.of(
             surface.summary, surface.exact, formula=self.formula, degree=self.degree, penalty=self.penalty,
             notes=[*fit_notes(surface.summary, surface.exact), *penalty_notes(self.penalty)],
@@ -155,7 +182,9 @@ class Groups(GroupFits, Mapping[Key, Model]):
         )  # fmt: skip
 
     def __iter__(self) -> Iterator[Key]:
-        return map(self.natural_keys.__getitem__, self.order[self.outcome.part[self.order] >= 0].tolist())
+        return map(
+            self.natural_keys.__getitem__, self.order[self.outcome.part[self.order] >= 0].tolist()
+        )
 
     def __len__(self) -> int:
         return int((self.outcome.part >= 0).sum())
@@ -182,7 +211,9 @@ class Groups(GroupFits, Mapping[Key, Model]):
         if label not in self.numbering and len(values) == len(self.by):
             try:
                 cells = {name: [value] for name, value in zip(self.by, values, strict=True)}
-                labels = group_keys(self.design, next(open_source(cells, conventions={}).batches(self.design.by)))
+                labels = group_keys(
+                    self.design, next(open_source(cells, conventions={}).batches(self.design.by))
+                )
                 label = labels.names[0]
             except DataError:
                 pass

@@ -26,8 +26,12 @@ def refuse_to_overwrite(path: str | os.PathLike[str], inputs: Iterable[str]) -> 
     """Raise if `path` is one of the inputs, under any name. The input "-" is standard input."""
     for other in inputs:
         with suppress(OSError):
-            if os.path.isfile(path) and os.path.samestat(os.stat(path), os.stat(0 if other == "-" else other)):
-                raise UsageError(f"{printable(os.fspath(path))} is an input. Choose another name for the output.")
+            if os.path.isfile(path) and os.path.samestat(
+                os.stat(path), os.stat(0 if other == "-" else other)
+            ):
+                raise UsageError(
+                    f"{printable(os.fspath(path))} is an input. Choose another name for the output."
+                )
 
 
 def refuse_read_only(path: str | os.PathLike[str]) -> None:
@@ -48,7 +52,9 @@ def refuse_read_only(path: str | os.PathLike[str]) -> None:
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once the block ends well. Until then, any earlier file is intact."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or device, which cannot be replaced
+        if os.path.exists(path) and not os.path.isfile(
+            path
+        ):  # a pipe or device, which cannot be replaced
             with open(path, "wb") as file:
                 yield file
             return

@@ -1,7 +1,7 @@
 """The public names."""
 
+from kaiki.analysis.calibration.inversion import Inversion
 from kaiki.data import File
-from kaiki.descent.minimizing import minimize
 from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import (
@@ -19,7 +19,7 @@ from kaiki.errors import (
 )
 from kaiki.fitting import fit
 from kaiki.grouping import Groups, fit_groups
-from kaiki.model.calibration import Inversion
+from kaiki.minimization.minimizing import minimize
 from kaiki.model.comparison import compare
 from kaiki.result import Model
 from kaiki.saved import load, merge

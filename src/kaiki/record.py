@@ -26,13 +26,19 @@ class Record:
 
     def to_dict(self) -> dict[str, Any]:
         """The same names as plain JSON values. What is undefined or infinite is None."""
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self) if not field.metadata}
+        return {
+            field.name: plain(getattr(self, field.name))
+            for field in fields(self)
+            if not field.metadata
+        }
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> Self:
         """The reverse of `to_dict`. A value of the wrong type raises TypeError or ValueError."""
         kinds = typing.get_type_hints(cls)
-        return cls(**{field.name: _typed(values[field.name], kinds[field.name]) for field in fields(cls)})
+        return cls(
+            **{field.name: _typed(values[field.name], kinds[field.name]) for field in fields(cls)}
+        )
 
 
 def plain(value: Any) -> Any:

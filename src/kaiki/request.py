@@ -23,7 +23,9 @@ from kaiki.summary.folds import MAX_FOLDS, Folds
 from kaiki.summary.layout import check_width
 
 _FOLDS = 10
-_WIDE = MAX_FEATURES - 1  # with the constant and the target, this many columns are too many for a summary
+_WIDE = (
+    MAX_FEATURES - 1
+)  # with the constant and the target, this many columns are too many for a summary
 _MOST_GROUP_COLUMNS = 20
 _HIGHEST_DEGREE, _MOST_TERMS = 10, 1_000  # for a degree that is chosen
 
@@ -31,11 +33,18 @@ _HIGHEST_DEGREE, _MOST_TERMS = 10, 1_000  # for a degree that is chosen
 class Request(NamedTuple):
     source: Source
     formula: str
-    at_degree: Callable[..., tuple[Design, list[str]]]  # the design, and notes on the columns left out
+    at_degree: Callable[
+        ..., tuple[Design, list[str]]
+    ]  # the design, and notes on the columns left out
 
 
 def open_request(data: Any, target: Any, intercept: bool, weights: Any, by: Any = None) -> Request:
-    if isinstance(data, str) and "~" in data[1:] and not isinstance(target, str | None) and not os.path.exists(data):
+    if (
+        isinstance(data, str)
+        and "~" in data[1:]
+        and not isinstance(target, str | None)
+        and not os.path.exists(data)
+    ):
         raise UsageError(f"The table comes first: fit(table, {quoted(data)}).")
     sides = parse_formula(target) if isinstance(target, str) else None
     if (own_target := _own_target(data, target)) is not None:
@@ -45,11 +54,17 @@ def open_request(data: Any, target: Any, intercept: bool, weights: Any, by: Any 
     groups = _group_names(by, data)
     # What is given as values stands beside the table's own columns, in this order.
     given = {"group": None if groups else by, "weights": weights, "y": target}
-    given = {role: values for role, values in given.items() if not (values is None or isinstance(values, str))}
+    given = {
+        role: values
+        for role, values in given.items()
+        if not (values is None or isinstance(values, str))
+    }
     extra: dict[str, Any] = {}
     for role, values in given.items():
         name = None if role == "weights" else getattr(values, "name", None)
-        extra[name if isinstance(name, str) and name and name not in (*extra, *given) else role] = values
+        extra[name if isinstance(name, str) and name and name not in (*extra, *given) else role] = (
+            values
+        )
 
     if not is_matrix(data, _WIDE):
         wanted = [
@@ -61,20 +76,33 @@ def open_request(data: Any, target: Any, intercept: bool, weights: Any, by: Any 
     else:
         source = matrix = Matrix(data, extra)
         if matrix.width >= _WIDE and "y" in given and by is None and not isinstance(weights, str):
-            return _block_request(matrix, dict(zip(given, matrix.extra, strict=True)), bool(intercept))
-        if matrix.width >= _WIDE and matrix.is_sparse and (sides is None or Dot() in walk(sides[1])):
+            return _block_request(
+                matrix, dict(zip(given, matrix.extra, strict=True)), bool(intercept)
+            )
+        if (
+            matrix.width >= _WIDE
+            and matrix.is_sparse
+            and (sides is None or Dot() in walk(sides[1]))
+        ):
             raise UsageError(
                 f"A sparse matrix of {matrix.width:,} columns is fitted as a whole, without groups or a formula. Give "
                 "y and any weights as values: fit(X, y)."
             )
 
     beside = dict(zip(given, source.names[len(source.names) - len(given) :], strict=True))
-    weights, groups = beside.get("weights", weights), [beside["group"]] if "group" in beside else groups
+    weights, groups = (
+        beside.get("weights", weights),
+        [beside["group"]] if "group" in beside else groups,
+    )
     if sides is None:
         taken = {source.find(name) for name in (weights, *groups) if name is not None}
         sides = Name(_default_target(source, taken)), Dot()
     formula = f"{sides[0].text} ~ {sides[1].text}"
-    return Request(source, formula, partial(bind, sides, source, intercept=bool(intercept), weights=weights, by=groups))
+    return Request(
+        source,
+        formula,
+        partial(bind, sides, source, intercept=bool(intercept), weights=weights, by=groups),
+    )
 
 
 def _default_target(source: Source, taken: set[str]) -> str:
@@ -111,10 +139,16 @@ def _own_weights(data: Any, weights: Any, mentioned: Sequence[str]) -> Any:
 def _group_names(by: Any, data: Any) -> list[str]:
     """The columns that `by` means, or none if it is each row's group. A frame's own series stands for its column."""
     several = by if isinstance(by, list | tuple) else [by]
-    if len(several) > _MOST_GROUP_COLUMNS or (several is by and is_matrix(data, 1) and len(by) == data.shape[0]):
+    if len(several) > _MOST_GROUP_COLUMNS or (
+        several is by and is_matrix(data, 1) and len(by) == data.shape[0]
+    ):
         return []
     found = [_name_if_own(data, item) for item in several]
-    return found if all(isinstance(name, str) for name in found) and len({*found}) == len(found) else []
+    return (
+        found
+        if all(isinstance(name, str) for name in found) and len({*found}) == len(found)
+        else []
+    )
 
 
 def _name_if_own(data: Any, item: Any) -> Any:
@@ -128,11 +162,18 @@ def _block_request(source: Matrix, beside: dict[str, str], intercept: bool) -> R
 
     def at_degree(degree: int) -> tuple[Design, list[str]]:
         if degree > 1:
-            raise UsageError(f"A matrix of {source.width:,} columns cannot be combined with a degree above 1.")
+            raise UsageError(
+                f"A matrix of {source.width:,} columns cannot be combined with a degree above 1."
+            )
         assert source.beside is not None
-        numbers = {name: Kind.DATE if source.beside.kind(name) is Kind.DATE else Kind.NUMBER for name in source.extra}
+        numbers = {
+            name: Kind.DATE if source.beside.kind(name) is Kind.DATE else Kind.NUMBER
+            for name in source.extra
+        }
         target, terms = Name(beside["y"]), (INTERCEPT,) * intercept
-        return Design((target,), (), terms, beside.get("weights"), numbers, (), (), block=source.width), []
+        return Design(
+            (target,), (), terms, beside.get("weights"), numbers, (), (), matrix_width=source.width
+        ), []
 
     return Request(source, f"{Name(beside['y']).text} ~ .", at_degree)
 
@@ -141,30 +182,50 @@ def plan_search(
     request: Request, degree: Any, ridge: Any, lasso: Any, standardize: bool, cv: Any, seed: Any
 ) -> tuple[Search, list[str]]:
     """What to try, and notes on the columns left out."""
-    ridge, lasso, chosen = _strength("ridge", ridge), _strength("lasso", lasso), isinstance(degree, str)
+    ridge, lasso, chosen = (
+        _strength("ridge", ridge),
+        _strength("lasso", lasso),
+        isinstance(degree, str),
+    )
     if (degree != "auto") if chosen else not (isinstance(degree, Integral) and int(degree) >= 1):
-        raise UsageError(f'The degree is a whole number, 1 or more, or "auto"; {printable(repr(degree))} is not.')
+        raise UsageError(
+            f'The degree is a whole number, 1 or more, or "auto"; {printable(repr(degree))} is not.'
+        )
     if not (isinstance(seed, Integral) and int(seed) >= 0):
         raise UsageError(f"The seed is a whole number, 0 or more; {printable(repr(seed))} is not.")
     if cv is True or (cv in (None, False) and (chosen or "auto" in (ridge, lasso))):
         cv = _FOLDS
-    if cv is not None and cv is not False and not (isinstance(cv, Integral) and 2 <= int(cv) <= MAX_FOLDS):
-        raise UsageError(f"Cross-validation takes from 2 to {MAX_FOLDS:,} folds, not {printable(repr(cv))}.")
+    if (
+        cv is not None
+        and cv is not False
+        and not (isinstance(cv, Integral) and 2 <= int(cv) <= MAX_FOLDS)
+    ):
+        raise UsageError(
+            f"Cross-validation takes from 2 to {MAX_FOLDS:,} folds, not {printable(repr(cv))}."
+        )
 
     first = 1 if chosen else int(degree)
     check_degree(first)
     design, notes = request.at_degree(degree=first)
     designs = {first: design}
-    for higher in range(2, _HIGHEST_DEGREE + 1) if chosen and len(design.variables) + design.block > 1 else ():
+    for higher in (
+        range(2, _HIGHEST_DEGREE + 1)
+        if chosen and len(design.variables) + design.matrix_width > 1
+        else ()
+    ):
         if higher > 2 and len(designs[higher - 1].terms) + len(design.variables) > _MOST_TERMS:
             break
         designs[higher] = request.at_degree(degree=higher)[0]
-    return Search(designs, ridge, lasso, bool(standardize), Folds(int(cv), int(seed)) if cv else None), notes
+    return Search(
+        designs, ridge, lasso, bool(standardize), Folds(int(cv), int(seed)) if cv else None
+    ), notes
 
 
 def _strength(name: str, value: Any) -> float | Literal["auto"]:
     if isinstance(value, str) and value == "auto":
         return "auto"
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
-        raise UsageError(f'The {name} is a number, 0 or more, or "auto"; {printable(repr(value))} is not.')
+        raise UsageError(
+            f'The {name} is a number, 0 or more, or "auto"; {printable(repr(value))} is not.'
+        )
     return float(value)

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from kaiki.analysis.calibration.inversion import Inversion, invert
+from kaiki.analysis.diagnostics.run import Diagnostics, diagnose
 from kaiki.data import Progress
 from kaiki.errors import counted, printable
-from kaiki.model.calibration import Inversion, invert
-from kaiki.model.diagnostics import Diagnostics, diagnose
 from kaiki.model.equations import Interval
 from kaiki.model.fitted import Fitted
 from kaiki.model.prediction import Predictor
@@ -19,8 +19,8 @@ from kaiki.model.reading import open_for
 from kaiki.model.scoring import Score, score
 from kaiki.model.supplied import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.updating import update
+from kaiki.numerics.arrays import Floats
 from kaiki.output import checked_path, refuse_to_overwrite
-from kaiki.summary.extended import Floats
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -79,11 +79,15 @@ class Model(Fitted):
         """RMSE, MAE and R² on rows whose target is known. Its values may be given apart, as `y`."""
         return score(self, open_known_rows(self, data, y), progress or (lambda share: None))
 
-    def update(self, data: Any, y: Any = None, *, weights: Any = None, progress: Progress | None = None) -> Self:
+    def update(
+        self, data: Any, y: Any = None, *, weights: Any = None, progress: Progress | None = None
+    ) -> Self:
         """A new model: the fit on this one's rows and these, which are given as they were to `fit`."""
         return update(self, open_known_rows(self, data, y, weights, certain=True), progress)
 
-    def diagnose(self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True) -> Diagnostics:
+    def diagnose(
+        self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True
+    ) -> Diagnostics:
         """Check the fit against the rows that it was made from, given as they were to `fit`.
 
         With `per_row=False`, the arrays with one entry for each row are not kept, and memory stays flat.
@@ -111,7 +115,9 @@ class Model(Fitted):
         picture = Picture.of(kind, steps, descends=self.descent is not None)
         return picture.figure(examine(self, open_known_rows(self, data, y, weights)))
 
-    def report(self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None) -> None:
+    def report(
+        self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None
+    ) -> None:
         """Write one HTML file that works offline: the answer, charts, coefficients, diagnostics and any descent."""
         from kaiki.charts.study import examine
         from kaiki.report.model import write_report
@@ -126,7 +132,9 @@ class Model(Fitted):
 
         return coefficient_table(self)
 
-    def export(self, kind: str, *, dialect: str | None = None, cells: Mapping[str, str] | None = None) -> str:
+    def export(
+        self, kind: str, *, dialect: str | None = None, cells: Mapping[str, str] | None = None
+    ) -> str:
         """The model as an expression in "sql", a formula for "excel", a function in "python", or in "latex".
 
         dialect: "sqlite", "duckdb", "postgres" or "mysql". MySQL needs it, and so does a model that
@@ -154,4 +162,6 @@ class Model(Fitted):
         return notebook(self)
 
     def __repr__(self) -> str:
-        return f"<Model: {printable(self.formula)}, {counted(self.n, 'row')}, R² {self.r_squared:.4g}>"
+        return (
+            f"<Model: {printable(self.formula)}, {counted(self.n, 'row')}, R² {self.r_squared:.4g}>"
+        )

@@ -36,5 +36,7 @@ def merge(models: Iterable[Merged]) -> Merged:
     if not parts or {type(part) for part in parts} not in ({Model}, {Groups}):
         if parts and all(isinstance(part, Model | Groups) for part in parts):
             raise UsageError("A single model cannot be merged with a set of groups.")
-        raise UsageError("merge takes a list of one or more models. Open a saved one with kaiki.load.")
+        raise UsageError(
+            "merge takes a list of one or more models. Open a saved one with kaiki.load."
+        )
     return merging.merge_groups(parts) if isinstance(parts[0], Groups) else merging.merge(parts)

@@ -9,13 +9,13 @@ from kaiki.descent.settings import SGD, GradientDescent, Settings
 from kaiki.descent.surface import Surface
 from kaiki.errors import UsageError
 from kaiki.formula.terms import MAX_FEATURES
+from kaiki.numerics.threads import serial_blas
 from kaiki.solve.selection import Choice, Search, choose
 from kaiki.solve.solution import Solution
 from kaiki.solve.streaming import Summarised, one_pass
 from kaiki.summary.census import Census
 from kaiki.summary.layout import Layout, TooWideError
 from kaiki.summary.summary import Summary
-from kaiki.summary.threads import serial_blas
 
 _NARROW = 300  # up to this many terms, solving is too short a job for BLAS to share between threads
 # SGD goes by the non-zeros of a sparse matrix of more than this many cells. With more than this many columns it
@@ -31,7 +31,9 @@ class Answer(NamedTuple):
     failure: DescentError | None = None  # then the solution is the exact one
 
 
-def refuse_combinations(search: Search, settings: Settings, robust: bool, *, on_cluster: bool) -> None:
+def refuse_combinations(
+    search: Search, settings: Settings, robust: bool, *, on_cluster: bool
+) -> None:
     if on_cluster and (robust or isinstance(settings, SGD)):
         raise UsageError(
             f"{'Robust standard errors' if robust else 'SGD'} cannot be used on a Dask cluster, whose workers send "
@@ -52,7 +54,11 @@ def refuse_combinations(search: Search, settings: Settings, robust: bool, *, on_
 def by_summary(table: Table, search: Search, settings: Settings, robust: bool) -> Answer | None:
     """None if the model turns out to be too wide for a summary."""
     matrix, widest = table.sparse, search.widest
-    by_non_zeros = isinstance(settings, SGD) and matrix is not None and matrix.rows * matrix.width > _SMALL_MATRIX
+    by_non_zeros = (
+        isinstance(settings, SGD)
+        and matrix is not None
+        and matrix.rows * matrix.width > _SMALL_MATRIX
+    )
     if by_non_zeros and len(widest.terms) > _SUMMARY_FOR_SGD and not (robust or search.folds):
         return None
     try:
@@ -91,7 +97,8 @@ def by_rows(table: Table, search: Search, settings: Settings, robust: bool) -> A
         'Cross-validation and "auto"': search.folds,
         "The lasso": search.lasso,
         "Robust standard errors": robust,
-        "Batch descent with a rate, momentum or scale": isinstance(settings, GradientDescent) and settings.plain,
+        "Batch descent with a rate, momentum or scale": isinstance(settings, GradientDescent)
+        and settings.plain,
     }
     if what := next((what for what, needed in needs.items() if needed), None):
         raise UsageError(

@@ -15,7 +15,9 @@ from kaiki.charts import plot_minimization
 
 def svg_texts(figure, tmp_path):
     figure.save(tmp_path / "figure.svg")
-    return [text.strip() for text in ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()]
+    return [
+        text.strip() for text in ElementTree.parse(tmp_path / "figure.svg").getroot().itertext()
+    ]
 
 
 def test_the_line_and_its_bands_are_the_models(points):
@@ -64,7 +66,9 @@ def test_the_rival_degrees_are_real_fits():
     assert_allclose([training["y"], held_out["y"]], [tried.training_mse, tried.held_out_mse])
     curves = columns(shown["Too simple, chosen and too complex"], "line")
     for curve, degree in zip(curves, [1, tried.degree[-1], model.degree], strict=True):
-        assert_allclose(curve["y"], kaiki.fit(TABLE, "y ~ x", degree=int(degree)).predict({"x": curve["x"]}))
+        assert_allclose(
+            curve["y"], kaiki.fit(TABLE, "y ~ x", degree=int(degree)).predict({"x": curve["x"]})
+        )
 
 
 @pytest.mark.parametrize("name", ["ridge", "lasso"])
@@ -85,8 +89,12 @@ def test_each_step_gets_a_row_and_the_rings_are_contours(points):
     rings, path = columns(plane, "line")
     assert_allclose([path["x"], path["y"]], run.theta.T)
     assert_allclose(columns(cost, "line")[-1]["y"], run.cost)
-    costs = ((rings["x"] + np.outer(points["x"], rings["y"]) - np.c_[points["y"]]) ** 2).mean(axis=0)
-    seen = (rings["x"] == np.clip(rings["x"], *plane.x.ends)) & (rings["y"] == np.clip(rings["y"], *plane.y.ends))
+    costs = ((rings["x"] + np.outer(points["x"], rings["y"]) - np.c_[points["y"]]) ** 2).mean(
+        axis=0
+    )
+    seen = (rings["x"] == np.clip(rings["x"], *plane.x.ends)) & (
+        rings["y"] == np.clip(rings["y"], *plane.y.ends)
+    )
     visible = np.unique(rings["series"][seen])
     assert len(visible) > 5
     for ring in visible:
@@ -96,7 +104,9 @@ def test_each_step_gets_a_row_and_the_rings_are_contours(points):
 def test_more_coefficients_get_a_labelled_plane_through_the_optimum(houses):
     model = kaiki.fit(houses, "price ~ size + age + rooms", solver="gd")
     plane = charts(model.plot(houses))["The cost's contours"]
-    pair = [model.terms.index(axis.title.removeprefix("Coefficient of ")) for axis in (plane.x, plane.y)]
+    pair = [
+        model.terms.index(axis.title.removeprefix("Coefficient of ")) for axis in (plane.x, plane.y)
+    ]
     (optimum,) = columns(plane, "point")
     assert_allclose(np.ravel([optimum["x"], optimum["y"]]), model.coef[pair])
     assert "2 of the 4 coefficients" in plane.caption
@@ -121,9 +131,13 @@ def test_minimize_has_a_path_from_each_start():
 
 @pytest.mark.parametrize("function", ["x^4 - 3*x^2 + x", "x^4 - 3*x^2 + x + 4"])
 def test_a_start_that_diverges_does_not_flatten_the_others(function):
-    sound, mixed = (kaiki.minimize(function, starts, 0.05) for starts in ([-1.5, 0.5], [-1.5, 0.5, 4]))
+    sound, mixed = (
+        kaiki.minimize(function, starts, 0.05) for starts in ([-1.5, 0.5], [-1.5, 0.5, 4])
+    )
     assert mixed.runs[-1].status == "diverged"
-    alone, beside = ([chart.y for chart in plot_minimization(function, run).rows[0]] for run in (sound, mixed))
+    alone, beside = (
+        [chart.y for chart in plot_minimization(function, run).rows[0]] for run in (sound, mixed)
+    )
     assert alone == beside
 
 
@@ -137,15 +151,25 @@ def test_the_cost_of_a_constant_target_is_in_view(y, solver):
 
 def test_a_step_that_is_asked_for_is_never_thinned_away(points):
     figures = [
-        kaiki.fit(points, "y", solver=kaiki.GradientDescent(0.01, steps=5_000)).plot(points, steps=[3_333]),
+        kaiki.fit(points, "y", solver=kaiki.GradientDescent(0.01, steps=5_000)).plot(
+            points, steps=[3_333]
+        ),
         plot_minimization("x^2", kaiki.minimize("x^2", 1, 1e-4, 5_000), [3_333]),
     ]
-    assert all(3_333 in chart.layers[-1].columns["step"] for figure in figures for chart in figure.rows[0][-2:])
+    assert all(
+        3_333 in chart.layers[-1].columns["step"]
+        for figure in figures
+        for chart in figure.rows[0][-2:]
+    )
 
 
-@pytest.mark.parametrize("function", ["x^2 + 3*y^2", lambda x, y: x**2 + 3 * y**2, lambda v: v[0] ** 2 + 3 * v[1] ** 2])
+@pytest.mark.parametrize(
+    "function", ["x^2 + 3*y^2", lambda x, y: x**2 + 3 * y**2, lambda v: v[0] ** 2 + 3 * v[1] ** 2]
+)
 def test_a_functions_rings_are_its_contours(function):
-    *rings, _ = columns(plot_minimization(function, kaiki.minimize(function, [2, 1], 0.1)).rows[0][0], "line")
+    *rings, _ = columns(
+        plot_minimization(function, kaiki.minimize(function, [2, 1], 0.1)).rows[0][0], "line"
+    )
     assert len(rings) > 8
     for ring in rings:
         values = ring["x"] ** 2 + 3 * ring["y"] ** 2
@@ -172,7 +196,10 @@ def test_a_large_table_is_sampled_in_one_pass_and_keeps_its_outlier():
     sample = columns(shown["y against x"], "point")[0]["x"]
     assert 1_800 < len(sample) < 2_200
     assert_allclose(np.quantile(sample, [0.1, 0.5, 0.9]) / len(x), [0.1, 0.5, 0.9], atol=0.04)
-    assert all(f"sample of {len(sample):,} of the 200,000 rows" in chart.caption for chart in shown.values())
+    assert all(
+        f"sample of {len(sample):,} of the 200,000 rows" in chart.caption
+        for chart in shown.values()
+    )
     assert "77" in columns(shown["Influence"], "text")[0]["text"][0]
 
 
@@ -196,15 +223,29 @@ def test_names_stay_text(name, tmp_path):
     assert {name, f"g: {name}"} <= set(svg_texts(figure, tmp_path))
     keyed = []
     json.loads(json.dumps(figure.to_dict()), object_pairs_hook=keyed.extend)
-    assert {value for key, value in keyed if key == "field"} <= {"x", "y", "x2", "y2", "series", "size", "step", "text"}
+    assert {value for key, value in keyed if key == "field"} <= {
+        "x",
+        "y",
+        "x2",
+        "y2",
+        "series",
+        "size",
+        "step",
+        "text",
+    }
 
 
 def test_japanese_letters_are_drawn_where_there_is_a_font(tmp_path):
-    if not (shutil.which("fc-list") and subprocess.run(["fc-list", ":lang=ja"], capture_output=True).stdout):
+    if not (
+        shutil.which("fc-list")
+        and subprocess.run(["fc-list", ":lang=ja"], capture_output=True).stdout
+    ):
         pytest.skip("there is no Japanese font")
     # Without the font, both names would be the same two boxes.
     tables = [{name: TABLE["x"], "y": TABLE["y"]} for name in ("面積", "家賃")]
-    one, other = (kaiki.fit(table, "y").plot(table)._repr_mimebundle_()[0]["image/png"] for table in tables)
+    one, other = (
+        kaiki.fit(table, "y").plot(table)._repr_mimebundle_()[0]["image/png"] for table in tables
+    )
     assert one != other
 
 
@@ -231,7 +272,9 @@ def test_a_notebook_gets_a_table():
 
 
 def test_standardised_coefficients_are_drawn_to_one_scale(houses):
-    model = kaiki.fit(houses, "price ~ size", solver=kaiki.GradientDescent(0.5, steps=10, scale=True))
+    model = kaiki.fit(
+        houses, "price ~ size", solver=kaiki.GradientDescent(0.5, steps=10, scale=True)
+    )
     contours = model.plot(houses).to_dict()["concat"][1]
     width, height = (np.ptp(contours["encoding"][axis]["scale"]["domain"]) for axis in "xy")
     assert width / contours["width"] == pytest.approx(height / contours["height"])

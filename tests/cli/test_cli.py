@@ -19,10 +19,20 @@ PROGRAM = [sys.executable, "-m", "kaiki"]
 
 def test_json_is_the_librarys_result(run):
     code, out, err = run(
-        "fit", "houses.csv", "price ~ size + district", "--degree", "2", "--weights", "rooms", "--json"
+        "fit",
+        "houses.csv",
+        "price ~ size + district",
+        "--degree",
+        "2",
+        "--weights",
+        "rooms",
+        "--json",
     )
     assert (code, err) == (0, "")
-    assert json.loads(out) == kaiki.fit("houses.csv", "price ~ size + district", degree=2, weights="rooms").to_dict()
+    assert (
+        json.loads(out)
+        == kaiki.fit("houses.csv", "price ~ size + district", degree=2, weights="rooms").to_dict()
+    )
 
 
 def test_several_files_with_and_without_a_target(run):
@@ -31,42 +41,71 @@ def test_several_files_with_and_without_a_target(run):
 
 
 def test_descent_options(run):
-    assert "converged at step 314" in run("fit", "points.csv", "--solver", "gd", "--rate", "0.1", "--tol", "1e-6")[1]
+    assert (
+        "converged at step 314"
+        in run("fit", "points.csv", "--solver", "gd", "--rate", "0.1", "--tol", "1e-6")[1]
+    )
     options = "--solver sgd --rate 0.01 --epochs 2 --start -1,2 --batch-size 2 --decay 0.1 --seed 3 --scale --json"
     settings = kaiki.SGD(0.01, epochs=2, start=[-1, 2], batch_size=2, decay=0.1, seed=3, scale=True)
     assert (
-        json.loads(run("fit", "points.csv", *options.split())[1]) == kaiki.fit("points.csv", solver=settings).to_dict()
+        json.loads(run("fit", "points.csv", *options.split())[1])
+        == kaiki.fit("points.csv", solver=settings).to_dict()
     )
 
 
 def test_choosing_scoring_and_comparing(run):
-    options = ["--degree", "auto", "--ridge", "auto", "--cv", "5", "--seed", "2", "--no-standardize", "--json"]
-    want = kaiki.fit("houses.csv", "price ~ size", degree="auto", ridge="auto", cv=5, seed=2, standardize=False)
+    options = [
+        "--degree",
+        "auto",
+        "--ridge",
+        "auto",
+        "--cv",
+        "5",
+        "--seed",
+        "2",
+        "--no-standardize",
+        "--json",
+    ]
+    want = kaiki.fit(
+        "houses.csv", "price ~ size", degree="auto", ridge="auto", cv=5, seed=2, standardize=False
+    )
     assert json.loads(run("fit", "houses.csv", "price ~ size", *options)[1]) == want.to_dict()
     assert (
         json.loads(run("score", "m.json", "houses.csv", "--json")[1])
         == kaiki.load("m.json").score("houses.csv").to_dict()
     )
     run("fit", "houses.csv", "price ~ size + size^2 + age + district", "--save", "curve.json")
-    assert 'Adding "size^2" improves the fit by more than chance' in run("compare", "m.json", "curve.json")[1]
+    assert (
+        'Adding "size^2" improves the fit by more than chance'
+        in run("compare", "m.json", "curve.json")[1]
+    )
 
 
 def test_standard_input_can_be_diagnosed(houses):
     done = subprocess.run(
-        [*PROGRAM, "fit", "-", "--diagnose", "--robust"], input=houses.read_bytes(), capture_output=True
+        [*PROGRAM, "fit", "-", "--diagnose", "--robust"],
+        input=houses.read_bytes(),
+        capture_output=True,
     )
     assert b"HC3 error" in done.stdout
     assert b'The residuals bend with "size"' in done.stdout
 
 
 def test_minimize(run):
-    assert "4     1.8192" in run("minimize", "(x - 1)^2", "--start", "3", "--rate", "0.1", "--steps", "4")[1]
-    result = json.loads(run("minimize", "-3*x^2 + x^4 + x", "--start", "-2", "--start", "2", "--json")[1])
+    assert (
+        "4     1.8192"
+        in run("minimize", "(x - 1)^2", "--start", "3", "--rate", "0.1", "--steps", "4")[1]
+    )
+    result = json.loads(
+        run("minimize", "-3*x^2 + x^4 + x", "--start", "-2", "--start", "2", "--json")[1]
+    )
     assert [round(each["theta"][-1][0], 5) for each in result["runs"]] == [-1.30084, 1.1309]
 
 
 def test_predict_keeps_rows_and_columns_and_says_what_happened(run):
-    code, out, err = run("predict", "m.json", "new-houses.csv", "--interval", "prediction", "--level", "0.9")
+    code, out, err = run(
+        "predict", "m.json", "new-houses.csv", "--interval", "prediction", "--level", "0.9"
+    )
     header, *rows = csv.reader(io.StringIO(out))
     assert (code, header[5:]) == (0, ["prediction", "low", "high", "outside_range"])
     with open("new-houses.csv") as file:
@@ -122,21 +161,27 @@ def test_failures_change_no_file(arguments, code, message, run, tmp_path):
 
 
 def test_a_late_bad_row_leaves_the_earlier_output(run, tmp_path):
-    (tmp_path / "big.csv").write_text("size,age,district\n" + "70,1,Centre\n" * 600_000 + "big,1,Centre\n")
+    (tmp_path / "big.csv").write_text(
+        "size,age,district\n" + "70,1,Centre\n" * 600_000 + "big,1,Centre\n"
+    )
     (tmp_path / "out.csv").write_text("earlier")
     code, _, err = run("predict", "m.json", "big.csv", "-o", "out.csv")
     assert (code, (tmp_path / "out.csv").read_text()) == (1, "earlier")
     assert 'line 600002, column "size"' in err
 
 
-@pytest.mark.parametrize("command", [[], ["fit"], ["predict"], ["score"], ["compare"], ["minimize"]])
+@pytest.mark.parametrize(
+    "command", [[], ["fit"], ["predict"], ["score"], ["compare"], ["minimize"]]
+)
 def test_help_has_examples(command, run):
     assert f"  kaiki {''.join(command)}" in run(*command, "--help")[1].partition("Examples:")[2]
 
 
 def test_standard_input_serves_sgd_too(houses):
     done = subprocess.run(
-        [*PROGRAM, "fit", "-", "--solver", "sgd", "--json"], input=houses.read_bytes(), capture_output=True
+        [*PROGRAM, "fit", "-", "--solver", "sgd", "--json"],
+        input=houses.read_bytes(),
+        capture_output=True,
     )
     assert json.loads(done.stdout)["coef"] == kaiki.fit(houses, solver="sgd").coef.tolist()
 
@@ -144,19 +189,28 @@ def test_standard_input_serves_sgd_too(houses):
 def test_a_closed_pipe_and_a_full_disk_end_cleanly(run):
     read, write = os.pipe()
     os.close(read)
-    done = subprocess.run([*PROGRAM, "predict", "m.json", "houses.csv"], stdout=write, stderr=subprocess.PIPE)
+    done = subprocess.run(
+        [*PROGRAM, "predict", "m.json", "houses.csv"], stdout=write, stderr=subprocess.PIPE
+    )
     os.close(write)
     assert (done.returncode, done.stderr) == (1, b"")
     if os.path.exists("/dev/full"):
         with open("/dev/full", "w") as full:
-            done = subprocess.run([*PROGRAM, "fit", "houses.csv"], stdout=full, stderr=subprocess.PIPE)
-        assert (done.returncode, done.stderr) == (1, b"Error: Cannot write the output: No space left on device.\n")
+            done = subprocess.run(
+                [*PROGRAM, "fit", "houses.csv"], stdout=full, stderr=subprocess.PIPE
+            )
+        assert (done.returncode, done.stderr) == (
+            1,
+            b"Error: Cannot write the output: No space left on device.\n",
+        )
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(number, run, tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
-    os.mkfifo("endless.csv")  # never written to, so the program waits there with its output half done
+    os.mkfifo(
+        "endless.csv"
+    )  # never written to, so the program waits there with its output half done
     before = set(tmp_path.iterdir())
     process = subprocess.Popen(
         [*PROGRAM, "predict", "m.json", "new-houses.csv", "endless.csv", "-o", "out.csv"],

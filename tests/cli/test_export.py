@@ -10,7 +10,10 @@ import kaiki
 
 @pytest.mark.parametrize("kind", ["sql", "excel", "python", "latex"])
 def test_the_command_prints_the_export(kind, run):
-    assert run("export", "m.json", "--to", kind)[:2] == (0, kaiki.load("m.json").export(kind) + "\n")
+    assert run("export", "m.json", "--to", kind)[:2] == (
+        0,
+        kaiki.load("m.json").export(kind) + "\n",
+    )
 
 
 def test_it_says_which_cell_is_which(run):
@@ -22,7 +25,11 @@ def test_it_says_which_cell_is_which(run):
 def test_a_file_that_python_can_run(run):
     model = kaiki.fit({"面積": [1, 2, 4], "y": [2, 3, 9]}, "log(y) ~ 面積")
     model.save("m.json")
-    assert run("export", "m.json", "--to", "python", "-o", "f.py") == (0, "", "Note: The predictions are of log(y).\n")
+    assert run("export", "m.json", "--to", "python", "-o", "f.py") == (
+        0,
+        "",
+        "Note: The predictions are of log(y).\n",
+    )
     assert runpy.run_path("f.py")["predict"](面積=3) == pytest.approx(model.predict([3])[0])
 
 

@@ -19,14 +19,20 @@ def command(houses, tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["kaiki", *line.split()])
         with pytest.raises(SystemExit) as ended:
             main()
-        return ended.value.code, *capsys.readouterr(), {path.name for path in tmp_path.iterdir()} - {"points.csv"}
+        return (
+            ended.value.code,
+            *capsys.readouterr(),
+            {path.name for path in tmp_path.iterdir()} - {"points.csv"},
+        )
 
     return call
 
 
 def test_one_more_pass_serves_everything(command, monkeypatch, tmp_path):
     passes, batches = [], Tables.batches
-    monkeypatch.setattr(Tables, "batches", lambda *given, **named: passes.append(1) or batches(*given, **named))
+    monkeypatch.setattr(
+        Tables, "batches", lambda *given, **named: passes.append(1) or batches(*given, **named)
+    )
     line = "fit points.csv --solver gd --rate 0.1 --tol 1e-6 --plot p.svg --plot-steps 1,30,314 --report r.html"
     code, out, err, files = command(f"{line} --diagnose --json")
     assert (code, err, files, len(passes)) == (0, "", {"p.svg", "r.html"}, 2)
@@ -80,10 +86,23 @@ def test_standard_input_can_be_drawn(houses, tmp_path):
 
 
 def test_fitting_without_a_picture_imports_no_chart_library(houses):
-    line = [sys.executable, "-X", "importtime", "-m", "kaiki", "fit", houses, "--solver", "gd", "--diagnose"]
+    line = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "kaiki",
+        "fit",
+        houses,
+        "--solver",
+        "gd",
+        "--diagnose",
+    ]
     imported = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert "kaiki.cli.fit" in imported
-    assert not any(name in imported for name in ("vl_convert", "contourpy", "kaiki.charts", "kaiki.report"))
+    assert not any(
+        name in imported for name in ("vl_convert", "contourpy", "kaiki.charts", "kaiki.report")
+    )
 
 
 def test_a_character_without_a_font_gets_a_note(run, tmp_path):

@@ -28,7 +28,9 @@ def test_parquet_holds_what_the_csv_does(run):
 
 
 def test_text_takes_the_narrowest_type_that_loses_nothing(run):
-    kaiki.fit({"x": [1, 2, 3], "day": ["2024-01-01", "2024-01-05", "2024-01-06"], "y": [1, 2, 4]}).save("m.json")
+    kaiki.fit(
+        {"x": [1, 2, 3], "day": ["2024-01-01", "2024-01-05", "2024-01-06"], "y": [1, 2, 4]}
+    ).save("m.json")
     Path("in.csv").write_text(
         "x,day,count,zip,id,real,on,at,zoned,flag,never,,prediction\n"
         '"$1,200.5",1 Mar 2024 6:00,NA,007,12345678901234567890,1.250,2024-03-01,2024-03-01,'
@@ -61,17 +63,26 @@ def test_a_point_that_sets_off_thousands_makes_no_fraction(run):
 
 
 def test_a_late_cell_widens_its_column(run):
-    Path("in.csv").write_text("size,age,district,a,b\n" + "70,1,Centre,1,1\n" * 600_000 + "71,1,Centre,0.5,n.a.\n")
+    Path("in.csv").write_text(
+        "size,age,district,a,b\n" + "70,1,Centre,1,1\n" * 600_000 + "71,1,Centre,0.5,n.a.\n"
+    )
     table = written(run, "m.json", "in.csv")
-    assert table.select(["a", "b"]).take([0, 600_000]).to_pydict() == {"a": [1, 0.5], "b": ["1", "n.a."]}
+    assert table.select(["a", "b"]).take([0, 600_000]).to_pydict() == {
+        "a": [1, 0.5],
+        "b": ["1", "n.a."],
+    }
     np.testing.assert_array_equal(table["prediction"], kaiki.load("m.json").predict("in.csv"))
 
 
 def test_typed_columns_keep_their_types_unless_files_differ(run):
-    table = pa.table({"size": pa.array([70], pa.int16()), "age": [1.5], "district": ["Centre"], "code": ["12"]})
+    table = pa.table(
+        {"size": pa.array([70], pa.int16()), "age": [1.5], "district": ["Centre"], "code": ["12"]}
+    )
     pq.write_table(table, "in.parquet")
     Path("in.csv").write_text("size,age,district,code\n80,2,Centre,x\n")
-    assert written(run, "m.json", "in.parquet", "in.parquet").select(range(4)) == pa.concat_tables([table, table])
+    assert written(run, "m.json", "in.parquet", "in.parquet").select(range(4)) == pa.concat_tables(
+        [table, table]
+    )
     mixed = written(run, "m.json", "in.parquet", "in.csv").to_pydict()
     assert (mixed["size"], mixed["code"]) == ([70, 80], ["12", "x"])
 
@@ -83,15 +94,22 @@ def test_a_table_with_no_rows_keeps_its_names(run):
 
 
 def test_a_parquet_file_with_no_rows_keeps_its_types(run):
-    rows = pa.table({"id": pa.array([7], pa.int16()), "size": [70], "age": [1.5], "district": ["Centre"]})
+    rows = pa.table(
+        {"id": pa.array([7], pa.int16()), "size": [70], "age": [1.5], "district": ["Centre"]}
+    )
     pq.write_table(rows, "one.parquet")
     pq.write_table(rows[:0], "none.parquet")
-    assert written(run, "m.json", "none.parquet").schema == written(run, "m.json", "one.parquet").schema
+    assert (
+        written(run, "m.json", "none.parquet").schema
+        == written(run, "m.json", "one.parquet").schema
+    )
 
 
 @pytest.mark.parametrize("rows", [1, 600_000])
 def test_a_bad_row_leaves_the_earlier_parquet(rows, run):
-    Path("in.csv").write_text("size,age,district\n" + "70,1,Centre\n" * rows + "big,1,Centre\n70,1,Centre\n")
+    Path("in.csv").write_text(
+        "size,age,district\n" + "70,1,Centre\n" * rows + "big,1,Centre\n70,1,Centre\n"
+    )
     Path("out.parquet").write_text("earlier")
     code, _, err = run("predict", "m.json", "in.csv", "-o", "out.parquet")
     assert (code, Path("out.parquet").read_text(), len(err.splitlines())) == (1, "earlier", 1)
@@ -101,9 +119,15 @@ def test_invert_adds_an_estimate_its_interval_and_a_status(run):
     model = kaiki.fit("points.csv")
     model.save("m.json")
     Path("in.csv").write_text("sample,y\na,7\nb,\nc,99\n")
-    code, out, err = run("predict", "m.json", "in.csv", "--invert", "--level", "0.8", "--replicates", "3")
+    code, out, err = run(
+        "predict", "m.json", "in.csv", "--invert", "--level", "0.8", "--replicates", "3"
+    )
     header, first, *rest = out.splitlines()
-    assert (code, header, rest) == (0, "sample,y,estimate,low,high,status", ["b,,,,,missing", "c,99,,,,none"])
+    assert (code, header, rest) == (
+        0,
+        "sample,y,estimate,low,high,status",
+        ["b,,,,,missing", "c,99,,,,none"],
+    )
     assert first.split(",")[2:] == [str(values[0]) for values in model.invert(7, 0.8, replicates=3)]
     assert err.splitlines() == [
         'Note: No estimate for 1 row with no value in "y".',
@@ -114,12 +138,19 @@ def test_invert_adds_an_estimate_its_interval_and_a_status(run):
 def test_invert_writes_dates_as_dates(run):
     kaiki.fit({"day": ["2024-01-01", "2024-01-03", "2024-01-09"], "y": [0, 2, 8]}).save("m.json")
     Path("in.csv").write_text("y\n4.25\n9\n")
-    assert written(run, "m.json", "in.csv", "--invert")["estimate"].to_pylist() == [dt.datetime(2024, 1, 5, 6), None]
+    assert written(run, "m.json", "in.csv", "--invert")["estimate"].to_pylist() == [
+        dt.datetime(2024, 1, 5, 6),
+        None,
+    ]
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [("--invert", "one column"), ("--replicates 2", "needs --invert"), ("--invert --interval confidence", "its own")],
+    [
+        ("--invert", "one column"),
+        ("--replicates 2", "needs --invert"),
+        ("--invert --interval confidence", "its own"),
+    ],
 )
 def test_invert_refuses_what_it_cannot_do(arguments, message, run):
     code, _, err = run("predict", "m.json", "houses.csv", *arguments.split())
@@ -127,7 +158,9 @@ def test_invert_refuses_what_it_cannot_do(arguments, message, run):
 
 
 def test_parquet_keeps_codes_and_its_own_text(run):
-    kaiki.fit({"x": [1, 2, 3, 4], "code": [1.5, 2.1, 1.5, 2.1], "y": [1, 2, 4, 4]}, "y ~ x + C(code)").save("m.json")
+    kaiki.fit(
+        {"x": [1, 2, 3, 4], "code": [1.5, 2.1, 1.5, 2.1], "y": [1, 2, 4, 4]}, "y ~ x + C(code)"
+    ).save("m.json")
     cells = {
         "x": ["1", "2"],
         "code": ["1.5", "2.10"],

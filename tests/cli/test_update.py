@@ -20,7 +20,10 @@ def test_update_and_merge_agree_with_one_fit(run):
     assert kaiki.load("m.json").n == twice.n // 2
     merged = json.loads(run("merge", "m.json", "m.json", "--json", "--save", "merged.json")[1])
     assert run("update", "m.json", "houses.csv")[1].split() == str(twice).split()
-    for coef in (merged["coef"], *(kaiki.load(name).coef for name in ("m.json", "other.json", "merged.json"))):
+    for coef in (
+        merged["coef"],
+        *(kaiki.load(name).coef for name in ("m.json", "other.json", "merged.json")),
+    ):
         np.testing.assert_allclose(coef, twice.coef, rtol=1e-14)
 
 
@@ -35,10 +38,13 @@ def test_a_failed_update_leaves_the_model(run):
 def test_updates_at_once_lose_nothing_and_a_killed_one_holds_no_lock(run):
     rows = kaiki.load("m.json").n
     stuck = subprocess.Popen([*UPDATE, "-"], stdin=subprocess.PIPE)
-    stuck.stdin.write(Path("houses.csv").read_bytes() * 300)  # more than a pipe holds, so it is now reading
+    stuck.stdin.write(
+        Path("houses.csv").read_bytes() * 300
+    )  # more than a pipe holds, so it is now reading
     stuck.stdin.flush()
     others = [
-        subprocess.Popen([*UPDATE, "houses.csv"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) for _ in "abc"
+        subprocess.Popen([*UPDATE, "houses.csv"], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        for _ in "abc"
     ]
     assert all(b"Waiting" in other.stderr.readline() for other in others)
     stuck.kill()
@@ -48,16 +54,34 @@ def test_updates_at_once_lose_nothing_and_a_killed_one_holds_no_lock(run):
 
 
 def test_groups_fit_save_predict_and_update(run):
-    code, out, err = run("fit", "houses.csv", "price ~ size", "--by", "district", "--save", "g.json", "--format", "csv")
+    code, out, err = run(
+        "fit",
+        "houses.csv",
+        "price ~ size",
+        "--by",
+        "district",
+        "--save",
+        "g.json",
+        "--format",
+        "csv",
+    )
     rows = list(csv.DictReader(io.StringIO(out)))
     groups = kaiki.load("g.json")
     assert (code, len(rows), "Dropped 1 of 240 rows" in err) == (0, 8, True)
     assert float(rows[3]["coef"]) == pytest.approx(groups[rows[3]["district"]].coef[1])
     assert run("export", "g.json", "--to", "csv")[1] == out
-    predicted = list(csv.DictReader(io.StringIO(run("predict", "g.json", "houses.csv", "--interval", "confidence")[1])))
-    np.testing.assert_allclose([float(row["prediction"] or "nan") for row in predicted], groups.predict("houses.csv"))
+    predicted = list(
+        csv.DictReader(
+            io.StringIO(run("predict", "g.json", "houses.csv", "--interval", "confidence")[1])
+        )
+    )
+    np.testing.assert_allclose(
+        [float(row["prediction"] or "nan") for row in predicted], groups.predict("houses.csv")
+    )
     assert "4 groups of 478 rows: 4 ok" in run("update", "g.json", "houses.csv")[1]
-    assert json.loads(run("merge", "g.json", "g.json", "--json")[1])["table"][0]["n"] == 4 * int(rows[0]["n"])
+    assert json.loads(run("merge", "g.json", "g.json", "--json")[1])["table"][0]["n"] == 4 * int(
+        rows[0]["n"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,9 +107,13 @@ def test_a_perfect_group_gives_strict_json(run):
     assert json.loads(out, parse_constant=pytest.fail)["table"][1]["t"] is None
 
 
-@pytest.mark.parametrize("model", [["y ~ x + c"], ["y ~ x", "--by", "c"], ["y ~ x", "--by", "c", "--by", "k"]])
+@pytest.mark.parametrize(
+    "model", [["y ~ x + c"], ["y ~ x", "--by", "c"], ["y ~ x", "--by", "c", "--by", "k"]]
+)
 def test_na_stays_a_label(model, run):
-    Path("t.csv").write_text("c,k,x,y\n" + "".join(f"{c},u,{x},{x * x}\n" for c in ("NA", "Europe") for x in (1, 2, 4)))
+    Path("t.csv").write_text(
+        "c,k,x,y\n" + "".join(f"{c},u,{x},{x * x}\n" for c in ("NA", "Europe") for x in (1, 2, 4))
+    )
     run("fit", "t.csv", *model, "--keep-na", "--save", "m.json")
     assert "12 rows" in run("update", "m.json", "t.csv")[1]
 

@@ -25,7 +25,7 @@ import kaiki
 from kaiki.__main__ import main
 from kaiki.data import Column, Kind, open_source
 from kaiki.data.cluster import files, scheduler
-from kaiki.summary.threads import thread_count
+from kaiki.numerics.threads import thread_count
 
 
 def local_cluster(workers):

@@ -12,14 +12,20 @@ def hard_tables(rows):
     year = np.linspace(1990, 2025, rows)
     wild = np.where(np.arange(rows) == rows // 3, 1e4, 1)
     return {
-        "unscaled": ({"a": 2000 + 700 * a, "b": 1e-6 * b, "y": 3e5 + 1e5 * (a + b + noise)}, "y ~ a + b"),
+        "unscaled": (
+            {"a": 2000 + 700 * a, "b": 1e-6 * b, "y": 3e5 + 1e5 * (a + b + noise)},
+            "y ~ a + b",
+        ),
         "correlated": ({"a": a, "b": a + 1e-6 * b, "y": a + b + noise}, "y ~ a + b"),
         "perfect": ({"a": a, "b": b, "y": 3 + 2 * a - b}, "y ~ a + b"),
         "nearly perfect": ({"a": a, "y": 2 * a + 1e-8 * noise}, "y ~ a"),
         "heavy tails": ({"a": a / b, "y": a / b + random.standard_cauchy(rows)}, "y ~ a"),
         "one wild row": ({"a": a * wild, "b": b, "y": b + noise * wild[::-1]}, "y ~ a + b"),
         "heavy weights": ({"a": a, "y": a**2 + noise, "w": np.exp(5 * b)}, "y ~ a"),
-        "years": ({"year": year, "y": np.sin(year / 4) + 0.1 * noise}, f"y ~ poly(year, {min(rows - 2, 7)})"),
+        "years": (
+            {"year": year, "y": np.sin(year / 4) + 0.1 * noise},
+            f"y ~ poly(year, {min(rows - 2, 7)})",
+        ),
         "categories": (
             {"a": a, "g": np.sort(np.minimum(np.arange(rows), 1 + rows % 2) * 1.0), "y": noise},
             "y ~ C(g) + a",
@@ -34,11 +40,13 @@ def test_default_runs_reach_the_optimum(case, rows):
     table, formula = hard_tables(rows)[case]
     weights = table.get("w")
     exact, batch, stochastic = (
-        kaiki.fit(table, formula, weights=weights, solver=solver) for solver in ("exact", "gd", "sgd")
+        kaiki.fit(table, formula, weights=weights, solver=solver)
+        for solver in ("exact", "gd", "sgd")
     )
     np.testing.assert_allclose(batch.coef, exact.coef, rtol=1e-9, atol=1e-12)
     least, reached = (
-        np.average((model.predict(table) - table["y"]) ** 2, weights=weights) for model in (exact, stochastic)
+        np.average((model.predict(table) - table["y"]) ** 2, weights=weights)
+        for model in (exact, stochastic)
     )
     assert reached <= (1e-6 * np.var(table["y"]) if case == "perfect" else 1.001 * least)
     for model in (batch, stochastic):
@@ -49,12 +57,16 @@ def test_default_runs_reach_the_optimum(case, rows):
 
 def test_many_correlated_columns():
     random = np.random.default_rng(0)
-    X = (random.standard_t(3, (200_000, 40)) + 5 * random.standard_normal((200_000, 1))) * np.geomspace(1e-3, 1e3, 40)
+    X = (
+        random.standard_t(3, (200_000, 40)) + 5 * random.standard_normal((200_000, 1))
+    ) * np.geomspace(1e-3, 1e3, 40)
     y = X @ np.geomspace(1e3, 1e-3, 40) + random.standard_normal(200_000)
     exact, batch, stochastic = (kaiki.fit(X, y, solver=solver) for solver in ("exact", "gd", "sgd"))
     np.testing.assert_allclose(batch.coef[1:], exact.coef[1:], rtol=1e-10)
     assert 1 + 1e-6 < (stochastic.sigma / exact.sigma) ** 2 < 1.001
-    assert stochastic.sigma == pytest.approx(np.linalg.norm(stochastic.predict(X) - y) / np.sqrt(exact.df_resid))
+    assert stochastic.sigma == pytest.approx(
+        np.linalg.norm(stochastic.predict(X) - y) / np.sqrt(exact.df_resid)
+    )
 
 
 def test_default_runs_descend_rather_than_solve(houses):
@@ -92,7 +104,9 @@ def test_a_run_that_cannot_arrive_says_why():
 @pytest.mark.parametrize("seed", range(3))
 def test_sgd_on_many_rows_claims_no_more_than_it_knows(seed):
     x, noise = np.random.default_rng(0).standard_normal((2, 2_000_000))
-    exact, model = (kaiki.fit(x, x + noise, solver=solver) for solver in ("exact", kaiki.SGD(seed=seed)))
+    exact, model = (
+        kaiki.fit(x, x + noise, solver=solver) for solver in ("exact", kaiki.SGD(seed=seed))
+    )
     assert np.max(np.abs(model.coef - exact.coef) / exact.stderr) > 2
     assert model.p[0] > 0.05
     assert ((model.ci_low < exact.coef) & (exact.coef < model.ci_high)).all()

@@ -51,10 +51,14 @@ def test_batch_steps_equal_a_literal_loop(formula, weights, scale, momentum, cos
     settings = GradientDescent(rate, steps=300, momentum=momentum, cost=cost, scale=scale)
     model = kaiki.fit(TABLE, formula, weights=weights, solver=settings)
     residuals = np.array(theta) @ X.T - Y
-    np.testing.assert_allclose(model.descent.scaled_theta if scale else model.descent.theta, theta, atol=1e-12)
+    np.testing.assert_allclose(
+        model.descent.scaled_theta if scale else model.descent.theta, theta, atol=1e-12
+    )
     np.testing.assert_allclose(model.descent.cost, residuals**2 @ w / (2 * m), rtol=1e-12)
     np.testing.assert_allclose(model.predict(TABLE), X @ theta[-1], atol=1e-12)
-    np.testing.assert_allclose(np.column_stack(DESIGNS[formula]) @ model.coef, X @ theta[-1], atol=1e-12)
+    np.testing.assert_allclose(
+        np.column_stack(DESIGNS[formula]) @ model.coef, X @ theta[-1], atol=1e-12
+    )
     assert model.sigma == pytest.approx(np.sqrt(residuals[-1] ** 2 @ w / model.df_resid), rel=1e-12)
 
 
@@ -63,7 +67,9 @@ def test_batch_steps_equal_a_literal_loop(formula, weights, scale, momentum, cos
 @each_scaling
 @pytest.mark.parametrize("options", [{}, {"sampling": "replace"}, {"batch_size": 5, "decay": 0.1}])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_stochastic_steps_equal_a_literal_loop(formula, weights, scale, options, compiled, monkeypatch):
+def test_stochastic_steps_equal_a_literal_loop(
+    formula, weights, scale, options, compiled, monkeypatch
+):
     monkeypatch.setattr(stochastic, "_SHORT_RUN", 0 if compiled else 10**9)
     X, w = columns(formula, weights, scale)
     random, size = np.random.default_rng(7), options.get("batch_size", 1)
@@ -71,12 +77,19 @@ def test_stochastic_steps_equal_a_literal_loop(formula, weights, scale, options,
     for _ in range(6):
         order = random.integers(23, size=23) if "sampling" in options else random.permutation(23)
         for start in range(0, 23, size):
-            gradients = [w[i] / w.mean() * (theta[-1] @ X[i] - Y[i]) * X[i] for i in order[start : start + size]]
+            gradients = [
+                w[i] / w.mean() * (theta[-1] @ X[i] - Y[i]) * X[i]
+                for i in order[start : start + size]
+            ]
             rate = 0.02 / (1 + options.get("decay", 0) * (len(theta) - 1))
             theta.append(theta[-1] - rate * np.mean(gradients, axis=0))
-    run = kaiki.fit(TABLE, formula, weights=weights, solver=SGD(0.02, epochs=6, seed=7, scale=scale, **options)).descent
+    run = kaiki.fit(
+        TABLE, formula, weights=weights, solver=SGD(0.02, epochs=6, seed=7, scale=scale, **options)
+    ).descent
     np.testing.assert_allclose(run.scaled_theta if scale else run.theta, theta, atol=1e-12)
-    np.testing.assert_allclose(run.cost, (np.array(theta) @ X.T - Y) ** 2 @ w / (2 * w.sum()), rtol=1e-11)
+    np.testing.assert_allclose(
+        run.cost, (np.array(theta) @ X.T - Y) ** 2 @ w / (2 * w.sum()), rtol=1e-11
+    )
 
 
 @each_scaling
@@ -94,9 +107,13 @@ def test_the_five_points(points):
     run = model.descent
     assert (run.status, run.steps, run.scaled_steps) == ("converged", 314, 1)
     np.testing.assert_allclose(
-        run.theta[[1, 30, 314]], [[0.702, 2.29], [2.0295845, 1.5377893], [4.2423994, 0.9248751]], 1e-7
+        run.theta[[1, 30, 314]],
+        [[0.702, 2.29], [2.0295845, 1.5377893], [4.2423994, 0.9248751]],
+        1e-7,
     )
-    np.testing.assert_allclose([run.max_stable_rate, run.best_rate], [6 - 34**0.5, 1 / 6], rtol=1e-13)
+    np.testing.assert_allclose(
+        [run.max_stable_rate, run.best_rate], [6 - 34**0.5, 1 / 6], rtol=1e-13
+    )
     assert model.coef.tolist() == run.theta[-1].tolist()
     assert "The optimum is (4.26, 0.92)." in str(run)
     assert np.isfinite(model.stderr).all()
@@ -112,7 +129,9 @@ def test_the_five_points(points):
     ],
 )
 def test_a_run_begins_at_its_start(settings, points):
-    np.testing.assert_allclose(kaiki.fit(points, solver=settings).descent.theta[0], [1, 2], rtol=1e-13)
+    np.testing.assert_allclose(
+        kaiki.fit(points, solver=settings).descent.theta[0], [1, 2], rtol=1e-13
+    )
 
 
 def test_an_unfinished_run_describes_where_it_is_and_infers_nothing(points):
@@ -120,10 +139,13 @@ def test_an_unfinished_run_describes_where_it_is_and_infers_nothing(points):
     residuals = np.array(points["y"]) - model.predict(points)
     assert model.descent.status == "stopped"
     assert model.r_squared == pytest.approx(1 - residuals @ residuals / (5 * np.var(points["y"])))
-    assert np.isnan([*model.stderr, *model.p, model.f_statistic, *model.predict_interval([1])[0]]).all()
+    assert np.isnan(
+        [*model.stderr, *model.p, model.f_statistic, *model.predict_interval([1])[0]]
+    ).all()
     more = int(re.search(r"a further ([\d,]+) steps", str(model.descent))[1].replace(",", ""))
     arrived = [
-        kaiki.fit(points, solver=GradientDescent(0.01, steps=5 + more + extra)).stderr[0] > 0 for extra in (-1, 0)
+        kaiki.fit(points, solver=GradientDescent(0.01, steps=5 + more + extra)).stderr[0] > 0
+        for extra in (-1, 0)
     ]
     assert arrived == [False, True]
 
@@ -150,15 +172,22 @@ def test_divergence_names_a_rate_that_works_and_keeps_the_path(kind, options, po
 
 def test_the_stable_rate_is_sharp_with_momentum(points):
     limit = kaiki.fit(points, solver=GradientDescent(0.1, momentum=0.5)).descent.max_stable_rate
-    assert kaiki.fit(points, solver=GradientDescent(0.99 * limit, momentum=0.5)).descent.status == "converged"
+    assert (
+        kaiki.fit(points, solver=GradientDescent(0.99 * limit, momentum=0.5)).descent.status
+        == "converged"
+    )
     with pytest.raises(kaiki.DivergenceError, match="the cost grew"):
         kaiki.fit(points, solver=GradientDescent(1.01 * limit, momentum=0.5))
 
 
 @pytest.mark.parametrize("kind", [GradientDescent, SGD])
 def test_a_very_long_history_is_thinned(kind, points):
-    long, short = ({"steps": n} if kind is GradientDescent else {"epochs": n // 5} for n in (250_005, 4100))
-    run, whole = (kaiki.fit(points, solver=kind(1e-5, **length)).descent for length in (long, short))
+    long, short = (
+        {"steps": n} if kind is GradientDescent else {"epochs": n // 5} for n in (250_005, 4100)
+    )
+    run, whole = (
+        kaiki.fit(points, solver=kind(1e-5, **length)).descent for length in (long, short)
+    )
     assert (run.steps, run.step[-1], len(whole.theta)) == (250_005, 250_005, 4101)
     assert len(run.theta) < 3000
     early = run.step <= 4100
@@ -173,11 +202,15 @@ def test_sgd_stops_when_an_epoch_changes_little(points):
 
 
 def test_seeds_repeat_and_differ(points):
-    ends = [kaiki.fit(points, solver=SGD(0.01, epochs=3, seed=seed)).coef.tolist() for seed in (1, 1, 2)]
+    ends = [
+        kaiki.fit(points, solver=SGD(0.01, epochs=3, seed=seed)).coef.tolist() for seed in (1, 1, 2)
+    ]
     assert ends[0] == ends[1] != ends[2]
 
 
-@pytest.mark.parametrize("solver", [SGD(), SGD(0.002, epochs=2), SGD(0.02, epochs=3, batch_size=7, sampling="replace")])
+@pytest.mark.parametrize(
+    "solver", [SGD(), SGD(0.002, epochs=2), SGD(0.02, epochs=3, batch_size=7, sampling="replace")]
+)
 @pytest.mark.parametrize("source", ["file", "stream"])
 def test_sorted_rows_beyond_memory_do_not_bend_the_answer(source, solver, tmp_path, monkeypatch):
     monkeypatch.setattr(deck, "MEMORY_BYTES", 100_000)
@@ -220,13 +253,18 @@ def test_a_slow_run_names_its_cause(settings, cause, points):
 
 
 def test_a_batch_of_all_rows_is_batch_descent(points):
-    assert kaiki.fit(points, solver=SGD(0.1, batch_size=5)).descent.best_rate == pytest.approx(1 / 6)
+    assert kaiki.fit(points, solver=SGD(0.1, batch_size=5)).descent.best_rate == pytest.approx(
+        1 / 6
+    )
     with pytest.raises(kaiki.DivergenceError):
         kaiki.fit(points, solver=SGD(0.17, batch_size=5, epochs=100))
 
 
 def test_a_wandering_run_below_the_suggested_rate_is_not_told_to_lower_it(houses):
-    low, high = (kaiki.fit(houses, "price ~ size", solver=SGD(x, epochs=1, scale=True)).descent for x in (0.05, 0.1))
+    low, high = (
+        kaiki.fit(houses, "price ~ size", solver=SGD(x, epochs=1, scale=True)).descent
+        for x in (0.05, 0.1)
+    )
     assert low.rate < low.best_rate < high.rate
     assert "the rate must fall as the run goes on" in str(low)
     assert "A lower rate" in str(high)
@@ -247,7 +285,9 @@ def test_a_run_that_reaches_a_perfect_fit_reads_like_the_exact_one(constant, slo
 def test_a_runs_shortfall_from_a_perfect_fit_is_not_taken_for_noise():
     x = np.arange(1.0, 6)
     model = kaiki.fit({"x": x, "y": 1 + 2 * x}, solver=GradientDescent(0.1, tol=1e-9))
-    assert model.sigma == pytest.approx(np.linalg.norm(model.predict({"x": x}) - 1 - 2 * x) / np.sqrt(3))
+    assert model.sigma == pytest.approx(
+        np.linalg.norm(model.predict({"x": x}) - 1 - 2 * x) / np.sqrt(3)
+    )
     assert 0 < model.sigma < 1e-3
     assert np.isnan([*model.t, model.f_statistic]).all()
 
@@ -255,12 +295,16 @@ def test_a_runs_shortfall_from_a_perfect_fit_is_not_taken_for_noise():
 @pytest.mark.parametrize(("sizes", "shared"), [(1, 0), (1e6, 0), (1, 1e3)])
 def test_the_rates_and_costs_of_many_terms(sizes, shared):
     random = np.random.default_rng(1)
-    X = (random.standard_normal((700, 220)) + shared * random.standard_normal((700, 1))) * np.geomspace(1, sizes, 220)
+    X = (
+        random.standard_normal((700, 220)) + shared * random.standard_normal((700, 1))
+    ) * np.geomspace(1, sizes, 220)
     y, design = X[:, 0] + random.standard_normal(700), np.c_[np.ones(700), X]
     greatest, *_, least = np.linalg.svd(design, compute_uv=False) ** 2 / 700
     run = kaiki.fit(X, y, solver=GradientDescent(0.5 / greatest, steps=3)).descent
     assert run.max_stable_rate == pytest.approx(2 / greatest, rel=1e-12, abs=0)
     assert run.best_rate == pytest.approx(2 / (greatest + least), rel=1e-11, abs=0)
-    np.testing.assert_allclose(run.cost, np.mean((run.theta @ design.T - y) ** 2, axis=1) / 2, rtol=1e-10)
+    np.testing.assert_allclose(
+        run.cost, np.mean((run.theta @ design.T - y) ** 2, axis=1) / 2, rtol=1e-10
+    )
     if sizes > 1 or shared:
         assert f"{greatest / least:.1e} times as curved" in str(run)

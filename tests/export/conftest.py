@@ -29,14 +29,19 @@ def named(name):
 
 def sql(model, table, dialect):
     """The export, with a dialect only if the table has a date."""
-    dated = any(isinstance(table[name][0], dt.date | dt.time | dt.timedelta) for name in model.design.input_order)
+    dated = any(
+        isinstance(table[name][0], dt.date | dt.time | dt.timedelta)
+        for name in model.design.input_order
+    )
     return model.export("sql", dialect=dialect if dated else None)
 
 
 def in_python(model, table):
     module = {}
     exec(model.export("python"), module)
-    return np.array([module["predict"](*row[: len(model.design.input_order)]) for row in rows_of(model, table)])
+    return np.array(
+        [module["predict"](*row[: len(model.design.input_order)]) for row in rows_of(model, table)]
+    )
 
 
 def in_sqlite(model, table):
@@ -47,31 +52,47 @@ def in_sqlite(model, table):
         database.execute(f"CREATE TABLE t ({', '.join(map(named, table))})")
         rows = [list(map(stored, row)) for row in zip(*table.values(), strict=True)]
         database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(table))})", rows)
-        return np.array(database.execute(f"SELECT {sql(model, table, 'sqlite')} FROM t").fetchall(), float)[:, 0]
+        return np.array(
+            database.execute(f"SELECT {sql(model, table, 'sqlite')} FROM t").fetchall(), float
+        )[:, 0]
 
 
 def in_duckdb(model, table):
     with duckdb.connect() as database:
         database.from_arrow(pa.table(table)).create("t")
-        return np.array(database.execute(f"SELECT {sql(model, table, 'duckdb')} FROM t").fetchall(), float)[:, 0]
+        return np.array(
+            database.execute(f"SELECT {sql(model, table, 'duckdb')} FROM t").fetchall(), float
+        )[:, 0]
 
 
 @pytest.fixture(scope="session")
 def in_postgres():
     """A server of its own, which listens only on a socket in its folder."""
-    found = [*Path("/usr/lib/postgresql").glob("*/bin/initdb"), *filter(None, [shutil.which("initdb")])]
+    found = [
+        *Path("/usr/lib/postgresql").glob("*/bin/initdb"),
+        *filter(None, [shutil.which("initdb")]),
+    ]
     if not found:
         pytest.skip("PostgreSQL is not installed")
     user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
 
     def program(name, *arguments, text=None):
         command = [Path(found[0]).resolve().with_name(name), *arguments]
-        done = subprocess.run(command, input=text, capture_output=True, encoding="utf-8", user=user, cwd=folder)
+        done = subprocess.run(
+            command, input=text, capture_output=True, encoding="utf-8", user=user, cwd=folder
+        )
         assert done.returncode == 0, done.stderr
         return done.stdout
 
     def run(model, table):
-        types = {bool: "boolean", int: "bigint", float: "float8", str: "text", dt.date: "date", dt.time: "time"}
+        types = {
+            bool: "boolean",
+            int: "bigint",
+            float: "float8",
+            str: "text",
+            dt.date: "date",
+            dt.time: "time",
+        }
         types |= {dt.datetime: "timestamp", dt.timedelta: "interval"}
 
         def literal(cell):
@@ -87,14 +108,35 @@ def in_postgres():
             f"SET timezone = 'Asia/Tokyo'; CREATE TEMP TABLE t ({', '.join(columns)});"
             f"INSERT INTO t VALUES {', '.join(rows)}; SELECT {sql(model, table, 'postgres')} FROM t;"
         )
-        options = ["-XAtq", "-h", folder, "-p", "5432", "-U", "test", "-v", "ON_ERROR_STOP=1", "-P", "null=nan"]
+        options = [
+            "-XAtq",
+            "-h",
+            folder,
+            "-p",
+            "5432",
+            "-U",
+            "test",
+            "-v",
+            "ON_ERROR_STOP=1",
+            "-P",
+            "null=nan",
+        ]
         return np.array(program("psql", *options, "postgres", text=script).split(), float)
 
     with tempfile.TemporaryDirectory() as folder:
         if user:
             shutil.chown(folder, user)
         program("initdb", "-D", "data", "-U", "test", "-E", "UTF8", "--no-locale", "--no-sync")
-        program("pg_ctl", "-D", "data", "-l", "log", "-o", f"-k {folder} -p 5432 -h '' -c jit=off", "start")
+        program(
+            "pg_ctl",
+            "-D",
+            "data",
+            "-l",
+            "log",
+            "-o",
+            f"-k {folder} -p 5432 -h '' -c jit=off",
+            "start",
+        )
         yield run
         program("pg_ctl", "-D", "data", "-m", "immediate", "stop")
 
@@ -186,14 +228,32 @@ def in_spreadsheet(tmp_path_factory):
                         cell = cell.astimezone(dt.UTC).replace(tzinfo=None)
                     written = sheet.cell(number, place, cell)
                     written.data_type = "s" if isinstance(cell, str) else written.data_type
-                cells = {name: f"${get_column_letter(place)}{number}" for place, name in enumerate(columns, 1)}
-                sheet.cell(number, len(row) + 1, model.export("excel", cells=None if number == 2 else cells))
+                cells = {
+                    name: f"${get_column_letter(place)}{number}"
+                    for place, name in enumerate(columns, 1)
+                }
+                sheet.cell(
+                    number,
+                    len(row) + 1,
+                    model.export("excel", cells=None if number == 2 else cells),
+                )
         book.save(folder / "in.xlsx")
         profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-        command = ["soffice", profile, "--headless", "--convert-to", "xlsx", "--outdir", "out", "in.xlsx"]
+        command = [
+            "soffice",
+            profile,
+            "--headless",
+            "--convert-to",
+            "xlsx",
+            "--outdir",
+            "out",
+            "in.xlsx",
+        ]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
         sheets = openpyxl.load_workbook(folder / "out/in.xlsx", data_only=True)
-        last = [[row[-1] for row in sheet.iter_rows(min_row=2, values_only=True)] for sheet in sheets]
+        last = [
+            [row[-1] for row in sheet.iter_rows(min_row=2, values_only=True)] for sheet in sheets
+        ]
         return [[np.nan if cell in ("", None) else cell for cell in cells] for cells in last]
 
     return run

@@ -13,19 +13,35 @@ TABLE = {"x": X, "t": 2000 + 30 * X, "g": np.resize(["a", "b"], 40), "y": 50 + 2
 
 
 def as_python(latex):
-    text = re.sub(r"\\(begin|end)\{aligned\}|\\left|\\right|\\\\|\{\}|&|\n", "", latex).partition("=")[2]
+    text = re.sub(r"\\(begin|end)\{aligned\}|\\left|\\right|\\\\|\{\}|&|\n", "", latex).partition(
+        "="
+    )[2]
     text = re.sub(r"\[g = \\text\{(\w)\}\]", r"(g == '\1')", text)
-    for old, new in {"}{": ")/(", r"\frac": "", r"\cdot": "*", r"\times": "*", "^": "**", "\\": ""}.items():
+    for old, new in {
+        "}{": ")/(",
+        r"\frac": "",
+        r"\cdot": "*",
+        r"\times": "*",
+        "^": "**",
+        "\\": "",
+    }.items():
         text = text.replace(old, new)
     return text.replace("{", "(").replace("}", ")")
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ poly(t, 6) + g", "y ~ x*g + log(t)^2", "y ~ 0 + I(-x^2) + I((1 - x)/(t*2e-9)/x) + sqrt(x + pi)"]
+    "formula",
+    [
+        "y ~ poly(t, 6) + g",
+        "y ~ x*g + log(t)^2",
+        "y ~ 0 + I(-x^2) + I((1 - x)/(t*2e-9)/x) + sqrt(x + pi)",
+    ],
 )
 def test_the_equation_read_back_gives_the_predictions(formula):
     model = kaiki.fit(TABLE, formula)
-    found = eval(as_python(model.export("latex")), {"ln": np.log, "sqrt": np.sqrt, "pi": np.pi}, TABLE)
+    found = eval(
+        as_python(model.export("latex")), {"ln": np.log, "sqrt": np.sqrt, "pi": np.pi}, TABLE
+    )
     np.testing.assert_allclose(found, model.predict(TABLE), atol=2e-5)
 
 
@@ -38,11 +54,17 @@ def test_every_function_and_sign_is_typeset(tmp_path):
     signs = "\\relax #$%&_{^~<>|`'\"--"
     table = TABLE | {signs: X**2, "g": np.resize(["a", signs, "}\\undefined"], 40)}
     functions = " + ".join(f"{name}(x)^2" for name in FUNCTIONS)
-    model = kaiki.fit(table, f"log(y) ~ {Name(signs).text} + g + I(1e-20^x^2) + {functions}", ridge=0.1)
+    model = kaiki.fit(
+        table, f"log(y) ~ {Name(signs).text} + g + I(1e-20^x^2) + {functions}", ridge=0.1
+    )
     page = (
-        r"\documentclass{article}\usepackage{amsmath}\begin{document}\[" + model.export("latex") + r"\]\end{document}"
+        r"\documentclass{article}\usepackage{amsmath}\begin{document}\["
+        + model.export("latex")
+        + r"\]\end{document}"
     )
     (tmp_path / "page.tex").write_text(page)
-    done = subprocess.run(["pdflatex", "-draftmode", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True)
+    done = subprocess.run(
+        ["pdflatex", "-draftmode", "-halt-on-error", "page.tex"], cwd=tmp_path, capture_output=True
+    )
     assert done.returncode == 0, done.stdout
     assert b"Overfull" not in done.stdout

@@ -23,7 +23,18 @@ ROWS = 48
 RANDOM = np.random.default_rng(0)
 TOKYO = dt.timezone(dt.timedelta(hours=9))
 STEPS = RANDOM.permutation(ROWS).tolist()
-AWKWARD_NAMES = ['it\'s "x"', "class", "m²", "m2", "math", "1st {0}", "float", "--x\n;", "面積", "_days"]
+AWKWARD_NAMES = [
+    'it\'s "x"',
+    "class",
+    "m²",
+    "m2",
+    "math",
+    "1st {0}",
+    "float",
+    "--x\n;",
+    "面積",
+    "_days",
+]
 AWKWARD_LABELS = [
     "O'Brien",
     'say "hi"',
@@ -67,7 +78,9 @@ COLUMNS = {
     "day": [dt.date(2024, 1, 1) + dt.timedelta(9 * step) for step in STEPS],
     "month": cycle(dt.date(2024, 1, 1), dt.date(2024, 2, 1), dt.date(1969, 3, 1)),
     "moment": [dt.datetime(2024, 3, 1) + dt.timedelta(seconds=5432.125 * step) for step in STEPS],
-    "zoned": [dt.datetime(2024, 3, 1, tzinfo=TOKYO) + dt.timedelta(hours=7 * step) for step in STEPS],
+    "zoned": [
+        dt.datetime(2024, 3, 1, tzinfo=TOKYO) + dt.timedelta(hours=7 * step) for step in STEPS
+    ],
     "clock": [dt.time(step // 2, step, step) for step in STEPS],
     "shift": cycle(dt.time(0), dt.time(8, 30), dt.time(16)),
     'la"bel': cycle(*AWKWARD_LABELS),
@@ -78,7 +91,15 @@ COLUMNS = {
     "mixed": cycle("01234", "A1", "1.50"),
     "nanos": [1_700_000_000_000_000_001 + 10**15 * step for step in STEPS],
 }
-UNSEEN = {"g": "P", "h": "w", "same": "z", "code": 5, "month": dt.date(2024, 1, 2), 'la"bel': "ab", "answer": "no"}
+UNSEEN = {
+    "g": "P",
+    "h": "w",
+    "same": "z",
+    "code": 5,
+    "month": dt.date(2024, 1, 2),
+    'la"bel': "ab",
+    "answer": "no",
+}
 FORMULAS = {
     "years": "y ~ poly(year, 6)",
     "integers": "y ~ poly(big, 3) + big:year + I(count/year) + I(count^(1/2)) + I(big*big*big/7) + I(2^-count)",
@@ -114,9 +135,13 @@ def case(name):
     """A model, and rows for it: some that it was fitted on, then each cell missing or unseen in turn."""
     model = kaiki.fit(COLUMNS, FORMULAS[name], **OPTIONS.get(name, {}))
     columns = model.design.input_order or ["a"]
-    changes = [{}] * 12 + [{x: None} for x in columns] + [{x: UNSEEN[x]} for x in columns if x in UNSEEN]
+    changes = (
+        [{}] * 12 + [{x: None} for x in columns] + [{x: UNSEEN[x]} for x in columns if x in UNSEEN]
+    )
     rows = [change.get for change in changes]
-    return model, {x: [get(x, COLUMNS[x][i * (i < 12)]) for i, get in enumerate(rows)] for x in columns}
+    return model, {
+        x: [get(x, COLUMNS[x][i * (i < 12)]) for i, get in enumerate(rows)] for x in columns
+    }
 
 
 def assert_predicts(found, model, table):
@@ -168,7 +193,11 @@ def test_sql_names_a_column_as_a_frame_did():
     model = kaiki.fit(frame, "y")
     with closing(sqlite3.connect(":memory:")) as database:
         frame.to_sql("t", database)
-        assert_predicts(np.ravel(database.execute(f"SELECT {model.export('sql')} FROM t").fetchall()), model, frame)
+        assert_predicts(
+            np.ravel(database.execute(f"SELECT {model.export('sql')} FROM t").fetchall()),
+            model,
+            frame,
+        )
 
 
 def test_levels_held_as_float32_predict():
@@ -192,7 +221,9 @@ def test_times_finer_than_an_export_holds_are_refused_only_if_they_would_join():
 def long_models():
     names = [f"x{i}" for i in range(1050)]
     wide = dict(zip([*names, "y"], RANDOM.normal(size=(1051, 20)).tolist(), strict=True))
-    wide |= {name: (RANDOM.random(20) < 0.5).tolist() for name in names[550:]}  # so that PostgreSQL can hold a row
+    wide |= {
+        name: (RANDOM.random(20) < 0.5).tolist() for name in names[550:]
+    }  # so that PostgreSQL can hold a row
     within = "".join(f"{'+-'[i % 2]}{x}" for i, x in enumerate(names))
     across = "".join(f"{'*/'[i % 2]}{names[i // 2]}" for i in range(1100))
     levels = {"g": [f"level {i}" for i in range(1100)], "y": RANDOM.normal(size=1100).tolist()}
@@ -234,7 +265,19 @@ def function(model):
 def test_the_function_takes_columns_by_name_and_cells_from_pandas():
     model, table = case("quotes")
     assert function(model).__code__.co_varnames == (
-        *("la_bel", "it_s__x_", "class_", "m2_", "m2", "math_", "_1st__0_", "float_", "__x__", "面積", "_days_"),
+        *(
+            "la_bel",
+            "it_s__x_",
+            "class_",
+            "m2_",
+            "m2",
+            "math_",
+            "_1st__0_",
+            "float_",
+            "__x__",
+            "面積",
+            "_days_",
+        ),
     )
     model, table = case("lasso")
     frame = pd.DataFrame(table).convert_dtypes().assign(day=pd.to_datetime(table["day"]))

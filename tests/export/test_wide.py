@@ -13,7 +13,11 @@ def test_many_levels(engine):
     table = {"g": [f"g{i % 1500}" for i in rows], "h": ["uvw"[i // 1500 % 2 + i % 2] for i in rows]}
     table |= {"x": random.normal(2000, 3, 9000).tolist(), "y": random.normal(50, 1, 9000)}
     model = kaiki.fit(table, "y ~ x + g:h", ridge=1e-3)
-    new = {"g": ["g0", "g1", "g0", "z", "g1"], "h": ["u", "w", "w", "u", "w"], "x": [2001.5, 1999.0, 2e3, 2e3, None]}
+    new = {
+        "g": ["g0", "g1", "g0", "z", "g1"],
+        "h": ["u", "w", "w", "u", "w"],
+        "x": [2001.5, 1999.0, 2e3, 2e3, None],
+    }
     with pytest.warns(kaiki.KaikiWarning):
         np.testing.assert_allclose(engine(model, new), model.predict(new), rtol=1e-9)
 
@@ -23,7 +27,9 @@ def test_a_matrix():
     X = sparse.random_array((9000, 4100), density=0.003, format="csr", rng=random)
     model, module = kaiki.fit(X, random.normal(50, 1, 9000), ridge=0.1), {}
     exec(model.export("python"), module)
-    np.testing.assert_allclose([module["predict"](*row) for row in X[:5].toarray()], model.predict(X[:5]), rtol=1e-9)
+    np.testing.assert_allclose(
+        [module["predict"](*row) for row in X[:5].toarray()], model.predict(X[:5]), rtol=1e-9
+    )
     assert '"x4100"' in model.export("sql")
     assert "x4100" in model.export("latex")
     with pytest.raises(kaiki.LimitError, match="cell holds"):

@@ -21,7 +21,20 @@ def is_noted(model):
 
 
 @pytest.mark.parametrize(
-    "terms", ["b", "b + x", "b*x", "x + b:x", "b + b:x", "b:x", "0 + b", "0 + b + g", "b:g", "b*g", "x:g + b:x"]
+    "terms",
+    [
+        "b",
+        "b + x",
+        "b*x",
+        "x + b:x",
+        "b + b:x",
+        "b:x",
+        "0 + b",
+        "0 + b + g",
+        "b:g",
+        "b*g",
+        "x:g + b:x",
+    ],
 )
 def test_the_note_comes_only_where_the_fits_differ(terms):
     model = kaiki.fit(TABLE, f"y ~ {terms}")
@@ -41,7 +54,13 @@ def test_booleans_are_known_in_every_source(tmp_path):
     frame = pd.DataFrame(TABLE)
     frame.to_csv(tmp_path / "t.csv", index=False)
     frame.to_parquet(tmp_path / "t.parquet")
-    tables = [frame, frame.convert_dtypes(), pl.DataFrame(TABLE), dd.from_pandas(frame, 2), frame.to_dict("list")]
+    tables = [
+        frame,
+        frame.convert_dtypes(),
+        pl.DataFrame(TABLE),
+        dd.from_pandas(frame, 2),
+        frame.to_dict("list"),
+    ]
     for table in [*tables, tmp_path / "t.csv", tmp_path / "t.parquet"]:
         assert is_noted(kaiki.fit(table, "y ~ b + b:x"))
     assert is_noted(kaiki.fit_groups(frame, "y ~ b + b:x", by="g"))

@@ -12,7 +12,11 @@ from kaiki.formula.parser import parse_expression
 
 RANDOM = np.random.default_rng(0)
 TABLE = {name: RANDOM.uniform(1, 2, 60) for name in ("y", "a", "b", "c", "m²", "unit price")}
-TABLE |= {"g": np.resize(["q", "p", "R"], 60), "h": np.resize(["u", "v"], 60), "k": np.resize([10, 9, 2.5, 9, 9], 60)}
+TABLE |= {
+    "g": np.resize(["q", "p", "R"], 60),
+    "h": np.resize(["u", "v"], 60),
+    "k": np.resize([10, 9, 2.5, 9, 9], 60),
+}
 
 
 @pytest.mark.parametrize(
@@ -68,12 +72,19 @@ def test_transforms_give_the_columns_that_numpy_does():
         1 / TABLE["c"] - TABLE["b"] ** 2,
         np.exp(TABLE["unit price"]),
     ]
-    np.testing.assert_allclose(model.coef, np.linalg.lstsq(np.transpose(columns), np.sqrt(TABLE["y"]))[0], rtol=1e-9)
+    np.testing.assert_allclose(
+        model.coef, np.linalg.lstsq(np.transpose(columns), np.sqrt(TABLE["y"]))[0], rtol=1e-9
+    )
 
 
 def test_a_column_named_like_a_term_is_told_apart():
     table = {"Intercept": TABLE["a"], "b^2": TABLE["c"], "b": TABLE["b"], "y": TABLE["y"]}
-    assert kaiki.fit(table, "y ~ Intercept + `b^2` + b^2").terms == ("Intercept", "`Intercept`", "`b^2`", "b^2")
+    assert kaiki.fit(table, "y ~ Intercept + `b^2` + b^2").terms == (
+        "Intercept",
+        "`Intercept`",
+        "`b^2`",
+        "b^2",
+    )
 
 
 @pytest.mark.parametrize(
@@ -130,12 +141,27 @@ def test_formulas_at_the_limits_work(tmp_path):
     assert long_sum.coef[1] == pytest.approx(kaiki.fit(TABLE, "y ~ a").coef[1] / 4096)
 
 
-PIECES = [*"abgy.()+-*/:^~,` 012", "**", "I(", "C(", "poly(", "log(", "1e9", "0.5", "pi", "\x1b", "é"]
+PIECES = [
+    *"abgy.()+-*/:^~,` 012",
+    "**",
+    "I(",
+    "C(",
+    "poly(",
+    "log(",
+    "1e9",
+    "0.5",
+    "pi",
+    "\x1b",
+    "é",
+]
 
 
 @settings(max_examples=600)
 @given(
-    st.one_of(st.text(max_size=12), st.lists(st.sampled_from(PIECES), max_size=9).map(lambda p: "y ~ " + "".join(p)))
+    st.one_of(
+        st.text(max_size=12),
+        st.lists(st.sampled_from(PIECES), max_size=9).map(lambda p: "y ~ " + "".join(p)),
+    )
 )
 def test_any_text_gives_a_model_or_a_kaiki_error(formula):
     try:
@@ -161,7 +187,9 @@ def test_arithmetic_has_pythons_precedence_and_its_spelling_parses_back(text):
     values = {"a": np.float64(1.3), "b": np.float64(0.7)}
     node = parse_expression(text)
     with np.errstate(all="ignore"):
-        expected = eval(text.replace("2", "f(2)").replace("0.5", "f(0.5)"), {"f": np.float64}, values)
+        expected = eval(
+            text.replace("2", "f(2)").replace("0.5", "f(0.5)"), {"f": np.float64}, values
+        )
         np.testing.assert_allclose(
             [evaluate(node, values), evaluate(parse_expression(node.text), values)], expected, 1e-12
         )
@@ -174,4 +202,6 @@ def test_derivatives_match_differences(function):
     at = lambda x, y: evaluate(node, {"x": x, "y": y})  # noqa: E731
     value, gradient = value_and_gradient(node, "xy", np.array([x, y]))
     assert math.isclose(value, at(x, y))
-    np.testing.assert_allclose(gradient * 2 * h, [at(x + h, y) - at(x - h, y), at(x, y + h) - at(x, y - h)], rtol=1e-6)
+    np.testing.assert_allclose(
+        gradient * 2 * h, [at(x + h, y) - at(x - h, y), at(x, y + h) - at(x, y - h)], rtol=1e-6
+    )

@@ -25,7 +25,9 @@ def merged(parts, formula, **options):
 
 def grouped(parts, formula, **options):
     table = joined(parts)
-    return kaiki.fit_groups(table | {"all": np.zeros(len(table["y"]))}, formula, by="all", **options)[0]
+    return kaiki.fit_groups(
+        table | {"all": np.zeros(len(table["y"]))}, formula, by="all", **options
+    )[0]
 
 
 def streamed(parts, formula, **options):
@@ -87,7 +89,9 @@ def test_a_sigma_that_cannot_be_measured_is_bounded(way):
     for _ in range(2):
         start = np.floor(random.uniform(1.7e9, 1.73e9, 12_000))
         end = start + random.exponential(5, 12_000).round()
-        parts.append({"start": start, "end": end, "y": end - start + 1e-10 * random.standard_normal(12_000)})
+        parts.append(
+            {"start": start, "end": end, "y": end - start + 1e-10 * random.standard_normal(12_000)}
+        )
     model = way(parts, "y ~ start + end")
     np.testing.assert_allclose(model.coef[1:], [-1, 1], rtol=1e-10)
     assert 1e-10 < float(re.search(r"sigma is at most (\S+)\.", " ".join(model.notes))[1]) < 1e-5
@@ -116,8 +120,12 @@ def test_only_filled_cells_count_as_columns(way, terms, tmp_path):
     model, table = kaiki.load(tmp_path / "m.json"), joined(parts)
     by_cell = kaiki.fit(table, "y ~ x + C(cell)")
     assert model.df_resid == 6000 - 141
-    np.testing.assert_allclose([model.coef[1], model.stderr[1]], [by_cell.coef[1], by_cell.stderr[1]], rtol=1e-9)
-    np.testing.assert_allclose(model.predict_interval(table), by_cell.predict_interval(table), atol=1e-9)
+    np.testing.assert_allclose(
+        [model.coef[1], model.stderr[1]], [by_cell.coef[1], by_cell.stderr[1]], rtol=1e-9
+    )
+    np.testing.assert_allclose(
+        model.predict_interval(table), by_cell.predict_interval(table), atol=1e-9
+    )
     with pytest.warns(kaiki.KaikiWarning, match="unseen level"):
         assert np.isnan(model.predict({"a": [0], "b": [35], "x": [0]})).all()
 

@@ -102,7 +102,8 @@ def test_levels_that_fall_into_separate_sets(formula):
 
     def rows(columns):
         return [
-            [*(int(g == k) for k in "abc"), *(int(h == k) for k in "uvw")] + [int(x) * int(g == k) for k in "abc"]
+            [*(int(g == k) for k in "abc"), *(int(h == k) for k in "uvw")]
+            + [int(x) * int(g == k) for k in "abc"]
             for g, h, x in zip(columns["g"], columns["h"], columns["x"], strict=True)
         ]
 
@@ -239,7 +240,9 @@ def test_each_group_has_its_own_relation(tmp_path):
     new_rows = np.transpose([new_a**0, new_a, new_b])
     want = np.concatenate(
         [
-            exact_predictions(rows[shop == i].tolist(), table["y"][shop == i], new_rows[new_shop == i].tolist())
+            exact_predictions(
+                rows[shop == i].tolist(), table["y"][shop == i], new_rows[new_shop == i].tolist()
+            )
             for i in range(4)
         ]
     )

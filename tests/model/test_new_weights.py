@@ -34,7 +34,10 @@ def band(weights, table=TABLE):
 
 def crossings(ends, reading, weight_at, bracket):
     """The low and high x at which a rising band's edges pass a reading."""
-    return [optimize.brentq(lambda x, side=side: ends(x, weight_at(x))[side] - reading, *bracket) for side in (1, 0)]
+    return [
+        optimize.brentq(lambda x, side=side: ends(x, weight_at(x))[side] - reading, *bracket)
+        for side in (1, 0)
+    ]
 
 
 @pytest.fixture

@@ -6,7 +6,12 @@ import pytest
 
 import kaiki
 
-TABLE = {"a": [1, 2, 3, 4, 5, 6], "g": list("uuvvuv"), "b": [30, 10, 50, 20, 40, 5], "y": [41, 31, 181, 161, 91, 166]}
+TABLE = {
+    "a": [1, 2, 3, 4, 5, 6],
+    "g": list("uuvvuv"),
+    "b": [30, 10, 50, 20, 40, 5],
+    "y": [41, 31, 181, 161, 91, 166],
+}
 
 
 @pytest.fixture
@@ -22,7 +27,9 @@ def test_columns_match_by_name_or_in_the_tables_order(model):
 
 def test_gaps_and_unseen_levels_keep_their_place(model):
     with pytest.warns(kaiki.KaikiWarning, match='1 row with an unseen level of "g": "w"'):
-        got = model.predict({"a": [1, None, 1, 1, 2], "b": [0] * 5, "g": ["u", "u", "w", None, "u"]})
+        got = model.predict(
+            {"a": [1, None, 1, 1, 2], "b": [0] * 5, "g": ["u", "u", "w", None, "u"]}
+        )
     np.testing.assert_allclose(got, [11, np.nan, np.nan, np.nan, 21])
 
 
@@ -38,7 +45,12 @@ def test_a_gap_in_a_large_array():
 
 def test_the_range_is_that_of_the_columns_not_their_transforms():
     model = kaiki.fit(TABLE, "y ~ sin(a) + b")
-    assert model.outside_range({"a": [1, 6, 7, 3], "b": [5, 50, 20, 4]}).tolist() == [False, False, True, True]
+    assert model.outside_range({"a": [1, 6, 7, 3], "b": [5, 50, 20, 4]}).tolist() == [
+        False,
+        False,
+        True,
+        True,
+    ]
 
 
 def test_a_value_outside_a_functions_domain_is_located():
@@ -54,7 +66,9 @@ def test_high_powers_of_dates_predict_well():
 
 def test_intervals_follow_the_textbook_formula(points):
     low, high = kaiki.fit(points).predict_interval([10], "confidence", level=0.9)
-    half = 2.353363434801823 * (0.868 * (1 / 5 + 49 / 10)) ** 0.5  # t(0.95, 3) · sigma · sqrt(1/n + (x - mean)²/Sxx)
+    half = (
+        2.353363434801823 * (0.868 * (1 / 5 + 49 / 10)) ** 0.5
+    )  # t(0.95, 3) · sigma · sqrt(1/n + (x - mean)²/Sxx)
     np.testing.assert_allclose([*low, *high], [13.46 - half, 13.46 + half], rtol=1e-12)
     for arguments in (("tolerance", 0.9), ("prediction", 95)):
         with pytest.raises(kaiki.UsageError):
@@ -64,18 +78,26 @@ def test_intervals_follow_the_textbook_formula(points):
 def test_the_models_missing_marks_are_reused(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,2\nunknown,3\n3,6\n4,8\n")
     kaiki.fit(kaiki.File(tmp_path / "t.csv", na="unknown")).save(tmp_path / "m.json")
-    np.testing.assert_allclose(kaiki.load(tmp_path / "m.json").predict(tmp_path / "t.csv"), [2, np.nan, 6, 8])
+    np.testing.assert_allclose(
+        kaiki.load(tmp_path / "m.json").predict(tmp_path / "t.csv"), [2, np.nan, 6, 8]
+    )
 
 
 @pytest.mark.parametrize("formula", ["y ~ g*h", "y ~ g:h", "y ~ 0 + g:h"])
 def test_a_combination_that_the_fit_never_saw_has_no_prediction(formula):
-    model = kaiki.fit({"g": list("aaaabb"), "h": list("uuvvuu"), "y": [101, 102, 105, 106, 110, 111]}, formula)
+    model = kaiki.fit(
+        {"g": list("aaaabb"), "h": list("uuvvuu"), "y": [101, 102, 105, 106, 110, 111]}, formula
+    )
     with pytest.warns(kaiki.KaikiWarning, match='unseen level of "g:h": "b:v"'):
-        np.testing.assert_allclose(model.predict({"g": ["b", "b"], "h": ["u", "v"]}), [110.5, np.nan])
+        np.testing.assert_allclose(
+            model.predict({"g": ["b", "b"], "h": ["u", "v"]}), [110.5, np.nan]
+        )
 
 
 def test_the_models_decimal_mark_and_date_order_are_reused(tmp_path):
-    (tmp_path / "t.csv").write_text("x;day;y\n1.000,5;13/01/2024;1\n2.000,5;13/01/2024;2\n1.000,5;13/02/2024;32\n")
+    (tmp_path / "t.csv").write_text(
+        "x;day;y\n1.000,5;13/01/2024;1\n2.000,5;13/01/2024;2\n1.000,5;13/02/2024;32\n"
+    )
     (tmp_path / "new.csv").write_text("x;day\n3.000;01/02/2024\n")
     kaiki.fit(tmp_path / "t.csv").save(tmp_path / "m.json")
     assert kaiki.load(tmp_path / "m.json").predict(tmp_path / "new.csv") == pytest.approx([21.9995])

@@ -15,7 +15,9 @@ FORMULA = "log(price) ~ poly(size, 2) + I(2*size) + district*sqrt(age) + C(rooms
 SAVED = Path(__file__).parent / "saved"
 
 
-@pytest.mark.parametrize("solver", ["exact", "sgd", kaiki.GradientDescent(rate=0.01, steps=20, scale=True)])
+@pytest.mark.parametrize(
+    "solver", ["exact", "sgd", kaiki.GradientDescent(rate=0.01, steps=20, scale=True)]
+)
 def test_a_model_comes_back_whole(solver, houses, tmp_path):
     model = kaiki.fit(houses, FORMULA, weights="rooms", solver=solver)
     model.save(tmp_path / "m.json")
@@ -28,7 +30,9 @@ def test_a_model_comes_back_whole(solver, houses, tmp_path):
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.model.json")), ids=lambda path: path.name)
 def test_files_of_every_format_version_open(path):
-    want = json.loads(path.with_suffix("").with_suffix(".expected.json").read_text(encoding="utf-8"))
+    want = json.loads(
+        path.with_suffix("").with_suffix(".expected.json").read_text(encoding="utf-8")
+    )
     model = kaiki.load(path)
     for name, value in want["results"].items():
         got = model.to_dict()[name]
@@ -39,17 +43,24 @@ def test_files_of_every_format_version_open(path):
         elif name in ("formula", "target", "terms", "aliased", "notes", "by"):
             assert got == value
         else:
-            np.testing.assert_allclose(np.array(got, float), np.array(value, float), rtol=1e-10, atol=1e-12)
+            np.testing.assert_allclose(
+                np.array(got, float), np.array(value, float), rtol=1e-10, atol=1e-12
+            )
     np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
     if want["interval"]:
         weights = None if model.design.weights is None else 1
-        np.testing.assert_allclose(model.predict_interval(want["rows"], weights=weights), want["interval"], rtol=1e-10)
+        np.testing.assert_allclose(
+            model.predict_interval(want["rows"], weights=weights), want["interval"], rtol=1e-10
+        )
 
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_files_of_every_format_version_update(version, houses):
     old = kaiki.load(SAVED / f"v{version}-chosen.model.json")
-    model, twice = old.update(houses), kaiki.fit([houses, houses], old.formula, degree=old.degree, ridge=old.ridge)
+    model, twice = (
+        old.update(houses),
+        kaiki.fit([houses, houses], old.formula, degree=old.degree, ridge=old.ridge),
+    )
     np.testing.assert_allclose(model.coef, twice.coef, rtol=1e-9)
     assert model.notes[-1].startswith(f"Kept degree {old.degree} and ridge")
 
@@ -62,7 +73,10 @@ def saved(houses, tmp_path):
 
 def test_a_file_may_be_laid_out_anew(saved):
     want = kaiki.load(saved).to_dict()
-    saved.write_text(json.dumps(json.loads(saved.read_text()), indent=4, sort_keys=True, ensure_ascii=False), "utf-8")
+    saved.write_text(
+        json.dumps(json.loads(saved.read_text()), indent=4, sort_keys=True, ensure_ascii=False),
+        "utf-8",
+    )
     assert kaiki.load(saved).to_dict() == want
 
 
@@ -73,7 +87,10 @@ def test_a_file_may_be_laid_out_anew(saved):
         (lambda text: text.replace('"count": [2', '"count": [3'), "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"coef": [1, 2]}', "not a Kaiki model"),
-        (lambda text: text.replace('"version": 4', '"version": 99'), "version 99, from a newer Kaiki"),
+        (
+            lambda text: text.replace('"version": 4', '"version": 99'),
+            "version 99, from a newer Kaiki",
+        ),
     ],
 )
 def test_a_bad_file_gets_a_clear_error(spoil, message, saved):
@@ -98,7 +115,25 @@ def places(value, path=()):
 
 
 ODD = st.sampled_from(
-    [None, True, -1, 0, 1, 2, 10**30, 0.5, 1e308, "", "x", "__import__('os')", [], [[]], [0], [[0, 1]], {}]
+    [
+        None,
+        True,
+        -1,
+        0,
+        1,
+        2,
+        10**30,
+        0.5,
+        1e308,
+        "",
+        "x",
+        "__import__('os')",
+        [],
+        [[]],
+        [0],
+        [[0, 1]],
+        {},
+    ]
 )
 
 
@@ -118,7 +153,10 @@ def test_a_forged_file_gives_a_usable_model_or_a_kaiki_error(tmp_path_factory, d
     try:
         model = kaiki.load(path)
         json.dumps(model.to_dict(), allow_nan=False)
-        outcome, row = str(model), {"size": [80], "age": [None], "district": [None], "rooms": [3], "x1": [1], "x2": [2]}
+        outcome, row = (
+            str(model),
+            {"size": [80], "age": [None], "district": [None], "rooms": [3], "x1": [1], "x2": [2]},
+        )
         model.predict(row)
         model.predict_interval(row)
     except kaiki.KaikiError as error:
@@ -146,7 +184,11 @@ def test_saving_keeps_links_and_permissions_and_spares_the_data(saved, tmp_path)
     saved.chmod(0o600)
     model = kaiki.fit(data)
     model.save(link)
-    assert (link.is_symlink(), saved.stat().st_mode & 0o777, kaiki.load(saved).n) == (True, 0o600, 3)
+    assert (link.is_symlink(), saved.stat().st_mode & 0o777, kaiki.load(saved).n) == (
+        True,
+        0o600,
+        3,
+    )
     with pytest.raises(kaiki.UsageError, match="is an input"):
         model.save(data)
 

@@ -22,26 +22,45 @@ def reopened(model, folder):
 def assert_same_fit(model, whole):
     assert (model.terms, model.n, model.aliased) == (whole.terms, whole.n, whole.aliased)
     for name in ("coef", "stderr", "p", "sigma", "r_squared", "df_resid", "f_statistic", "aic"):
-        np.testing.assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-9, err_msg=name)
+        np.testing.assert_allclose(
+            getattr(model, name), getattr(whole, name), rtol=1e-9, err_msg=name
+        )
 
 
 @pytest.fixture
 def sales():
     random = np.random.default_rng(1)
-    x, z, g = random.uniform(1, 9, 300), random.standard_normal(300), np.sort(random.choice(list("abcd"), 300))[::-1]
+    x, z, g = (
+        random.uniform(1, 9, 300),
+        random.standard_normal(300),
+        np.sort(random.choice(list("abcd"), 300))[::-1],
+    )
     y = x**2 + z + 5 * (g == "b") + random.standard_normal(300)
-    return {"x": x, "z": z, "g": g, "h": random.choice(["p", "q"], 300), "y": np.where(z > 2, np.nan, y)}
+    return {
+        "x": x,
+        "z": z,
+        "g": g,
+        "h": random.choice(["p", "q"], 300),
+        "y": np.where(z > 2, np.nan, y),
+    }
 
 
 @settings(max_examples=60)
 @given(
-    problems(rows=30), st.permutations(range(30)), st.sets(st.integers(1, 29), min_size=1, max_size=4), st.booleans()
+    problems(rows=30),
+    st.permutations(range(30)),
+    st.sets(st.integers(1, 29), min_size=1, max_size=4),
+    st.booleans(),
 )
-def test_any_split_in_any_order_gives_the_exact_fit(tmp_path_factory, problem, order, cuts, merging):
+def test_any_split_in_any_order_gives_the_exact_fit(
+    tmp_path_factory, problem, order, cuts, merging
+):
     (table, formula, _), folder = problem, tmp_path_factory.getbasetemp()
     first, *rest = parts = [rows(table, chosen) for chosen in np.split(order, sorted(cuts))]
     if merging:
-        model = kaiki.merge([reopened(kaiki.fit(part, formula, weights="w"), folder) for part in parts])
+        model = kaiki.merge(
+            [reopened(kaiki.fit(part, formula, weights="w"), folder) for part in parts]
+        )
     else:
         model = kaiki.fit(first, formula, weights="w")
         for part in rest:
@@ -53,9 +72,15 @@ def test_any_split_in_any_order_gives_the_exact_fit(tmp_path_factory, problem, o
 @given(problems(rows=90), st.sampled_from(["a", "b", "y"]), st.integers(12, 78), st.booleans())
 def test_large_parts_with_ranges_of_their_own(problem, key, cut, merging):
     table, formula, _ = problem
-    first, second = (rows(table, np.tile(chosen, 1000)) for chosen in np.split(np.argsort(table[key]), [cut]))
+    first, second = (
+        rows(table, np.tile(chosen, 1000)) for chosen in np.split(np.argsort(table[key]), [cut])
+    )
     model = kaiki.fit(first, formula, weights="w")
-    model = kaiki.merge([kaiki.fit(second, formula, weights="w"), model]) if merging else model.update(second)
+    model = (
+        kaiki.merge([kaiki.fit(second, formula, weights="w"), model])
+        if merging
+        else model.update(second)
+    )
     assert_promise(model, answer_for(*problem, repeats=1000))
 
 
@@ -68,17 +93,24 @@ def test_parts_far_apart(far, size):
     near, distant = rows(table, slice(size)), rows(table, slice(size, None))
     answer = least_squares([Exact.of(x) ** power for power in (1, 2, 3)], table["y"])
     assert_promise(kaiki.fit(near, "y", degree=3).update(distant), answer)
-    assert_promise(kaiki.merge([kaiki.fit(part, "y", degree=3) for part in (distant, near)]), answer)
+    assert_promise(
+        kaiki.merge([kaiki.fit(part, "y", degree=3) for part in (distant, near)]), answer
+    )
 
 
-@pytest.mark.parametrize("options", [{}, {"ridge": 0.1}, {"lasso": 0.05}, {"ridge": 0.1, "standardize": False}])
+@pytest.mark.parametrize(
+    "options", [{}, {"ridge": 0.1}, {"lasso": 0.05}, {"ridge": 0.1, "standardize": False}]
+)
 def test_new_levels_and_a_new_baseline_and_dropped_rows(options, sales):
     formula = "y ~ poly(x, 2) + z*g"
     whole = kaiki.fit(sales, formula, **options)
     first, second = rows(sales, slice(100)), rows(sales, slice(100, None))
     model = kaiki.fit(first, formula, **options)
     assert "g[b]" not in model.terms
-    for result in (model.update(second), kaiki.merge([model, kaiki.fit(second, formula, **options)])):
+    for result in (
+        model.update(second),
+        kaiki.merge([model, kaiki.fit(second, formula, **options)]),
+    ):
         assert_same_fit(result, whole)
         assert result.notes == whole.notes
         np.testing.assert_allclose(result.predict(sales), whole.predict(sales), rtol=1e-9)
@@ -108,13 +140,25 @@ def test_what_auto_chose_is_kept_with_one_note(sales):
 
 
 def test_a_merge_keeps_the_penalty_that_the_largest_part_chose(sales):
-    small, large = (kaiki.fit(rows(sales, part), "y ~ x + z", ridge="auto") for part in (slice(60), slice(60, None)))
-    assert small.ridge != large.ridge == kaiki.merge([small, large]).ridge == kaiki.merge([large, small]).ridge
+    small, large = (
+        kaiki.fit(rows(sales, part), "y ~ x + z", ridge="auto")
+        for part in (slice(60), slice(60, None))
+    )
+    assert (
+        small.ridge
+        != large.ridge
+        == kaiki.merge([small, large]).ridge
+        == kaiki.merge([large, small]).ridge
+    )
 
 
-@pytest.mark.parametrize(("options", "note"), [({"solver": "sgd"}, "optimum"), ({"robust": True}, "not HC3")])
+@pytest.mark.parametrize(
+    ("options", "note"), [({"solver": "sgd"}, "optimum"), ({"robust": True}, "not HC3")]
+)
 def test_what_needs_the_old_rows_gives_way_with_a_note(options, note, sales):
-    model = kaiki.fit(rows(sales, slice(100)), "y ~ x", **options).update(rows(sales, slice(100, None)))
+    model = kaiki.fit(rows(sales, slice(100)), "y ~ x", **options).update(
+        rows(sales, slice(100, None))
+    )
     assert_same_fit(model, kaiki.fit(sales, "y ~ x"))
     assert (model.descent, model.robust, note in " ".join(model.notes)) == (None, False, True)
 
@@ -153,7 +197,10 @@ def test_merge_takes_models(given):
 @pytest.mark.parametrize("seed", range(6))
 def test_new_rows_may_bring_an_aliased_term(seed):
     random = np.random.default_rng(seed)
-    x, g = np.append(random.standard_normal(20_000), 0.5), np.append(random.choice(["a", "b"], 20_000), "new")
+    x, g = (
+        np.append(random.standard_normal(20_000), 0.5),
+        np.append(random.choice(["a", "b"], 20_000), "new"),
+    )
     table = {"x": x, "g": g, "y": x + random.standard_normal(20_001)}
     model = kaiki.fit(rows(table, slice(-1)), "y ~ x*g").update(rows(table, slice(-1, None)))
     assert_same_fit(model, kaiki.fit(table, "y ~ x*g"))
@@ -161,7 +208,10 @@ def test_new_rows_may_bring_an_aliased_term(seed):
 
 
 def test_values_given_apart_win_over_a_column_of_their_name(sales):
-    model, moved = kaiki.fit(sales, "y ~ z", weights="x"), sales | {"y": sales["y"] + 100, "x": np.ones(300)}
+    model, moved = (
+        kaiki.fit(sales, "y ~ z", weights="x"),
+        sales | {"y": sales["y"] + 100, "x": np.ones(300)},
+    )
     assert_same_fit(model.update(sales, moved["y"], weights=moved["x"]), model.update(moved))
     assert_same_fit(model.update(sales, "y", weights="x"), model.update(sales))
     assert model.score(sales, moved["y"]).rmse == model.score(moved).rmse
@@ -171,20 +221,31 @@ def test_values_given_apart_win_over_a_column_of_their_name(sales):
 
 @pytest.mark.parametrize(("first", "second"), [("{}%", "0.0{}"), ("${}", "¥{}")])
 def test_models_in_different_units_do_not_merge(first, second):
-    models = [kaiki.fit({"x": [form.format(x) for x in (1, 2, 5)], "y": [1, 2, 4]}) for form in (first, second)]
+    models = [
+        kaiki.fit({"x": [form.format(x) for x in (1, 2, 5)], "y": [1, 2, 4]})
+        for form in (first, second)
+    ]
     with pytest.raises(kaiki.UsageError, match=r'Column "x" is .* Write it one way'):
         kaiki.merge(models)
 
 
-@pytest.mark.parametrize(("first", "second"), [("1.1", "1.10"), ("1.10", "1.1"), ("7", "007"), ("007", "7")])
+@pytest.mark.parametrize(
+    ("first", "second"), [("1.1", "1.10"), ("1.10", "1.1"), ("7", "007"), ("007", "7")]
+)
 @pytest.mark.parametrize("grouped", [False, True])
 def test_codes_that_one_fit_refuses_do_not_join(first, second, grouped, tmp_path):
     def part(code):
-        (tmp_path / f"{code}.csv").write_text(f"code,x,y\n{code},1,2\n{code},2,5\n{code},3,4\n3,1,1\n3,2,7\n")
+        (tmp_path / f"{code}.csv").write_text(
+            f"code,x,y\n{code},1,2\n{code},2,5\n{code},3,4\n3,1,1\n3,2,7\n"
+        )
         return tmp_path / f"{code}.csv"
 
     def fitted(data):
-        return kaiki.fit_groups(data, "y ~ x", by="code") if grouped else kaiki.fit(data, "y ~ x + C(code)")
+        return (
+            kaiki.fit_groups(data, "y ~ x", by="code")
+            if grouped
+            else kaiki.fit(data, "y ~ x + C(code)")
+        )
 
     model = reopened(fitted(part(first)), tmp_path)
     for join in (
@@ -221,7 +282,9 @@ def test_large_parts_merge_when_a_far_one_brings_its_own_level(degree, crossed, 
         "w": random.uniform(1, 3, 2 * n),
     }
     formula, weights = f"y ~ poly(x, {degree}) {'+*'[crossed]} g", "w" if weighted else None
-    model = kaiki.merge([kaiki.fit(rows(table, later == part), formula, weights=weights) for part in (0, 1)])
+    model = kaiki.merge(
+        [kaiki.fit(rows(table, later == part), formula, weights=weights) for part in (0, 1)]
+    )
     powers = [Exact.of(x) ** k for k in range(1, degree + 1)]
     columns = [*powers, later, *(power * Exact.of(later) for power in powers * crossed)]
     assert_promise(model, least_squares(columns, table["y"], table["w"] if weighted else None))
@@ -246,5 +309,7 @@ def test_a_column_keeps_a_decimal_mark_that_its_neighbours_lack(tmp_path):
 def test_parts_that_chose_different_degrees_are_refused_with_the_reason():
     x = np.linspace(-3, 3, 60)
     parts = [kaiki.fit(x, y + np.sin(99 * x) / 9, degree="auto") for y in (x, x**2)]
-    with pytest.raises(kaiki.UsageError, match=r'"auto" chose degree 1 and 2\. Fit the parts with one degree'):
+    with pytest.raises(
+        kaiki.UsageError, match=r'"auto" chose degree 1 and 2\. Fit the parts with one degree'
+    ):
         kaiki.merge(parts)

@@ -26,7 +26,9 @@ def page(tmp_path):
 
 def test_levels_without_an_intercept_show_their_own_means():
     chart = effect_chart(kaiki.fit(TABLE, "y ~ 0 + g"))
-    np.testing.assert_allclose(chart.layers[-1].columns["x"], TABLE["y"].reshape(3, 30).mean(axis=1))
+    np.testing.assert_allclose(
+        chart.layers[-1].columns["x"], TABLE["y"].reshape(3, 30).mean(axis=1)
+    )
     assert "baseline" not in chart.caption
 
 
@@ -44,8 +46,16 @@ def test_unfinished_runs_say_so(page):
 
 
 def test_a_curve_is_described_turn_by_turn(page):
-    said = page({"x": X, "y": (X - 2) * (X - 5) * (X - 8)}, degree=3).partition("follows a curve")[2].partition("<")[0]
-    assert [word for word in said.split() if word in ("rises", "falls")] == ["rises", "falls", "rises"]
+    said = (
+        page({"x": X, "y": (X - 2) * (X - 5) * (X - 8)}, degree=3)
+        .partition("follows a curve")[2]
+        .partition("<")[0]
+    )
+    assert [word for word in said.split() if word in ("rises", "falls")] == [
+        "rises",
+        "falls",
+        "rises",
+    ]
 
 
 def test_a_python_function_and_a_saddle(tmp_path):

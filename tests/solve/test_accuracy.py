@@ -31,10 +31,19 @@ def test_a_small_table_gets_every_digit_in_any_units_and_order(problem, order):
 
 
 @settings(max_examples=50)
-@given(problems(rows=101), st.sampled_from([np.tile, np.repeat]), st.sampled_from([0, 1, 3]), st.integers(1, 5))
+@given(
+    problems(rows=101),
+    st.sampled_from([np.tile, np.repeat]),
+    st.sampled_from([0, 1, 3]),
+    st.integers(1, 5),
+)
 def test_order_batches_and_threads_do_not_move_a_large_table(problem, spread, batches, threads):
     table, formula, _ = problem
-    data = {name: spread(column, 2000) for name, column in table.items() if name != "g" or "g" in formula}
+    data = {
+        name: spread(column, 2000)
+        for name, column in table.items()
+        if name != "g" or "g" in formula
+    }
     if batches:
         arrow = pa.table(data)
         data = pa.Table.from_batches(arrow.to_batches(1 + len(arrow) // batches))
@@ -60,7 +69,9 @@ def test_two_million_distinct_rows(case):
 def test_a_sorted_file_of_calendar_years(tmp_path):
     year = np.linspace(1990, 2025, 701)
     y = np.cos(year / 3)
-    (tmp_path / "t.csv").write_text("year,y\n" + "".join(f"{a},{b}\n" * 500 for a, b in zip(year, y, strict=True)))
+    (tmp_path / "t.csv").write_text(
+        "year,y\n" + "".join(f"{a},{b}\n" * 500 for a, b in zip(year, y, strict=True))
+    )
     answer = least_squares([Exact.of(year) ** k for k in range(1, 9)], y, repeats=500)
     assert_promise(kaiki.fit(tmp_path / "t.csv", "y", degree=8), answer)
 
@@ -75,10 +86,16 @@ def test_any_dtype_and_layout(dtype, layout):
     if layout == "reversed":
         big, target = big[::-1], target[::-1]
     else:
-        big = np.repeat(big, 2, axis=1)[:, ::2] if layout == "strided" else np.asarray(big, order=layout)
+        big = (
+            np.repeat(big, 2, axis=1)[:, ::2]
+            if layout == "strided"
+            else np.asarray(big, order=layout)
+        )
     model = kaiki.fit(big, target)
     assert_promise(model, least_squares(list(X.T), y, repeats=300))
-    np.testing.assert_allclose(model.predict(big), big.astype(float) @ model.coef[1:] + model.coef[0], atol=1e-13)
+    np.testing.assert_allclose(
+        model.predict(big), big.astype(float) @ model.coef[1:] + model.coef[0], atol=1e-13
+    )
 
 
 def test_many_terms_with_one_aliased():
@@ -94,7 +111,9 @@ def test_a_small_table_gets_every_digit_however_collinear(gap):
     random = np.random.default_rng(7)
     a, noise, y = random.standard_normal((3, 30))
     assert_promise(
-        kaiki.fit({"a": a, "b": a + gap * noise, "y": y}), least_squares([a, a + gap * noise], y), every_digit=True
+        kaiki.fit({"a": a, "b": a + gap * noise, "y": y}),
+        least_squares([a, a + gap * noise], y),
+        every_digit=True,
     )
 
 
@@ -135,16 +154,22 @@ def test_a_full_factorial(low):
     table = {f"x{i}": X[:, i] for i in range(9)}
     y = np.random.default_rng(3).standard_normal(len(X))
     model = kaiki.fit(table | {"y": y}, "y ~ " + "*".join(table))
-    columns = [np.prod([table[name] for name in term.split(":")], axis=0) for term in model.terms[1:]]
+    columns = [
+        np.prod([table[name] for name in term.split(":")], axis=0) for term in model.terms[1:]
+    ]
     inverse = np.linalg.pinv(np.column_stack([np.ones(len(y)), *columns]))
     np.testing.assert_allclose(model.coef, inverse @ y, atol=1e-8)
-    np.testing.assert_allclose(model.stderr, model.sigma * np.linalg.norm(inverse, axis=1), rtol=1e-8)
+    np.testing.assert_allclose(
+        model.stderr, model.sigma * np.linalg.norm(inverse, axis=1), rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize("unit", [1e-290, 1e290])
 def test_units_at_the_ends_of_float64(unit, points):
     model = kaiki.fit({name: np.array(column) * unit for name, column in points.items()})
-    np.testing.assert_allclose([*model.coef, model.sigma], [4.26 * unit, 0.92, 0.868**0.5 * unit], rtol=1e-14)
+    np.testing.assert_allclose(
+        [*model.coef, model.sigma], [4.26 * unit, 0.92, 0.868**0.5 * unit], rtol=1e-14
+    )
     with pytest.raises(kaiki.PrecisionError, match="outside the range"):
         kaiki.fit({"x": np.array(points["x"]) * unit, "y": points["y"]}, degree=2)
 
@@ -159,13 +184,21 @@ def test_a_sample_that_misses_the_only_large_values():
 class TestAliasing:
     def fit(self, repeats, formula, **columns):
         y = np.random.default_rng(8).standard_normal(len(next(iter(columns.values()))))
-        return kaiki.fit({name: np.tile(column, repeats) for name, column in (columns | {"y": y}).items()}, formula), y
+        return kaiki.fit(
+            {name: np.tile(column, repeats) for name, column in (columns | {"y": y}).items()},
+            formula,
+        ), y
 
     def test_rounded_copies_are_aliased_in_any_units(self, repeats):
         celsius = np.random.default_rng(9).uniform(-5, 30, 40)
         written = [float(f"{value:.15g}") for value in celsius / 3]
         model, y = self.fit(
-            repeats, "y ~ .", c=celsius, f=(1.8 * celsius + 32) * 1e-20, third=written, k=[0.3, 0.1 + 0.2] * 20
+            repeats,
+            "y ~ .",
+            c=celsius,
+            f=(1.8 * celsius + 32) * 1e-20,
+            third=written,
+            k=[0.3, 0.1 + 0.2] * 20,
         )
         assert model.aliased == ("f", "third", "k")
         np.testing.assert_allclose(model.coef[:2], least_squares([celsius], y).coef, rtol=1e-12)
@@ -181,7 +214,9 @@ class TestAliasing:
         assert_promise(model, least_squares([2 * x, x, x * x], y, repeats=repeats))
 
     def test_an_empty_cell(self, repeats):
-        assert self.fit(repeats, "y ~ g*h", g=list("aabbab"), h=list("uvuuvu"))[0].aliased == ("g[b]:h[v]",)
+        assert self.fit(repeats, "y ~ g*h", g=list("aabbab"), h=list("uvuuvu"))[0].aliased == (
+            "g[b]:h[v]",
+        )
 
     def test_timestamps_keep_their_last_digits(self, repeats):
         x = 1e15 + np.arange(12.0)
@@ -195,7 +230,11 @@ def test_perfect_fits_whose_terms_cancel(case):
     revenue, margin = random.integers(1000, 100_000, 20_000), random.integers(0, 1000, 20_000)
     start = 1.7e9 + 300 * revenue
     data, y, slopes = {
-        "plan": ({"g": np.repeat(["a", "b"], [100, 19_900])}, np.repeat([10, 25], [100, 19_900]), [15]),
+        "plan": (
+            {"g": np.repeat(["a", "b"], [100, 19_900])},
+            np.repeat([10, 25], [100, 19_900]),
+            [15],
+        ),
         "profit": (np.c_[revenue, revenue - margin], margin, [1, -1]),
         "cents": (np.c_[revenue, revenue - margin] / 100, margin / 100, [1, -1]),
         "duration": (np.c_[start, start + margin], margin, [-1, 1]),
@@ -210,10 +249,18 @@ def test_perfect_fits_whose_terms_cancel(case):
 
 
 @settings(max_examples=40)
-@given(st.integers(0, 2**32), st.sampled_from([0, 1e-9, 2000, 1e15]), st.sampled_from([0, 3, 200]), st.booleans())
+@given(
+    st.integers(0, 2**32),
+    st.sampled_from([0, 1e-9, 2000, 1e15]),
+    st.sampled_from([0, 3, 200]),
+    st.booleans(),
+)
 def test_products_by_limbs_have_over_a_hundred_digits(seed, offset, decades, centred):
     random, exact = np.random.default_rng(seed), np.frompyfunc(Fraction, 1, 1)
-    table = {"x": offset + random.normal(size=12) * 10.0 ** random.integers(-9, 2, 12), "g": ["a", "b"] * 6}
+    table = {
+        "x": offset + random.normal(size=12) * 10.0 ** random.integers(-9, 2, 12),
+        "g": ["a", "b"] * 6,
+    }
     table |= {"y": random.normal(size=12), "w": 10 ** random.uniform(-decades, 0, 12)}
     formula = "y ~ poly(x, 7) + x*g" if centred else "y ~ 0 + x^7 + x:g"
     source = open_source(table)
@@ -224,10 +271,14 @@ def test_products_by_limbs_have_over_a_hundred_digits(seed, offset, decades, cen
     values = exact([table["x"], table["y"]]) * exact(frame.scale[:, None])
     shifted, columns = values - exact(frame.centre.T) * exact(frame.scale[:, None]), []
     for (powers, cell), part in zip(basis.features, map(dict, basis.shifted), strict=True):
-        factors = [shifted[v] ** part.get(v, 0) * values[v] ** (k - part.get(v, 0)) for v, k in powers]
+        factors = [
+            shifted[v] ** part.get(v, 0) * values[v] ** (k - part.get(v, 0)) for v, k in powers
+        ]
         factors += [(np.array(table["g"]) == level).astype(object) for _, level in cell]
         columns.append(np.prod([np.ones(12, object), *factors], axis=0))
-    want = (columns * exact(table["w"])) @ np.transpose(columns) / Fraction(4) ** frame.weight_exponent
+    want = (
+        (columns * exact(table["w"])) @ np.transpose(columns) / Fraction(4) ** frame.weight_exponent
+    )
     with decimal.localcontext(prec=120):
         gap = exact(precise_products([batch], basis)) - want
     assert (gap**2 <= np.outer(want.diagonal(), want.diagonal()) / 10**228).all()

@@ -8,8 +8,20 @@ import kaiki
 
 RANDOM = np.random.default_rng(0)
 A, B, C, NOISE = RANDOM.standard_normal((4, 80))
-A, B, W, G = 5 + 2 * A, 100 * (B + A / 2), RANDOM.uniform(0.2, 3, 80), np.resize(["u", "v", "w"], 80)
-TABLE = {"a": A, "b": B, "c": C, "g": G, "w": W, "y": 50 + A + 0.1 * A**2 - B / 50 + (G == "v") + NOISE}
+A, B, W, G = (
+    5 + 2 * A,
+    100 * (B + A / 2),
+    RANDOM.uniform(0.2, 3, 80),
+    np.resize(["u", "v", "w"], 80),
+)
+TABLE = {
+    "a": A,
+    "b": B,
+    "c": C,
+    "g": G,
+    "w": W,
+    "y": 50 + A + 0.1 * A**2 - B / 50 + (G == "v") + NOISE,
+}
 V, U = G == "v", G == "w"
 
 
@@ -41,13 +53,20 @@ def test_against_scikit_learn(formula, ridge, lasso, standardize, weights):
     peer = Ridge(ridge * w.sum(), fit_intercept=intercept, solver="svd")
     if lasso:
         peer = ElasticNet(
-            ridge + lasso, l1_ratio=lasso / (ridge + lasso), fit_intercept=intercept, tol=1e-14, max_iter=10**6
+            ridge + lasso,
+            l1_ratio=lasso / (ridge + lasso),
+            fit_intercept=intercept,
+            tol=1e-14,
+            max_iter=10**6,
         )
     peer.fit(X / scale, TABLE["y"], sample_weight=w)
-    model = kaiki.fit(TABLE, f"y ~ {formula}", weights=weights, ridge=ridge, lasso=lasso, standardize=standardize)
+    model = kaiki.fit(
+        TABLE, f"y ~ {formula}", weights=weights, ridge=ridge, lasso=lasso, standardize=standardize
+    )
     np.testing.assert_allclose(model.predict(TABLE), peer.predict(X / scale), rtol=1e-8)
     np.testing.assert_allclose(
-        penalised_columns(formula, A, B) @ model.coef[intercept:] + intercept * model.coef[0], model.predict(TABLE)
+        penalised_columns(formula, A, B) @ model.coef[intercept:] + intercept * model.coef[0],
+        model.predict(TABLE),
     )
     if formula == "a + b + c":
         np.testing.assert_allclose(model.coef[1:], peer.coef_ / scale, rtol=1e-8)
@@ -74,23 +93,32 @@ def test_the_lasso_meets_its_optimality_conditions(seed, rows, columns, lasso, c
     )
     X[:, -1] = X[:, 0]
     model = kaiki.fit(X, y, lasso=lasso)
-    pull, slopes = (y - model.predict(X)) @ (X - X.mean(axis=0)) / X.std(axis=0) / rows, model.coef[1:]
+    pull, slopes = (
+        (y - model.predict(X)) @ (X - X.mean(axis=0)) / X.std(axis=0) / rows,
+        model.coef[1:],
+    )
     assert np.abs(pull).max() <= lasso + 1e-9
     np.testing.assert_allclose(pull[slopes != 0], lasso * np.sign(slopes[slopes != 0]), atol=1e-9)
     assert model.df_resid == rows - 1 - np.count_nonzero(slopes)
 
 
-@pytest.mark.parametrize("penalty", [{"ridge": 0.01}, {"lasso": 0.01}, {"ridge": "auto", "lasso": "auto"}])
+@pytest.mark.parametrize(
+    "penalty", [{"ridge": 0.01}, {"lasso": 0.01}, {"ridge": "auto", "lasso": "auto"}]
+)
 def test_a_penalised_polynomial_does_not_depend_on_where_zero_lies(penalty):
     moved = TABLE | {"a": A + 2000}
-    here, there = (kaiki.fit(table, "y ~ a*g", degree=6, **penalty).predict(table) for table in (TABLE, moved))
+    here, there = (
+        kaiki.fit(table, "y ~ a*g", degree=6, **penalty).predict(table) for table in (TABLE, moved)
+    )
     np.testing.assert_allclose(here, there, rtol=1e-10)
 
 
 def test_effective_parameters_are_the_trace_of_the_hat_matrix():
     X = np.column_stack([A, B, C])
     values = np.linalg.eigvalsh(np.corrcoef(X.T))
-    assert 80 - kaiki.fit(X, TABLE["y"], ridge=0.5).df_resid == pytest.approx(1 + (values / (values + 0.5)).sum())
+    assert 80 - kaiki.fit(X, TABLE["y"], ridge=0.5).df_resid == pytest.approx(
+        1 + (values / (values + 0.5)).sum()
+    )
 
 
 def test_a_constant_column_gets_no_coefficient():
@@ -102,11 +130,15 @@ def test_a_constant_column_gets_no_coefficient():
 @pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ poly(a, 3) + a*g", "y ~ 0 + a + I(2*a)"])
 @pytest.mark.parametrize("standardize", [True, False])
 def test_ridge_with_every_solver(formula, standardize):
-    fit = lambda solver: kaiki.fit(TABLE, formula, weights="w", ridge=0.2, standardize=standardize, solver=solver)  # noqa: E731
+    fit = lambda solver: kaiki.fit(
+        TABLE, formula, weights="w", ridge=0.2, standardize=standardize, solver=solver
+    )  # noqa: E731
     exact, batch, stochastic = map(fit, ("exact", "gd", "sgd"))
     np.testing.assert_allclose(batch.coef, exact.coef, rtol=1e-10)
     np.testing.assert_allclose(stochastic.predict(TABLE), exact.predict(TABLE), rtol=5e-3)
-    assert stochastic.sigma**2 * exact.df_resid == pytest.approx(W @ (TABLE["y"] - stochastic.predict(TABLE)) ** 2)
+    assert stochastic.sigma**2 * exact.df_resid == pytest.approx(
+        W @ (TABLE["y"] - stochastic.predict(TABLE)) ** 2
+    )
 
 
 @pytest.mark.parametrize("powers", [1, 2])
@@ -121,11 +153,18 @@ def test_textbook_steps_follow_the_penalised_gradient(powers):
     batch = stochastic = np.zeros(powers + 1)
     for i in np.random.default_rng(0).permutation(80):
         batch = batch - 0.005 * ((X @ batch - y) @ X / 80 + 0.4 * slopes.T @ slopes @ batch)
-        stochastic = stochastic - 0.005 * ((X[i] @ stochastic - y[i]) * X[i] + 0.4 * slopes.T @ slopes @ stochastic)
-    for theta, solver in ((batch, kaiki.GradientDescent(0.005, steps=80)), (stochastic, kaiki.SGD(0.005, epochs=1))):
+        stochastic = stochastic - 0.005 * (
+            (X[i] @ stochastic - y[i]) * X[i] + 0.4 * slopes.T @ slopes @ stochastic
+        )
+    for theta, solver in (
+        (batch, kaiki.GradientDescent(0.005, steps=80)),
+        (stochastic, kaiki.SGD(0.005, epochs=1)),
+    ):
         run = kaiki.fit(x, y, degree=powers, ridge=0.4, solver=solver).descent
         np.testing.assert_allclose(run.theta[-1], theta, rtol=1e-11)
-        assert run.cost[-1] == pytest.approx(np.mean((X @ theta - y) ** 2) / 2 + 0.2 * np.sum((slopes @ theta) ** 2))
+        assert run.cost[-1] == pytest.approx(
+            np.mean((X @ theta - y) ** 2) / 2 + 0.2 * np.sum((slopes @ theta) ** 2)
+        )
 
 
 @pytest.mark.parametrize(

@@ -7,15 +7,27 @@ import pytest
 
 import kaiki
 
-NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{i}" for i in range(1, 6))]
-STATISTICS = "n df_resid stderr t p ci_low ci_high sigma r_squared adj_r_squared f_statistic f_p aic bic"
+NIST = [
+    "Norris",
+    "Pontius",
+    "NoInt1",
+    "NoInt2",
+    "Filip",
+    "Longley",
+    *(f"Wampler{i}" for i in range(1, 6)),
+]
+STATISTICS = (
+    "n df_resid stderr t p ci_low ci_high sigma r_squared adj_r_squared f_statistic f_p aic bic"
+)
 
 
 @pytest.mark.parametrize("name", NIST)
 def test_nist_to_the_limit_of_float64(name, reference):
     problems, folder = reference("nist/certified.json")
     problem = problems[name]
-    model = kaiki.fit(folder / f"{name}.csv", "y", degree=problem["degree"], intercept=problem["intercept"])
+    model = kaiki.fit(
+        folder / f"{name}.csv", "y", degree=problem["degree"], intercept=problem["intercept"]
+    )
     for field, slack in (("coef", 0.1), ("stderr", 0.5)):
         pairs = zip(getattr(model, field), map(Decimal, problem[field]), strict=True)
         worst = max(abs(Decimal(got) - want) / (abs(want) or 1) for got, want in pairs)
@@ -32,7 +44,9 @@ def test_real_tables_match_r(number, reference):
     np.testing.assert_allclose(model.coef, [value or 0 for value in want["coef"]], rtol=1e-10)
     assert list(model.aliased) == want["aliased"]
     for field in STATISTICS.split():
-        np.testing.assert_allclose(getattr(model, field), np.array(want[field], float), rtol=1e-9, err_msg=field)
+        np.testing.assert_allclose(
+            getattr(model, field), np.array(want[field], float), rtol=1e-9, err_msg=field
+        )
     new = want["predict"]
     np.testing.assert_allclose(model.predict(new["rows"]), new["fit"], rtol=1e-10)
     weights = None if want["weights"] is None else 1  # as R assumes

@@ -19,8 +19,12 @@ def refit_errors(data, formula, folds, **options):
     errors = np.empty(len(folds))
     for fold in np.unique(folds):
         out = folds == fold
-        model = kaiki.fit({name: column[~out] for name, column in data.items()}, formula, weights="w", **options)
-        errors[out] = model.predict({name: column[out] for name, column in data.items()}) - data["y"][out]
+        model = kaiki.fit(
+            {name: column[~out] for name, column in data.items()}, formula, weights="w", **options
+        )
+        errors[out] = (
+            model.predict({name: column[out] for name, column in data.items()}) - data["y"][out]
+        )
     return errors
 
 
@@ -33,10 +37,16 @@ def test_held_out_errors_equal_explicit_refits(rows, formula, options):
     found, folds, w = model.validation, model.validation.fold_of_rows(rows), data["w"]
     squares = refit_errors(data, formula, folds, **options) ** 2
     assert (found.leave_one_out, found.folds) == ((True, 24) if rows == 24 else (False, 5))
-    np.testing.assert_allclose(found.fold_mse, np.bincount(folds, w * squares) / np.bincount(folds, w), rtol=1e-8)
+    np.testing.assert_allclose(
+        found.fold_mse, np.bincount(folds, w * squares) / np.bincount(folds, w), rtol=1e-8
+    )
     assert found.held_out_mse == pytest.approx(np.average(squares, weights=w), rel=1e-9)
-    assert found.training_mse == pytest.approx(np.average((model.predict(data) - data["y"]) ** 2, weights=w), rel=1e-9)
-    np.testing.assert_allclose(model.coef, kaiki.fit(data, formula, weights="w", **options).coef, rtol=1e-8)
+    assert found.training_mse == pytest.approx(
+        np.average((model.predict(data) - data["y"]) ** 2, weights=w), rel=1e-9
+    )
+    np.testing.assert_allclose(
+        model.coef, kaiki.fit(data, formula, weights="w", **options).coef, rtol=1e-8
+    )
 
 
 def test_the_spread_is_the_folds_standard_error():
@@ -179,7 +189,9 @@ def test_folds_depend_on_the_seed_alone(monkeypatch):
     errors = lambda data, seed=0: kaiki.fit(data, "y ~ x + z", cv=7, seed=seed).validation.fold_mse  # noqa: E731
     first = errors(data)
     monkeypatch.setenv("KAIKI_THREADS", "3")
-    np.testing.assert_allclose(errors(pa.Table.from_batches(data.to_batches(64_001))), first, rtol=1e-11)
+    np.testing.assert_allclose(
+        errors(pa.Table.from_batches(data.to_batches(64_001))), first, rtol=1e-11
+    )
     assert not np.allclose(errors(data, 1), first, rtol=1e-4)
 
 
@@ -206,7 +218,10 @@ def test_auto_finds_the_true_degree(degree):
         shape = np.polynomial.Legendre(
             random.choice([-1, 1], degree + 1) * random.uniform(1, 2, degree + 1), [1990, 2025]
         )
-        hits += kaiki.fit(year, shape(year) + 0.5 * random.standard_normal(300), degree="auto").degree == degree
+        hits += (
+            kaiki.fit(year, shape(year) + 0.5 * random.standard_normal(300), degree="auto").degree
+            == degree
+        )
     assert hits >= 18
 
 
@@ -215,10 +230,16 @@ def test_the_table_of_degrees_is_that_of_separate_fits(options):
     data = table(400)
     model = kaiki.fit(data, "y ~ x + g", degree="auto", **options)
     tried = model.validation.by_degree
-    separate = [kaiki.fit(data, "y ~ x + g", degree=degree, cv=10, **options) for degree in range(1, 11)]
+    separate = [
+        kaiki.fit(data, "y ~ x + g", degree=degree, cv=10, **options) for degree in range(1, 11)
+    ]
     assert tried.degree.tolist() == list(range(1, 11))
-    np.testing.assert_allclose(tried.held_out_mse, [each.validation.held_out_mse for each in separate], rtol=1e-9)
-    np.testing.assert_allclose(tried.training_mse, [each.validation.training_mse for each in separate], rtol=1e-9)
+    np.testing.assert_allclose(
+        tried.held_out_mse, [each.validation.held_out_mse for each in separate], rtol=1e-9
+    )
+    np.testing.assert_allclose(
+        tried.training_mse, [each.validation.training_mse for each in separate], rtol=1e-9
+    )
     assert model.degree == 2
     np.testing.assert_allclose(model.coef, separate[1].coef, rtol=1e-12)
     assert "<- chosen" in next(line for line in str(model).splitlines() if line.startswith("2 "))
@@ -227,7 +248,9 @@ def test_the_table_of_degrees_is_that_of_separate_fits(options):
 def test_auto_tries_only_what_the_rows_support(points):
     assert kaiki.fit(points, degree="auto").validation.by_degree.degree.tolist() == [1, 2]
     x = np.resize([1.0, 2, 4, 8], 200)
-    assert kaiki.fit(x, np.sin(np.arange(200)), degree="auto").validation.by_degree.degree.tolist() == [1, 2, 3]
+    assert kaiki.fit(
+        x, np.sin(np.arange(200)), degree="auto"
+    ).validation.by_degree.degree.tolist() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("rows", [100, 200_000])
@@ -259,7 +282,8 @@ def test_auto_strength_is_the_best_of_a_path_that_the_model_keeps(name, standard
 def test_everything_chosen_at_once_and_then_descended():
     data = table(300)
     exact, descended = (
-        kaiki.fit(data, "y ~ x + z + g", weights="w", degree="auto", ridge="auto", solver=s) for s in ("exact", "gd")
+        kaiki.fit(data, "y ~ x + z + g", weights="w", degree="auto", ridge="auto", solver=s)
+        for s in ("exact", "gd")
     )
     assert (exact.degree, exact.ridge) == (2, descended.ridge)
     np.testing.assert_allclose(descended.coef, exact.coef, rtol=1e-9)
@@ -286,9 +310,15 @@ def test_the_units_of_y_do_not_change_the_choice(unit):
 )
 def test_copies_and_constants_do_not_stop_a_search(formula, options, seed):
     random = np.random.default_rng(seed)
-    x, flag, income = random.standard_normal(200), random.integers(0, 2, 200), random.lognormal(10.5, 0.5, 200)
+    x, flag, income = (
+        random.standard_normal(200),
+        random.integers(0, 2, 200),
+        random.lognormal(10.5, 0.5, 200),
+    )
     data = {"x": x, "flag": flag, "income": income, "yearly": 12 * income, "one": np.ones(200)}
-    model = kaiki.fit(data | {"y": 5 + 3 * x + flag + random.standard_normal(200)}, f"y ~ {formula}", **options)
+    model = kaiki.fit(
+        data | {"y": 5 + 3 * x + flag + random.standard_normal(200)}, f"y ~ {formula}", **options
+    )
     assert 0.6 < model.validation.held_out_mse < 1.8
 
 

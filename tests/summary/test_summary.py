@@ -10,9 +10,9 @@ from kaiki import Model
 from kaiki.data import Labels, open_source
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
+from kaiki.numerics.double_double import DoubleDouble, extended
 from kaiki.solve.exact import solve
 from kaiki.summary.accumulate import summarise
-from kaiki.summary.extended import Extended, extended
 from kaiki.summary.products import Precision
 
 
@@ -34,20 +34,33 @@ def fractions(values):
 
 def test_double_double_arithmetic_keeps_thirty_digits():
     random = np.random.default_rng(0)
-    a, b = (extended(random.uniform(1, 2, (9, 9))) / extended(random.uniform(1, 2, (9, 9))) for _ in range(2))
+    a, b = (
+        extended(random.uniform(1, 2, (9, 9))) / extended(random.uniform(1, 2, (9, 9)))
+        for _ in range(2)
+    )
     a, b = a.scaled(2.0 ** (40 * np.arange(9))), b.scaled(2.0 ** (-40 * np.arange(9))[:, None])
     x, y = fractions(a), fractions(b)
-    for got, want in [(a + b, x + y), (a * b, x * y), (a / b, x / y), (a @ b, x @ y), (a.sqrt() * a.sqrt(), x)]:
-        assert isinstance(got, Extended)
+    for got, want in [
+        (a + b, x + y),
+        (a * b, x * y),
+        (a / b, x / y),
+        (a @ b, x @ y),
+        (a.sqrt() * a.sqrt(), x),
+    ]:
+        assert isinstance(got, DoubleDouble)
         assert np.abs(fractions(got) / want - 1).max() < 1e-31
 
 
-@pytest.mark.parametrize(("precision", "compiled"), [(p, c) for p in Precision for c in {False, p != Precision.FINE}])
+@pytest.mark.parametrize(
+    ("precision", "compiled"), [(p, c) for p in Precision for c in {False, p != Precision.FINE}]
+)
 @pytest.mark.parametrize("formula", ["y ~ a*b + a^2", "y ~ a + I(b + 0)", "y ~ a*C(g)"])
 def test_each_precision_stays_within_its_error_bound(formula, precision, compiled):
     """Few distinct values are the hard case: their rounding errors do not cancel."""
     random, rows, repeats = np.random.default_rng(1), 211, 500
-    table = {name: random.choice(random.random(2), rows) for name in "abyw"} | {"g": random.integers(0, 2, rows)}
+    table = {name: random.choice(random.random(2), rows) for name in "abyw"} | {
+        "g": random.integers(0, 2, rows)
+    }
     tiled = {name: np.tile(column, repeats) for name, column in table.items()}
     summary = summary_of(tiled, formula, precision, "w", compiled=compiled)
     frame, exact = summary.frame, np.frompyfunc(Fraction, 1, 1)
@@ -55,16 +68,23 @@ def test_each_precision_stays_within_its_error_bound(formula, precision, compile
     z = (exact(columns) - exact(frame.centre.T)) * exact(frame.scale[:, None])
     features = np.ones((len(summary.layout.index), rows), dtype=object)
     for (powers, cell), i in summary.layout.index.items():
-        for factor in [*(z[v] ** k for v, k in powers), *(table["g"] == int(level) for _, level in cell)]:
+        for factor in [
+            *(z[v] ** k for v, k in powers),
+            *(table["g"] == int(level) for _, level in cell),
+        ]:
             features[i] *= factor
-    want = (features * exact(table["w"])) @ features.T * repeats / Fraction(4) ** frame.weight_exponent
+    want = (
+        (features * exact(table["w"])) @ features.T * repeats / Fraction(4) ** frame.weight_exponent
+    )
     # Each feature, and each monomial less its sum over the levels, whose rounding must cancel.
     ways = np.eye(len(features), dtype=int).tolist()
     for powers in {powers for powers, cell in summary.layout.index if cell}:
         ways.append([(own == powers) * (-1 if cell else 1) for own, cell in summary.layout.index])
     ways = np.array(ways)
     bound = np.sqrt(((ways @ exact(summary.error[0])) * ways).sum(axis=1).astype(float))
-    assert (np.abs(ways @ (fractions(summary.products[0]) - want) @ ways.T) <= np.outer(bound, bound)).all()
+    assert (
+        np.abs(ways @ (fractions(summary.products[0]) - want) @ ways.T) <= np.outer(bound, bound)
+    ).all()
     assert (summary.low[0, 0], summary.high[0, 0], summary.count[0]) == (
         min(table["a"]),
         max(table["a"]),
@@ -75,13 +95,20 @@ def test_each_precision_stays_within_its_error_bound(formula, precision, compile
 def sorted_table(seed, rows=90):
     random = np.random.default_rng(seed)
     x = np.sort(2000 + 30 * random.random(rows))
-    return {"x": x, "g": np.repeat(["c", "a", "b"], rows // 3), "w": np.geomspace(1e-3, 1e3, rows), "y": np.sin(x)}
+    return {
+        "x": x,
+        "g": np.repeat(["c", "a", "b"], rows // 3),
+        "w": np.geomspace(1e-3, 1e3, rows),
+        "y": np.sin(x),
+    }
 
 
 def answer_for(table):
     x, levels = Exact.of(table["x"]), sorted(set(table["g"]))[1:]
     dummies = [Exact.of(table["g"] == level) for level in levels]
-    return least_squares([x, x**2, x**3, *dummies, *(x * d for d in dummies)], table["y"], table["w"])
+    return least_squares(
+        [x, x**2, x**3, *dummies, *(x * d for d in dummies)], table["y"], table["w"]
+    )
 
 
 FORMULA = "y ~ poly(x, 3) + g + x:g"
@@ -92,7 +119,9 @@ FORMULA = "y ~ poly(x, 3) + g + x:g"
 def test_merged_in_any_order_equals_whole(seed, cuts, random):
     table, edges = sorted_table(seed), [0, *sorted(cuts), 90]
     spans = [slice(*edges[i : i + 2]) for i in range(len(edges) - 1)]
-    parts = [summary_of({k: v[span] for k, v in table.items()}, FORMULA, weights="w") for span in spans]
+    parts = [
+        summary_of({k: v[span] for k, v in table.items()}, FORMULA, weights="w") for span in spans
+    ]
     random.shuffle(parts)
     assert_promise(model_of(sum(parts[1:], parts[0])), answer_for(table), every_digit=True)
 
@@ -104,7 +133,10 @@ def test_one_summary_for_each_key():
     table["x"] = np.where(codes == 0, table["x"] + 1e6, table["x"])
     halves = [
         summary_of(
-            {k: v[span] for k, v in table.items()}, FORMULA, weights="w", keys=Labels(codes[span], names[:count])
+            {k: v[span] for k, v in table.items()},
+            FORMULA,
+            weights="w",
+            keys=Labels(codes[span], names[:count]),
         )
         for span, count in ((slice(0, 41), 2), (slice(41, 90), 3))
     ]

@@ -66,7 +66,11 @@ def test_csv_gives_a_spreadsheet_no_formula():
     assert set(numbers[1:]) == {"-1e-30"}
 
 
-@given(st.lists(st.text("ab1 _*`[]()<>&;|\\!~#:/@$港", max_size=12).map(str.strip), min_size=1, max_size=4))
+@given(
+    st.lists(
+        st.text("ab1 _*`[]()<>&;|\\!~#:/@$港", max_size=12).map(str.strip), min_size=1, max_size=4
+    )
+)
 def test_markdown_shows_text_as_it_is(labels):
     labels = [*labels, "<script>&amp;", "__a__", "[a](b)", "a\\|b"]
     rows, tags = rendered(pa.table({labels[0]: labels}))
@@ -78,12 +82,27 @@ def test_markdown_rounds_for_reading():
     values = [1 / 3, -120820.82, 12345678.9, 0.0, 1.23456789e-40, 1.23456789e40, None, float("inf")]
     rows, _ = rendered(pa.table({"x": values, "line\nbreak": [dt.date(2024, 3, 1)] * len(values)}))
     assert rows[:2] == [["x", r"line\nbreak"], ["0.333333", "2024-03-01"]]
-    assert [x for x, _ in rows[2:]] == ["-120821", "12345679", "0", "1.23457e-40", "1.23457e+40", "", "inf"]
+    assert [x for x, _ in rows[2:]] == [
+        "-120821",
+        "12345679",
+        "0",
+        "1.23457e-40",
+        "1.23457e+40",
+        "",
+        "inf",
+    ]
 
 
 @pytest.mark.parametrize("form", ["csv", "markdown"])
 def test_any_table_is_written(form):
-    table = pa.table({"list": [[1, 2]], "flag": [True], "nothing": [None], "large": pa.array(["é"], pa.large_string())})
+    table = pa.table(
+        {
+            "list": [[1, 2]],
+            "flag": [True],
+            "nothing": [None],
+            "large": pa.array(["é"], pa.large_string()),
+        }
+    )
     read = as_csv if form == "csv" else lambda table: rendered(table)[0]
     assert read(table) == [table.column_names, ["[1, 2]", "true", "", "é"]]
     assert read(table[:0]) == [table.column_names]

@@ -26,7 +26,9 @@ def test_the_equation_typed_back_gives_the_predictions(x, formula, centred):
     model = kaiki.fit(table, formula)
     equation = " ".join(str(model).partition("\n\n")[0].split()).removeprefix("y = ")
     python = re.sub(r"\[(\w+) = (.*?)\]", r"(\1 == \2)", equation).replace("^", "**")
-    np.testing.assert_allclose(eval(python, {"log": np.log, "sqrt": np.sqrt}, table), model.predict(table), atol=2e-5)
+    np.testing.assert_allclose(
+        eval(python, {"log": np.log, "sqrt": np.sqrt}, table), model.predict(table), atol=2e-5
+    )
     assert centred is None or ("(x - " in equation) == centred
 
 
@@ -43,14 +45,18 @@ def test_the_five_points(points):
 
 
 def test_japanese_names_line_up():
-    text = str(kaiki.fit({"面積": X, "区": np.resize(["港区", "ｼﾌﾞﾔ", "Ota"], 40), "価格": np.sin(X)}))
+    text = str(
+        kaiki.fit({"面積": X, "区": np.resize(["港区", "ｼﾌﾞﾔ", "Ota"], 40), "価格": np.sin(X)})
+    )
     table = text.split("\n\n")[1].splitlines()
     assert len(table) == 6
     assert len(set(map(cell_len, table))) == 1
 
 
 def test_names_and_labels_stay_text():
-    model = kaiki.fit({"\x1b[2Ja": X, "[bold]g": np.resize(["a", "b\x07\nc", "\u202ed"], 40), "y\x9b": np.sin(X)})
+    model = kaiki.fit(
+        {"\x1b[2Ja": X, "[bold]g": np.resize(["a", "b\x07\nc", "\u202ed"], 40), "y\x9b": np.sin(X)}
+    )
     text = str(model) + repr(model)
     assert text.replace("\n", "").isprintable()
     assert r"[bold]g[b\x07\nc]" in text

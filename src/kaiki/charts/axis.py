@@ -16,7 +16,9 @@ Json = dict[str, Any]
 Scale = Literal["linear", "whole", "log", "symlog", "date", "rows"]
 
 _DAY = 86_400_000  # Vega counts milliseconds
-_FAR = 100  # renderers slow down or overflow on points that are more than about this many charts away
+_FAR = (
+    100  # renderers slow down or overflow on points that are more than about this many charts away
+)
 
 
 @dataclass(frozen=True)
@@ -28,13 +30,19 @@ class Axis:
     rows: tuple[str, ...] = ()  # for the scale "rows", whose positions are these names
 
     @staticmethod
-    def around(title: str, *values: ArrayLike, scale: Scale = "linear", margin: float = 0.05) -> Axis:
+    def around(
+        title: str, *values: ArrayLike, scale: Scale = "linear", margin: float = 0.05
+    ) -> Axis:
         """An axis that holds all the values that it can show, with a margin at each end."""
         every = np.concatenate([np.ravel(part) for part in values]).astype(np.float64)
         every = np.log10(every[every > 0]) if scale == "log" else every
         every = every[np.abs(every) < 1e300]
         low, high = (float(every.min()), float(every.max())) if len(every) else (0.0, 1.0)
-        room = margin * (high - low) if high - low > 1e-13 * abs(high) + 1e-300 else 0.1 * abs(high) or 1.0
+        room = (
+            margin * (high - low)
+            if high - low > 1e-13 * abs(high) + 1e-300
+            else 0.1 * abs(high) or 1.0
+        )
         if scale == "log":
             return Axis(title, 10 ** max(low - room, -307), 10 ** min(high + room, 307), scale)
         return Axis(title, low - room, high + room, scale)
@@ -69,29 +77,66 @@ class Axis:
         """The title is the axis's and not the field's, because Vega-Lite puts a field's title into expressions."""
         axis: Json = {"title": vega_text(self.title) or None}
         if self.scale == "rows":
-            axis |= {"labelLimit": 170, "domain": False, "grid": True, "labelOverlap": False, "labelFlush": False}
-            return {"field": field, "type": "nominal", "scale": {"domain": self.placed(self.rows)}, "axis": axis}
+            axis |= {
+                "labelLimit": 170,
+                "domain": False,
+                "grid": True,
+                "labelOverlap": False,
+                "labelFlush": False,
+            }
+            return {
+                "field": field,
+                "type": "nominal",
+                "scale": {"domain": self.placed(self.rows)},
+                "axis": axis,
+            }
         if self.scale == "date":
             scale: Json = {"type": "utc", "domain": [end * _DAY for end in self.ends]}
             return {"field": field, "type": "temporal", "scale": scale, "axis": axis}
         kind = self.scale if self.scale in ("log", "symlog") else "linear"
-        scale = {"type": kind, "domain": [*self.ends], "nice": False} | ({"zero": False} if kind == "linear" else {})
-        return {"field": field, "type": "quantitative", "scale": scale, "axis": axis | self._ticks()}
+        scale = {"type": kind, "domain": [*self.ends], "nice": False} | (
+            {"zero": False} if kind == "linear" else {}
+        )
+        return {
+            "field": field,
+            "type": "quantitative",
+            "scale": scale,
+            "axis": axis | self._ticks(),
+        }
 
     def _ticks(self) -> Json:
         size = max(abs(self.low), abs(self.high))
         if self.scale == "symlog":
-            return {"values": [0, *(10**k for k in range(int(math.log10(size)) + 1))], "format": ",d"}
+            return {
+                "values": [0, *(10**k for k in range(int(math.log10(size)) + 1))],
+                "format": ",d",
+            }
         if self.scale == "whole" and size < 13:
-            return {"values": list(range(math.ceil(self.low), int(self.high) + 1)), "format": "d", "tickCount": 13}
+            return {
+                "values": list(range(math.ceil(self.low), int(self.high) + 1)),
+                "format": "d",
+                "tickCount": 13,
+            }
         if self.scale == "log" and (decades := math.log10(self.high) - math.log10(self.low)) > 0.9:
-            powers = range(math.floor(math.log10(self.low)), int(math.log10(self.high)) + 1, int(decades // 6) + 1)
-            ticks = [float(f"{m}e{k}") for k in powers for m in ((1, 2, 5) if decades < 2.5 else (1,))]
+            powers = range(
+                math.floor(math.log10(self.low)),
+                int(math.log10(self.high)) + 1,
+                int(decades // 6) + 1,
+            )
+            ticks = [
+                float(f"{m}e{k}") for k in powers for m in ((1, 2, 5) if decades < 2.5 else (1,))
+            ]
             everyday = self.low > 1e-6 and self.high < 1e7
             label = f"format(datum.value, '{',~r' if everyday else '~e'}')"
-            return {"values": [x for x in ticks if self.low <= x <= self.high], "tickCount": 99, "labelExpr": label}
+            return {
+                "values": [x for x in ticks if self.low <= x <= self.high],
+                "tickCount": 99,
+                "labelExpr": label,
+            }
         if not 1e-4 < size < 1e10 or self.scale == "log":
-            return {"labelExpr": f"datum.value ? format(datum.value, '{',~r' if 1e-4 < size < 1e10 else '~e'}') : 0"}
+            return {
+                "labelExpr": f"datum.value ? format(datum.value, '{',~r' if 1e-4 < size < 1e10 else '~e'}') : 0"
+            }
         return {"format": "f" if size < 1e4 else ",f"}  # a year takes no comma
 
 
@@ -108,7 +153,10 @@ def vega_text(text: str) -> str:
 
 def significant(values: ArrayLike) -> list[float | None]:
     """Five digits of each value, as JSON."""
-    return [_shortest(x if x is None else float(f"{x:.5g}")) for x in plain(np.asarray(values, np.float64))]
+    return [
+        _shortest(x if x is None else float(f"{x:.5g}"))
+        for x in plain(np.asarray(values, np.float64))
+    ]
 
 
 def _shortest(x: float | None) -> float | None:

@@ -16,10 +16,10 @@ from kaiki.charts.study import Study, picked
 from kaiki.charts.sweep import Sweep, lone_column, straight
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import Surface
-from kaiki.formula.rows import places, variables
+from kaiki.formula.rows import evaluate_variables, level_codes
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.basis import SparseRows
 from kaiki.solve.penalised import Penalty
-from kaiki.summary.extended import Floats
 from kaiki.view.layout import number
 
 _CURVE_POINTS, _MOVING_ROWS, _MOST_NAMED = 32, 100, 3
@@ -36,7 +36,9 @@ class Moving:
     @staticmethod
     def of(study: Study, run: Descent) -> Moving:
         model, design = study.model, study.model.design
-        surface = cost_surface(model.summary, Penalty(model.ridge, 0.0, model.standardize), study.rows)
+        surface = cost_surface(
+            model.summary, Penalty(model.ridge, 0.0, model.standardize), study.rows
+        )
         if (column := lone_column(study)) is not None:
             is_line = straight(model, column)
             sweep = Sweep.of(study, column, 2 if is_line else _CURVE_POINTS)
@@ -44,14 +46,22 @@ class Moving:
         else:
             chosen = np.random.default_rng(0).permutation(study.rows.size)[:_MOVING_ROWS]
             rows, actual = picked(study.rows, chosen), study.actual[chosen]
-        recode = places(design, model.summary.layout.levels, rows)
-        codes = [place[rows.labels[name].codes] for place, (name, _) in zip(recode, design.categories, strict=True)]
-        features = surface.basis.rows(variables(design.variables[:-1], rows.numbers, rows.size), codes)
+        recode = level_codes(design, model.summary.layout.levels, rows)
+        codes = [
+            place[rows.labels[name].codes]
+            for place, (name, _) in zip(recode, design.categories, strict=True)
+        ]
+        features = surface.basis.rows(
+            evaluate_variables(design.variables[:-1], rows.numbers, rows.size), codes
+        )
         best = _predictions(surface, features, surface.optimum[None])[0]
         seen = _predictions(surface, features, run.theta[thinned(in_view(run), 60)])
         y = Axis.around(model.target, actual, best, seen)
         if column is None:
-            x, y = Axis.around(f"Actual {model.target}", actual), replace(y, title=f"Predicted {model.target}")
+            x, y = (
+                Axis.around(f"Actual {model.target}", actual),
+                replace(y, title=f"Predicted {model.target}"),
+            )
             layers = [guide(x.ends, x.ends), dots(actual, best, RED, name="model")]
             key = [Key("Rows at this step", RED, DOT), Key("Predicted exactly", INK, DASHES)]
             caption = f"As the fit improves, the rows close in on the dashed line.{study.remark(rows.size)}"
@@ -63,8 +73,16 @@ class Moving:
         ]
         key = [Key("Rows", BLUE, DOT), Key("At this step", RED), Key("Best fit", INK, DASHES)]
         noun = "line" if is_line else "curve"
-        caption = f"One {noun} for each {sweep.category}." if sweep.category else "Each step moves it through the data."
-        return Moving(surface, features, Chart(f"The {noun}", caption + study.remark(), sweep.axis, y, layers, key))
+        caption = (
+            f"One {noun} for each {sweep.category}."
+            if sweep.category
+            else "Each step moves it through the data."
+        )
+        return Moving(
+            surface,
+            features,
+            Chart(f"The {noun}", caption + study.remark(), sweep.axis, y, layers, key),
+        )
 
     def heights(self, theta: Floats) -> Floats:
         """For each row of coefficients, the moving layer's y."""
@@ -81,7 +99,11 @@ def descent_rows(study: Study, run: Descent, steps: Sequence[int] = ()) -> list[
     if not steps:
         steps = run.step[: in_view(run)][-2 if run.status == "diverged" else -1 :].tolist()
     # A step past the end, or one that a long history has dropped, stands for the last one before it.
-    wanted = list(dict.fromkeys(int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1 for step in steps))
+    wanted = list(
+        dict.fromkeys(
+            int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1 for step in steps
+        )
+    )
     moving, steps = Moving.of(study, run), run.step[wanted].tolist()
     plane, costs = Plane.of(moving.surface, [run]).chart(run, steps), cost_chart([run], steps)
     rows = []

@@ -9,8 +9,8 @@ from kaiki.charts.chart import BLUE, GREY, HEIGHT, Chart, Layer, dots
 from kaiki.formula.expression import names
 from kaiki.model.equations import Interval
 from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.solve.scaling import Moments
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.layout import degree
 
 _MOST_EFFECTS = 20
@@ -26,7 +26,10 @@ def strongest_terms(model: Fitted) -> Ints:
 def ranked_columns(model: Fitted) -> list[str]:
     """The columns of numbers, beginning with the one that has the strongest term."""
     features, variables = model.summary.layout.terms, model.design.variables
-    return names(*(variables[v] for i in strongest_terms(model) for v, _ in features[i].powers), *variables[:-1])
+    return names(
+        *(variables[v] for i in strongest_terms(model) for v, _ in features[i].powers),
+        *variables[:-1],
+    )
 
 
 def effect_chart(model: Fitted) -> Chart:
@@ -42,11 +45,17 @@ def effect_chart(model: Fitted) -> Chart:
         for (powers, cell), part in zip(basis.features[:-1], basis.shifted[:-1], strict=True)
     )
     if centred:
-        leverage = (np.linalg.norm(solution.whitening[:, own], axis=0) * unit * 2.0**-basis.frame.weight_exponent) ** 2
+        leverage = (
+            np.linalg.norm(solution.whitening[:, own], axis=0)
+            * unit
+            * 2.0**-basis.frame.weight_exponent
+        ) ** 2
         gap = 0.0 if solution.gap is None else solution.gap[own] * unit / basis.frame.scale[-1]
         reach = Interval("confidence", 0.95).reach(model, leverage, gap)
     else:
-        reach = np.ldexp((model.ci_high - model.coef)[shown] * unit, basis.frame.exponents(features))
+        reach = np.ldexp(
+            (model.ci_high - model.coef)[shown] * unit, basis.frame.exponents(features)
+        )
 
     terms, sure = tuple(model.terms[i] for i in shown), bool(np.isfinite(reach).any())
     changes = {
@@ -67,12 +76,17 @@ def effect_chart(model: Fitted) -> Chart:
     layers.append(dots(effect, terms, size=70, opacity=1))
     x = Axis.around(f"Change in {model.target}", effect, effect - reach, effect + reach, 0)
     y = Axis("", scale="rows", rows=terms)
-    return Chart("The effect of each term", caption, x, y, layers, height=max(HEIGHT, 16 * len(shown)))
+    return Chart(
+        "The effect of each term", caption, x, y, layers, height=max(HEIGHT, 16 * len(shown))
+    )
 
 
 def _spreads(model: Fitted) -> Floats:
     """The standard deviation of each working feature."""
     products, diagonal = model.summary.products, np.arange(len(model.solution.working))
     expansion = model.solution.basis.from_summary(products)
-    sums, squares = expansion.apply(products[:, :, :1])[0, :-1, 0], expansion.sandwich(products)[0, diagonal, diagonal]
+    sums, squares = (
+        expansion.apply(products[:, :, :1])[0, :-1, 0],
+        expansion.sandwich(products)[0, diagonal, diagonal],
+    )
     return Moments.of(sums, squares, products[0, 0, 0]).spread

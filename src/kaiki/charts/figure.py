@@ -44,7 +44,11 @@ class Figure:
         """The Vega-Lite specification, data included."""
         abreast = max(map(len, self.rows))
         width = _WIDTHS.get(abreast, WIDTH)
-        cells = [cell for row in self.rows for cell in [*_row(row, width), *[_BLANK] * (abreast - len(row))]]
+        cells = [
+            cell
+            for row in self.rows
+            for cell in [*_row(row, width), *[_BLANK] * (abreast - len(row))]
+        ]
         # A picture takes one font for a whole label, and any that it likes if the first lacks a letter.
         text = json.dumps([self.heading, cells], ensure_ascii=False)
         fonts = {"font": f"{JAPANESE_FONTS}, {CONFIG['font']}"} if _JAPANESE.search(text) else {}
@@ -57,16 +61,28 @@ class Figure:
             "spacing": {"row": 30, "column": 36},
             "resolve": {"scale": {"color": "independent", "shape": "independent"}},
         }
-        heading = {"text": _lines(self.heading, abreast * width * 0.85), "fontSize": 14, "fontWeight": "normal"}
-        return spec | {"title": heading | {"color": INK, "anchor": "start", "offset": 20}} if self.heading else spec
+        heading = {
+            "text": _lines(self.heading, abreast * width * 0.85),
+            "fontSize": 14,
+            "fontWeight": "normal",
+        }
+        return (
+            spec | {"title": heading | {"color": INK, "anchor": "start", "offset": 20}}
+            if self.heading
+            else spec
+        )
 
-    def _repr_mimebundle_(self, include: object = None, exclude: object = None) -> tuple[Json, Json]:
+    def _repr_mimebundle_(
+        self, include: object = None, exclude: object = None
+    ) -> tuple[Json, Json]:
         """A PNG shows in every notebook, with no script or network. It is drawn at twice its size, to be sharp."""
         png = self._render("png")
         return {"image/png": png}, {"image/png": {"width": int.from_bytes(png[16:20]) // 2}}
 
     def __repr__(self) -> str:
-        return f"<Figure: {printable('; '.join(chart.title for row in self.rows for chart in row))}>"
+        return (
+            f"<Figure: {printable('; '.join(chart.title for row in self.rows for chart in row))}>"
+        )
 
     def _render(self, kind: str) -> bytes:
         drawing = render(self.to_dict(), kind)
@@ -84,7 +100,9 @@ class Figure:
 def picture_format(path: str | os.PathLike[str]) -> str:
     kind = os.path.splitext(checked_path(path))[1][1:].lower()
     if kind not in ("png", "svg", "pdf"):
-        raise UsageError(f"A picture's name ends in .png, .svg or .pdf; {printable(os.fspath(path))} does not.")
+        raise UsageError(
+            f"A picture's name ends in .png, .svg or .pdf; {printable(os.fspath(path))} does not."
+        )
     return kind
 
 
@@ -110,7 +128,11 @@ def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
         labels, colours, shapes = zip(*{key.label: key for key in chart.key}.values(), strict=True)
         names = list(map(printable, labels))
         widths = [cell_len(name) * _LETTER + 32 for name in names]
-        fitting = [k for k in range(1, len(names) + 1) if sum(max(widths[i::k]) for i in range(k)) <= width + 10]
+        fitting = [
+            k
+            for k in range(1, len(names) + 1)
+            if sum(max(widths[i::k]) for i in range(k)) <= width + 10
+        ]
         legend = {
             "title": None, "orient": "bottom", "offset": 10, "symbolOpacity": 1, "symbolSize": 150, "labelColor": INK,
             "labelFontSize": 11, "labelLimit": width - 20, "symbolStrokeWidth": 0,
@@ -118,14 +140,28 @@ def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
         }  # fmt: skip
         # Vega-Lite makes a key only for a layer's scales, so a layer with no rows carries them.
         encoding = {
-            channel: {"field": "text", "type": "nominal", "scale": {"domain": names, "range": values}, "legend": legend}
+            channel: {
+                "field": "text",
+                "type": "nominal",
+                "scale": {"domain": names, "range": values},
+                "legend": legend,
+            }
             for channel, values in (("color", list(colours)), ("shape", list(shapes)))
         }
-        spec["layer"].append({"data": {"values": []}, "mark": {"type": "point", "filled": True}, "encoding": encoding})
+        spec["layer"].append(
+            {
+                "data": {"values": []},
+                "mark": {"type": "point", "filled": True},
+                "encoding": encoding,
+            }
+        )
     return spec
 
 
 def _lines(text: str, width: float) -> list[str]:
     """An equation's sign stays with its term."""
-    parts = (folded(re.split("(?<! [-+=]) (?!=)", part), int(width / _LETTER), "") for part in text.split("\n"))
+    parts = (
+        folded(re.split("(?<! [-+=]) (?!=)", part), int(width / _LETTER), "")
+        for part in text.split("\n")
+    )
     return [vega_text(line) for line in "\n".join(parts).split("\n")]

@@ -5,7 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from kaiki.charts.axis import Axis
-from kaiki.charts.chart import BLUE, BOX, DOT, GREY, HEIGHT, RED, SERIES, Chart, Key, band, dots, guide, line, tint
+from kaiki.charts.chart import (
+    BLUE,
+    BOX,
+    DOT,
+    GREY,
+    HEIGHT,
+    RED,
+    SERIES,
+    Chart,
+    Key,
+    band,
+    dots,
+    guide,
+    line,
+    tint,
+)
 from kaiki.charts.effects import effect_chart, ranked_columns, strongest_terms
 from kaiki.charts.study import Study
 from kaiki.charts.sweep import Sweep, lone_column, predicted, straight
@@ -20,7 +35,9 @@ def fit_charts(study: Study) -> list[Chart]:
     model = study.model
     if (column := lone_column(study)) is not None:
         return [_curve(Sweep.of(study, column))]
-    bent = [column for column in ranked_columns(model) if not straight(model, column)][:_MOST_CURVES]
+    bent = [column for column in ranked_columns(model) if not straight(model, column)][
+        :_MOST_CURVES
+    ]
     effects = [effect_chart(model)] if len(strongest_terms(model)) else []
     sweeps = [Sweep.of(study, column) for column in bent]
     curves = [_curve(sweep) for sweep in sweeps if sweep.is_estimable]
@@ -34,7 +51,11 @@ def short_equation(model: Fitted) -> str:
 def _curve(sweep: Sweep) -> Chart:
     study, model = sweep.study, sweep.study.model
     mean = predicted(model, sweep.rows).mean
-    sure = predicted(model, sweep.rows, "confidence").reach if model.solution.optimal else np.zeros(len(mean))
+    sure = (
+        predicted(model, sweep.rows, "confidence").reach
+        if model.solution.optimal
+        else np.zeros(len(mean))
+    )
     points, key = sweep.scatter()
     bands, curves, reach = [], [], np.nan_to_num(sure)
     if not sweep.category:
@@ -69,8 +90,15 @@ def _curve(sweep: Sweep) -> Chart:
 
 def _predictions(study: Study) -> Chart:
     target = study.model.target
-    x, y = (Axis.around(f"{word} {target}", study.actual, study.predicted) for word in ("Actual", "Predicted"))
+    x, y = (
+        Axis.around(f"{word} {target}", study.actual, study.predicted)
+        for word in ("Actual", "Predicted")
+    )
     caption = f"A point on the dashed line is predicted exactly.{study.remark()}"
     return Chart(
-        "Predicted against actual", caption, x, y, [dots(study.actual, study.predicted), guide(x.ends, y.ends)]
+        "Predicted against actual",
+        caption,
+        x,
+        y,
+        [dots(study.actual, study.predicted), guide(x.ends, y.ends)],
     )

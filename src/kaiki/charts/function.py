@@ -13,9 +13,9 @@ from kaiki.charts.chart import CROSS, GREY, INK, PALE, Chart, Key, Layer, dots, 
 from kaiki.charts.figure import Figure
 from kaiki.charts.history import COLOURS, checked_steps, cost_chart, drawn, framed, in_view, trail
 from kaiki.descent.diagnosis import point
-from kaiki.descent.function import objective
 from kaiki.descent.record import Descent
-from kaiki.summary.extended import Floats, Ints
+from kaiki.minimization.function import objective
+from kaiki.numerics.arrays import Floats, Ints
 
 Function = str | Callable[..., Any]
 
@@ -39,7 +39,11 @@ def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = (
 def starts_of(run: Descent) -> list[Any]:
     """The starts in the form that `minimize` takes. A function of one vector has names such as x[0]."""
     firsts = [each.theta[0].tolist() for each in run.runs or (run,)]
-    return firsts if run.names[0].endswith("]") else [dict(zip(run.names, x, strict=True)) for x in firsts]
+    return (
+        firsts
+        if run.names[0].endswith("]")
+        else [dict(zip(run.names, x, strict=True)) for x in firsts]
+    )
 
 
 @dataclass(frozen=True)
@@ -57,8 +61,14 @@ class Landscape:
         end, travel = run.theta[in_view(run) - 1], np.ptp(points, axis=0)
         pair = np.sort(np.argsort(-travel, kind="stable")[:2])
         room = 0.25 * travel.max() or 1.0
-        axes = [Axis.around(run.names[i], points[:, i], end[i] + np.array([-room, room]), margin=0.12) for i in pair]
-        grids = [np.linspace(axis.low, axis.high, _GRID if len(pair) > 1 else _CURVE_POINTS) for axis in axes]
+        axes = [
+            Axis.around(run.names[i], points[:, i], end[i] + np.array([-room, room]), margin=0.12)
+            for i in pair
+        ]
+        grids = [
+            np.linspace(axis.low, axis.high, _GRID if len(pair) > 1 else _CURVE_POINTS)
+            for axis in axes
+        ]
         mesh = np.tile(end, (len(grids[0]) ** len(pair), 1))
         mesh[:, pair] = np.stack(np.meshgrid(*grids), axis=-1).reshape(len(mesh), -1)
         values = np.array([target.evaluate(x)[0] for x in mesh])
@@ -89,10 +99,17 @@ class Landscape:
             rows, colour = drawn(run, wanted), COLOURS[number % len(COLOURS)]
             points = np.column_stack([run.theta[rows][:, self.pair], run.cost[rows]])
             paths.append(trail(run, rows, points, self.empty, number))
-            key.append(Key(f"From {point(run.theta[0]) if len(run.names) <= 3 else f'start {number + 1}'}", colour))
+            key.append(
+                Key(
+                    f"From {point(run.theta[0]) if len(run.names) <= 3 else f'start {number + 1}'}",
+                    colour,
+                )
+            )
         key = key if len(runs) <= len(COLOURS) else []
         last = max(run.steps for run in runs)
-        return replace(self.empty, layers=[*self.empty.layers, *paths], key=[*key, *self.empty.key], step=last)
+        return replace(
+            self.empty, layers=[*self.empty.layers, *paths], key=[*key, *self.empty.key], step=last
+        )
 
 
 def _contours(grids: Sequence[Floats], values: Floats) -> list[Layer]:
@@ -101,9 +118,14 @@ def _contours(grids: Sequence[Floats], values: Floats) -> list[Layer]:
 
     if np.isnan(values).all():
         return []
-    tracer, layers = contourpy.contour_generator(grids[0], grids[1], np.ma.masked_invalid(values)), []
+    tracer, layers = (
+        contourpy.contour_generator(grids[0], grids[1], np.ma.masked_invalid(values)),
+        [],
+    )
     for share in (np.arange(_LEVELS) + 1.5) / (_LEVELS + 1):
-        if pieces := [np.asarray(piece) for piece in tracer.lines(float(np.nanquantile(values, share**1.8)))]:
+        if pieces := [
+            np.asarray(piece) for piece in tracer.lines(float(np.nanquantile(values, share**1.8)))
+        ]:
             x, y = np.concatenate(pieces).T
             series = np.arange(len(pieces)).repeat([len(piece) for piece in pieces])
             layers.append(line(x, y, tint(GREY, 0.9 - 0.7 * share), series=series, strokeWidth=0.9))

@@ -13,7 +13,7 @@ from kaiki.charts.history import drawn, in_view, trail
 from kaiki.descent.bowl import Bowl
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import Surface
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 # The contours' sizes, as shares of the one through the chart's farthest corner.
 _RINGS = np.linspace(0, 1, 12)[:0:-1] ** 1.6
@@ -35,18 +35,32 @@ class Plane:
         bowl = surface.bowl(scaled)
         points = np.concatenate([_coordinates(run)[: in_view(run)] for run in runs])
         optimum = surface.to_scaled(surface.optimum) if scaled else surface.optimum
-        if not surface.kept.all():  # aliased terms make a valley of optima, and the run heads for the nearest
+        if (
+            not surface.kept.all()
+        ):  # aliased terms make a valley of optima, and the run heads for the nearest
             end = _coordinates(runs[0])[in_view(runs[0]) - 1]
             optimum = end - np.linalg.lstsq(bowl.root, bowl.root @ end - bowl.goal)[0]
         steepness = np.linalg.norm(bowl.root, axis=0)
         travel = np.abs(points - optimum).max(axis=0) * steepness
         pair = np.sort(np.argsort(np.where(surface.kept, -travel, np.inf), kind="stable")[:2])
         # An axis along which the run hardly moves still needs room for the contours.
-        room = 0.15 * max(travel[pair].max(), surface.near**0.5) / np.where(steepness > 0, steepness, 1)
+        room = (
+            0.15
+            * max(travel[pair].max(), surface.near**0.5)
+            / np.where(steepness > 0, steepness, 1)
+        )
         axes = []
         for i in pair:
-            title = names[i] if i == 0 and surface.summary.layout.design.intercept else f"Coefficient of {names[i]}"
-            beyond = [optimum[i] - room[i], optimum[i] + room[i], optimum[i] + 0.3 * (optimum[i] - points[0, i])]
+            title = (
+                names[i]
+                if i == 0 and surface.summary.layout.design.intercept
+                else f"Coefficient of {names[i]}"
+            )
+            beyond = [
+                optimum[i] - room[i],
+                optimum[i] + room[i],
+                optimum[i] + 0.3 * (optimum[i] - points[0, i]),
+            ]
             axes.append(Axis.around(title + " (scaled)" * scaled, points[:, i], beyond, margin=0.1))
         if to_scale := scaled and len(pair) == 2:
             axes = _to_scale(*axes)
@@ -59,8 +73,14 @@ class Plane:
             title, caption = "The cost's curve", "Each step moves downhill along it."
             layers, centre = [line(grid, cost, BLUE)], [optimum[0], surface.least]
         else:
-            title, caption = "The cost's contours", "Rings join points of equal cost. Darker is lower."
-            layers, centre = [_rings(bowl.root[:, pair], optimum[pair], axes)], optimum[pair].tolist()
+            title, caption = (
+                "The cost's contours",
+                "Rings join points of equal cost. Darker is lower.",
+            )
+            layers, centre = (
+                [_rings(bowl.root[:, pair], optimum[pair], axes)],
+                optimum[pair].tolist(),
+            )
         if len(names) > 2:
             caption = (
                 f"A plane through the optimum, for 2 of the {len(names):,} coefficients. The path is the run's shadow "
@@ -75,7 +95,9 @@ class Plane:
         points = _coordinates(run)[rows][:, self.pair]
         if len(self.pair) == 1:
             points = np.column_stack([points, self.bowl.excess(points) + self.least])
-        return replace(self.empty, layers=[*self.empty.layers, trail(run, rows, points, self.empty)])
+        return replace(
+            self.empty, layers=[*self.empty.layers, trail(run, rows, points, self.empty)]
+        )
 
 
 def _coordinates(run: Descent) -> Floats:
@@ -92,16 +114,28 @@ def _rings(root: Floats, centre: Floats, axes: Sequence[Axis]) -> Layer:
     """The ellipses |root·(θ - centre)| = r. They are exact, where a grid would step over a narrow valley."""
     spans = np.array([axis.span for axis in axes])
     corners = np.array([(x, y) for x in axes[0].ends for y in axes[1].ends]) - centre
-    _, singular, directions = np.linalg.svd(np.vstack([root * spans, np.zeros(2)]), full_matrices=False)
+    _, singular, directions = np.linalg.svd(
+        np.vstack([root * spans, np.zeros(2)]), full_matrices=False
+    )
     radii = _RINGS * np.linalg.norm(corners @ root.T, axis=1).max()
-    semi_axes = radii[:, None] / np.maximum(singular, radii[:, None] / 1e3)  # longer ones look the same
+    semi_axes = radii[:, None] / np.maximum(
+        singular, radii[:, None] / 1e3
+    )  # longer ones look the same
     angles = np.linspace(0, 2 * np.pi, 96, endpoint=False)
     circle, middle = np.column_stack([np.cos(angles), np.sin(angles)]), corners.mean(axis=0) / spans
     rings = [_cropped((sizes * circle) @ directions - middle) + middle for sizes in semi_axes]
     x, y = (centre + np.concatenate(rings) * spans).T
-    mark = {"type": "line", "order": False, "interpolate": "linear-closed", "fill": BLUE, "fillOpacity": 0.035}
+    mark = {
+        "type": "line",
+        "order": False,
+        "interpolate": "linear-closed",
+        "fill": BLUE,
+        "fillOpacity": 0.035,
+    }
     series = np.arange(len(rings)).repeat([len(ring) for ring in rings])
-    return Layer(mark | {"stroke": tint(BLUE, 0.5), "strokeWidth": 0.7}, {"x": x, "y": y, "series": series})
+    return Layer(
+        mark | {"stroke": tint(BLUE, 0.5), "strokeWidth": 0.7}, {"x": x, "y": y, "series": series}
+    )
 
 
 def _cropped(polygon: Floats) -> Floats:
@@ -110,5 +144,7 @@ def _cropped(polygon: Floats) -> Floats:
         beyond = polygon @ side - 0.52
         next_beyond, next_corner = np.roll(beyond, -1), np.roll(polygon, -1, axis=0)
         crossing = polygon + (beyond / (beyond - next_beyond))[:, None] * (next_corner - polygon)
-        polygon = np.stack([polygon, crossing], axis=1)[np.column_stack([beyond <= 0, beyond * next_beyond < 0])]
+        polygon = np.stack([polygon, crossing], axis=1)[
+            np.column_stack([beyond <= 0, beyond * next_beyond < 0])
+        ]
     return polygon

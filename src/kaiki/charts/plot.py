@@ -32,22 +32,34 @@ class Picture:
     def of(kind: str | None, steps: Sequence[int] | None, *, descends: bool) -> Picture:
         kind = kind or ("descent" if descends else "fit")
         if kind not in KINDS:
-            raise UsageError(f"The kind of plot is one of {', '.join(KINDS)}; {printable(repr(kind))} is not.")
+            raise UsageError(
+                f"The kind of plot is one of {', '.join(KINDS)}; {printable(repr(kind))} is not."
+            )
         wanted = checked_steps(steps)
         if not descends and (wanted or kind == "descent"):
             raise UsageError("The exact solver takes no steps to plot. Use the gd or sgd solver.")
         if wanted and kind not in ("descent", "all"):
-            raise UsageError(f"The {kind} plot shows no steps. Leave them out, or plot the descent.")
+            raise UsageError(
+                f"The {kind} plot shows no steps. Leave them out, or plot the descent."
+            )
         return Picture(kind, wanted)
 
     @np.errstate(all="ignore")
     def figure(self, study: Study) -> Figure:
         model, run = study.model, study.model.descent
-        charts = [*fit_charts(study), *selection_charts(study)] if self.kind in ("fit", "all") else []
+        charts = (
+            [*fit_charts(study), *selection_charts(study)] if self.kind in ("fit", "all") else []
+        )
         checks = residual_charts(study) if self.kind in ("residuals", "all") else []
-        rows, heading = [], "" if lone_column(study) and self.kind != "residuals" else short_equation(model)
+        rows, heading = (
+            [],
+            "" if lone_column(study) and self.kind != "residuals" else short_equation(model),
+        )
         if run is not None and self.kind in ("descent", "all"):
-            rows, heading = descent_rows(study, run, self.steps), failure(model) or " ".join(run.diagnosis[:2])
+            rows, heading = (
+                descent_rows(study, run, self.steps),
+                failure(model) or " ".join(run.diagnosis[:2]),
+            )
         elif failure(model):
             heading = f"{failure(model)} This is the exact fit that it was heading for."
         abreast = 2 if len(charts) == 4 and self.kind == "fit" else 3
@@ -59,4 +71,8 @@ def failure(model: Fitted) -> str:
     """What went wrong, if the model is the exact fit that stands in for a descent that raised an error."""
     if (run := model.descent) is None or model.solution.gap is not None:
         return ""
-    return " ".join(run.diagnosis) if run.status == "diverged" else "The descent could not reach the optimum."
+    return (
+        " ".join(run.diagnosis)
+        if run.status == "diverged"
+        else "The descent could not reach the optimum."
+    )

@@ -4,37 +4,53 @@ from __future__ import annotations
 
 import numpy as np
 
+from kaiki.analysis.diagnostics.influence import InfluentialRow
 from kaiki.charts.axis import Axis, Json
 from kaiki.charts.chart import BLUE, DOT, INK, RED, Chart, Key, Layer, dots, guide, line
 from kaiki.charts.study import Study
-from kaiki.model.influence import InfluentialRow
-from kaiki.summary.extended import Floats
+from kaiki.numerics.arrays import Floats
 
 _BINS, _LEAST_IN_BIN = 10, 12
 _SIDES = np.array([(0.13, 0), (-0.13, 0), (0, 0.06), (0, -0.06)])
-_ALIGNMENTS: list[Json] = [{"align": "left", "dx": 11}, {"align": "right", "dx": -11}, {"dy": -15}, {"dy": 16}]
+_ALIGNMENTS: list[Json] = [
+    {"align": "left", "dx": 11},
+    {"align": "right", "dx": -11},
+    {"dy": -15},
+    {"dy": 16},
+]
 
 
 def residual_charts(study: Study) -> list[Chart]:
     """Leverage and studentized residuals exist only at the optimum, and only if the fit has rows to spare."""
     influential = study.diagnostics.influential if study.diagnostics else ()
-    return [_residuals(study), *([_quantiles(study), _influence(study, influential)] if influential else [])]
+    return [
+        _residuals(study),
+        *([_quantiles(study), _influence(study, influential)] if influential else []),
+    ]
 
 
 def _residuals(study: Study) -> Chart:
     fitted, residual = study.predicted, study.residual
     x = Axis.around(f"Predicted {study.model.target}", fitted)
     # A perfect fit's rounding errors must not be magnified into a pattern.
-    y = Axis.around("Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(study.actual))
+    y = Axis.around(
+        "Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(study.actual)
+    )
     layers, key = [dots(fitted, residual), guide(x.ends, [0, 0])], []
     if (count := min(_BINS, len(fitted) // _LEAST_IN_BIN)) > 2:
         # Cut by value, so that rows with one prediction stay together.
         steps = np.round((fitted - fitted.min()) / (np.ptp(fitted) or 1), 9)
         edges = np.quantile(steps, np.arange(1, count) / count, method="lower")
-        _, bins, sizes = np.unique(np.searchsorted(edges, steps), return_inverse=True, return_counts=True)
-        layers.append(line(np.bincount(bins, fitted) / sizes, np.bincount(bins, residual) / sizes, RED))
+        _, bins, sizes = np.unique(
+            np.searchsorted(edges, steps), return_inverse=True, return_counts=True
+        )
+        layers.append(
+            line(np.bincount(bins, fitted) / sizes, np.bincount(bins, residual) / sizes, RED)
+        )
         key = [Key("Rows", BLUE, DOT), Key("Local average", RED)]
-    caption = "They should form an even cloud. A bend means a missed curve; a funnel, unequal variance."
+    caption = (
+        "They should form an even cloud. A bend means a missed curve; a funnel, unequal variance."
+    )
     return Chart("Residuals", caption + study.remark(), x, y, layers, key)
 
 
@@ -43,20 +59,36 @@ def _quantiles(study: Study) -> Chart:
 
     found = np.sort(study.studentized[~np.isnan(study.studentized)])
     expected = special.stdtrit(study.model.df_resid - 1, (np.arange(len(found)) + 0.5) / len(found))
-    x, y = Axis.around("Expected from normal errors", expected), Axis.around("Studentized residual", found, expected)
+    x, y = (
+        Axis.around("Expected from normal errors", expected),
+        Axis.around("Studentized residual", found, expected),
+    )
     caption = "Normal errors follow the dashed line. Ends that bend away mean skew or heavy tails."
-    return Chart("Residual quantiles", caption + study.remark(), x, y, [dots(expected, found), guide(x.ends, x.ends)])
+    return Chart(
+        "Residual quantiles",
+        caption + study.remark(),
+        x,
+        y,
+        [dots(expected, found), guide(x.ends, x.ends)],
+    )
 
 
 def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
     """The most influential rows are those of the whole table, which a sample would miss."""
-    leverage, studentized, cooks = np.array([(r.leverage, r.studentized, r.cooks_distance) for r in influential]).T
-    x = Axis.around("Leverage: how unusual the row's inputs are", study.leverage, leverage, 0, margin=0.07)
+    leverage, studentized, cooks = np.array(
+        [(r.leverage, r.studentized, r.cooks_distance) for r in influential]
+    ).T
+    x = Axis.around(
+        "Leverage: how unusual the row's inputs are", study.leverage, leverage, 0, margin=0.07
+    )
     y = Axis.around("Studentized residual", study.studentized, studentized, margin=0.11)
     studentized = np.clip(studentized, y.low, y.high)
 
     def bubbles(layer: Layer, distance: Floats) -> Layer:
-        return Layer(layer.mark, {**layer.columns, "size": np.round(16 + 240 * np.nan_to_num(distance / cooks[0]))})
+        return Layer(
+            layer.mark,
+            {**layer.columns, "size": np.round(16 + 240 * np.nan_to_num(distance / cooks[0]))},
+        )
 
     layers = [
         guide(x.ends, [0, 0]),
@@ -64,15 +96,22 @@ def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
     ]
     # Each label takes the emptiest side of its point, in shares of the chart. One with no clear side is left out.
     corner, size = np.array([x.low, y.low]), np.array([x.span, y.span])
-    taken = (np.c_[np.append(study.leverage, leverage), np.append(study.studentized, studentized)] - corner) / size
+    taken = (
+        np.c_[np.append(study.leverage, leverage), np.append(study.studentized, studentized)]
+        - corner
+    ) / size
     for rank, (row, height) in enumerate(zip(influential[:3], studentized.tolist(), strict=False)):
         centres = ([row.leverage, height] - corner) / size + _SIDES
         covered = (np.abs(taken - centres[:, None]) < [0.11, 0.04]).all(axis=2).sum(axis=1)
         covered[(np.abs(centres - 0.5) > [0.41, 0.48]).any(axis=1)] = len(taken) + 1
-        layers.append(bubbles(dots([row.leverage], [height], RED, opacity=1), cooks[rank : rank + 1]))
+        layers.append(
+            bubbles(dots([row.leverage], [height], RED, opacity=1), cooks[rank : rank + 1])
+        )
         if covered[side := covered.argmin()] == 0 or rank == 0:
             mark = {"type": "text", "color": INK, "fontSize": 11} | _ALIGNMENTS[side]
-            text = Layer(mark, {"x": [row.leverage], "y": [height], "text": [row.place.rpartition(", ")[2]]})
+            text = Layer(
+                mark, {"x": [row.leverage], "y": [height], "text": [row.place.rpartition(", ")[2]]}
+            )
             layers.append(text)
             taken = np.vstack([taken, centres[side] + [(-0.07, 0), (0.07, 0)]])
     caption = "The larger a point, the more the fit would move without that row (Cook's distance)."

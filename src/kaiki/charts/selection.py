@@ -8,7 +8,22 @@ from dataclasses import replace
 import numpy as np
 
 from kaiki.charts.axis import Axis
-from kaiki.charts.chart import BLUE, BOX, DASHES, GREEN, INK, PALE, RED, Chart, Key, band, dots, guide, line, tint
+from kaiki.charts.chart import (
+    BLUE,
+    BOX,
+    DASHES,
+    GREEN,
+    INK,
+    PALE,
+    RED,
+    Chart,
+    Key,
+    band,
+    dots,
+    guide,
+    line,
+    tint,
+)
 from kaiki.charts.effects import ranked_columns
 from kaiki.charts.fit import HELD
 from kaiki.charts.penalty import given_path_chart, path_chart
@@ -19,13 +34,15 @@ from kaiki.errors import KaikiError, PrecisionError
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
 from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.validation import Trials
 from kaiki.summary.accumulate import summarise
-from kaiki.summary.extended import Floats
 from kaiki.summary.products import Precision
 
-_WIDEST_PATH = 300  # for a strength that was given, a path is solved afresh only up to this many terms
+_WIDEST_PATH = (
+    300  # for a strength that was given, a path is solved afresh only up to this many terms
+)
 
 
 def selection_charts(study: Study) -> list[Chart]:
@@ -64,7 +81,10 @@ def _errors(model: Fitted, tried: Trials, x: Axis, at: Floats, chosen: float, ru
     )
     layers = [band(at, held_out, error, RED), guide([chosen, chosen], y.ends)]
     for values, colour, shape in ((training, BLUE, BOX), (held_out, RED, "circle")):
-        layers += [line(at, values, colour), *([dots(at, values, colour, size=45, shape=shape)] * (len(at) < 20))]
+        layers += [
+            line(at, values, colour),
+            *([dots(at, values, colour, size=45, shape=shape)] * (len(at) < 20)),
+        ]
     key = [
         Key("Training", BLUE),
         Key("Held out", RED),
@@ -78,17 +98,38 @@ def _degrees(study: Study, tried: Trials) -> list[Chart]:
     """The curves of the lowest, chosen and highest degrees, if the rows determine them."""
     model = study.model
     # A column with few distinct values cannot show what a high degree does.
-    column = max(ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20))
+    column = max(
+        ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20)
+    )
     sweep = Sweep.of(study, column, 150, by_level=False)
     if not sweep.is_estimable:
         return []
     layers, key = sweep.scatter(PALE)
     for i, colour, verdict in ((0, BLUE, "under-fitted"), (-1, GREEN, "over-fitted")):
-        if (degree := int(tried.degree[i])) != model.degree and (rival := _at_degree(study, tried, i)) is not None:
+        if (degree := int(tried.degree[i])) != model.degree and (
+            rival := _at_degree(study, tried, i)
+        ) is not None:
             dashes = [6, 4] if i == 0 else []
-            layers.append(line(sweep.x, predicted(rival, sweep.rows).mean, colour, strokeWidth=1.7, strokeDash=dashes))
-            worse = i == 0 or tried.held_out_mse[i] > tried.held_out_mse[tried.degree == model.degree][0]
-            key.append(Key(f"Degree {degree}: {verdict if worse else 'no clear gain'}", colour, *[DASHES] * (i == 0)))
+            layers.append(
+                line(
+                    sweep.x,
+                    predicted(rival, sweep.rows).mean,
+                    colour,
+                    strokeWidth=1.7,
+                    strokeDash=dashes,
+                )
+            )
+            worse = (
+                i == 0
+                or tried.held_out_mse[i] > tried.held_out_mse[tried.degree == model.degree][0]
+            )
+            key.append(
+                Key(
+                    f"Degree {degree}: {verdict if worse else 'no clear gain'}",
+                    colour,
+                    *[DASHES] * (i == 0),
+                )
+            )
     mean = predicted(model, sweep.rows).mean
     layers.append(line(sweep.x, mean, RED, strokeWidth=2.6))
     key.insert(int(model.degree > tried.degree[0]), Key(f"Degree {model.degree}: chosen", RED))
@@ -107,8 +148,12 @@ def _at_degree(study: Study, tried: Trials, index: int) -> Fitted | None:
         sides = parse_formula(model.formula)
         assert sides is not None
         degree = int(tried.degree[index])
-        other, _ = bind(sides, study.source, degree=degree, intercept=design.intercept, weights=design.weights)
+        other, _ = bind(
+            sides, study.source, degree=degree, intercept=design.intercept, weights=design.weights
+        )
         if (other.variables, other.categories) == (design.variables, design.categories):
-            surface = cost_surface(summarise(other, study.rows, Precision.FULL), penalty, study.rows)
+            surface = cost_surface(
+                summarise(other, study.rows, Precision.FULL), penalty, study.rows
+            )
             return Fitted.of(surface.summary, surface.exact, formula=model.formula, penalty=penalty)
     return None

@@ -11,11 +11,11 @@ from kaiki.charts.chart import BLUE, SERIES, SHAPES, Key, Layer, dots
 from kaiki.charts.study import Study, picked
 from kaiki.data import Batch, Kind, Labels
 from kaiki.formula.expression import Name, names
-from kaiki.formula.rows import variables
+from kaiki.formula.rows import evaluate_variables
 from kaiki.model.equations import Interval, Predicted
 from kaiki.model.fitted import Fitted
 from kaiki.model.prediction import Predictor
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,19 @@ class Sweep:
         lone = lone_column(study) == column
         category = design.categories[0].name if lone and by_level and design.categories else None
         count = len(study.rows.labels[category].names) if category else 1
-        rows, series = _typical(study, column, np.tile(grid, count)), np.arange(count).repeat(len(grid))
+        rows, series = (
+            _typical(study, column, np.tile(grid, count)),
+            np.arange(count).repeat(len(grid)),
+        )
         if category:
-            rows = replace(rows, labels={category: Labels(series, study.rows.labels[category].names)})
-        defined = np.flatnonzero(np.isfinite(variables(design.variables[:-1], rows.numbers, rows.size)).all(axis=0))
+            rows = replace(
+                rows, labels={category: Labels(series, study.rows.labels[category].names)}
+            )
+        defined = np.flatnonzero(
+            np.isfinite(evaluate_variables(design.variables[:-1], rows.numbers, rows.size)).all(
+                axis=0
+            )
+        )
         whole = lone and bool(category or not design.categories)
         return Sweep(study, column, picked(rows, defined), series[defined], category, whole)
 
@@ -55,7 +64,9 @@ class Sweep:
     @property
     def axis(self) -> Axis:
         dated = self.study.model.design.numbers[self.column] is Kind.DATE
-        return Axis.around(self.column, self.study.rows.numbers[self.column], scale="date" if dated else "linear")
+        return Axis.around(
+            self.column, self.study.rows.numbers[self.column], scale="date" if dated else "linear"
+        )
 
     @property
     def heights(self) -> Floats:
@@ -64,7 +75,9 @@ class Sweep:
         if self.whole:
             return study.actual
         held = _typical(study, self.column, study.rows.numbers[self.column])
-        defined = np.isfinite(variables(study.model.design.variables[:-1], held.numbers, held.size)).all(axis=0)
+        defined = np.isfinite(
+            evaluate_variables(study.model.design.variables[:-1], held.numbers, held.size)
+        ).all(axis=0)
         heights = np.full(held.size, np.nan)
         heights[defined] = predicted(study.model, picked(held, np.flatnonzero(defined))).mean
         heights += study.residual
@@ -76,9 +89,15 @@ class Sweep:
         if self.category is None:
             return [dots(x, y, colour)], []
         levels = self.study.rows.labels[self.category]
-        key = [Key(f"{self.category}: {level}", SERIES[i], SHAPES[i]) for i, level in enumerate(levels.names)]
+        key = [
+            Key(f"{self.category}: {level}", SERIES[i], SHAPES[i])
+            for i, level in enumerate(levels.names)
+        ]
         among = [levels.codes == i for i in range(len(key))]
-        layers = [dots(x[i], y[i], k.colour, crowd=len(x), shape=k.shape) for i, k in zip(among, key, strict=True)]
+        layers = [
+            dots(x[i], y[i], k.colour, crowd=len(x), shape=k.shape)
+            for i, k in zip(among, key, strict=True)
+        ]
         return layers, key
 
 
@@ -89,7 +108,11 @@ def numeric_columns(model: Fitted) -> list[str]:
 def lone_column(study: Study) -> str | None:
     """The column along which the whole model can be drawn: its only numbers, beside at most one small category."""
     columns, levels = numeric_columns(study.model), study.model.summary.layout.levels
-    return columns[0] if len(columns) == 1 and len(levels) <= 1 and sum(map(len, levels)) <= len(SERIES) else None
+    return (
+        columns[0]
+        if len(columns) == 1 and len(levels) <= 1 and sum(map(len, levels)) <= len(SERIES)
+        else None
+    )
 
 
 def straight(model: Fitted, column: str) -> bool:
@@ -97,7 +120,9 @@ def straight(model: Fitted, column: str) -> bool:
     design = model.design
     uses = {i for i, node in enumerate(design.variables[:-1]) if column in names(node)}
     plain = all(isinstance(design.variables[i], Name) for i in uses)
-    return plain and all(power == 1 for term in design.terms for i, power in term.powers if i in uses)
+    return plain and all(
+        power == 1 for term in design.terms for i, power in term.powers if i in uses
+    )
 
 
 def predicted(model: Fitted, rows: Batch, kind: str | None = None) -> Predicted:
@@ -108,11 +133,14 @@ def _typical(study: Study, column: str, values: Floats) -> Batch:
     """Rows with these values of one column, the median of each other number, and the commonest levels."""
     size, rows = len(values), study.rows
     numbers = {
-        name: np.full(size, np.median(rows.numbers[name].astype(float))) for name in numeric_columns(study.model)
+        name: np.full(size, np.median(rows.numbers[name].astype(float)))
+        for name in numeric_columns(study.model)
     }
     labels = {}
     if rows.labels:  # taken together, because the model may not know every combination
-        cells, counts = np.unique([x.codes for x in rows.labels.values()], axis=1, return_counts=True)
+        cells, counts = np.unique(
+            [x.codes for x in rows.labels.values()], axis=1, return_counts=True
+        )
         for (name, found), code in zip(rows.labels.items(), cells[:, counts.argmax()], strict=True):
             labels[name] = Labels(np.full(size, code), found.names)
     return Batch(size, numbers | {column: values}, labels, str)

@@ -39,7 +39,9 @@ Examples:
     help="Where the formula finds a column. By default A2, B2... May be repeated.",
 )
 @option("--output", "-o", metavar="FILE", help="Write to this file.")
-def command(model_path: str, to: str, dialect: str | None, cell: Sequence[str], output: str | None) -> None:
+def command(
+    model_path: str, to: str, dialect: str | None, cell: Sequence[str], output: str | None
+) -> None:
     """Write a saved model for another program."""
     from kaiki.export.destinations import check_options
     from kaiki.export.excel import cell_references
@@ -53,7 +55,10 @@ def command(model_path: str, to: str, dialect: str | None, cell: Sequence[str], 
         emit(table_text(load(model_path).table(), to), output)
         return
     model = load_model(model_path)
-    emit([model.export(to, dialect=dialect, cells=cells).encode(errors="backslashreplace") + b"\n"], output)
+    emit(
+        [model.export(to, dialect=dialect, cells=cells).encode(errors="backslashreplace") + b"\n"],
+        output,
+    )
     if to == "excel" and (places := cell_references(model.design.input_order, cells)):
         read = series([f"{quoted(name)} from {place}" for name, place in places.items()])
         remark([f"The formula reads {read} (see --cell)."])

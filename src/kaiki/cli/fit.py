@@ -8,6 +8,7 @@ from typing import Any
 import click
 from click import Choice, argument, option
 
+from kaiki.analysis.diagnostics.run import Diagnostics
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
 from kaiki.cli.terminal import progress_bar, show
@@ -17,7 +18,6 @@ from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.fitting import fit
 from kaiki.grouping import fit_groups
-from kaiki.model.diagnostics import Diagnostics
 from kaiki.model.reading import open_for
 from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.result import Model
@@ -40,21 +40,46 @@ _FILE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".x
 
 @click.command("fit", epilog=EXAMPLES)
 @argument("arguments", metavar="FILE... [TARGET_OR_FORMULA]", nargs=-1, required=True)
-@option("--degree", default="1", metavar="N|auto", help="Add the powers of each numeric column up to N.")
+@option(
+    "--degree", default="1", metavar="N|auto", help="Add the powers of each numeric column up to N."
+)
 @option("--weights", metavar="COL", help="A column of precision weights.")
 @option("--intercept/--no-intercept", default=True, help="Fit a constant term, as by default.")
 @option("--ridge", default="0", metavar="X|auto", help="Penalise the squares of the slopes.")
-@option("--lasso", default="0", metavar="X|auto", help="Penalise the sizes of the slopes, which sets some to 0.")
-@option("--standardize/--no-standardize", default=True, help="Penalise the standardised slopes, as by default.")
+@option(
+    "--lasso",
+    default="0",
+    metavar="X|auto",
+    help="Penalise the sizes of the slopes, which sets some to 0.",
+)
+@option(
+    "--standardize/--no-standardize",
+    default=True,
+    help="Penalise the standardised slopes, as by default.",
+)
 @option("--cv", type=int, metavar="K", help="Cross-validate over K folds.")
 @option("--robust", is_flag=True, help="HC3 standard errors, which allow for unequal variance.")
 @option("--diagnose", is_flag=True, help="Check the residuals, and say what to try next.")
-@option("--by", multiple=True, metavar="COL", help="Fit one model for each value of this column. May be repeated.")
+@option(
+    "--by",
+    multiple=True,
+    metavar="COL",
+    help="Fit one model for each value of this column. May be repeated.",
+)
 @options.result_form
 @options.save
 @options.pictures
-@option("--plot-kind", metavar="KIND", help="fit, residuals, descent or all. By default the descent, or the fit.")
-@option("--solver", type=Choice(["exact", *_SOLVERS]), default="exact", help="Exactly (the default), or by a descent.")
+@option(
+    "--plot-kind",
+    metavar="KIND",
+    help="fit, residuals, descent or all. By default the descent, or the fit.",
+)
+@option(
+    "--solver",
+    type=Choice(["exact", *_SOLVERS]),
+    default="exact",
+    help="Exactly (the default), or by a descent.",
+)
 @options.descent
 @option("--start", metavar="A,B,...", help="The first coefficients. By default 0.")
 @option("--scale/--no-scale", default=None, help="Standardise the columns before descending.")
@@ -71,22 +96,41 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     formula, and by default the last column.
     """
     paths, target = _split(arguments)
-    file = File(paths, **{field.name: given[field.name] for field in fields(File) if field.name in given})
-    shown, choices, settings = options.chosen_form(given["form"], given["as_json"]), _choices(given), _settings(given)
+    file = File(
+        paths, **{field.name: given[field.name] for field in fields(File) if field.name in given}
+    )
+    shown, choices, settings = (
+        options.chosen_form(given["form"], given["as_json"]),
+        _choices(given),
+        _settings(given),
+    )
     if save is not None:
         refuse_to_overwrite(save, paths)
         refuse_read_only(save)
     asked = (given[name] for name in ("plot", "report", "plot_steps", "plot_kind"))
     pictures = Pictures.asked(*asked, descends=settings != "exact", inputs=paths, save=save)
     if diagnose and (choices["ridge"] or choices["lasso"]):
-        raise UsageError("--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised fit.")
+        raise UsageError(
+            "--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised fit."
+        )
     if given["by"]:
         single = given | {"solver": settings != "exact", "diagnose": diagnose}
-        if used := [name for name in ("solver", "cv", "robust", "diagnose", "plot", "report") if single[name]]:
-            raise UsageError(f"--by cannot be combined with --{used[0]}. Fit that group's rows by themselves.")
+        if used := [
+            name
+            for name in ("solver", "cv", "robust", "diagnose", "plot", "report")
+            if single[name]
+        ]:
+            raise UsageError(
+                f"--by cannot be combined with --{used[0]}. Fit that group's rows by themselves."
+            )
         _fit_groups(file, target, given["by"], choices, save, shown)
         return
-    choices |= {"solver": settings, "cv": given["cv"], "seed": given["seed"] or 0, "robust": given["robust"]}
+    choices |= {
+        "solver": settings,
+        "cv": given["cv"],
+        "seed": given["seed"] or 0,
+        "robust": given["robust"],
+    }
     try:
         with progress_bar("Fitting") as progress:
             model = fit(file, target, progress=progress, **choices)
@@ -105,7 +149,12 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
 
 
 def _fit_groups(
-    file: File, target: str | None, by: Sequence[str], choices: dict[str, Any], save: str | None, form: str
+    file: File,
+    target: str | None,
+    by: Sequence[str],
+    choices: dict[str, Any],
+    save: str | None,
+    form: str,
 ) -> None:
     with progress_bar("Fitting") as progress:
         groups = fit_groups(file, target, by=by, progress=progress, **choices)
@@ -137,14 +186,23 @@ def _split(arguments: Sequence[str]) -> tuple[Sequence[str], str | None]:
 def _choices(given: dict[str, Any]) -> dict[str, Any]:
     """What one fit and many groups have in common."""
     kinds: dict[str, type[int] | type[float]] = {"degree": int, "ridge": float, "lasso": float}
-    numbers = {name: options.number_or_auto(f"--{name}", given[name], kind) for name, kind in kinds.items()}
+    numbers = {
+        name: options.number_or_auto(f"--{name}", given[name], kind) for name, kind in kinds.items()
+    }
     return numbers | {name: given[name] for name in ("intercept", "weights", "standardize")}
 
 
 def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:
-    solver, names = given["solver"], {key: [field.name for field in fields(kind)] for key, kind in _SOLVERS.items()}
-    chosen = {name: given[name] for own in names.values() for name in own if given[name] is not None}
-    if solver != "sgd" and (given["cv"] or "auto" in (given["degree"], given["ridge"], given["lasso"])):
+    solver, names = (
+        given["solver"],
+        {key: [field.name for field in fields(kind)] for key, kind in _SOLVERS.items()},
+    )
+    chosen = {
+        name: given[name] for own in names.values() for name in own if given[name] is not None
+    }
+    if solver != "sgd" and (
+        given["cv"] or "auto" in (given["degree"], given["ridge"], given["lasso"])
+    ):
         chosen.pop("seed", None)  # it is the folds'
     for name in chosen:
         if solver not in (owners := [key for key, own in names.items() if name in own]):
@@ -152,5 +210,7 @@ def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:
             raise UsageError(f"--{name.replace('_', '-')} needs --solver {needs}.")
     if "start" in chosen:
         chosen["start"] = options.numbers("--start", chosen["start"])
-    settings: GradientDescent | SGD | str = _SOLVERS[solver](**chosen) if solver in _SOLVERS else solver
+    settings: GradientDescent | SGD | str = (
+        _SOLVERS[solver](**chosen) if solver in _SOLVERS else solver
+    )
     return settings

@@ -26,10 +26,15 @@ Examples:
 @click.command("minimize", epilog=EXAMPLES, context_settings={"ignore_unknown_options": True})
 @argument("expression")
 @option(
-    "--start", multiple=True, metavar="X,Y,...", help="A start, in the variables' alphabetical order. May be repeated."
+    "--start",
+    multiple=True,
+    metavar="X,Y,...",
+    help="A start, in the variables' alphabetical order. May be repeated.",
 )
 @options.descent
-@option("--noise", default=0.0, metavar="SD", help="Add random noise of this size to each gradient.")
+@option(
+    "--noise", default=0.0, metavar="SD", help="Add random noise of this size to each gradient."
+)
 @options.as_json
 @options.pictures
 def command(
@@ -45,13 +50,17 @@ def command(
 
     The expression has one or more variables, as in "(x - 1)^2". The path is shown.
     """
-    from kaiki.descent.minimizing import minimize
+    from kaiki.minimization.minimizing import minimize
 
     points = [options.numbers("--start", text) for text in start or ["0"]]
     starts = points if len(points) > 1 else points[0] if len(points[0]) > 1 else points[0][0]
     pictures = Pictures.asked(plot, report, plot_steps)
     try:
-        run = minimize(expression, starts, **{name: value for name, value in settings.items() if value is not None})
+        run = minimize(
+            expression,
+            starts,
+            **{name: value for name, value in settings.items() if value is not None},
+        )
     except DescentError as error:
         if pictures:
             pictures.of_function(expression, error.descent)
@@ -60,4 +69,8 @@ def command(
         if pictures:
             pictures.of_function(expression, run)
     finally:
-        print(json.dumps(run.to_dict()) if as_json else describe_path(run, min(width(sys.stdout), 110)))
+        print(
+            json.dumps(run.to_dict())
+            if as_json
+            else describe_path(run, min(width(sys.stdout), 110))
+        )

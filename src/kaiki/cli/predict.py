@@ -17,7 +17,7 @@ from kaiki.data.spelling import free_names
 from kaiki.errors import UsageError
 from kaiki.formula.expression import Name
 from kaiki.grouping import Groups
-from kaiki.model.calibration import STATUSES, Calibrator
+from kaiki.analysis.calibration.inversion import STATUSES, Calibrator
 from kaiki.model.equations import Interval
 from kaiki.model.groups import GroupPredictor
 from kaiki.model.prediction import Predicting, Predictor
@@ -26,7 +26,7 @@ from kaiki.model.supplied import NewWeights
 from kaiki.output import replacing
 from kaiki.result import Model
 from kaiki.saved import load, load_model
-from kaiki.summary.threads import thread_count
+from kaiki.numerics.threads import thread_count
 
 EXAMPLES = """\b
 Examples:

@@ -12,9 +12,9 @@ from importlib import import_module
 from threading import Thread
 from typing import Any, TextIO
 
+from kaiki.analysis.diagnostics.run import Diagnostics
 from kaiki.errors import OutputError, UsageError, printable, quoted
 from kaiki.grouping import Groups
-from kaiki.model.diagnostics import Diagnostics
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
 from kaiki.result import Model
 from kaiki.view.groups import describe_groups
@@ -35,17 +35,35 @@ def show(model: Model | Groups, form: str, diagnostics: Diagnostics | None = Non
     """As text, json, csv or markdown. A table has no room for notes, so they go to standard error."""
     fold = min(width(sys.stdout), 110)
     if form == "json":
-        print(json.dumps(model.to_dict() | ({"diagnostics": diagnostics.to_dict()} if diagnostics else {})))
+        print(
+            json.dumps(
+                model.to_dict() | ({"diagnostics": diagnostics.to_dict()} if diagnostics else {})
+            )
+        )
     elif form in ("csv", "markdown"):
         from kaiki.view.table import table_text
 
         emit(table_text(model.table(), form))
-        tried = validation_sections(model, sys.maxsize) if isinstance(model, Model) and model.validation else iter(())
-        remark([*next(tried, "").splitlines(), *model.notes, *(diagnostics.advice if diagnostics else ())])
+        tried = (
+            validation_sections(model, sys.maxsize)
+            if isinstance(model, Model) and model.validation
+            else iter(())
+        )
+        remark(
+            [
+                *next(tried, "").splitlines(),
+                *model.notes,
+                *(diagnostics.advice if diagnostics else ()),
+            ]
+        )
     elif isinstance(model, Groups):
         print(describe_groups(model, model.notes, fold))
     else:
-        print(describe(model, fold), *([paragraphs(diagnostics.advice, fold)] if diagnostics else []), sep="\n\n")
+        print(
+            describe(model, fold),
+            *([paragraphs(diagnostics.advice, fold)] if diagnostics else []),
+            sep="\n\n",
+        )
 
 
 def output_file(output: str | None, inputs: Sequence[str]) -> str | None:
@@ -69,9 +87,13 @@ def emit(pieces: Iterable[bytes], output: str | None = None, encoding: str = "ut
             if on_screen:
                 piece = "\n".join(map(printable, piece.decode().split("\n"))).encode()
             try:
-                file.write(piece if codecs.lookup(encoding).name == "utf-8" else encode(piece.decode()))
+                file.write(
+                    piece if codecs.lookup(encoding).name == "utf-8" else encode(piece.decode())
+                )
             except UnicodeEncodeError as error:
-                raise OutputError(f"{quoted(error.object[error.start])} cannot be written in {encoding}.") from None
+                raise OutputError(
+                    f"{quoted(error.object[error.start])} cannot be written in {encoding}."
+                ) from None
 
 
 def remark(notes: Iterable[str]) -> None:
@@ -110,4 +132,6 @@ def _bar() -> Any:
     from rich.console import Console
     from rich.progress import Progress
 
-    return Progress(console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False)
+    return Progress(
+        console=Console(stderr=True), transient=True, redirect_stdout=False, redirect_stderr=False
+    )

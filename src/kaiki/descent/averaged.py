@@ -22,9 +22,10 @@ from kaiki.descent.settings import SGD
 from kaiki.descent.stochastic import stochastic_rates
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.descent.walker import Rule, Walker
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import extended
+from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Floats, Ints, extended
-from kaiki.summary.threads import chunks, share
 
 # Averaging over t rows leaves the cost about p/t above the least, so this many rows for each term are enough.
 _ROWS_PER_TERM, _SPARE_ROWS = 3_000, 30_000
@@ -39,16 +40,38 @@ def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solutio
     batch_size = settings.batch_size or _BATCH_PER_TERM * size
     # On evened-out axes a drawn row's squared length is at most about 4p.
     rate = 0.75 / (1 + 4 * size / batch_size)
-    steps = None if settings.epochs is None else -(-settings.epochs * max(n, 8 * batch_size) // batch_size)
+    steps = (
+        None
+        if settings.epochs is None
+        else -(-settings.epochs * max(n, 8 * batch_size) // batch_size)
+    )
     dealer = Dealer(surface.summary, surface.exact.basis, surface.weight / n)
     stretches = _stretches(surface, settings, table, Rule(rate, batch_size=batch_size), dealer)
     path = descend(stretches, steps=steps, tol=settings.tol or _MARGIN * surface.near)
-    rule = cost_rule(settings.tol) if settings.tol else f"the gradient put the cost within {NEAR:.1%} of the least"
+    rule = (
+        cost_rule(settings.tol)
+        if settings.tol
+        else f"the gradient put the cost within {NEAR:.1%} of the least"
+    )
     # The rates are the plain rule's, for a user who goes on to give one.
-    limit, best = stochastic_rates(surface.raw, dealer.heaviest * _longest_possible(surface), 1, n, "replace")
-    run = Run("averaged stochastic gradient descent", path, None, limit, best, working=extended(path.theta), rule=rule)
-    failed = path.status == "diverged" or (path.status == "stopped" and settings.epochs is None and not settings.tol)
-    solution, descent = diagnosed(surface, replace(run, path=path._replace(status="stopped")) if failed else run)
+    limit, best = stochastic_rates(
+        surface.raw, dealer.heaviest * _longest_possible(surface), 1, n, "replace"
+    )
+    run = Run(
+        "averaged stochastic gradient descent",
+        path,
+        None,
+        limit,
+        best,
+        working=extended(path.theta),
+        rule=rule,
+    )
+    failed = path.status == "diverged" or (
+        path.status == "stopped" and settings.epochs is None and not settings.tol
+    )
+    solution, descent = diagnosed(
+        surface, replace(run, path=path._replace(status="stopped")) if failed else run
+    )
     if failed:
         raise ConvergenceError(
             f"Stochastic descent could not get within {NEAR:.1%} of the least cost, because the terms are so nearly "
@@ -62,10 +85,17 @@ def _longest_possible(surface: Surface) -> float:
     """The squared length of a row that had every column at its farthest from zero."""
     reach = np.maximum(-surface.summary.low[0], surface.summary.high[0])
     terms = surface.summary.layout.design.terms
-    return float(sum(np.prod([reach[variable] ** (2 * power) for variable, power in powers]) for powers, _ in terms))
+    return float(
+        sum(
+            np.prod([reach[variable] ** (2 * power) for variable, power in powers])
+            for powers, _ in terms
+        )
+    )
 
 
-def _stretches(surface: Surface, settings: SGD, table: Table, rule: Rule, dealer: Dealer) -> Iterator[Stretch]:
+def _stretches(
+    surface: Surface, settings: SGD, table: Table, rule: Rule, dealer: Dealer
+) -> Iterator[Stretch]:
     """Rounds on ever larger pools of rows. One is enough unless a few wild targets decide the fit."""
     bowl, n, batch_size = surface.working, int(surface.summary.count[0]), rule.batch_size
     theta, weight = surface.working_start(settings.start), surface.summary.products.hi[0, 0, 0]
@@ -76,14 +106,24 @@ def _stretches(surface: Surface, settings: SGD, table: Table, rule: Rule, dealer
     for attempt in range(_ROUNDS):
         wanted = (_ROWS_PER_TERM * len(theta) + _SPARE_ROWS) * 2**attempt
         pool = _pool(dealer, table, whitening[:, dealer.order], wanted, 8 * batch_size, random)
-        with stacked(pool, min(wanted, n) * 5 // 4 + 16 * batch_size, random, in_memory=table.in_memory) as deck:
+        with stacked(
+            pool, min(wanted, n) * 5 // 4 + 16 * batch_size, random, in_memory=table.in_memory
+        ) as deck:
             # A pool row's weight is what it stands for in the table, so a batch's mean needs this factor.
             factor = deck.size / n
-            penalty = None if surface.shrinkage is None else np.diag(surface.shrinkage[:-1]) / (weight * factor)
+            penalty = (
+                None
+                if surface.shrinkage is None
+                else np.diag(surface.shrinkage[:-1]) / (weight * factor)
+            )
             walker = Walker(theta, dealer, rule, penalty, whitening * np.sqrt(factor))
-            for marks, path, used in _averages(walker, rule, draws(deck, random, settings.sampling, None)):
+            for marks, path, used in _averages(
+                walker, rule, draws(deck, random, settings.sampling, None)
+            ):
                 costs, change = bowl.excess(path), np.full(len(marks), np.inf)
-                if used >= _SPARE_ROWS:  # so few rows cost nothing, and take a small table well inside the promise
+                if (
+                    used >= _SPARE_ROWS
+                ):  # so few rows cost nothing, and take a small table well inside the promise
                     change[-1] = abs(costs[-1] - cost) if settings.tol else costs[-1]
                 theta, cost = path[-1], costs[-1]
                 table.progress(None)
@@ -91,11 +131,15 @@ def _stretches(surface: Surface, settings: SGD, table: Table, rule: Rule, dealer
                 if used > 2 * wanted:
                     break
             done += walker.updates
-        if wanted > 64 * n and attempt >= 4:  # every row has long been in the pool, so a larger one cannot help
+        if (
+            wanted > 64 * n and attempt >= 4
+        ):  # every row has long been in the pool, so a larger one cannot help
             return
 
 
-def _averages(walker: Walker, rule: Rule, drawn: Iterator[tuple[Hand, Ints]]) -> Iterator[tuple[Ints, Floats, int]]:
+def _averages(
+    walker: Walker, rule: Rule, drawn: Iterator[tuple[Hand, Ints]]
+) -> Iterator[tuple[Ints, Floats, int]]:
     """Some updates at a time: their numbers, the mean θ since the warm-up after each, and the rows in that mean."""
     warm_up, total = int(25 / rule.rate), np.zeros(len(walker.theta))
     updates_at_once = max(_ROWS_PER_TERM * len(total) // 8 // rule.batch_size, 20)
@@ -116,7 +160,12 @@ def _pieces(drawn: Iterator[tuple[Hand, Ints]], size: int) -> Iterator[tuple[Han
 
 
 def _pool(
-    dealer: Dealer, table: Table, whitening: Floats, wanted: int, least: int, random: np.random.Generator
+    dealer: Dealer,
+    table: Table,
+    whitening: Floats,
+    wanted: int,
+    least: int,
+    random: np.random.Generator,
 ) -> Iterator[Hand]:
     """About `wanted` rows, each drawn in proportion to its leverage and weighted to stand for the rest.
 
@@ -128,11 +177,13 @@ def _pool(
     axes = whitening.T @ (sketch / np.linalg.norm(sketch))
 
     def lengths(hand: Hand, whole: slice) -> Floats:
-        parts = chunks(whole, 4 * axes.shape[1])
-        return np.concatenate([np.einsum("ij,ij->i", z, z) for z in (hand.times(axes, part) for part in parts)])
+        parts = split_into_chunks(whole, 4 * axes.shape[1])
+        return np.concatenate(
+            [np.einsum("ij,ij->i", z, z) for z in (hand.times(axes, part) for part in parts)]
+        )
 
     for hand in dealer.hands(table.batches()):
-        relative = np.concatenate(share(partial(lengths, hand), len(hand), 2**16))
+        relative = np.concatenate(map_threads(partial(lengths, hand), len(hand), 2**16))
         relative = np.maximum(relative * hand.weights, 0.2)  # leverage over the mean leverage
         drawn = np.flatnonzero(random.random(len(hand)) * (n / wanted) < relative)
         relative = relative[drawn]

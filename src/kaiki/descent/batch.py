@@ -11,8 +11,8 @@ from kaiki.descent.loop import BLOW_UP, MOST_STEPS, NO_CEILING, Stretch, descend
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import GradientDescent, standardises
 from kaiki.descent.surface import Surface
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Floats
 
 _STRETCH = 250
 # With no `tol`, a run has converged once it is this share of `Surface.near` from the least cost.
@@ -42,11 +42,15 @@ def plain_descent(surface: Surface, settings: GradientDescent) -> tuple[Solution
     elif settings.tol is None and path.cost[-1] < settled:
         path = path._replace(status="converged")
     rule = None if settings.tol is None else cost_rule(settings.tol)
-    run = Run("batch gradient descent", path, rate, limit, best, scaled=scaled, factor=factor, rule=rule)
+    run = Run(
+        "batch gradient descent", path, rate, limit, best, scaled=scaled, factor=factor, rule=rule
+    )
     return diagnosed(surface, replace(run, predictable=not settings.momentum))
 
 
-def _steps(bowl: Bowl, theta: Floats, rate: float, momentum: float, *, by_change: bool) -> Iterator[Stretch]:
+def _steps(
+    bowl: Bowl, theta: Floats, rate: float, momentum: float, *, by_change: bool
+) -> Iterator[Stretch]:
     curvature, pull, velocity = rate * bowl.curvature, rate * bowl.pull, np.zeros(len(theta))
     done, cost = 0, bowl.excess(theta[None])
     yield starting(theta, cost[0])

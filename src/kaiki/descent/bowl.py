@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kaiki.summary.extended import Floats
+from kaiki.numerics.arrays import Floats
 
 # Up to this many terms, the most accurate way to a bowl's shape takes no time to speak of.
 FEW_TERMS = 200
@@ -43,23 +43,33 @@ class Bowl:
     def rates(self, momentum: float = 0.0) -> tuple[float, float]:
         """The largest stable rate of batch descent, and the best: 2/λmax and 2/(λmin + λmax), times 1 + momentum."""
         limit = 2 * (1 + momentum) / self.steepest
-        return limit, limit / (1 + max(float(self._curvatures.min(initial=self.steepest)) / self.steepest, 1e-12))
+        return limit, limit / (
+            1 + max(float(self._curvatures.min(initial=self.steepest)) / self.steepest, 1e-12)
+        )
 
     def steps_to(self, excess: float, theta: Floats, rate: float) -> int | None:
         """How many plain steps bring the excess down that far. Each multiplies the gap along an axis by 1 - rate·λ."""
         directions, curvatures = self._axes
         gaps = 0.5 * ((self.root @ theta - self.goal) @ directions) ** 2
-        shrink = np.log1p(-np.minimum(np.minimum(rate * curvatures, 2 - rate * curvatures), 1 - 1e-16))
+        shrink = np.log1p(
+            -np.minimum(np.minimum(rate * curvatures, 2 - rate * curvatures), 1 - 1e-16)
+        )
         low, high = -1, 10**18
         while high - low > 1:
             middle = (low + high) // 2
-            low, high = (low, middle) if gaps @ np.exp(2.0 * middle * shrink) <= excess else (middle, high)
+            low, high = (
+                (low, middle) if gaps @ np.exp(2.0 * middle * shrink) <= excess else (middle, high)
+            )
         return high if high < 10**18 else None
 
     @cached_property
     def _curvatures(self) -> Floats:
         """Each λ, to within the rounding of the greatest. That is all that the rates need."""
-        return self._axes[1] if len(self.root) <= FEW_TERMS else np.linalg.eigvalsh(self.root @ self.root.T)
+        return (
+            self._axes[1]
+            if len(self.root) <= FEW_TERMS
+            else np.linalg.eigvalsh(self.root @ self.root.T)
+        )
 
     @cached_property
     def _axes(self) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 from numba.extending import overload, register_jitable
 
 from kaiki.descent import updates
-from kaiki.summary.lanes import compiled, prefetch
+from kaiki.kernels.simd import compiled, prefetch
 
 _REORDER = {"reassoc", "contract"}
 

@@ -11,8 +11,9 @@ from kaiki.descent.loop import Stretch, descend, starting
 from kaiki.descent.record import ConvergenceError, Descent
 from kaiki.descent.settings import GradientDescent
 from kaiki.descent.surface import Surface
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import DoubleDouble, extended
 from kaiki.solve.solution import COEFFICIENT_TOLERANCE, Solution, spreads
-from kaiki.summary.extended import Extended, Floats, extended
 
 # The run ends when the gradient is this small beside the target, which is all that double-double can resolve.
 _FLAT = 1e-30
@@ -27,13 +28,22 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
         tol=settings.tol / factor if settings.tol else _FLAT,
     )
     # The history carries both halves of each double-double, because high powers' coefficients need them.
-    theta = Extended(path.theta[:, :size], path.theta[:, size:])
+    theta = DoubleDouble(path.theta[:, :size], path.theta[:, size:])
     limit, best = (rate / factor for rate in surface.raw.rates())
     rule = cost_rule(settings.tol) if settings.tol else "the gradient vanished"
     if unbounded := settings.steps is None and not settings.tol:
         # A run that has used up its steps is circling in its last digits, which is as far as it can go.
         path = path._replace(status="converged")
-    run = Run("conjugate gradient descent", path, None, limit, best, working=theta, factor=factor, rule=rule)
+    run = Run(
+        "conjugate gradient descent",
+        path,
+        None,
+        limit,
+        best,
+        working=theta,
+        factor=factor,
+        rule=rule,
+    )
     solution, descent = diagnosed(surface, run)
     if unbounded and not _agrees(surface, solution):
         raise ConvergenceError(
@@ -47,7 +57,12 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
 def _agrees(surface: Surface, reached: Solution) -> bool:
     (spread,) = spreads(surface.summary, surface.exact.basis)
     largest = (np.abs(surface.exact.coef) * spread[:-1]).max(initial=spread[-1])
-    return bool((np.abs(reached.coef - surface.exact.coef) * spread[:-1] <= COEFFICIENT_TOLERANCE * largest).all())
+    return bool(
+        (
+            np.abs(reached.coef - surface.exact.coef) * spread[:-1]
+            <= COEFFICIENT_TOLERANCE * largest
+        ).all()
+    )
 
 
 def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stretch]:
@@ -61,7 +76,9 @@ def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stre
     cost = float(bowl.excess(start))
     yield starting(np.append(start, np.zeros(size)), cost)
     for step in count():
-        held = step % max(size, 1)  # once the directions span everything, start afresh on what rounding has left
+        held = step % max(
+            size, 1
+        )  # once the directions span everything, start afresh on what rounding has left
         direction = (precondition @ downhill.hi[:, 0]) @ precondition
         for _ in range(2):
             direction = direction - (curved[:held] @ direction) @ directions[:held]
@@ -72,8 +89,15 @@ def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stre
             length = extended(np.array(direction @ downhill.hi[:, 0] / curvature))
             theta, downhill = theta + along * length, downhill - bend * length
         before, cost = cost, float(bowl.excess(theta.hi[:, 0]))
-        change = abs(before - cost) if by_change else np.linalg.norm(precondition @ downhill.hi) / target
-        yield Stretch(np.array([step + 1]), np.append(theta.hi, theta.lo)[None], np.array([cost]), np.array([change]))
+        change = (
+            abs(before - cost) if by_change else np.linalg.norm(precondition @ downhill.hi) / target
+        )
+        yield Stretch(
+            np.array([step + 1]),
+            np.append(theta.hi, theta.lo)[None],
+            np.array([cost]),
+            np.array([change]),
+        )
 
 
 def _preconditioner(surface: Surface) -> Floats:
@@ -86,10 +110,14 @@ def _preconditioner(surface: Surface) -> Floats:
         products[0, 0] = exact.hi[0, 0]
     families: dict[object, list[int]] = {}
     for position, (powers, cell) in enumerate(surface.exact.basis.features[:-1]):
-        families.setdefault((tuple([variable for variable, _ in powers]), cell), []).append(position)
+        families.setdefault((tuple([variable for variable, _ in powers]), cell), []).append(
+            position
+        )
     for members in families.values():
         block = products[np.ix_(members, members)]
         scale = np.maximum(block.diagonal(), 1e-300) ** -0.5
         values, vectors = np.linalg.eigh(block * scale * scale[:, None])
-        result[members] = (vectors * scale[:, None] / np.sqrt(np.maximum(values, 1e-15))).T @ result[members]
+        result[members] = (
+            vectors * scale[:, None] / np.sqrt(np.maximum(values, 1e-15))
+        ).T @ result[members]
     return result

@@ -14,8 +14,8 @@ import numpy as np
 from kaiki.data.passes import release_read_buffers
 from kaiki.descent.hand import Hand
 from kaiki.errors import OutputError
-from kaiki.summary.extended import Ints
-from kaiki.summary.threads import spans
+from kaiki.numerics.arrays import Ints
+from kaiki.numerics.threads import split_range
 
 # A file's rows are held in memory up to this size. Past it they go to a temporary file, in hands of a quarter of it.
 MEMORY_BYTES = 2**25
@@ -29,25 +29,33 @@ class Deck:
     example: Hand
     size: int
     file: BinaryIO | None = None
-    piles: tuple[tuple[int, int], ...] = ()  # the first row and the size of each shuffled stretch of the file
+    piles: tuple[
+        tuple[int, int], ...
+    ] = ()  # the first row and the size of each shuffled stretch of the file
     count: int = 1
 
     def hand(self, number: int) -> Hand:
         if self.file is None:
             return self.example
         parts = [
-            spans(start, start + size, self.count)[(number + i) % self.count]
+            split_range(start, start + size, self.count)[(number + i) % self.count]
             for i, (start, size) in enumerate(self.piles)
         ]
-        rows = np.empty((sum(part.stop - part.start for part in parts), self.example.cells.shape[1] + 2))
+        rows = np.empty(
+            (sum(part.stop - part.start for part in parts), self.example.cells.shape[1] + 2)
+        )
         filled = 0
         for part in parts:
             self.file.seek(part.start * rows.shape[1] * 8)
-            filled += self.file.readinto(rows[filled : filled + part.stop - part.start]) // (rows.shape[1] * 8)  # type: ignore[attr-defined]
+            into = rows[filled : filled + part.stop - part.start]
+            read = self.file.readinto(into)  # type: ignore[attr-defined]
+            filled += read // (rows.shape[1] * 8)
         return self.example.unpacked(rows)
 
 
-def draws(deck: Deck, random: np.random.Generator, sampling: str, epochs: int | None) -> Iterator[tuple[Hand, Ints]]:
+def draws(
+    deck: Deck, random: np.random.Generator, sampling: str, epochs: int | None
+) -> Iterator[tuple[Hand, Ints]]:
     """Rows in the order that they are used. In memory, an epoch is `random.permutation(n)` or `random.integers`."""
     together = max(1, _ROWS_AT_ONCE // deck.size)
     for done in count(0, together):
@@ -61,11 +69,16 @@ def draws(deck: Deck, random: np.random.Generator, sampling: str, epochs: int | 
             elif repeats == 1:
                 yield hand, random.permutation(len(hand))
             else:
-                yield hand, random.permuted(np.tile(np.arange(len(hand)), (repeats, 1)), axis=1).ravel()
+                yield (
+                    hand,
+                    random.permuted(np.tile(np.arange(len(hand)), (repeats, 1)), axis=1).ravel(),
+                )
 
 
 @contextmanager
-def stacked(hands: Iterable[Hand], expected: int, random: np.random.Generator, *, in_memory: bool) -> Iterator[Deck]:
+def stacked(
+    hands: Iterable[Hand], expected: int, random: np.random.Generator, *, in_memory: bool
+) -> Iterator[Deck]:
     """Gather about `expected` rows. Each memory-load is shuffled onto disk, and a hand takes a share of every load."""
     hands = iter(hands)
     first = next(hands)
@@ -93,7 +106,11 @@ def stacked(hands: Iterable[Hand], expected: int, random: np.random.Generator, *
             return opened
 
         for hand in chain([first], hands):
-            if held + len(hand) > len(rows) and not in_memory and 8 * width * (held + len(hand)) > MEMORY_BYTES:
+            if (
+                held + len(hand) > len(rows)
+                and not in_memory
+                and 8 * width * (held + len(hand)) > MEMORY_BYTES
+            ):
                 file, held = spill(), 0
             if held + len(hand) > len(rows):
                 rows = np.concatenate([rows[:held], np.empty((len(hand) + held // 4, width))])
@@ -106,4 +123,6 @@ def stacked(hands: Iterable[Hand], expected: int, random: np.random.Generator, *
             return
         spill()
         rows = np.empty((0, width))
-        yield Deck(first.unpacked(rows), size, file, tuple(piles), 1 + 4 * 8 * width * size // MEMORY_BYTES)
+        yield Deck(
+            first.unpacked(rows), size, file, tuple(piles), 1 + 4 * 8 * width * size // MEMORY_BYTES
+        )

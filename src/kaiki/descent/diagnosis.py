@@ -12,8 +12,9 @@ from kaiki.descent.loop import Path
 from kaiki.descent.record import Descent, DivergenceError
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.errors import counted, quoted
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Extended, Floats
 
 _SCALE = "--scale, or scale=True"
 
@@ -28,7 +29,7 @@ class Run:
     max_stable_rate: float
     best_rate: float
     scaled: bool = False  # the path is on standardised columns
-    working: Extended | None = None  # a default run's path, in the working basis
+    working: DoubleDouble | None = None  # a default run's path, in the working basis
     factor: float = 1.0  # the cost as the user counts it, over the mean cost
     rule: str | None = None  # the stopping rule, as met
     predictable: bool = False  # whether `Bowl.steps_to` describes it
@@ -69,22 +70,43 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
         said.append(_rates(run))
         scaled_steps = None
         if not run.scaled and (not arrived or path.steps > 100):
-            scaled_steps = surface.scaled.steps_to(surface.near, surface.to_scaled(theta[0]), surface.scaled.rates()[1])
-        if not arrived or (scaled_steps is not None and not run.stochastic and 10 * scaled_steps < path.steps):
+            scaled_steps = surface.scaled.steps_to(
+                surface.near, surface.to_scaled(theta[0]), surface.scaled.rates()[1]
+            )
+        if not arrived or (
+            scaled_steps is not None and not run.stochastic and 10 * scaled_steps < path.steps
+        ):
             said.append(" ".join(_slowness(surface, run, scaled_steps)))
             descent = replace(descent, scaled_steps=scaled_steps)
     if solution.optimal and not surface.perfect:
         said.append(_shortfall(solution, int(surface.summary.count[0]) - len(solution.coef)))
     if surface.exact.optimal and not solution.optimal:
-        said.append(f"Standard errors and intervals appear only within {NEAR:.1%} of the least cost.")
+        said.append(
+            f"Standard errors and intervals appear only within {NEAR:.1%} of the least cost."
+        )
     return solution, replace(descent, diagnosis=tuple(filter(None, said)))
 
 
 def concluded(run: Run, unit: float) -> Descent:
     """The record of a run that no optimum measures. Its costs are whole costs, in `unit`s."""
-    path, limit, best = run.path, *(None if math.isnan(x) else x for x in (run.max_stable_rate, run.best_rate))
+    path, limit, best = (
+        run.path,
+        *(None if math.isnan(x) else x for x in (run.max_stable_rate, run.best_rate)),
+    )
     cost = path.cost * unit * run.factor
-    descent = Descent(run.method, path.status, path.steps, run.rate, (), path.step, path.theta, cost, (), limit, best)
+    descent = Descent(
+        run.method,
+        path.status,
+        path.steps,
+        run.rate,
+        (),
+        path.step,
+        path.theta,
+        cost,
+        (),
+        limit,
+        best,
+    )
     _raise_if_diverged(run, descent)
     said = outcome(descent, run.rule), f"The cost went from {cost[0]:.6g} to {cost[-1]:.6g}."
     return replace(descent, diagnosis=said)
@@ -96,7 +118,11 @@ def outcome(descent: Descent, rule: str | None) -> str:
     at = "" if descent.rate is None else f" at rate {descent.rate:.6g}"
     if descent.status == "converged":
         return f"{method}{at} converged at step {descent.steps:,}{f': {rule}' if rule else ''}."
-    verb = {"stopped": "stopped after", "diverged": "diverged within", "cycling": "was cycling after"}[descent.status]
+    verb = {
+        "stopped": "stopped after",
+        "diverged": "diverged within",
+        "cycling": "was cycling after",
+    }[descent.status]
     return f"{method}{at} {verb} {counted(descent.steps, 'step')}."
 
 
@@ -118,7 +144,11 @@ def rounded_down(rate: float) -> float:
 def _raise_if_diverged(run: Run, descent: Descent) -> None:
     if descent.status != "diverged":
         return
-    cause = "Its updates overshoot" if run.stochastic else "Each step overshoots the optimum by more than the last"
+    cause = (
+        "Its updates overshoot"
+        if run.stochastic
+        else "Each step overshoots the optimum by more than the last"
+    )
     if descent.steps and descent.cost[-1] > descent.cost[0]:
         end = f"{descent.cost[-1]:.3g}" if np.isfinite(descent.cost[-1]) else "infinity"
         cause += f": the cost grew from {descent.cost[0]:.3g} to {end}"
@@ -146,13 +176,13 @@ def _distance(surface: Surface, descent: Descent, solution: Solution, excess: fl
         return f"It ended at {point(reached)}, with {cost}. The optimum is {point(best)}."
     worst = int(np.argmax(np.abs(reached - best) / surface.exact.unit_stderr))
     name = quoted(np.array(descent.names, object)[surface.kept][worst])
-    return (
-        f"It ended with {cost}. Farthest off is {name}: {reached[worst]:.6g}, where the optimum has {best[worst]:.6g}."
-    )
+    return f"It ended with {cost}. Farthest off is {name}: {reached[worst]:.6g}, where the optimum has {best[worst]:.6g}."
 
 
 def _shortfall(solution: Solution, df: int) -> str:
-    errors = df and np.max(np.abs(solution.coef_gap()) / solution.unit_stderr) / math.sqrt(solution.residual / df)
+    errors = df and np.max(np.abs(solution.coef_gap()) / solution.unit_stderr) / math.sqrt(
+        solution.residual / df
+    )
     if not errors > 0.3:
         return ""
     return (
@@ -163,7 +193,9 @@ def _shortfall(solution: Solution, df: int) -> str:
 
 def _rates(run: Run) -> str:
     limit, best = f"{run.max_stable_rate:.7g}", f"{run.best_rate:.7g}"
-    if run.stochastic:  # no fixed rate is best: a high one nears the optimum sooner, and a low one ends nearer
+    if (
+        run.stochastic
+    ):  # no fixed rate is best: a high one nears the optimum sooner, and a low one ends nearer
         return f"No update overshoots at rates below {limit}, and {best} is a good one to start at."
     return f"The run is stable at rates below {limit}, and the best is {best}."
 
@@ -179,7 +211,8 @@ def _slowness(surface: Surface, run: Run, scaled_steps: int | None) -> Iterator[
         """With no noise, at this rate, in as many steps."""
         return (
             rate * run.factor * bowl.steepest < 2
-            and (bowl.steps_to(surface.near, path.theta[0], rate * run.factor) or math.inf) <= path.steps
+            and (bowl.steps_to(surface.near, path.theta[0], rate * run.factor) or math.inf)
+            <= path.steps
         )
 
     if run.stochastic and (run.rate / (1 + faded) > run.max_stable_rate or would_arrive(mean_rate)):

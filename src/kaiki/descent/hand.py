@@ -10,11 +10,11 @@ from numpy.lib.stride_tricks import as_strided
 
 from kaiki.data import Batch
 from kaiki.formula.expression import Name
-from kaiki.formula.rows import observations, places
+from kaiki.formula.rows import level_codes, observations
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.threads import split_into_chunks
 from kaiki.solve.basis import Basis
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.summary import Summary
-from kaiki.summary.threads import chunks
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,17 @@ class Hand:
     def pack(self, rows: Floats) -> Floats:
         """Fill `rows` with those in play, each followed by its target and weight."""
         chosen = slice(None) if self.picks is None else self.picks
-        rows[:, :-2], rows[:, -2], rows[:, -1] = self.cells[chosen], self.target[chosen], self.weights[chosen]
+        rows[:, :-2], rows[:, -2], rows[:, -1] = (
+            self.cells[chosen],
+            self.target[chosen],
+            self.weights[chosen],
+        )
         return rows
 
     def unpacked(self, rows: Floats) -> Hand:
-        return replace(self, cells=rows[:, :-2], target=rows[:, -2], weights=rows[:, -1], picks=None)
+        return replace(
+            self, cells=rows[:, :-2], target=rows[:, -2], weights=rows[:, -1], picks=None
+        )
 
     def times(self, matrix: Floats, span: slice) -> Floats:
         """Some rows times a matrix that has one row for each entry of θ. An offset column loses a few digits."""
@@ -61,7 +67,9 @@ class Dealer:
     summary: Summary
     basis: Basis
     mean_weight: float
-    standardising: tuple[Floats, Floats] | None = None  # what to subtract from each feature, and to multiply it by
+    standardising: tuple[Floats, Floats] | None = (
+        None  # what to subtract from each feature, and to multiply it by
+    )
     heaviest: float = 1.0  # the greatest weight dealt so far
 
     @property
@@ -83,8 +91,10 @@ class Dealer:
             if (hand := self._in_place(batch)) is not None:
                 yield hand
                 continue
-            recode = places(self.basis.layout.design, self.basis.layout.levels, batch)
-            for span in chunks(slice(0, batch.size), len(self.basis.layout.design.terms)):
+            recode = level_codes(self.basis.layout.design, self.basis.layout.levels, batch)
+            for span in split_into_chunks(
+                slice(0, batch.size), len(self.basis.layout.design.terms)
+            ):
                 yield self._copied(batch, span, recode)
 
     def _in_place(self, batch: Batch) -> Hand | None:
@@ -92,7 +102,11 @@ class Dealer:
         basis, design = self.basis, self.basis.layout.design
         constant, count = int(design.intercept), len(design.variables)
         names = [node.name for node in design.variables if isinstance(node, Name)]
-        if batch.size != self.summary.count[0] or self.summary.dropped or not 1 < len(names) == count:
+        if (
+            batch.size != self.summary.count[0]
+            or self.summary.dropped
+            or not 1 < len(names) == count
+        ):
             return None
         if not basis.is_linear:
             return None
@@ -108,14 +122,25 @@ class Dealer:
         shift = basis.linear_shift.copy()
         if self.standardising is not None:
             shift[:, :-1] = np.array(self.standardising)[:, constant:]
-        weights = self._relative(None if design.weights is None else batch.numbers[design.weights], batch.size)
+        weights = self._relative(
+            None if design.weights is None else batch.numbers[design.weights], batch.size
+        )
         cells = as_strided(columns[0], (batch.size, count - 1), (stride, 8), writeable=False)
-        return Hand(cells, constant, count - 1, 0, shift, target.astype(np.float64, copy=False), weights, True)
+        return Hand(
+            cells,
+            constant,
+            count - 1,
+            0,
+            shift,
+            target.astype(np.float64, copy=False),
+            weights,
+            True,
+        )
 
     def _copied(self, batch: Batch, span: slice, recode: list[Ints]) -> Hand:
         basis, design = self.basis, self.basis.layout.design
         constant, rows = int(design.intercept), observations(design, batch, span)
-        features = basis.rows(rows.values, rows.placed(recode))
+        features = basis.rows(rows.values, rows.recode(recode))
         (values, fixed, varying), count = features, len(features.fixed)
         if self.standardising is not None:
             mean, scale = self.standardising
@@ -126,9 +151,19 @@ class Dealer:
         cells[:, :dense] = values[constant:count].T
         cells[:, dense::2] = (values[count:] * (varying >= 0)).T
         cells[:, dense + 1 :: 2] = np.argsort(self.order)[varying].T
-        target = (rows.values[len(design.variables) - 1] - basis.target_centre) * basis.frame.scale[-1]
+        target = (rows.values[len(design.variables) - 1] - basis.target_centre) * basis.frame.scale[
+            -1
+        ]
         unshifted = np.array([np.zeros(dense + 1), np.ones(dense + 1)])
-        return Hand(cells, constant, dense, sparse, unshifted, target, self._relative(rows.weights, len(target)))
+        return Hand(
+            cells,
+            constant,
+            dense,
+            sparse,
+            unshifted,
+            target,
+            self._relative(rows.weights, len(target)),
+        )
 
     def _relative(self, weights: Floats | None, size: int) -> Floats:
         if weights is None:

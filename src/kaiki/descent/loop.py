@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.descent.record import Status
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 # A history is complete up to this many steps and this many numbers. A longer one keeps its first steps, its last,
 # and evenly spaced ones between.
@@ -44,7 +44,9 @@ def starting(theta: Floats, cost: float) -> Stretch:
 
 
 @np.errstate(all="ignore")
-def descend(stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceiling: float = NO_CEILING) -> Path:
+def descend(
+    stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceiling: float = NO_CEILING
+) -> Path:
     """Follow a run until a change is below `tol`, its cost passes `ceiling`, it has taken `steps`, or it ends."""
     kept: list[tuple[Ints, Floats, Floats]] = []
     held, status = 0, None
@@ -54,7 +56,10 @@ def descend(stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceil
         count = len(step)
         if ends.any():
             last = int(ends.argmax())
-            count, status = last + 1, "diverged" if diverged[last] else "converged" if converged[last] else "stopped"
+            count, status = (
+                last + 1,
+                "diverged" if diverged[last] else "converged" if converged[last] else "stopped",
+            )
         kept.append((step[:count], theta[:count], cost[:count]))
         held += count
         if status is not None:
@@ -69,7 +74,9 @@ def worth_recording(after: int, last: int, width: int) -> Ints:
     """Which of the steps after one and up to another a history may keep."""
     stride = _stride(last, width)
     spaced = np.arange(after // stride * stride + stride, last, stride)
-    return np.unique(np.concatenate([np.arange(after + 1, min(last, _FIRST_KEPT + 1)), spaced, [last]]))
+    return np.unique(
+        np.concatenate([np.arange(after + 1, min(last, _FIRST_KEPT + 1)), spaced, [last]])
+    )
 
 
 def _complete(width: int) -> int:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from kaiki.errors import KaikiError
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
-from kaiki.summary.extended import Floats, Ints
 
 Status: TypeAlias = Literal["converged", "stopped", "diverged", "cycling"]
 
@@ -29,9 +29,13 @@ class Descent(Record):
     best_rate: float | None = None
     optimum: Floats | None = None
     optimal_cost: float | None = None
-    distance: float | None = None  # the root mean square gap between the predictions reached and the best ones
+    distance: float | None = (
+        None  # the root mean square gap between the predictions reached and the best ones
+    )
     scaled_theta: Floats | None = None  # with `scale`, the path on the standardised columns
-    scaled_steps: int | None = None  # for a slow run, the steps that standardised columns would need
+    scaled_steps: int | None = (
+        None  # for a slow run, the steps that standardised columns would need
+    )
     runs: tuple[Descent, ...] = ()  # from `minimize` with several starts, one for each
 
     def __str__(self) -> str:

@@ -35,7 +35,9 @@ class GradientDescent:
     cost: Literal["mean", "sum"] = "mean"
 
     def __post_init__(self) -> None:
-        check_settings(self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum"))
+        check_settings(
+            self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum")
+        )
         _freeze_start(self)
 
     @property
@@ -69,7 +71,9 @@ class SGD:
     scale: bool | None = None
 
     def __post_init__(self) -> None:
-        check_settings(self, rate=POSITIVE, epochs=COUNT, tol=NOT_NEGATIVE, decay=NOT_NEGATIVE, seed=COUNT)
+        check_settings(
+            self, rate=POSITIVE, epochs=COUNT, tol=NOT_NEGATIVE, decay=NOT_NEGATIVE, seed=COUNT
+        )
         check_settings(self, batch_size=POSITIVE_COUNT, sampling=("shuffle", "replace"))
         _freeze_start(self)
 
@@ -91,7 +95,9 @@ def solver_settings(solver: object) -> Settings:
     if isinstance(solver, GradientDescent | SGD):
         return solver
     if not isinstance(solver, str) or solver not in ("exact", "gd", "sgd"):
-        raise UsageError(f'The solver is "exact", "gd", "sgd", GradientDescent(...) or SGD(...), not {_shown(solver)}.')
+        raise UsageError(
+            f'The solver is "exact", "gd", "sgd", GradientDescent(...) or SGD(...), not {_shown(solver)}.'
+        )
     return GradientDescent() if solver == "gd" else SGD() if solver == "sgd" else None
 
 
@@ -121,7 +127,9 @@ def check_settings(settings: object, **rules: Range | tuple[str, ...]) -> None:
             number: Any = value
             if not (isinstance(value, rule.kind) and rule.least <= number < rule.below):
                 raise UsageError(f"{name} is {rule.description}, not {_shown(value)}.")
-            object.__setattr__(settings, name, int(number) if rule.kind is Integral else float(number))
+            object.__setattr__(
+                settings, name, int(number) if rule.kind is Integral else float(number)
+            )
 
 
 def finite_numbers(start: object) -> np.typing.NDArray[np.float64]:
@@ -136,7 +144,9 @@ def finite_numbers(start: object) -> np.typing.NDArray[np.float64]:
 
 def _freeze_start(settings: GradientDescent | SGD) -> None:
     if settings.start is not None:
-        object.__setattr__(settings, "start", tuple(finite_numbers(settings.start).ravel().tolist()))
+        object.__setattr__(
+            settings, "start", tuple(finite_numbers(settings.start).ravel().tolist())
+        )
 
 
 def _shown(value: object) -> str:

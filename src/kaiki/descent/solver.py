@@ -15,11 +15,17 @@ from kaiki.solve.solution import Solution
 
 
 @np.errstate(all="ignore")
-def run_descent(settings: GradientDescent | SGD, surface: Surface, table: Table) -> tuple[Solution, Descent]:
+def run_descent(
+    settings: GradientDescent | SGD, surface: Surface, table: Table
+) -> tuple[Solution, Descent]:
     if not len(surface.exact.coef):
-        raise DataError("Every term is 0 on every row, so the cost is flat and there is nothing to descend.")
+        raise DataError(
+            "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
+        )
     if np.abs(surface.summary.frame.exponents(surface.basis.features)).max() > 450:
-        raise PrecisionError("The squares of these columns are beyond float64. Change their units, or solve exactly.")
+        raise PrecisionError(
+            "The squares of these columns are beyond float64. Change their units, or solve exactly."
+        )
     if isinstance(settings, SGD):
         return (plain_sgd if settings.plain else averaged_sgd)(surface, settings, table)
     return (plain_descent if settings.plain else conjugate_descent)(surface, settings)

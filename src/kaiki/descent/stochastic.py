@@ -19,8 +19,8 @@ from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, standardises
 from kaiki.descent.surface import Surface
 from kaiki.descent.walker import Rule, Walker
+from kaiki.numerics.arrays import Ints
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Ints
 from kaiki.summary.frame import Frame
 
 # With no `epochs`, a run takes this many, or more if that makes fewer updates than the second figure.
@@ -39,16 +39,27 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
     if epochs is None:
         epochs = max(_EPOCHS, -(-_UPDATES // per_epoch)) * (1 if settings.tol is None else 20)
     as_given = replace(surface.basis, frame=Frame(frame.centre, np.zeros_like(frame.exponent), 0))
-    dealer = Dealer(surface.summary, as_given, surface.weight / n, surface.standardising() if scaled else None)
+    dealer = Dealer(
+        surface.summary, as_given, surface.weight / n, surface.standardising() if scaled else None
+    )
     random = np.random.default_rng(settings.seed)
     with stacked(dealer.hands(table.batches()), n, random, in_memory=table.in_memory) as deck:
-        long = max(epochs, 1) * deck.size * len(first) * (1 if bowl.penalty is None else len(first)) > _SHORT_RUN
+        long = (
+            max(epochs, 1) * deck.size * len(first) * (1 if bowl.penalty is None else len(first))
+            > _SHORT_RUN
+        )
         probe = Walker(first, dealer, Rule(0.0), compiled=long)
-        rates = partial(stochastic_rates, bowl, batch_size=batch_size, n=n, sampling=settings.sampling)
+        rates = partial(
+            stochastic_rates, bowl, batch_size=batch_size, n=n, sampling=settings.sampling
+        )
         rate = settings.rate or rates(_longest_row(probe, deck))[1]
-        walker = Walker(first, dealer, Rule(rate, settings.decay, batch_size, n), bowl.penalty, compiled=long)
+        walker = Walker(
+            first, dealer, Rule(rate, settings.decay, batch_size, n), bowl.penalty, compiled=long
+        )
         rows = draws(deck, random, settings.sampling, epochs)
-        stretches = _stretches(bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch)))
+        stretches = _stretches(
+            bowl, walker, rows, per_epoch, lambda done: table.progress(done / (epochs * per_epoch))
+        )
         usual_cost = float(bowl.excess(first)) + float(bowl.excess(0 * first)) + surface.least
         path = descend(stretches, steps=None, tol=settings.tol or 0.0, ceiling=BLOW_UP * usual_cost)
         saw_all = settings.sampling == "shuffle" and walker.updates >= per_epoch
@@ -69,7 +80,9 @@ def _longest_row(probe: Walker, deck: Deck) -> float:
     return probe.longest
 
 
-def stochastic_rates(bowl: Bowl, longest: float, batch_size: int, n: int, sampling: str) -> tuple[float, float]:
+def stochastic_rates(
+    bowl: Bowl, longest: float, batch_size: int, n: int, sampling: str
+) -> tuple[float, float]:
     """A rate below which a run is sure to be stable, and a good one.
 
     A random batch's expected curvature lies between the longest row's and the whole table's (Gower et al., 2019).
@@ -88,7 +101,11 @@ def stochastic_rates(bowl: Bowl, longest: float, batch_size: int, n: int, sampli
 
 
 def _stretches(
-    bowl: Bowl, walker: Walker, rows: Iterable[tuple[Hand, Ints]], per_epoch: int, progress: Callable[[int], None]
+    bowl: Bowl,
+    walker: Walker,
+    rows: Iterable[tuple[Hand, Ints]],
+    per_epoch: int,
+    progress: Callable[[int], None],
 ) -> Iterator[Stretch]:
     theta = walker.position
     epoch_cost = float(bowl.excess(theta))
@@ -96,7 +113,11 @@ def _stretches(
     for hand, order in rows:
         done, last = walker.updates, walker.after(len(order))
         epoch_ends = np.arange(done // per_epoch * per_epoch + per_epoch, last + 1, per_epoch)
-        marks = np.union1d(worth_recording(done, last, len(theta)), epoch_ends) if last > done else epoch_ends
+        marks = (
+            np.union1d(worth_recording(done, last, len(theta)), epoch_ends)
+            if last > done
+            else epoch_ends
+        )
         path = walker.walk(hand, order, marks)
         progress(last)
         cost, change, ends = bowl.excess(path), np.full(len(marks), np.inf), marks % per_epoch == 0

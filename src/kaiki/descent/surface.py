@@ -13,12 +13,13 @@ import numpy as np
 from kaiki.descent.bowl import FEW_TERMS, Bowl
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Feature
+from kaiki.numerics.arrays import Floats, reciprocal_or_zero
+from kaiki.numerics.double_double import DoubleDouble, extended
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised import Penalised, Penalty
-from kaiki.solve.scaling import Moments, affine, inverse
+from kaiki.solve.scaling import Moments, affine
 from kaiki.solve.solution import Solution
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import Extended, Floats, extended
 from kaiki.summary.summary import Summary
 
 # A run has reached the optimum when its cost is within this share of the least. Where the fit is perfect or nearly
@@ -35,17 +36,25 @@ class Surface:
 
     summary: Summary
     exact: Solution
-    shrinkage: Floats | None = None  # what a ridge adds to the diagonal of the working features' products
+    shrinkage: Floats | None = (
+        None  # what a ridge adds to the diagonal of the working features' products
+    )
 
     @staticmethod
     def of(
-        summary: Summary, penalty: Penalty, least_squares: Callable[[Summary], Solution], *, final: bool = True
+        summary: Summary,
+        penalty: Penalty,
+        least_squares: Callable[[Summary], Solution],
+        *,
+        final: bool = True,
     ) -> Surface:
         """With its minimum, which `least_squares` finds where there is no penalty."""
         if not penalty.applies:
             return Surface(summary, least_squares(summary))
         terms = Penalised.of(summary, penalty.standardize)
-        return Surface(terms.summary, terms.solve(penalty, final=final), terms.shrinkage(penalty.ridge))
+        return Surface(
+            terms.summary, terms.solve(penalty, final=final), terms.shrinkage(penalty.ridge)
+        )
 
     @property
     def features(self) -> list[Feature]:
@@ -69,7 +78,11 @@ class Surface:
 
     @property
     def least(self) -> float:
-        return (self.exact.residual + self._penalty(self.exact.working)) * self._unit**2 / (2 * self._weight)
+        return (
+            (self.exact.residual + self._penalty(self.exact.working))
+            * self._unit**2
+            / (2 * self._weight)
+        )
 
     @property
     def perfect(self) -> bool:
@@ -96,7 +109,9 @@ class Surface:
         values = np.array(given or [0.0], np.float64)
         if len(values) not in (1, len(self.features)):
             terms = listed(self.summary.layout.design.names(self.features))
-            raise UsageError(f"start has {counted(len(values), 'number')}, but there is one for each term: {terms}.")
+            raise UsageError(
+                f"start has {counted(len(values), 'number')}, but there is one for each term: {terms}."
+            )
         theta = np.broadcast_to(values, len(self.features)).copy()
         return self.to_scaled(theta) if scaled else theta
 
@@ -138,8 +153,8 @@ class Surface:
     # The working basis, in which default runs move.
 
     @cached_property
-    def working_products(self) -> Extended:
-        products: Extended = self._to_working.sandwich(self.summary.products)
+    def working_products(self) -> DoubleDouble:
+        products: DoubleDouble = self._to_working.sandwich(self.summary.products)
         return products if self.shrinkage is None else products + np.diag(self.shrinkage)
 
     @cached_property
@@ -148,7 +163,9 @@ class Surface:
         return self._bowl(self.working_products, self.working_products, sizes, None)
 
     def working_start(self, given: Any) -> Floats:
-        return np.zeros(len(self.exact.coef)) if given is None else self.to_working(self.start(given))
+        return (
+            np.zeros(len(self.exact.coef)) if given is None else self.to_working(self.start(given))
+        )
 
     def to_working(self, theta: Floats) -> Floats:
         """The working coefficients that predict as `theta` does on the columns as given."""
@@ -159,7 +176,11 @@ class Surface:
         """The end point of a run as a solution. What aliased terms hold passes to the terms that determine them."""
         if theta[~self.kept].any():
             theta = self.exact.basis.user_coefficients(extended(working[None]))[0]
-        more = excess * 2 * self._weight / self._unit**2 + self._penalty(self.exact.working) - self._penalty(working)
+        more = (
+            excess * 2 * self._weight / self._unit**2
+            + self._penalty(self.exact.working)
+            - self._penalty(working)
+        )
         residual, explained = self.exact.residual + more, self.exact.explained - more
         if self.perfect and self.at_optimum(excess):
             residual, explained = self.exact.residual, self.exact.explained
@@ -203,14 +224,14 @@ class Surface:
         return self.exact.basis.from_summary(self.summary.products)
 
     @cached_property
-    def _raw_products(self) -> tuple[Extended, Extended]:
+    def _raw_products(self) -> tuple[DoubleDouble, DoubleDouble]:
         """Of the features as written: with one another, and with the working features."""
         expansion = self.basis.from_summary(self.summary.products)
         half = expansion.apply(self.summary.products).mT
         return expansion.apply(half), self._to_working.apply(half).mT
 
     @cached_property
-    def _raw_penalty(self) -> tuple[Extended, Extended] | None:
+    def _raw_penalty(self) -> tuple[DoubleDouble, DoubleDouble] | None:
         """What a ridge adds to each of the raw products."""
         if self.shrinkage is None:
             return None
@@ -227,24 +248,36 @@ class Surface:
         mean, spread = Moments.of(
             products[0, :-1] * centred, products[diagonal, diagonal], self.summary.products[0, 0, 0]
         )
-        return mean, inverse(spread)
+        return mean, reciprocal_or_zero(spread)
 
     def _bowl(
-        self, products: Extended, cross: Extended, sizes: Floats, ridge: tuple[Extended, Extended] | None
+        self,
+        products: DoubleDouble,
+        cross: DoubleDouble,
+        sizes: Floats,
+        ridge: tuple[DoubleDouble, DoubleDouble] | None,
     ) -> Bowl:
         """From the products of some columns and the target, their products with the working features, and units."""
         penalty, units = None, sizes * sizes[:, None] / self._weight
         if ridge is not None:
-            products, cross, penalty = products + ridge[0], cross + ridge[1], (ridge[0].hi[0] * units)[:-1, :-1]
+            products, cross, penalty = (
+                products + ridge[0],
+                cross + ridge[1],
+                (ridge[0].hi[0] * units)[:-1, :-1],
+            )
         square = products.hi[0] * units
         root = self._whitened(cross[0, :, :-1].mT) * sizes / math.sqrt(self._weight)
-        return Bowl(square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1], penalty)
+        return Bowl(
+            square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1], penalty
+        )
 
-    def _whitened(self, cross: Extended) -> Floats:
+    def _whitened(self, cross: DoubleDouble) -> Floats:
         """Floats lose about half the digits of the greatest variance inflation, at a tenth of double-double's time."""
         whitening = self.exact.whitening
         if len(whitening) > FEW_TERMS:
-            inflation = np.vecdot(whitening.T, whitening.T) * self.working_products.hi[0].diagonal()[:-1]
+            inflation = (
+                np.vecdot(whitening.T, whitening.T) * self.working_products.hi[0].diagonal()[:-1]
+            )
             if inflation.max() < 1e4:
                 return whitening @ cross.hi
         return (extended(whitening) @ cross).hi

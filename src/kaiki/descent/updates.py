@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 _AHEAD = 12  # shuffled rows wait on memory unless they are asked for this many rows early
 
@@ -67,7 +67,9 @@ def update(
                 length -= 2 * offsets[int(row[j + 1])] * row[j]
         longest = max(longest, weights[i] * (length + constant))
         now = rate / (1 + decay * updates) if decay else rate
-        push = (fitted + constant * theta[0] - shifted(target[i], centre[dense], scale[dense])) * weights[i]
+        push = (
+            fitted + constant * theta[0] - shifted(target[i], centre[dense], scale[dense])
+        ) * weights[i]
         push *= now if at_once else -1.0
         changed[0] -= push * constant
         for j in range(dense):

@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from kaiki.descent.hand import Dealer, Hand
 from kaiki.descent.updates import SEEN, UPDATES
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 
 class Rule(NamedTuple):
@@ -36,7 +36,10 @@ class Walker:
         self.theta, self.gradient = theta[order], np.zeros(len(theta))
         self.whitening = np.empty((0, 0)) if whitening is None else whitening.take(order, axis=1)
         self.penalty = np.empty((0, 0)) if penalty is None else penalty[np.ix_(order, order)]
-        if np.count_nonzero(self.penalty) == np.count_nonzero(self.penalty.diagonal()) and penalty is not None:
+        if (
+            np.count_nonzero(self.penalty) == np.count_nonzero(self.penalty.diagonal())
+            and penalty is not None
+        ):
             self.penalty = self.penalty.diagonal()[None].copy()
         self.counters = np.zeros(3, np.intp)
         self.longest, self.compiled = 0.0, compiled
@@ -55,7 +58,11 @@ class Walker:
         _, _, batch_size, epoch = self.rule
         seen = int(self.counters[SEEN])
         epochs, rest = divmod(seen + rows, epoch)
-        return self.updates - int(seen // batch_size) + int(epochs * -(-epoch // batch_size) + rest // batch_size)
+        return (
+            self.updates
+            - int(seen // batch_size)
+            + int(epochs * -(-epoch // batch_size) + rest // batch_size)
+        )
 
     def walk(self, hand: Hand, rows: Ints, marks: Ints) -> Floats:
         """Update on the given rows, and return θ after each of the updates in `marks`."""
@@ -65,10 +72,36 @@ class Walker:
             from kaiki.descent.updates import update
 
         pitch = hand.cells.strides[0] // 8
-        cells = as_strided(hand.cells, ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],), (8,), writeable=False)
-        shape, history = (pitch, hand.constant, hand.dense, hand.sparse), np.empty((len(marks), len(self.theta)))
+        cells = as_strided(
+            hand.cells,
+            ((len(hand.cells) - 1) * pitch + hand.cells.shape[1],),
+            (8,),
+            writeable=False,
+        )
+        shape, history = (
+            (pitch, hand.constant, hand.dense, hand.sparse),
+            np.empty((len(marks), len(self.theta))),
+        )
         rows = rows if hand.picks is None else hand.picks[rows]
-        state = (self.whitening, self.penalty, self.offsets, self.theta, self.gradient, self.counters)
-        longest = update(cells, shape, hand.shift, hand.target, hand.weights, rows, self.rule, *state, marks, history)
+        state = (
+            self.whitening,
+            self.penalty,
+            self.offsets,
+            self.theta,
+            self.gradient,
+            self.counters,
+        )
+        longest = update(
+            cells,
+            shape,
+            hand.shift,
+            hand.target,
+            hand.weights,
+            rows,
+            self.rule,
+            *state,
+            marks,
+            history,
+        )
         self.longest = max(self.longest, longest)
         return history[:, np.argsort(self.order)]

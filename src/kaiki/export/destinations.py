@@ -29,7 +29,9 @@ def export(model: Fitted, kind: str, dialect: str | None, cells: Mapping[str, st
             return as_python(tree_of(model))
         case "latex":
             return as_latex(model)
-    raise UsageError(f'A model is exported as "sql", "excel", "python" or "latex", not {quoted(str(kind))}.')
+    raise UsageError(
+        f'A model is exported as "sql", "excel", "python" or "latex", not {quoted(str(kind))}.'
+    )
 
 
 def check_options(kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> None:

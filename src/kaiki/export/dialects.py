@@ -34,7 +34,9 @@ def _check_dates(tree: Tree, sql: Sql, dialect: str | None) -> None:
             raise UsageError(
                 f"Each database has its own way with dates, as in {quoted(name)}. Give a dialect: {_CHOICES}."
             )
-        raise UsageError(f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers.")
+        raise UsageError(
+            f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers."
+        )
 
 
 def _check_names(tree: Tree, sql: Sql) -> None:

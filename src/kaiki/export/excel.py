@@ -23,20 +23,28 @@ def cell_references(columns: Sequence[str], given: Mapping[str, str] | None) -> 
     cells = {name: _letters(index) + "2" for index, name in enumerate(columns)}
     for name, cell in given.items():
         if name not in cells:
-            raise UsageError(f"The model reads no column {quoted(str(name))}. It reads {listed(columns) or 'none'}.")
+            raise UsageError(
+                f"The model reads no column {quoted(str(name))}. It reads {listed(columns) or 'none'}."
+            )
         if not (isinstance(cell, str) and _REFERENCE.fullmatch(cell)):
-            raise UsageError(f"{quoted(str(cell))} is not a cell. Write it like B2, Sheet2!$B$2 or [@size].")
+            raise UsageError(
+                f"{quoted(str(cell))} is not a cell. Write it like B2, Sheet2!$B$2 or [@size]."
+            )
         cells[name] = cell
     owners: dict[str, str] = {}
     for name, cell in cells.items():
         if (owner := owners.setdefault(cell.replace("$", "").upper(), name)) != name:
-            raise UsageError(f"{listed([owner, name])} would both be in {cell}. Give each a cell of its own.")
+            raise UsageError(
+                f"{listed([owner, name])} would both be in {cell}. Give each a cell of its own."
+            )
     return cells
 
 
 def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
     excel = _Excel(tree.numbers, cells)
-    formula = excel.total([addend for addend in tree.addends if any(addend.coefficients.values())]).text
+    formula = excel.total(
+        [addend for addend in tree.addends if any(addend.coefficients.values())]
+    ).text
     if tests := excel.tests(tree):
         formula = f'IF(IFERROR({"*".join(tests)},0),{formula},"")'
     if (length := _length(formula) + 1) > _MOST_CHARACTERS:
@@ -45,7 +53,9 @@ def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
             "Fit fewer terms or levels, or export SQL or Python."
         )
     if _nesting(formula) > _MOST_NESTED:
-        raise LimitError(f"A spreadsheet nests at most {_MOST_NESTED} functions. Nest fewer, or export Python.")
+        raise LimitError(
+            f"A spreadsheet nests at most {_MOST_NESTED} functions. Nest fewer, or export Python."
+        )
     return "=" + formula
 
 
@@ -68,7 +78,9 @@ class _Excel(Program):
         if function in ("log1p", "expm1"):
             return Text(f"IF({','.join(near_zero(function, self.enclosed(argument)))})")
         return Text(
-            {"log": "LN({})", "log2": "LOG({},2)"}.get(function, function.upper() + "({})").format(argument.text)
+            {"log": "LN({})", "log2": "LOG({},2)"}.get(function, function.upper() + "({})").format(
+                argument.text
+            )
         )
 
     def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
@@ -88,7 +100,9 @@ class _Excel(Program):
             x for x in tree.categories if x.type != "text"
         ]
         tests += [f'({self._cells[name]}<>"")*ISNUMBER({self._cells[name]}+0)' for name, _ in loose]
-        for categories, known in {x.categories: x.coefficients for x in tree.addends if x.categories}.items():
+        for categories, known in {
+            x.categories: x.coefficients for x in tree.addends if x.categories
+        }.items():
             tests.append(self._matching(categories, dict.fromkeys(known, 1.0), 0).text)
         return tests + [f"({self.holds(constraint)})" for constraint in tree.constraints]
 
@@ -98,16 +112,28 @@ class _Excel(Program):
             self._cells[column.name]
         )
 
-    def _matching(self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], slack: float) -> Text:
+    def _matching(
+        self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], slack: float
+    ) -> Text:
         """The value for a row's levels, or 0. An array holds only plain strings, so any other has a term to itself."""
-        plain = {keys: all(not isinstance(key, str) or len(_pieces(key)) == 1 for key in keys) for keys in values}
-        runs = [[keys for keys in values if plain[keys]], *([keys] for keys in values if not plain[keys])]
+        plain = {
+            keys: all(not isinstance(key, str) or len(_pieces(key)) == 1 for key in keys)
+            for keys in values
+        }
+        runs = [
+            [keys for keys in values if plain[keys]],
+            *([keys] for keys in values if not plain[keys]),
+        ]
         terms = []
         for run in filter(None, runs):
             array = "{{{}}}" if len(run) > 1 else "{}"
-            tests = [self._equal(x, [keys[i] for keys in run], array) for i, x in enumerate(categories)]
+            tests = [
+                self._equal(x, [keys[i] for keys in run], array) for i, x in enumerate(categories)
+            ]
             weights = [values[keys] for keys in run]
-            product = "*".join([*tests, "1" if set(weights) == {1} else _numbers(weights, slack, array)])
+            product = "*".join(
+                [*tests, "1" if set(weights) == {1} else _numbers(weights, slack, array)]
+            )
             terms.append(f"SUMPRODUCT({product})")
         return Text(terms[0] if len(terms) == 1 else f"({'+'.join(terms)})")
 
@@ -138,7 +164,11 @@ def _pieces(text: str) -> list[str]:
         return ['"' + text.replace('"', '""') + '"']
     if len(text) == 1:
         return ['""', f"UNICHAR({ord(text)})" if text > "\x7f" else f"CHAR({ord(text)})"]
-    parts = _CONTROL.split(text) if _CONTROL.search(text) else [text[: len(text) // 2], text[len(text) // 2 :]]
+    parts = (
+        _CONTROL.split(text)
+        if _CONTROL.search(text)
+        else [text[: len(text) // 2], text[len(text) // 2 :]]
+    )
     return [piece for part in parts if part for piece in _pieces(part)]
 
 

@@ -13,7 +13,12 @@ from kaiki.view.equation import rounded_parts
 _LINE = 58  # about how many characters fit across a page
 _ESCAPES = str.maketrans(
     {sign: "\\" + sign for sign in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "`": r"\textasciigrave{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "^": r"\textasciicircum{}",
+        "~": r"\textasciitilde{}",
+        "`": r"\textasciigrave{}",
+    }
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
 _LIGATURE = re.compile(r"([-',])(?=\1)")
@@ -22,7 +27,14 @@ _FUNCTIONS = {
     "sqrt": r"\sqrt{{{}}}",
     **{name: r"\operatorname{{" + name + r"}}\left({}\right)" for name in ("log1p", "expm1")},
 }
-_NAMES = {"log": "ln", "log2": "log_{2}", "log10": "log_{10}", "asin": "arcsin", "acos": "arccos", "atan": "arctan"}
+_NAMES = {
+    "log": "ln",
+    "log2": "log_{2}",
+    "log10": "log_{10}",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
+}
 
 
 def as_latex(model: Fitted) -> str:
@@ -30,8 +42,14 @@ def as_latex(model: Fitted) -> str:
     left = latex.arithmetic(design.variables[-1]).text
     lines = [""]
     for value, factors, cell, _ in rounded_parts(model):
-        texts = [latex.number(abs(value)), *(latex.enclosed(latex.arithmetic(x), Binding.PRODUCT) for x in factors)]
-        texts += [f"[{latex.column(design.categories[i].name).text} = {_text(level)}]" for i, level in cell]
+        texts = [
+            latex.number(abs(value)),
+            *(latex.enclosed(latex.arithmetic(x), Binding.PRODUCT) for x in factors),
+        ]
+        texts += [
+            f"[{latex.column(design.categories[i].name).text} = {_text(level)}]"
+            for i, level in cell
+        ]
         term = r" \cdot ".join(texts)
         if lines == [""]:
             lines[0] = "-" * (value < 0) + term
@@ -49,7 +67,13 @@ class _Latex(Syntax):
 
     def number(self, value: float) -> str:
         digits, _, exponent = Number(value).text.partition("e")
-        return r"\pi" if value == math.pi else rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
+        return (
+            r"\pi"
+            if value == math.pi
+            else rf"{digits} \times 10^{{{int(exponent)}}}"
+            if exponent
+            else digits
+        )
 
     def signed(self, value: float) -> Text:
         text, binding = super().signed(value)
@@ -61,7 +85,10 @@ class _Latex(Syntax):
     def call(self, function: str, argument: Text) -> Text:
         if function in _FUNCTIONS:
             return Text(_FUNCTIONS[function].format(argument.text), Binding.POWER)
-        return Text("\\" + _NAMES.get(function, function) + self.brackets.format(argument.text), Binding.POWER)
+        return Text(
+            "\\" + _NAMES.get(function, function) + self.brackets.format(argument.text),
+            Binding.POWER,
+        )
 
     def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
         return Text(f"{self.enclosed(base)}^{{{exponent.text}}}", Binding.POWER)
@@ -72,7 +99,9 @@ class _Latex(Syntax):
 
         def product(wanted: str) -> str:
             factors = [part for sign, part in parts if sign == wanted]
-            return r" \cdot ".join(self.enclosed(x, Binding.PRODUCT if factors[1:] else Binding.SUM) for x in factors)
+            return r" \cdot ".join(
+                self.enclosed(x, Binding.PRODUCT if factors[1:] else Binding.SUM) for x in factors
+            )
 
         if below := product("/"):
             return Text(rf"\frac{{{product('*')}}}{{{below}}}", Binding.POWER)

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from kaiki.analysis.calibration.inversion import as_moments
 from kaiki.data import Batch, Column, Kind, Source
 from kaiki.data.arrow import from_strings
 from kaiki.data.raw import ahead
 from kaiki.data.spelling import MISSING_MARKS
 from kaiki.data.streams import gathered
 from kaiki.errors import DataError
-from kaiki.model.calibration import as_moments
 from kaiki.view.csv import as_text
 from kaiki.view.table import as_arrow
 
@@ -27,7 +27,10 @@ from kaiki.view.table import as_arrow
 _WHOLE, _DAY = r"-?(0|[1-9]\d{0,14})", r"\d{4}-\d\d-\d\d"
 _SPELLINGS = {
     "whole": (pa.int64(), _WHOLE),
-    "doubtful": (pa.float64(), rf"{_WHOLE}|-?[1-9]\d?\d?\.\d{{3}}"),  # the point may set off thousands
+    "doubtful": (
+        pa.float64(),
+        rf"{_WHOLE}|-?[1-9]\d?\d?\.\d{{3}}",
+    ),  # the point may set off thousands
     "real": (pa.float64(), rf"{_WHOLE}(\.\d+)?([eE][-+]\d\d?)?"),
     "date": (pa.date32(), _DAY),
     "time": (pa.timestamp("us"), rf"{_DAY}([ T][\d:.]+)?"),
@@ -48,7 +51,10 @@ class Retyping:
     """
 
     def __init__(self, source: Source, inputs: Sequence[Column]) -> None:
-        self._source, self._inputs = source, {source.find(column.name).strip(): column for column in inputs}
+        self._source, self._inputs = (
+            source,
+            {source.find(column.name).strip(): column for column in inputs},
+        )
         self._types = self._surveyed(self._untyped())
 
     def __call__(self, batch: Batch) -> list[Any]:
@@ -60,9 +66,9 @@ class Retyping:
                 values = batch.numbers[read.name].astype(np.float64)
                 columns[index] = as_arrow(as_moments(values) if read.kind is Kind.DATE else values)
             else:
-                columns[index] = _without(columns[index], [""] if kind == pa.string() else self._marks(heading)).cast(
-                    kind
-                )
+                columns[index] = _without(
+                    columns[index], [""] if kind == pa.string() else self._marks(heading)
+                ).cast(kind)
         return columns
 
     def _cells(self) -> Iterable[Any]:
@@ -83,7 +89,10 @@ class Retyping:
             if len(self._source.files) == 1:
                 break
         mixed = {column: found for column, found in types.items() if len(found) > 1}
-        return {column: {"text" for kind in found if "string" in kind} for column, found in mixed.items()}
+        return {
+            column: {"text" for kind in found if "string" in kind}
+            for column, found in mixed.items()
+        }
 
     def _surveyed(self, found: dict[tuple[int, str], set[str]]) -> dict[tuple[int, str], Any]:
         for cells in self._cells() if found else ():
@@ -92,12 +101,19 @@ class Retyping:
                 read = self._inputs.get(heading.strip())
                 if "text" not in seen and (read is None or read.kind is Kind.LEVEL):
                     text = _without(cells.column(index), self._marks(heading)).drop_null()
-                    seen.update([_spelling(text, is_code=in_sheet or read is not None)] if len(text) else [])
+                    seen.update(
+                        [_spelling(text, is_code=in_sheet or read is not None)] if len(text) else []
+                    )
         return {column: self._type(column[1], seen) for column, seen in found.items()}
 
     def _type(self, heading: str, seen: set[str]) -> Any:
-        widest = next((max(seen, key=family.index) for family in _FAMILIES if seen and seen <= set(family)), "text")
-        return _SPELLINGS["text" if widest == "doubtful" and not self._has_fractions(heading) else widest][0]
+        widest = next(
+            (max(seen, key=family.index) for family in _FAMILIES if seen and seen <= set(family)),
+            "text",
+        )
+        return _SPELLINGS[
+            "text" if widest == "doubtful" and not self._has_fractions(heading) else widest
+        ][0]
 
     def _has_fractions(self, name: str) -> bool:
         """Whether a fit would take the column's point for a decimal mark."""
@@ -113,7 +129,9 @@ def write_parquet(file: BinaryIO, batches: Iterator[Any]) -> None:
     # A dictionary would spend most of the time on floats, which seldom repeat.
     repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
     with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
-        groups = gathered(chain([first], batches), _GROUP_BYTES, lambda batch: batch.nbytes + len(batch))
+        groups = gathered(
+            chain([first], batches), _GROUP_BYTES, lambda batch: batch.nbytes + len(batch)
+        )
         for _ in ahead(writer.write_table, groups, threads=1):
             pass
 
@@ -121,12 +139,17 @@ def write_parquet(file: BinaryIO, batches: Iterator[Any]) -> None:
 def _without(cells: Any, marks: Sequence[str]) -> Any:
     """Cells as text, with null for each of some marks."""
     text = as_text(cells)
-    return pc.if_else(pc.is_in(text, value_set=from_strings(marks)), pa.nulls(1, pa.string())[0], text)
+    return pc.if_else(
+        pc.is_in(text, value_set=from_strings(marks)), pa.nulls(1, pa.string())[0], text
+    )
 
 
 def _spelling(text: Any, *, is_code: bool) -> str:
     def fits(kind: Any, pattern: str) -> bool:
-        if any(pc.match_substring_regex(part, f"^({pattern})$").false_count for part in (text[:20], text)):
+        if any(
+            pc.match_substring_regex(part, f"^({pattern})$").false_count
+            for part in (text[:20], text)
+        ):
             return False
         with suppress(pa.ArrowInvalid):  # from a date that no calendar has
             if pa.types.is_floating(kind):
@@ -134,7 +157,10 @@ def _spelling(text: Any, *, is_code: bool) -> str:
             return not pa.types.is_temporal(kind) or not text.cast(kind).null_count
         return False
 
-    return next((name for name, (kind, pattern) in _SPELLINGS.items() if pattern and fits(kind, pattern)), "text")
+    return next(
+        (name for name, (kind, pattern) in _SPELLINGS.items() if pattern and fits(kind, pattern)),
+        "text",
+    )
 
 
 def _keeps_digits(text: Any, is_code: bool) -> bool:

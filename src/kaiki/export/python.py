@@ -9,7 +9,12 @@ from kaiki.errors import printable
 from kaiki.export.syntax import Binding, Program, Text
 from kaiki.export.tree import MILLISECONDS, TIMED, Addend, Input, Tree
 
-_READING = {"text": "str({})", "date": "_days({})", "clock": "_clock({})", "duration": "({}.total_seconds() / 86400)"}
+_READING = {
+    "text": "str({})",
+    "date": "_days({})",
+    "clock": "_clock({})",
+    "duration": "({}.total_seconds() / 86400)",
+}
 # What the function itself uses, and so no parameter may hide.
 _USED = re.compile(r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_LEVELS_\d+")
 _MISSING = """def _missing(*cells):
@@ -38,7 +43,9 @@ def as_python(tree: Tree) -> str:
         f"def predict({listed}):",
         f"    # {printable(tree.target)}, or NaN for a missing value or an unseen level.",
     ]
-    lines += [f"    # {new} is the column {name!r}." for name, new in parameters.items() if new != name]
+    lines += [
+        f"    # {new} is the column {name!r}." for name, new in parameters.items() if new != name
+    ]
     lines += [f"    if _missing({listed}):", "        return math.nan"] if parameters else []
     for constraint in tree.constraints:
         lines.append(f"    if not {python.holds(constraint)}:")
@@ -46,8 +53,15 @@ def as_python(tree: Tree) -> str:
     lines += ["    return (", f"        {total}", "    )"]
     types = {column.type for column in (*tree.numbers.values(), *tree.categories)}
     coded = {column.type for column in tree.categories} & {"number"}
-    needed = {_MISSING: types, _NUMBER: coded, _DAYS: types & {"date"}, _CLOCK: types & {"date", "clock"}}
-    return "\n\n\n".join(["import math", "\n".join(lines), *python.tables, *filter(needed.get, needed)])
+    needed = {
+        _MISSING: types,
+        _NUMBER: coded,
+        _DAYS: types & {"date"},
+        _CLOCK: types & {"date", "clock"},
+    }
+    return "\n\n\n".join(
+        ["import math", "\n".join(lines), *python.tables, *filter(needed.get, needed)]
+    )
 
 
 class _Python(Program):
@@ -71,7 +85,10 @@ class _Python(Program):
 
     def lookup(self, addend: Addend) -> Text:
         name, alone = f"_LEVELS_{len(self.tables) + 1}", len(addend.categories) == 1
-        rows = [f"    {keys[0] if alone else keys!r}: {value!r},\n" for keys, value in addend.coefficients.items()]
+        rows = [
+            f"    {keys[0] if alone else keys!r}: {value!r},\n"
+            for keys, value in addend.coefficients.items()
+        ]
         self.tables.append(f"{name} = {{\n{''.join(rows)}}}")
         keys = ", ".join(map(self._key, addend.categories))
         default = "0.0" if addend.sparse else "math.nan"
@@ -80,7 +97,11 @@ class _Python(Program):
     def _key(self, column: Input) -> str:
         if column.type == "number":
             return f"_number({self._parameters[column.name]})"
-        return f"round({self._cell(column)} * {MILLISECONDS})" if column.type in TIMED else self._cell(column)
+        return (
+            f"round({self._cell(column)} * {MILLISECONDS})"
+            if column.type in TIMED
+            else self._cell(column)
+        )
 
     def _cell(self, column: Input) -> str:
         return _READING.get(column.type, "float({})").format(self._parameters[column.name])
@@ -90,7 +111,9 @@ def _parameters(columns: Sequence[str]) -> dict[str, str]:
     """A distinct identifier for each column. One that can stand as it is does. Python compares them in NFKC."""
 
     def identifier(name: str) -> str:
-        word = "".join(c if f"a{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name))
+        word = "".join(
+            c if f"a{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name)
+        )
         word = word if word.isidentifier() else "_" + word
         return word + "_" if keyword.iskeyword(word) or _USED.fullmatch(word) else word
 

@@ -128,14 +128,20 @@ class Sql(Program):
             return f"CASE LOWER({text}) {words} ELSE {self.as_float(text)} END"
         return self.as_float(name)
 
-    def _case(self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], gap: str) -> str:
+    def _case(
+        self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], gap: str
+    ) -> str:
         if not categories:
             return self.signed(values[()]).text
         branches: dict[Key, dict[tuple[Key, ...], float]] = {}
         for keys, value in values.items():
             branches.setdefault(keys[0], {})[keys[1:]] = value
         cell = self._cell(categories[0])
-        text = f"CASE ROUND({cell} * {MILLISECONDS})" if categories[0].type in TIMED else f"CASE {cell}"
+        text = (
+            f"CASE ROUND({cell} * {MILLISECONDS})"
+            if categories[0].type in TIMED
+            else f"CASE {cell}"
+        )
         for key, rest in branches.items():
             literal = self.quote_label(key) if isinstance(key, str) else self.signed(key).text
             text += f"{gap}WHEN {literal} THEN {self._case(categories[1:], rest, gap + '  ')}"
@@ -170,10 +176,14 @@ class Postgres(Sql):
 def _every(tests: Sequence[str]) -> str:
     if len(tests) <= LONGEST_ROW:
         return "\n  AND ".join(tests)
-    return _every([f"({_every(tests[i : i + LONGEST_ROW])})" for i in range(0, len(tests), LONGEST_ROW)])
+    return _every(
+        [f"({_every(tests[i : i + LONGEST_ROW])})" for i in range(0, len(tests), LONGEST_ROW)]
+    )
 
 
 def quote(text: str, mark: str) -> str:
     if "\0" in text:
-        raise UsageError(f"SQL cannot hold the null character in {quoted(text)}. Remove it, and fit again.")
+        raise UsageError(
+            f"SQL cannot hold the null character in {quoted(text)}. Remove it, and fit again."
+        )
     return mark + text.replace(mark, mark * 2) + mark

@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 from kaiki.errors import LimitError
 from kaiki.export.tree import ROUNDING, Addend, Constraint
-from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, Power, operands, walk
+from kaiki.formula.expression import (
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Negative,
+    Number,
+    Power,
+    operands,
+    walk,
+)
 
 # Engines recurse once for each operator in a row: SQLite stops at 1,000 and Python soon after. So rows are kept short.
 LONGEST_ROW = 64
@@ -54,13 +64,18 @@ class Syntax(ABC):
         return part.text if part.binding >= binding else self.brackets.format(part.text)
 
     def signed(self, value: float) -> Text:
-        return Text("-" + self.number(-value), Binding.SUM) if value < 0 else Text(self.number(value))
+        return (
+            Text("-" + self.number(-value), Binding.SUM) if value < 0 else Text(self.number(value))
+        )
 
     def chain(self, parts: Sequence[Signed], gap: str | None = None) -> Text:
         """A sum or a product. The first part has a sign like the others, and `gap` stands before each later sign."""
         adds = parts[0][0] in "+-"
         if len(parts) > LONGEST_ROW:
-            rows = [self.chain(parts[i : i + LONGEST_ROW], gap) for i in range(0, len(parts), LONGEST_ROW)]
+            rows = [
+                self.chain(parts[i : i + LONGEST_ROW], gap)
+                for i in range(0, len(parts), LONGEST_ROW)
+            ]
             return self.chain([("+" if adds else "*", row) for row in rows], gap)
         binding = Binding.SUM if adds else Binding.PRODUCT
         if parts[0][0] == "/":
@@ -70,17 +85,27 @@ class Syntax(ABC):
             return first
         head = self.negative(first).text if sign == "-" else self.enclosed(first, binding)
         gap, tighter = self.space if gap is None else gap, Binding(binding + 1)
-        return Text(head + "".join([gap + x + self.space + self.enclosed(part, tighter) for x, part in rest]), binding)
+        return Text(
+            head
+            + "".join([gap + x + self.space + self.enclosed(part, tighter) for x, part in rest]),
+            binding,
+        )
 
     def negative(self, part: Text) -> Text:
         return Text("-" + self.enclosed(part), Binding.SUM)
 
     def arithmetic(self, root: Expression) -> Text:
         done: dict[int, Text] = {}
-        for node in reversed(list(walk(root))):  # a loop keeps the stack shallow at the limit of nesting
+        for node in reversed(
+            list(walk(root))
+        ):  # a loop keeps the stack shallow at the limit of nesting
             done[id(node)] = self._node(node, [done[id(operand)] for operand in operands(node)])
-            if len(done[id(node)].text) > _MAX_LENGTH:  # as when a function that repeats its argument is nested
-                raise LimitError(f"The export would pass {_MAX_LENGTH:,} characters. Nest fewer functions.")
+            if (
+                len(done[id(node)].text) > _MAX_LENGTH
+            ):  # as when a function that repeats its argument is nested
+                raise LimitError(
+                    f"The export would pass {_MAX_LENGTH:,} characters. Nest fewer functions."
+                )
         return done[id(root)]
 
     def _node(self, node: Expression, parts: Sequence[Text]) -> Text:
@@ -95,7 +120,9 @@ class Syntax(ABC):
                 return self.call(function, parts[0])
             case Power(_, exponent):
                 plain = (
-                    isinstance(exponent, Number) and float(exponent.value).is_integer() and 0 <= exponent.value < 1e9
+                    isinstance(exponent, Number)
+                    and float(exponent.value).is_integer()
+                    and 0 <= exponent.value < 1e9
                 )
                 return self.power(parts[0], parts[1], int(float(exponent.text)) if plain else None)
             case Chain(_, rest):
@@ -118,7 +145,11 @@ class Program(Syntax):
         terms = []
         for addend in addends:
             value = 1.0 if addend.categories else addend.coefficients[()]
-            first = self.lookup(addend) if addend.categories else Text(self.coefficient(abs(value), addend.slack))
+            first = (
+                self.lookup(addend)
+                if addend.categories
+                else Text(self.coefficient(abs(value), addend.slack))
+            )
             factors = [("*", part) for part in (first, *map(self.arithmetic, addend.factors))]
             terms.append(("-" if value < 0 else "+", self.chain(factors)))
         return self.chain(terms or [("+", self.signed(0))], gap)

@@ -18,8 +18,8 @@ from kaiki.formula.design import Feature, Powers
 from kaiki.formula.expression import Chain, Expression, Name, Number, Power, names
 from kaiki.model.equations import estimability_conditions
 from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.estimability import Condition
-from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 from kaiki.view.equation import Part, centred_parts, target_scale
 
@@ -30,7 +30,9 @@ _TOLERANCE = 1e-12
 ROUNDING = 1e-11  # relative; some destinations compute a function only to 2e-12
 _MOST_CONSTRAINT_PARTS = 100_000  # each is about as long as a term, and terms have this limit too
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]\d\d?)?", re.A)
-_MOMENT = re.compile(r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{3,})?)?|\d\d:\d\d:\d\d(\.\d{3,})?", re.A)
+_MOMENT = re.compile(
+    r"\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d{3,})?)?|\d\d:\d\d:\d\d(\.\d{3,})?", re.A
+)
 _READ_AS_BOOLEAN = {"yes": "true", "t": "true", "no": "false", "f": "false"}
 
 # A level as a cell is compared with it: as text, as a number, or as a date's whole milliseconds.
@@ -57,7 +59,9 @@ class Addend:
 
     factors: tuple[Expression, ...]
     categories: tuple[Input, ...]
-    coefficients: Mapping[tuple[Key, ...], float]  # for every combination that the fit saw, and no other
+    coefficients: Mapping[
+        tuple[Key, ...], float
+    ]  # for every combination that the fit saw, and no other
     slack: float  # how far a coefficient may be rounded
     sparse: bool = False  # whether the coefficients leave out combinations for which they are 0
 
@@ -82,7 +86,9 @@ class Tree:
 
     target: str
     columns: tuple[str, ...]  # as the fitted table had them
-    numbers: Mapping[str, Input]  # what the names in factors stand for, and any other column that must have a value
+    numbers: Mapping[
+        str, Input
+    ]  # what the names in factors stand for, and any other column that must have a value
     categories: tuple[Input, ...]
     addends: tuple[Addend, ...]
     headings: Mapping[str, str]  # where a typed table's own name for a column has stray spaces
@@ -98,9 +104,13 @@ def tree_of(model: Fitted) -> Tree:
     slots: dict[tuple[tuple[Expression, ...], tuple[int, ...]], list[Part]] = {}
     for part in centred_parts(model, _TOLERANCE):
         if part.value:
-            slots.setdefault((part.factors, tuple([category for category, _ in part.cell])), []).append(part)
+            slots.setdefault(
+                (part.factors, tuple([category for category, _ in part.cell])), []
+            ).append(part)
     # A category with no coefficient left must still tell the levels that it knows from those that it does not.
-    for used in sorted({term.categories for term in design.terms} - {used for _, used in slots} - {()}):
+    for used in sorted(
+        {term.categories for term in design.terms} - {used for _, used in slots} - {()}
+    ):
         slots[(), used] = []
 
     seen = {used: _seen(model, used) for _, used in slots}
@@ -110,13 +120,19 @@ def tree_of(model: Fitted) -> Tree:
         coefficients = {
             keys: values.get(cell, 0.0)
             for cell in seen[used]
-            for keys in product(*(read[category][1][level] for category, level in zip(used, cell, strict=True)))
+            for keys in product(
+                *(read[category][1][level] for category, level in zip(used, cell, strict=True))
+            )
         }
         slack = tolerance / parts[0].size if parts and parts[0].size else 0.0
-        addends.append(Addend(factors, tuple([read[category][0] for category in used]), coefficients, slack))
+        addends.append(
+            Addend(factors, tuple([read[category][0] for category in used]), coefficients, slack)
+        )
     categories = tuple([column for column, _ in read])
-    columns = (*design.input_order, *column_names(design.block))
-    headings = {name: known["heading"] for name, known in model.conventions.items() if "heading" in known}
+    columns = (*design.input_order, *column_names(design.matrix_width))
+    headings = {
+        name: known["heading"] for name, known in model.conventions.items() if "heading" in known
+    }
     return Tree(
         target=model.target,
         columns=columns,
@@ -145,7 +161,10 @@ def _constraint(model: Fitted, condition: Condition, read: Sequence[_Category]) 
     A part that is only rounding beside the largest is left out, and the tolerance takes it up.
     """
     terms = list(zip(condition.features, condition.coefficients, strict=True))
-    sizes = [abs(value) * _largest_value(model, feature.powers, condition.centre) for feature, value in terms]
+    sizes = [
+        abs(value) * _largest_value(model, feature.powers, condition.centre)
+        for feature, value in terms
+    ]
     negligible = ROUNDING * max(sizes)
     tolerance = condition.tolerance
     lookups: dict[tuple[Powers, tuple[int, ...]], dict[tuple[Key, ...], float]] = {}
@@ -189,11 +208,15 @@ def _seen(model: Fitted, categories: tuple[int, ...]) -> list[tuple[str, ...]]:
     if len(categories) < 2:
         return cells
     filled = model.census.filled
-    return [cell for cell in cells if filled[layout.index[Feature((), tuple(zip(categories, cell, strict=True)))]]]
+    return [
+        cell
+        for cell in cells
+        if filled[layout.index[Feature((), tuple(zip(categories, cell, strict=True)))]]
+    ]
 
 
 def _numbers(model: Fitted) -> dict[str, Input]:
-    design, census, block = model.design, model.census, column_names(model.design.block)
+    design, census, block = model.design, model.census, column_names(model.design.matrix_width)
     place = {node: i for i, node in enumerate([*design.tracked, *map(Name, block)])}
 
     def typed(name: str) -> Input:
@@ -218,24 +241,50 @@ def _numbers(model: Fitted) -> dict[str, Input]:
 
 def _category(column: Column, levels: Sequence[str], known: Mapping[str, str]) -> _Category:
     """How a category's cells are compared, and the keys that stand for each level."""
-    typed = {key.removeprefix(RESPELLED): level for key, level in known.items() if key.startswith(RESPELLED)}
-    months = typed and all(level.endswith("-01") for level in levels)  # as in 2024-03, which no database calls a date
+    typed = {
+        key.removeprefix(RESPELLED): level
+        for key, level in known.items()
+        if key.startswith(RESPELLED)
+    }
+    months = typed and all(
+        level.endswith("-01") for level in levels
+    )  # as in 2024-03, which no database calls a date
     if column.kind is Kind.LEVEL and all(map(_NUMBER.fullmatch, levels)):
         if known.get("type") == "duration":
-            return Input(column.name, "duration"), _timed(column, levels, np.array(levels, float) * MILLISECONDS)
-        held = np.float32 if known.get("type") == "float32" else np.float64  # in the first, 0.1 is 0.10000000149
+            return Input(column.name, "duration"), _timed(
+                column, levels, np.array(levels, float) * MILLISECONDS
+            )
+        held = (
+            np.float32 if known.get("type") == "float32" else np.float64
+        )  # in the first, 0.1 is 0.10000000149
         return Input(column.name, "number"), {x: sorted({float(x), float(held(x))}) for x in levels}
-    if column.kind is Kind.LEVEL and all(map(_MOMENT.fullmatch, levels)) and not months and known.get("type") != "text":
+    if (
+        column.kind is Kind.LEVEL
+        and all(map(_MOMENT.fullmatch, levels))
+        and not months
+        and known.get("type") != "text"
+    ):
         with suppress(ValueError):  # from a day that no calendar has
-            moments = np.array([x if "-" in x else f"1970-01-01 {x}" for x in levels], "M8[us]").view(np.int64) / 1e3
+            moments = (
+                np.array([x if "-" in x else f"1970-01-01 {x}" for x in levels], "M8[us]").view(
+                    np.int64
+                )
+                / 1e3
+            )
             clock = moments.min() >= 0 and moments.max() < MILLISECONDS
             return Input(column.name, "clock" if clock else "date"), _timed(column, levels, moments)
     answers = len({_READ_AS_BOOLEAN.get(level.lower()) for level in levels} - {None}) == len(levels)
-    meanings = {text: level for level in levels for text in _spellings(level, answers)} | typed | {x: x for x in levels}
+    meanings = (
+        {text: level for level in levels for text in _spellings(level, answers)}
+        | typed
+        | {x: x for x in levels}
+    )
     texts: dict[str, list[Key]] = {level: [] for level in levels}
     for text, level in meanings.items():
         texts[level].append(text)
-    return Input(column.name, "text"), {level: sorted(found, key=level.__ne__) for level, found in texts.items()}
+    return Input(column.name, "text"), {
+        level: sorted(found, key=level.__ne__) for level, found in texts.items()
+    }
 
 
 def _timed(column: Column, levels: Sequence[str], milliseconds: Floats) -> dict[str, Sequence[Key]]:

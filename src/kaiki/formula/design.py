@@ -64,7 +64,9 @@ class Design:
     input_order: tuple[str, ...]  # the columns that predicting reads, as the table had them
     na: tuple[str, ...]
     by: tuple[Column, ...] = ()  # the columns that put each row in a group
-    block: int = 0  # further terms: all the columns of a matrix, which are too many to describe one by one
+    matrix_width: int = (
+        0  # further terms: all the columns of a matrix, which are too many to describe one by one
+    )
 
     @property
     def intercept(self) -> bool:
@@ -78,18 +80,24 @@ class Design:
     def tracked(self) -> tuple[Expression, ...]:
         """The variables, then the columns that appear only inside them. Each must be finite, and has a range."""
         inside = names(*[node for node in self.variables if not isinstance(node, Name)])
-        return (*self.variables, *[node for node in map(Name, inside) if node not in self.variables])
+        return (
+            *self.variables,
+            *[node for node in map(Name, inside) if node not in self.variables],
+        )
 
     @cached_property
     def columns(self) -> list[Column]:
         """What fitting reads."""
-        return [*(Column(*pair) for pair in self.numbers.items()), *dict.fromkeys(self.categories + self.by)]
+        return [
+            *(Column(*pair) for pair in self.numbers.items()),
+            *dict.fromkeys(self.categories + self.by),
+        ]
 
     @cached_property
     def inputs(self) -> list[Column]:
         """What predicting reads."""
-        if self.block:
-            return [Column(name, Kind.NUMBER) for name in column_names(self.block)]
+        if self.matrix_width:
+            return [Column(name, Kind.NUMBER) for name in column_names(self.matrix_width)]
         numbers = [Column(name, self.numbers[name]) for name in names(*self.variables[:-1])]
         return [*numbers, *dict.fromkeys(self.categories + self.by)]
 
@@ -102,7 +110,10 @@ class Design:
             for category in categories:
                 margin = Term(powers, tuple(other for other in categories if other != category))
                 choices.append(
-                    [(category, level) for level in levels[category][margin in written or margin in covered :]]
+                    [
+                        (category, level)
+                        for level in levels[category][margin in written or margin in covered :]
+                    ]
                 )
                 if len(categories) == 1:
                     covered.add(margin)
@@ -126,9 +137,14 @@ class Design:
             return plain
         uses = Counter(plain)
         columns = {
-            self.variable_name(i): Feature(((i, 1),)) for i, x in enumerate(self.variables) if isinstance(x, Name)
+            self.variable_name(i): Feature(((i, 1),))
+            for i, x in enumerate(self.variables)
+            if isinstance(x, Name)
         }
-        return [f"`{x}`" if uses[x] > 1 and columns.get(x) == f else x for x, f in zip(plain, features, strict=True)]
+        return [
+            f"`{x}`" if uses[x] > 1 and columns.get(x) == f else x
+            for x, f in zip(plain, features, strict=True)
+        ]
 
     def feature_name(self, feature: Feature) -> str:
         factors = []
@@ -172,7 +188,11 @@ def bind(
                 "fewer, or give a matrix and the values of y."
             )
         taken = {*names(target), weights, *by}
-        mentioned = {column.name for column in map(number, map(Name, names(sides[1]))) if isinstance(column, Name)}
+        mentioned = {
+            column.name
+            for column in map(number, map(Name, names(sides[1])))
+            if isinstance(column, Name)
+        }
         found = []
         for name in source.names:
             if name in taken:
@@ -186,33 +206,52 @@ def bind(
     target = arithmetic(sides[0], number)
     weights = None if weights is None else source.find(weights)
     by = list(dict.fromkeys(map(source.find, by)))
-    expander = Expander(lambda node: Name(source.find(node.name)), lambda node: arithmetic(node, number), others, {})
+    expander = Expander(
+        lambda node: Name(source.find(node.name)), lambda node: arithmetic(node, number), others, {}
+    )
     products = expander.terms(sides[1], intercept)
     categories = [
-        _category(factor, kind(factor.name) if isinstance(factor, Name) else None) for factor in expander.factors
+        _category(factor, kind(factor.name) if isinstance(factor, Name) else None)
+        for factor in expander.factors
     ]
     if degree > 1:
         if all(categories[factor] for term in products for factor, _ in term):
-            raise UsageError(f"Degree {degree} needs a column of numbers among the terms, and there is none.")
+            raise UsageError(
+                f"Degree {degree} needs a column of numbers among the terms, and there is none."
+            )
         products = with_powers(products, degree, lambda factor: not categories[factor])
     if not products:
         raise FormulaError("The model has no terms, and no intercept. Name a column after the ~.")
     if not names(target):
-        raise FormulaError(f"The target {quoted(target.text)} uses no column. Put `backticks` around a column's name.")
+        raise FormulaError(
+            f"The target {quoted(target.text)} uses no column. Put `backticks` around a column's name."
+        )
     if ((expander.factors.get(target), 1),) in products:
         raise FormulaError(f"{quoted(target.text)} is the target, so it cannot be a term too.")
 
     factors = list(expander.factors)
     used = sorted({factor for term in products for factor, _ in term})
-    variable_of = {factor: i for i, factor in enumerate(factor for factor in used if not categories[factor])}
-    category_of = {factor: i for i, factor in enumerate(factor for factor in used if categories[factor])}
+    variable_of = {
+        factor: i for i, factor in enumerate(factor for factor in used if not categories[factor])
+    }
+    category_of = {
+        factor: i for i, factor in enumerate(factor for factor in used if categories[factor])
+    }
     terms = []
     for term in products:
-        powers = tuple([(variable_of[factor], power) for factor, power in term if factor in variable_of])
+        powers = tuple(
+            [(variable_of[factor], power) for factor, power in term if factor in variable_of]
+        )
         check_degree(sum([power for _, power in powers]))
         if len(term) == 1 and not powers and term[0][1] > 1:
-            raise FormulaError(f"{quoted(factors[term[0][0]].text)} is a category, so it has no powers.")
-        terms.append(Term(powers, tuple([category_of[factor] for factor, _ in term if factor in category_of])))
+            raise FormulaError(
+                f"{quoted(factors[term[0][0]].text)} is a category, so it has no powers."
+            )
+        terms.append(
+            Term(
+                powers, tuple([category_of[factor] for factor, _ in term if factor in category_of])
+            )
+        )
     variables = (*(factors[factor] for factor in variable_of), target)
     read = names(*variables) + ([] if weights is None else [weights])
     # Text that arithmetic needs as a number is read as one, so that the reader reports its first bad cell.
@@ -220,7 +259,9 @@ def bind(
     chosen = tuple(column for factor in category_of if (column := categories[factor]))
     inputs = {*names(*variables[:-1]), *(name for name, _ in chosen), *by}
     order = tuple([name for name in source.names if name in inputs])
-    kinds = {name: Kind.TEXT if kind(name) is Kind.TEXT else Kind.LEVEL for name in by} | dict(chosen)
+    kinds = {name: Kind.TEXT if kind(name) is Kind.TEXT else Kind.LEVEL for name in by} | dict(
+        chosen
+    )
     groups = tuple(Column(name, kinds[name]) for name in by)
     design = Design(
         variables=variables,

@@ -28,7 +28,12 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "tan": np.tan,
     "tanh": np.tanh,
 }
-_OPERATORS: Mapping[str, Callable[..., Any]] = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
+_OPERATORS: Mapping[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+}
 
 # How tightly each operator binds. A leading minus binds as SIGN: -x^2 is -(x^2), and -a*b is (-a)*b.
 PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, ":": 3, "^": 5}
@@ -112,7 +117,10 @@ def _spelled(node: Expression) -> str:
             return f"{enclosed(base)}^{enclosed(exponent, SIGN)}"
         case Chain(first, rest):
             tighter = PRECEDENCE[rest[0][0]] + 1
-            parts = [(f" {sign} " if sign in "+-" else sign) + enclosed(operand, tighter) for sign, operand in rest]
+            parts = [
+                (f" {sign} " if sign in "+-" else sign) + enclosed(operand, tighter)
+                for sign, operand in rest
+            ]
             return enclosed(first, tighter) + "".join(parts)
     return "."
 
@@ -141,7 +149,9 @@ def walk(root: Expression) -> Iterator[Expression]:
 
 def names(*roots: Expression) -> list[str]:
     """The distinct names that the expressions mention, in order."""
-    return list(dict.fromkeys(node.name for root in roots for node in walk(root) if isinstance(node, Name)))
+    return list(
+        dict.fromkeys(node.name for root in roots for node in walk(root) if isinstance(node, Name))
+    )
 
 
 def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:

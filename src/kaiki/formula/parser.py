@@ -52,7 +52,9 @@ class _Parser:
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_LENGTH:
-            raise LimitError(f"The formula is longer than {MAX_LENGTH:,} characters. Write . for all other columns.")
+            raise LimitError(
+                f"The formula is longer than {MAX_LENGTH:,} characters. Write . for all other columns."
+            )
         self.text = text
         self.tokens = [_Token("end", "", len(text))]
         for match in reversed(list(_TOKEN.finditer(text))):
@@ -71,9 +73,15 @@ class _Parser:
 
     def unexpected(self, description: str) -> FormulaError:
         token = self.tokens[-1]
-        found = "the end" if token.kind == "end" else f"{quoted(token.text)} at character {token.position + 1}"
+        found = (
+            "the end"
+            if token.kind == "end"
+            else f"{quoted(token.text)} at character {token.position + 1}"
+        )
         hint = f" {_BACKTICKS}" if token.kind in ("word", "number", "other") else ""
-        return FormulaError(f"In {quoted(self.text)}: expected {description}, but found {found}.{hint}")
+        return FormulaError(
+            f"In {quoted(self.text)}: expected {description}, but found {found}.{hint}"
+        )
 
     def expression(self, depth: int, precedence: int = 1) -> Expression:
         node = self.operand(depth)
@@ -170,5 +178,10 @@ def arithmetic(node: Expression, resolve: Callable[[Name], Expression]) -> Expre
         case Call(function) if function in FUNCTIONS:
             return Call(function, tuple(parts))
         case Chain(_, rest) if rest[0][0] != ":":
-            return Chain(parts[0], tuple((sign, part) for (sign, _), part in zip(rest, parts[1:], strict=True)))
-    raise FormulaError(f"{printable(node.text[:60])} can only stand among a formula's terms, not inside arithmetic.")
+            return Chain(
+                parts[0],
+                tuple((sign, part) for (sign, _), part in zip(rest, parts[1:], strict=True)),
+            )
+    raise FormulaError(
+        f"{printable(node.text[:60])} can only stand among a formula's terms, not inside arithmetic."
+    )

@@ -7,7 +7,18 @@ from itertools import combinations_with_replacement
 from typing import TypeAlias
 
 from kaiki.errors import FormulaError, LimitError, quoted
-from kaiki.formula.expression import Call, Chain, Dot, Expression, Name, Negative, Number, Power, names, operands
+from kaiki.formula.expression import (
+    Call,
+    Chain,
+    Dot,
+    Expression,
+    Name,
+    Negative,
+    Number,
+    Power,
+    names,
+    operands,
+)
 
 MAX_DEGREE = 25
 MAX_WRITTEN_TERMS = 100_000  # where a category counts as one
@@ -21,12 +32,16 @@ Product: TypeAlias = tuple[tuple[int, int], ...]
 
 def check_degree(degree: float) -> None:
     if degree > MAX_DEGREE:
-        raise LimitError(f"Degree {degree:g} is past the limit of {MAX_DEGREE}. Use a lower degree.")
+        raise LimitError(
+            f"Degree {degree:g} is past the limit of {MAX_DEGREE}. Use a lower degree."
+        )
 
 
 def _check_count(count: int) -> None:
     if count > MAX_WRITTEN_TERMS:
-        raise LimitError(f"The formula expands to more than {MAX_WRITTEN_TERMS:,} terms. Use fewer interactions.")
+        raise LimitError(
+            f"The formula expands to more than {MAX_WRITTEN_TERMS:,} terms. Use fewer interactions."
+        )
 
 
 def _product(pairs: Iterable[tuple[int, int]]) -> Product:
@@ -75,7 +90,9 @@ class Expander:
                 count = self._count(first)
                 for sign, operand in rest:
                     more = self._count(operand)
-                    count = {"*": count * more + count + more, ":": count * more}.get(sign, count + more)
+                    count = {"*": count * more + count + more, ":": count * more}.get(
+                        sign, count + more
+                    )
                     _check_count(count)
                 return count
             case Call("poly", (*variables, last)):
@@ -95,7 +112,9 @@ class Expander:
                     terms[term] = None
                 elif term in terms:
                     del terms[term]
-                elif not (dotted and isinstance(part, Name)):  # the dot may have left that column out already
+                elif not (
+                    dotted and isinstance(part, Name)
+                ):  # the dot may have left that column out already
                     raise FormulaError(
                         f"A minus removes a term, but {quoted(part.text)} is not among the terms before it. "
                         "For a difference, write I(a - b)."
@@ -128,21 +147,35 @@ class Expander:
                 for sign, operand in rest:
                     more = self._expand(operand)
                     products = [_product(a + b) for b in more for a in terms]
-                    terms = list(dict.fromkeys(terms + more + products if sign == "*" else products))
+                    terms = list(
+                        dict.fromkeys(terms + more + products if sign == "*" else products)
+                    )
                 return sorted(terms, key=len)
-        raise FormulaError(f"{quoted(node.text)} is not a term. Put arithmetic inside I(), as in I(2*x) or I(a/b).")
+        raise FormulaError(
+            f"{quoted(node.text)} is not a term. Put arithmetic inside I(), as in I(2*x) or I(a/b)."
+        )
 
     def _polynomial(self, node: Expression, arguments: Sequence[Expression]) -> list[Product]:
         *variables, last = arguments
         if not variables or not _whole(last):
-            raise FormulaError(f"In {quoted(node.text)}: poly() takes columns and then a degree, as in poly(x, 3).")
+            raise FormulaError(
+                f"In {quoted(node.text)}: poly() takes columns and then a degree, as in poly(x, 3)."
+            )
         bases = []
         for variable in variables:
             bases += (
-                self._expand(variable) if isinstance(variable, Dot) else [self._monomial(self.arithmetic(variable))]
+                self._expand(variable)
+                if isinstance(variable, Dot)
+                else [self._monomial(self.arithmetic(variable))]
             )
-        groups = (group for k in range(_whole(last)) for group in combinations_with_replacement(bases, k + 1))
-        return list(dict.fromkeys(_product(pair for base in group for pair in base) for group in groups))
+        groups = (
+            group
+            for k in range(_whole(last))
+            for group in combinations_with_replacement(bases, k + 1)
+        )
+        return list(
+            dict.fromkeys(_product(pair for base in group for pair in base) for group in groups)
+        )
 
     def _monomial(self, node: Expression) -> Product:
         """Whole powers and products are kept apart from their factors, so that they are never rounded."""
@@ -152,7 +185,9 @@ class Expander:
             case Power(base, exponent) if power := _whole(exponent):
                 check_degree(power)
                 return tuple((factor, k * power) for factor, k in self._monomial(base))
-            case Chain(_, rest) if all(sign == "*" for sign, _ in rest) and all(map(names, operands(node))):
+            case Chain(_, rest) if all(sign == "*" for sign, _ in rest) and all(
+                map(names, operands(node))
+            ):
                 return _product([pair for part in operands(node) for pair in self._monomial(part)])
         return self._factor(node)
 
@@ -160,7 +195,9 @@ class Expander:
         return ((self.factors.setdefault(node, len(self.factors)), 1),)
 
 
-def with_powers(terms: Sequence[Product], degree: int, numeric: Callable[[int], bool]) -> list[Product]:
+def with_powers(
+    terms: Sequence[Product], degree: int, numeric: Callable[[int], bool]
+) -> list[Product]:
     """Add the powers 2..degree of each numeric factor, after its own term or else its first."""
     check_degree(degree)
     written = set(terms)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Floats
 
 # A unit direction with more than this share on rows of leverage 1 has no HC3 variance.
 _UNDEFINED_SHARE = 1e-9

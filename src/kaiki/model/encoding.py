@@ -13,11 +13,12 @@ from kaiki.formula.expression import names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH, check_degree
 from kaiki.model.covariance import Covariance
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.record import plain
 from kaiki.solve.basis import Basis
 from kaiki.solve.solution import Solution
 from kaiki.summary.census import Census
-from kaiki.summary.extended import Extended, Floats
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout, degree, times
 from kaiki.summary.summary import Summary
@@ -40,7 +41,11 @@ def _packed(values: Floats) -> str:
 
 
 def _unpacked(text: str, *shape: int) -> Floats:
-    values = np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(np.float64).reshape(shape)
+    values = (
+        np.frombuffer(base64.b64decode(text, validate=True), "<f8")
+        .astype(np.float64)
+        .reshape(shape)
+    )
     require(np.isfinite(values).all())
     return values
 
@@ -75,29 +80,44 @@ def design_json(design: Design) -> Json:
         "input_order": design.input_order,
         "na": design.na,
         "by": design.by,
-        "block": design.block,
+        "block": design.matrix_width,
     }
 
 
 def design_from(saved: Json) -> Design:
-    variables = tuple(arithmetic(parse_expression(text), lambda name: name) for text in saved["variables"])
+    variables = tuple(
+        arithmetic(parse_expression(text), lambda name: name) for text in saved["variables"]
+    )
     categories, by = (
-        tuple(Column(texts([x])[0], Kind(kind)) for x, kind in saved[key]) for key in ("categories", "by")
+        tuple(Column(texts([x])[0], Kind(kind)) for x, kind in saved[key])
+        for key in ("categories", "by")
     )
     terms = tuple(
-        Term(_powers(powers, len(variables) - 1), tuple(sorted({*among}))) for powers, among in saved["terms"]
+        Term(_powers(powers, len(variables) - 1), tuple(sorted({*among})))
+        for powers, among in saved["terms"]
     )
     numbers = {name: Kind(kind) for name, kind in saved["numbers"]}
     order, na, block = texts(saved["input_order"]), texts(saved["na"]), saved["block"]
-    design = Design(variables, categories, terms, saved["weights"], numbers, order, na, by, int(block))
+    design = Design(
+        variables, categories, terms, saved["weights"], numbers, order, na, by, int(block)
+    )
     require(
-        block == 0 or (block > 0 and len(variables) == 1 and len(terms) == design.intercept and not categories + by)
+        block == 0
+        or (
+            block > 0
+            and len(variables) == 1
+            and len(terms) == design.intercept
+            and not categories + by
+        )
     )
     require(variables and len(set(terms)) == len(terms))
-    require(all(type(i) is int and 0 <= i < len(categories) for term in terms for i in term.categories))
+    require(
+        all(type(i) is int and 0 <= i < len(categories) for term in terms for i in term.categories)
+    )
     require(set(numbers) == {*names(*variables), design.weights} - {None})
     require(
-        {*numbers.values()} <= {Kind.NUMBER, Kind.DATE} and {k for _, k in categories + by} <= {Kind.TEXT, Kind.LEVEL}
+        {*numbers.values()} <= {Kind.NUMBER, Kind.DATE}
+        and {k for _, k in categories + by} <= {Kind.TEXT, Kind.LEVEL}
     )
     return design
 
@@ -117,24 +137,51 @@ def summary_json(summary: Summary | Census) -> Json:
         "log_weights": _packed(summary.log_weights),
     }
     if isinstance(summary, Census):
-        return saved | {"filled": base64.b64encode(np.packbits(summary.filled).data).decode(), "products": None}
+        return saved | {
+            "filled": base64.b64encode(np.packbits(summary.filled).data).decode(),
+            "products": None,
+        }
     products = [_packed_triangle(summary.products.hi), _packed_triangle(summary.products.lo)]
-    return saved | {"keys": summary.keys, "products": products, "error": _packed_triangle(summary.error)}
+    return saved | {
+        "keys": summary.keys,
+        "products": products,
+        "error": _packed_triangle(summary.error),
+    }
 
 
 def summary_from(design: Design, saved: Json) -> Summary | Census:
     wide = saved["products"] is None
     levels = [list({*texts(x)}) for x in saved["levels"]]
     combinations = {tuple(among): list(map(texts, cells)) for among, cells in saved["combinations"]}
-    require(all(len(cell) == len(among) > 1 for among, cells in combinations.items() for cell in cells))
-    layout = Layout.of(design, levels, MAX_WIDTH if wide else MAX_FEATURES, combinations=combinations)
+    require(
+        all(len(cell) == len(among) > 1 for among, cells in combinations.items() for cell in cells)
+    )
+    layout = Layout.of(
+        design, levels, MAX_WIDTH if wide else MAX_FEATURES, combinations=combinations
+    )
     keys, variables = ("",) if wide else texts(saved["keys"]), len(design.variables)
-    exponent, count = np.array(saved["exponent"], np.intp).reshape(variables), np.array(saved["count"], np.intp)
-    frame = Frame(_unpacked(saved["centre"], len(keys), variables), exponent, int(saved["weight_exponent"]))
-    require(all(layout.levels) and np.abs(exponent).max() <= 1024 and abs(frame.weight_exponent) <= 540)
-    require(count.shape == (len({*keys}),) and count.min() >= 0 and count.any() and (design.by or len(keys) == 1))
+    exponent, count = (
+        np.array(saved["exponent"], np.intp).reshape(variables),
+        np.array(saved["count"], np.intp),
+    )
+    frame = Frame(
+        _unpacked(saved["centre"], len(keys), variables), exponent, int(saved["weight_exponent"])
+    )
+    require(
+        all(layout.levels) and np.abs(exponent).max() <= 1024 and abs(frame.weight_exponent) <= 540
+    )
+    require(
+        count.shape == (len({*keys}),)
+        and count.min() >= 0
+        and count.any()
+        and (design.by or len(keys) == 1)
+    )
     low, high = (
-        np.where(count[:, None] > 0, _unpacked(saved[end], len(keys), len(design.tracked) + design.block), none)
+        np.where(
+            count[:, None] > 0,
+            _unpacked(saved[end], len(keys), len(design.tracked) + design.matrix_width),
+            none,
+        )
         for end, none in (("low", np.inf), ("high", -np.inf))
     )
     dropped = Counter({name: int(rows) for name, rows in saved["dropped"]})
@@ -142,17 +189,30 @@ def summary_from(design: Design, saved: Json) -> Summary | Census:
     shared = count, _unpacked(saved["log_weights"], len(keys)), low, high, dropped
     if wide:
         filled = np.unpackbits(
-            np.frombuffer(base64.b64decode(saved["filled"], validate=True), np.uint8), count=layout.size
+            np.frombuffer(base64.b64decode(saved["filled"], validate=True), np.uint8),
+            count=layout.size,
         )
         require(not design.by)
         return Census(layout, frame, *shared, filled.astype(bool))
-    require(not design.block)
-    products = Extended(*(_unpacked_triangle(part, len(keys), layout.size) for part in saved["products"]))
-    return Summary(layout, keys, frame, products, _unpacked_triangle(saved["error"], len(keys), layout.size), *shared)
+    require(not design.matrix_width)
+    products = DoubleDouble(
+        *(_unpacked_triangle(part, len(keys), layout.size) for part in saved["products"])
+    )
+    return Summary(
+        layout,
+        keys,
+        frame,
+        products,
+        _unpacked_triangle(saved["error"], len(keys), layout.size),
+        *shared,
+    )
 
 
 def covariance_json(covariance: Covariance) -> Json:
-    return {"meat": _packed_triangle(covariance.meat), "undefined": _packed_triangle(covariance.undefined)}
+    return {
+        "meat": _packed_triangle(covariance.meat),
+        "undefined": _packed_triangle(covariance.undefined),
+    }
 
 
 def covariance_from(saved: Json, size: int) -> Covariance:
@@ -185,7 +245,13 @@ def solution_from(summary: Summary | Census, saved: Json) -> Solution:
     every = layout.terms
     features = [*(every[i] for i in saved["kept"]), design.target]
     shifted = [_powers(part, len(design.variables)) for part in saved["shifted"]]
-    require(all(k > 0 for f, part in zip(features, shifted, strict=True) for _, k in times(f.powers, part, -1)))
+    require(
+        all(
+            k > 0
+            for f, part in zip(features, shifted, strict=True)
+            for _, k in times(f.powers, part, -1)
+        )
+    )
     size = len(features) - 1
     require(len(set(features)) == size + 1)
     require(wide or -1e-6 <= saved["parameters"] <= min(size, summary.count[0]) + 1e-6)
@@ -200,6 +266,6 @@ def solution_from(summary: Summary | Census, saved: Json) -> Solution:
         math.nan if wide else float(saved["parameters"]),
         bool(saved["optimal"]) and not wide,
         None if saved["gap"] is None or wide else _unpacked(saved["gap"], size),
-        _unpacked(saved["slopes"], design.block),
+        _unpacked(saved["slopes"], design.matrix_width),
         _unpacked(saved["remainder"], size if saved["remainder"] else 0),
     )

@@ -13,14 +13,14 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.errors import UsageError, quoted
 from kaiki.formula.expression import Name, names
-from kaiki.formula.rows import Mask, variables
+from kaiki.formula.rows import evaluate_variables
 from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.solve.basis import Basis
 from kaiki.solve.estimability import Condition, NullSpace
 from kaiki.summary.direct import in_place, worth_compiling
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.summary import Summary
-from kaiki.summary.threads import chunks, share
 
 _null_spaces: WeakKeyDictionary[Fitted, NullSpace | None] = WeakKeyDictionary()
 
@@ -62,9 +62,13 @@ class Interval:
 
     def __post_init__(self) -> None:
         if self.kind not in ("prediction", "confidence"):
-            raise UsageError(f'The interval is "prediction" or "confidence", not {quoted(str(self.kind))}.')
+            raise UsageError(
+                f'The interval is "prediction" or "confidence", not {quoted(str(self.kind))}.'
+            )
         if not (isinstance(self.level, Real) and 0 < self.level < 1):
-            raise UsageError(f"The level lies between 0 and 1, such as 0.95; {quoted(str(self.level))} does not.")
+            raise UsageError(
+                f"The level lies between 0 and 1, such as 0.95; {quoted(str(self.level))} does not."
+            )
 
     def weights_in(self, batch: Batch, span: slice) -> Floats | float:
         """The weights of some rows. One that is missing or negative is NaN."""
@@ -80,10 +84,16 @@ class Interval:
         return quantile
 
     def error(
-        self, sigma: Floats | float, leverage: Floats, gap: Floats | float, weight: Floats | float = 1.0
+        self,
+        sigma: Floats | float,
+        leverage: Floats,
+        gap: Floats | float,
+        weight: Floats | float = 1.0,
     ) -> Floats:
         """sigma·sqrt(h), or sqrt(h + 1/weight) for a new observation, with any descent's gap."""
-        error: Floats = sigma * np.sqrt(leverage + 1 / weight if self.kind == "prediction" else leverage)
+        error: Floats = sigma * np.sqrt(
+            leverage + 1 / weight if self.kind == "prediction" else leverage
+        )
         return np.hypot(error, gap) if np.ndim(gap) or gap else error
 
     def reach(self, model: Fitted, leverage: Floats, gap: Floats | float) -> Floats:
@@ -159,7 +169,11 @@ class Equations:
             return mean, np.empty(0), 0.0
         rows = rows if self.fitted is self.basis else self.fitted.rows(values, codes, key)
         whitened = rows.dot_by(self._axes, key)
-        return mean, np.einsum("ij,ij->i", whitened, whitened), 0.0 if self.gap is None else rows.dot(self.gap) * unit
+        return (
+            mean,
+            np.einsum("ij,ij->i", whitened, whitened),
+            0.0 if self.gap is None else rows.dot(self.gap) * unit,
+        )
 
     @cached_property
     def _axes(self) -> Floats:
@@ -188,14 +202,24 @@ class Equations:
             return result, rejected
         terms = design.variables[:-1]
         nodes = [*terms, *map(Name, names(*(node for node in terms if not isinstance(node, Name))))]
-        tracked = [*map({node: i for i, node in enumerate(design.tracked)}.__getitem__, nodes)] if ranges else []
+        tracked = (
+            [*map({node: i for i, node in enumerate(design.tracked)}.__getitem__, nodes)]
+            if ranges
+            else []
+        )
         labels = [batch.labels[name].codes for name, _ in design.categories]
         quantile = interval.quantile(self.df_resid) if interval else np.empty(0)
 
         @np.errstate(all="ignore")
         def predict_range(whole: slice) -> None:
-            for span in chunks(whole, self.working.shape[1] if interval else len(design.terms)):
-                values = variables(nodes, {name: x[span] for name, x in batch.numbers.items()}, span.stop - span.start)
+            for span in split_into_chunks(
+                whole, self.working.shape[1] if interval else len(design.terms)
+            ):
+                values = evaluate_variables(
+                    nodes,
+                    {name: x[span] for name, x in batch.numbers.items()},
+                    span.stop - span.start,
+                )
                 codes = [place[column[span]] for place, column in zip(recode, labels, strict=True)]
                 sound = np.isfinite(values).all(axis=0)
                 for column in codes:
@@ -209,14 +233,16 @@ class Equations:
                 if self.null_space is not None:
                     rejected[span] = sound & self.null_space.rejects(values, codes, key)
                 if ranges:
-                    low, high = (np.atleast_2d(ends[key])[:, tracked].T for ends in (self.low, self.high))
+                    low, high = (
+                        np.atleast_2d(ends[key])[:, tracked].T for ends in (self.low, self.high)
+                    )
                     outside[span] = ((values < low) | (values > high)).any(axis=0)
                 if interval:
                     weights = interval.weights_in(batch, span)
                     error = interval.error(self.sigma[key], leverage, gap, weights)
                     reach[span] = quantile[key] * error
 
-        share(predict_range, batch.size, 2**16)
+        map_threads(predict_range, batch.size, 2**16)
         return result, rejected
 
     def _in_place(self, batch: Batch, result: Predicted) -> bool:
@@ -226,11 +252,14 @@ class Equations:
             return False
         if (columns := in_place(design.variables[:-1], batch)) is None:
             return False
-        from kaiki.summary.buffer import combine
+        from kaiki.kernels.predict import combine
 
-        coefficients = np.concatenate([np.zeros(1 - design.intercept), self.working[0]]) / basis.frame.scale[-1]
+        coefficients = (
+            np.concatenate([np.zeros(1 - design.intercept), self.working[0]])
+            / basis.frame.scale[-1]
+        )
         coefficients[0] += basis.target_centre
         ranges = np.column_stack([self.low[0], self.high[0]])[: len(columns)].ravel()
         job = basis.linear_shift, coefficients, ranges, result.mean, result.outside
-        share(lambda span: combine(columns, span.start, span.stop, *job), batch.size, 2**14)
+        map_threads(lambda span: combine(columns, span.start, span.stop, *job), batch.size, 2**14)
         return True

@@ -17,12 +17,12 @@ from kaiki.errors import UsageError
 from kaiki.formula.design import Design
 from kaiki.model.covariance import Covariance, effects
 from kaiki.model.statistics import Quality, p_value
+from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
 from kaiki.solve.validation import Validation
 from kaiki.summary.census import Census
-from kaiki.summary.extended import Floats
 from kaiki.summary.groups import key_labels
 from kaiki.summary.layout import Layout
 from kaiki.summary.summary import Summary
@@ -63,12 +63,18 @@ class Fitted(Record):
     descent: Descent | None
     validation: Validation | None
     chosen: tuple[str, ...] = field(metadata=_INTERNAL)  # the settings that "auto" chose
-    lasting_notes: tuple[str, ...] = field(metadata=_INTERNAL)  # those that stay true as rows are added
+    lasting_notes: tuple[str, ...] = field(
+        metadata=_INTERNAL
+    )  # those that stay true as rows are added
     census: Summary | Census = field(metadata=_INTERNAL)
     solution: Solution = field(metadata=_INTERNAL)
     covariance: Covariance | None = field(metadata=_INTERNAL)  # of a robust fit
-    conventions: Conventions = field(metadata=_INTERNAL)  # how the table wrote its numbers and dates
-    files: tuple[str, ...] = field(metadata=_INTERNAL)  # those it was fitted on, which `save` will not replace
+    conventions: Conventions = field(
+        metadata=_INTERNAL
+    )  # how the table wrote its numbers and dates
+    files: tuple[str, ...] = field(
+        metadata=_INTERNAL
+    )  # those it was fitted on, which `save` will not replace
 
     @classmethod
     @np.errstate(all="ignore")
@@ -93,8 +99,8 @@ class Fitted(Record):
         from scipy import special
 
         design, frame, slopes = summary.layout.design, summary.frame, solution.slopes
-        terms = design.names(summary.layout.terms) + column_names(design.block)
-        kept = np.append(solution.basis.kept, np.ones(design.block, bool))
+        terms = design.names(summary.layout.terms) + column_names(design.matrix_width)
+        kept = np.append(solution.basis.kept, np.ones(design.matrix_width, bool))
         n, rank = int(summary.count[0]), solution.parameters
         rank = rank if penalty.ridge or math.isnan(rank) else round(rank)
         residual, explained = np.float64(solution.residual), np.float64(solution.explained)
@@ -102,7 +108,10 @@ class Fitted(Record):
             solution.basis, summary.varies()[0], residual, explained, n - rank
         )
         # Away from the optimum the usual theory does not hold, so nothing is inferred.
-        inferred, df_model = variance if solution.optimal else np.float64("nan"), rank - design.intercept
+        inferred, df_model = (
+            variance if solution.optimal else np.float64("nan"),
+            rank - design.intercept,
+        )
 
         coef, (stderr, gap) = np.zeros(len(terms)), np.full((2, len(terms)), np.nan)
         coef[kept] = np.append(solution.coef, slopes)
@@ -112,7 +121,9 @@ class Fitted(Record):
         # On many rows, a cost within 0.1% of the least can still be many standard errors from the optimum.
         doubt = np.hypot(stderr, gap)
         t, reach = coef / doubt, doubt * special.stdtrit(df_resid, 0.975)
-        f_statistic = np.maximum(explained, 0) / df_model / inferred if df_model else np.float64("nan")
+        f_statistic = (
+            np.maximum(explained, 0) / df_model / inferred if df_model else np.float64("nan")
+        )
         if covariance is not None and residual > 0:  # the Wald test that every slope is 0
             slope_axes = np.eye(len(solution.coef))[int(design.intercept) :]
             f_statistic = np.float64(covariance.wald(effects(solution, df_resid), slope_axes))
@@ -177,15 +188,25 @@ class Fitted(Record):
         return self.census
 
 
-def used_conventions(conventions: Conventions, layout: Layout, keys: Sequence[str] = ()) -> Conventions:
+def used_conventions(
+    conventions: Conventions, layout: Layout, keys: Sequence[str] = ()
+) -> Conventions:
     """Without the spellings of labels that are no level or key, as in dropped rows, and with where NA is one."""
     design = layout.design
-    labels = {name: set(found) for (name, _), found in zip(design.categories, layout.levels, strict=True)}
+    labels = {
+        name: set(found) for (name, _), found in zip(design.categories, layout.levels, strict=True)
+    }
     for (name, _), found in zip(design.by, key_labels(design, keys), strict=True):
         labels[name] = {*found, *labels.get(name, ())}
     used = {
-        name: {key: x for key, x in known.items() if not key.startswith(RESPELLED) or x in labels.get(name, ())}
+        name: {
+            key: x
+            for key, x in known.items()
+            if not key.startswith(RESPELLED) or x in labels.get(name, ())
+        }
         for name, known in conventions.items()
     }
-    used |= {name: used.get(name, {}) | NA_IS_LABEL for name, found in labels.items() if "NA" in found}
+    used |= {
+        name: used.get(name, {}) | NA_IS_LABEL for name, found in labels.items() if "NA" in found
+    }
     return {name: known for name, known in used.items() if known}

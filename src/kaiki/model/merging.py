@@ -23,7 +23,9 @@ Grouped = TypeVar("Grouped", bound=GroupFits)
 def merge(models: Sequence[Updated]) -> Updated:
     """Its terms are in the first model's order. A penalty that each chose for itself is that of the largest."""
     _require_one_unit([model.conventions for model in models])
-    if len(degrees := {model.degree: None for model in models}) > 1 and any("degree" in x.chosen for x in models):
+    if len(degrees := {model.degree: None for model in models}) > 1 and any(
+        "degree" in x.chosen for x in models
+    ):
         raise UsageError(
             f'Only models of one formula can be merged, and "auto" chose degree {series([*map(str, degrees)])}. Fit '
             "the parts with one degree, or fit the first and update it with the rest."
@@ -60,7 +62,9 @@ def _keyed_by_text(groups: GroupFits, names: set[str]) -> Summary:
         return all(key[1:] == label for key, label in known.items() if key.startswith(RESPELLED))
 
     summary, by = groups.summary, groups.design.by
-    by = tuple(Column(name, Kind.TEXT if name in names and as_typed(name) else kind) for name, kind in by)
+    by = tuple(
+        Column(name, Kind.TEXT if name in names and as_typed(name) else kind) for name, kind in by
+    )
     return replace(summary, layout=replace(summary.layout, design=replace(groups.design, by=by)))
 
 
@@ -70,7 +74,9 @@ def _merged(summaries: Sequence[Summary]) -> Summary:
     for number, other in enumerate(designs[1:], 2):
         if difference := next(_differences(designs[0], other, number), None):
             raise UsageError(f"Only models of one formula can be merged: {difference}.")
-    design = replace(designs[0], na=tuple(dict.fromkeys(mark for each in designs for mark in each.na)))
+    design = replace(
+        designs[0], na=tuple(dict.fromkeys(mark for each in designs for mark in each.na))
+    )
     parts = [summary.reordered(design) for summary in summaries]
     while len(parts) > 1:  # in pairs, since each addition takes as long as its sum has keys
         parts = [reduce(add, parts[start : start + 2]) for start in range(0, len(parts), 2)]
@@ -82,8 +88,13 @@ def _require_one_unit(tables: Sequence[Conventions]) -> None:
     for name in dict.fromkeys(name for table in tables for name in table):
         signs = [table.get(name, {}).get("sign", "") for table in tables]
         if len(found := set(signs) if "%" in signs else set(signs) - {""}) > 1:
-            ways = [f"{f'in {sign}' if sign else 'bare'} in model {signs.index(sign) + 1}" for sign in sorted(found)]
-            raise UsageError(f"Column {quoted(name)} is {printable(series(ways))}. Write it one way, and fit again.")
+            ways = [
+                f"{f'in {sign}' if sign else 'bare'} in model {signs.index(sign) + 1}"
+                for sign in sorted(found)
+            ]
+            raise UsageError(
+                f"Column {quoted(name)} is {printable(series(ways))}. Write it one way, and fit again."
+            )
 
 
 def _require_equal(name: str, values: Sequence[object]) -> None:
@@ -111,7 +122,10 @@ def _differences(first: Design, other: Design, number: int) -> Iterator[str]:
         by = [listed([name for name, _ in design.by]) for design in (first, other)]
         yield f"the groups are by {by[0]} in model 1, and by {by[1]} in model {number}"
     if first.weights != other.weights:
-        weights = ["no weights" if d.weights is None else f"the weights {quoted(d.weights)}" for d in (first, other)]
+        weights = [
+            "no weights" if d.weights is None else f"the weights {quoted(d.weights)}"
+            for d in (first, other)
+        ]
         yield f"model 1 has {weights[0]}, and model {number} has {weights[1]}"
 
 
@@ -119,7 +133,10 @@ def _term_names(design: Design) -> dict[frozenset[object], str]:
     """By what each term is made of, whatever the order that it was written in."""
     found: dict[frozenset[object], str] = {}
     for powers, among in design.terms:
-        factors = [*((design.variables[v], power) for v, power in powers), *(design.categories[i] for i in among)]
+        factors = [
+            *((design.variables[v], power) for v, power in powers),
+            *(design.categories[i] for i in among),
+        ]
         numeric = [design.feature_name(Feature(powers))] if powers or not among else []
         found[frozenset(factors)] = ":".join([*numeric, *map(design.category_name, among)])
     return found

@@ -47,12 +47,14 @@ def fit_notes(summary: Summary | Census, solution: Solution) -> Iterator[str]:
     yield from table_notes(summary)
     if not solution.basis.kept.all():
         names = design.names(summary.layout.terms)
-        yield _aliased([name for name, kept in zip(names, solution.basis.kept, strict=True) if not kept])
+        yield _aliased(
+            [name for name, kept in zip(names, solution.basis.kept, strict=True) if not kept]
+        )
         if isinstance(summary, Summary) and _is_least_squares(solution):
             yield from _dependence_notes(summary, solution, names)
     if isinstance(summary, Census):
         yield (
-            f"With {len(solution.coef) + design.block:,} terms, this model was fitted on the rows alone, with no "
+            f"With {len(solution.coef) + design.matrix_width:,} terms, this model was fitted on the rows alone, with no "
             "summary. Aliased terms are not detected, so it has no standard errors, t, p, intervals, sigma, adjusted "
             "R², F, AIC or BIC, and cannot be updated, merged, diagnosed or drawn."
         )

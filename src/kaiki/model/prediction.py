@@ -16,13 +16,13 @@ from kaiki.data.matrix import as_matrix
 from kaiki.errors import KaikiWarning, UsageError, counted, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Name
-from kaiki.formula.rows import Mask, bad_value, gaps, places
+from kaiki.formula.rows import bad_value_error, count_missing, level_codes
 from kaiki.formula.table import reads_whole
 from kaiki.model.equations import Equations, Interval, Predicted
 from kaiki.model.fitted import Fitted
 from kaiki.model.supplied import weight_column
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.solve.penalised import Penalty
-from kaiki.summary.extended import Floats, Ints
 
 _EXAMPLES = 3
 
@@ -30,9 +30,13 @@ _EXAMPLES = 3
 class Predicting(ABC):
     """Predicts batch after batch."""
 
-    def __init__(self, design: Design, penalty: Penalty, interval: Interval | None, check_range: bool) -> None:
+    def __init__(
+        self, design: Design, penalty: Penalty, interval: Interval | None, check_range: bool
+    ) -> None:
         if interval and penalty.applies:
-            raise UsageError("Intervals cannot be given for a penalised fit: ridge and lasso have no standard errors.")
+            raise UsageError(
+                "Intervals cannot be given for a penalised fit: ridge and lasso have no standard errors."
+            )
         if interval and interval.kind == "confidence":
             interval = replace(interval, weights=None)
         elif interval and interval.weights is None:
@@ -58,7 +62,9 @@ class Predicting(ABC):
         weights = weight_column(self.design, source, self.interval.weights, inputs)
         return list(dict.fromkeys([*inputs, weights]))
 
-    def batches(self, source: Source, *, keep_cells: bool = False) -> Iterator[tuple[Batch, Predicted]]:
+    def batches(
+        self, source: Source, *, keep_cells: bool = False
+    ) -> Iterator[tuple[Batch, Predicted]]:
         for batch in source.batches(self.columns(source), keep_cells=keep_cells):
             yield batch, self.predict(batch, compiled=not source.files)
 
@@ -69,12 +75,16 @@ class Predicting(ABC):
             warnings.warn(note, KaikiWarning, stacklevel=3)
         if len(parts) == 1:
             return parts[0]
-        return Predicted(*map(np.concatenate, zip(Predicted.blank(0, False, False), *parts, strict=True)))
+        return Predicted(
+            *map(np.concatenate, zip(Predicted.blank(0, False, False), *parts, strict=True))
+        )
 
     def _warnings(self, lead: str = "No prediction") -> Iterator[str]:
         for what, count in (+self.unseen).items():
             labels = list(self.examples[what])
-            examples = ", ".join(map(quoted, labels[:_EXAMPLES])) + " and more" * (len(labels) > _EXAMPLES)
+            examples = ", ".join(map(quoted, labels[:_EXAMPLES])) + " and more" * (
+                len(labels) > _EXAMPLES
+            )
             yield f"{lead} for {counted(count, 'row')} with {what}: {examples}."
         if self.not_estimable:
             yield (
@@ -94,8 +104,10 @@ class Predicting(ABC):
             yield f"Extrapolated for {counted(count, 'row')} with {quoted(name)} outside the fitted range."
 
     @np.errstate(all="ignore")
-    def _predicted(self, equations: Equations, batch: Batch, keys: Ints | None, compiled: bool) -> Predicted:
-        recode = places(self.design, equations.basis.layout.levels, batch)
+    def _predicted(
+        self, equations: Equations, batch: Batch, keys: Ints | None, compiled: bool
+    ) -> Predicted:
+        recode = level_codes(self.design, equations.basis.layout.levels, batch)
         result, rejected = equations.values(
             batch, recode, self.interval, keys, ranges=self.check_range, compiled=compiled
         )
@@ -134,28 +146,37 @@ class Predicting(ABC):
 
     def _explain(self, equations: Equations, batch: Batch, blank: Ints, recode: list[Ints]) -> None:
         """Count each blank row under its first cause. One with no cause has a value that cannot be used."""
-        counts, blank = gaps(batch, blank)
+        counts, blank = count_missing(batch, blank)
         self.missing += counts
         columns = [name for name, _ in self.design.categories]
         for among in [*((i,) for i in range(len(recode))), *equations.seen]:
-            codes = [place[batch.labels[name].codes[blank]] for place, name in zip(recode, columns, strict=True)]
+            codes = [
+                place[batch.labels[name].codes[blank]]
+                for place, name in zip(recode, columns, strict=True)
+            ]
             cell = equations.basis.layout.cell_codes(among, codes)
             new = cell < 0 if len(among) == 1 else ~equations.seen[among][cell]
             what = f"an unseen level of {quoted(':'.join(columns[i] for i in among))}"
             self._count_unseen(what, [batch.labels[columns[i]] for i in among], blank[new])
             blank = blank[~new]
         if len(blank):
-            raise bad_value(self.design.variables[:-1], None, batch, int(blank[0]))
+            raise bad_value_error(self.design.variables[:-1], None, batch, int(blank[0]))
 
     def _count_unseen(self, what: str, columns: Sequence[Labels], rows: Ints) -> None:
         self.unseen[what] += len(rows)
         while len(rows) and len(self.examples[what]) <= _EXAMPLES:
-            self.examples[what][":".join(labels.names[labels.codes[rows[0]]] for labels in columns)] = None
-            rows = rows[np.any([labels.codes[rows] != labels.codes[rows[0]] for labels in columns], axis=0)]
+            self.examples[what][
+                ":".join(labels.names[labels.codes[rows[0]]] for labels in columns)
+            ] = None
+            rows = rows[
+                np.any([labels.codes[rows] != labels.codes[rows[0]] for labels in columns], axis=0)
+            ]
 
 
 class Predictor(Predicting):
-    def __init__(self, model: Fitted, interval: Interval | None = None, *, check_range: bool = False) -> None:
+    def __init__(
+        self, model: Fitted, interval: Interval | None = None, *, check_range: bool = False
+    ) -> None:
         super().__init__(model.design, model.penalty, interval, check_range)
         if interval:
             model.require_summary("Intervals")
@@ -163,12 +184,20 @@ class Predictor(Predicting):
 
     def columns(self, source: Source) -> Sequence[Column]:
         """None, where the terms are the columns of a matrix that can be read as a whole."""
-        return [] if not self.interval and reads_whole(self.design, source) else super().columns(source)
+        return (
+            []
+            if not self.interval and reads_whole(self.design, source)
+            else super().columns(source)
+        )
 
     def predict(self, batch: Batch, *, compiled: bool) -> Predicted:
-        if self.design.block and batch.matrix is None:
-            batch = replace(batch, matrix=as_matrix([batch.numbers[name] for name, _ in self.design.inputs]))
-        if batch.matrix is None or batch.matrix.shape[1] + self.design.intercept != len(self.model.coef):
+        if self.design.matrix_width and batch.matrix is None:
+            batch = replace(
+                batch, matrix=as_matrix([batch.numbers[name] for name, _ in self.design.inputs])
+            )
+        if batch.matrix is None or batch.matrix.shape[1] + self.design.intercept != len(
+            self.model.coef
+        ):
             return self._predicted(self._equations, batch, None, compiled)
         first, coef = int(self.design.intercept), self.model.coef
         mean = batch.matrix @ coef[first:] + coef[:first].sum()
@@ -186,10 +215,18 @@ class Predictor(Predicting):
     def _outside(self, matrix: Any, mean: Floats) -> Mask:
         """The cells that a sparse row leaves out are 0, which may itself be outside a column's range."""
         census, width = self.model.census, matrix.shape[1]
-        low, high = (ends[0, -width:] if self.design.block else ends[0, :width] for ends in (census.low, census.high))
-        never_zero, row = (low > 0) | (high < 0), np.arange(len(mean)).repeat(np.diff(matrix.indptr))
+        low, high = (
+            ends[0, -width:] if self.design.matrix_width else ends[0, :width]
+            for ends in (census.low, census.high)
+        )
+        never_zero, row = (
+            (low > 0) | (high < 0),
+            np.arange(len(mean)).repeat(np.diff(matrix.indptr)),
+        )
         beyond = (matrix.data < low[matrix.indices]) | (matrix.data > high[matrix.indices])
-        outside: Mask = np.bincount(row[never_zero[matrix.indices]], minlength=len(mean)) < never_zero.sum()
+        outside: Mask = (
+            np.bincount(row[never_zero[matrix.indices]], minlength=len(mean)) < never_zero.sum()
+        )
         outside[row[beyond]] = True
         outside &= ~np.isnan(mean)
         return outside

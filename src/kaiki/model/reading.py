@@ -45,7 +45,9 @@ def open_for(
     )
     for role, values, columns in given:
         if values is None or (
-            isinstance(values, list | tuple) and len(values) == len(columns) and list(values) == columns
+            isinstance(values, list | tuple)
+            and len(values) == len(columns)
+            and list(values) == columns
         ):
             continue
         if not columns:
@@ -53,7 +55,9 @@ def open_for(
         if isinstance(values, str) and [values] == columns:
             continue
         if isinstance(values, str) or len(columns) > 1:
-            raise UsageError(f"This model reads {role} from {listed(columns)}. Name the table's columns so.")
+            raise UsageError(
+                f"This model reads {role} from {listed(columns)}. Name the table's columns so."
+            )
         if role == "weights" and _has_another_role(design, columns[0]):
             if find_own_column(data, values) == columns[0]:
                 continue
@@ -63,14 +67,22 @@ def open_for(
             )
         extra[str(columns[0])] = values
     order = [name for name in design.input_order if name not in extra]
-    options: dict[str, Any] = {"na": design.na, "conventions": model.conventions, "certain": certain}
-    if is_matrix(data, 1 if design.block else 2**62):
-        if design.block not in (0, data.shape[1]):
-            raise DataError(f"The table has {counted(data.shape[1], 'column')}, but the model needs {design.block:,}.")
+    options: dict[str, Any] = {
+        "na": design.na,
+        "conventions": model.conventions,
+        "certain": certain,
+    }
+    if is_matrix(data, 1 if design.matrix_width else 2**62):
+        if design.matrix_width not in (0, data.shape[1]):
+            raise DataError(
+                f"The table has {counted(data.shape[1], 'column')}, but the model needs {design.matrix_width:,}."
+            )
         return Matrix(data, extra, positional=() if labelled and y is None else order, **options)
-    order = order or column_names(design.block)
+    order = order or column_names(design.matrix_width)
     wanted = [*order, *(name for name in target if name not in extra)]
-    return open_source(data, wanted, extra=extra, positional=() if labelled and y is None else order, **options)
+    return open_source(
+        data, wanted, extra=extra, positional=() if labelled and y is None else order, **options
+    )
 
 
 def _has_another_role(design: Design, weights: str) -> bool:

@@ -11,14 +11,16 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.errors import DataError, PrecisionError, counted
-from kaiki.formula.rows import Rows, observations, places
+from kaiki.formula.rows import Rows, level_codes, observations
 from kaiki.model.covariance import Covariance, standard_errors
 from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.threads import map_threads, serial_blas, split_into_chunks
 from kaiki.solve.basis import SparseRows
-from kaiki.summary.extended import Floats, Ints
-from kaiki.summary.threads import chunks, serial_blas, share
 
-_ALONE = 1e-12  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
+_ALONE = (
+    1e-12  # a row whose leverage is this near 1 has a coefficient to itself, and so no residual
+)
 _MOST_CANCELLATION = 1e10  # terms this many times the size of the residuals leave them 5 digits
 _NARROW = 100  # up to this many terms, threads share the rows. Past it, BLAS shares each product.
 
@@ -68,7 +70,9 @@ class ByRow(NamedTuple):
         internal = piece.e / np.sqrt(piece.room)
         internal[np.isinf(piece.room) | (not model.sigma > 0)] = np.nan
         squared = internal * internal
-        external = internal * np.sqrt((model.df_resid - 1) / np.maximum(model.df_resid - squared, 0))
+        external = internal * np.sqrt(
+            (model.df_resid - 1) / np.maximum(model.df_resid - squared, 0)
+        )
         cooks = squared * piece.leverage / piece.room / len(piece.q)
         rows = piece.start + piece.rows.positions_of(np.arange(len(cooks)))
         return ByRow(rows, piece.residual, piece.leverage, internal, external, cooks)
@@ -82,7 +86,9 @@ Measure: TypeAlias = Callable[[Piece], tuple[Any, ...]]
 class Residuals:
     """Gathers what the robust errors need, and the `totals` of any further `measure`."""
 
-    def __init__(self, model: Fitted, *, per_row: bool, measure: Measure = lambda piece: ()) -> None:
+    def __init__(
+        self, model: Fitted, *, per_row: bool, measure: Measure = lambda piece: ()
+    ) -> None:
         self._model, self._per_row, self._measure = model, per_row, measure
         self._narrow = len(model.solution.working) <= _NARROW
 
@@ -117,7 +123,9 @@ class Residuals:
     def _shares(self, batches: Iterable[Batch]) -> Iterator[tuple[Any, ...]]:
         start = 0
         for batch in batches:
-            yield from share(partial(self._range, batch, start), batch.size, 2**14 if self._narrow else 2**62)
+            yield from map_threads(
+                partial(self._range, batch, start), batch.size, 2**14 if self._narrow else 2**62
+            )
             start += batch.size
 
     @np.errstate(all="ignore")
@@ -126,26 +134,50 @@ class Residuals:
 
     def _measured(self, piece: Piece) -> tuple[Any, ...]:
         """HC3 needs Σq·q'·e²/(1 - h)², and Σq·q' over the rows for which that is undefined."""
-        scaled, alone = piece.q * (piece.e / piece.room), piece.q[:, np.flatnonzero(np.isinf(piece.room))]
+        scaled, alone = (
+            piece.q * (piece.e / piece.room),
+            piece.q[:, np.flatnonzero(np.isinf(piece.room))],
+        )
         by_row = [ByRow.of(self._model, piece)] if self._per_row else []
-        return len(piece.e), piece.e @ piece.e, scaled.dot(scaled.T), alone @ alone.T, by_row, *self._measure(piece)
+        return (
+            len(piece.e),
+            piece.e @ piece.e,
+            scaled.dot(scaled.T),
+            alone @ alone.T,
+            by_row,
+            *self._measure(piece),
+        )
 
 
 def _pieces(model: Fitted, batch: Batch, start: int, whole: slice) -> Iterator[Piece]:
-    solution, frame, (basis, coefficients) = model.solution, model.summary.frame, model.solution.equation
-    axes = np.vstack([solution.whitening, solution.working])  # from a row's features to its q and its fitted value
-    recode = places(model.design, model.summary.layout.levels, batch)
+    solution, frame, (basis, coefficients) = (
+        model.solution,
+        model.summary.frame,
+        model.solution.equation,
+    )
+    axes = np.vstack(
+        [solution.whitening, solution.working]
+    )  # from a row's features to its q and its fitted value
+    recode = level_codes(model.design, model.summary.layout.levels, batch)
     per_sigma = np.sqrt(model.df_resid / solution.residual) if model.sigma > 0 else 0
-    for span in chunks(whole, 2 * len(axes)):
+    for span in split_into_chunks(whole, 2 * len(axes)):
         rows = observations(model.design, batch, span)
-        codes = rows.placed(recode)
+        codes = rows.recode(recode)
         if any((column < 0).any() for column in codes):
             raise _other_rows("they hold a level that it never saw")
         if not rows.values.shape[1]:
             continue
         features = solution.basis.rows(rows.values, codes)
-        qe = features.dot(axes.T).T if len(features.varying) else axes[:, features.fixed] @ features.values
-        fitted = qe[-1].copy() if basis is solution.basis else basis.rows(rows.values, codes).dot(coefficients)
+        qe = (
+            features.dot(axes.T).T
+            if len(features.varying)
+            else axes[:, features.fixed] @ features.values
+        )
+        fitted = (
+            qe[-1].copy()
+            if basis is solution.basis
+            else basis.rows(rows.values, codes).dot(coefficients)
+        )
         target = rows.values[len(frame.exponent) - 1]
         residual = (target - solution.basis.target_centre) * frame.scale[-1] - fitted
         qe[-1], roots = residual * per_sigma, np.ones(len(fitted))
@@ -155,7 +187,18 @@ def _pieces(model: Fitted, batch: Batch, start: int, whole: slice) -> Iterator[P
         leverage = np.minimum(np.einsum("ij,ij->j", qe[:-1], qe[:-1]), 1)
         room = 1 - leverage
         room[room < _ALONE] = np.inf
-        yield Piece(batch, start, rows, features, fitted, residual / frame.scale[-1], roots, qe, leverage, room)
+        yield Piece(
+            batch,
+            start,
+            rows,
+            features,
+            fitted,
+            residual / frame.scale[-1],
+            roots,
+            qe,
+            leverage,
+            room,
+        )
 
 
 def _require_measurable(model: Fitted) -> None:

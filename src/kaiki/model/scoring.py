@@ -8,11 +8,11 @@ import numpy as np
 from kaiki.data import Column, Source
 from kaiki.errors import DataError, counted
 from kaiki.formula.expression import names
-from kaiki.formula.rows import bad_value, gaps, variables
+from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables
 from kaiki.model.fitted import Fitted
 from kaiki.model.prediction import Predictor
+from kaiki.numerics.threads import split_into_chunks
 from kaiki.record import Record
-from kaiki.summary.threads import chunks
 
 
 @dataclass(frozen=True)
@@ -34,27 +34,37 @@ def score(model: Fitted, source: Source, progress: Callable[[float | None], None
     design, predictor = model.design, Predictor(model, check_range=True)
     target, scale = design.variables[-1], model.census.frame.scale[-1]
     read = names(target)
-    columns = dict.fromkeys([*predictor.columns(source), *(Column(name, design.numbers[name]) for name in read)])
+    columns = dict.fromkeys(
+        [*predictor.columns(source), *(Column(name, design.numbers[name]) for name in read)]
+    )
     n, mean, spread, squares, sizes = 0, 0.0, np.float64(0), 0.0, 0.0
     for batch in source.batches(list(columns), fitting=True):
         predicted = predictor.predict(batch, compiled=not source.files).mean
-        for span in chunks(slice(0, batch.size), 4):
-            (actual,) = variables([target], {name: batch.numbers[name][span] for name in read}, span.stop - span.start)
+        for span in split_into_chunks(slice(0, batch.size), 4):
+            (actual,) = evaluate_variables(
+                [target], {name: batch.numbers[name][span] for name in read}, span.stop - span.start
+            )
             errors = (actual - predicted[span]) * scale
             if not (known := np.isfinite(errors)).all():
-                missing, complete = gaps(
-                    batch, span.start + np.flatnonzero(~np.isfinite(actual) & ~np.isnan(predicted[span]))
+                missing, complete = count_missing(
+                    batch,
+                    span.start + np.flatnonzero(~np.isfinite(actual) & ~np.isnan(predicted[span])),
                 )
                 if len(complete):
-                    raise bad_value([target], None, batch, int(complete[0]))
+                    raise bad_value_error([target], None, batch, int(complete[0]))
                 predictor.missing += missing
                 actual, errors = actual[known], errors[known]
             if count := len(errors):
                 y = (actual - model.census.frame.centre[0, -1]) * scale
                 gap, n = y.mean() - mean, n + count
                 mean += gap * count / n
-                spread += y.var() * count + gap**2 * count * (n - count) / n  # Chan, Golub and LeVeque (1979)
-                squares, sizes = squares + np.einsum("i,i", errors, errors), sizes + np.abs(errors).sum()
+                spread += (
+                    y.var() * count + gap**2 * count * (n - count) / n
+                )  # Chan, Golub and LeVeque (1979)
+                squares, sizes = (
+                    squares + np.einsum("i,i", errors, errors),
+                    sizes + np.abs(errors).sum(),
+                )
         progress(batch.progress)
     notes = (*source.notes, *predictor.notes(lead="No score"))
     if not n:

@@ -55,7 +55,10 @@ def save(model: Fitted | GroupFits, path: str | os.PathLike[str]) -> None:
         "design": design_json(model.design),
         "conventions": model.conventions,
     }
-    lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in (body | {"sha256": checksum(body)}).items()]
+    lines = [
+        f"  {json.dumps(key)}: {json.dumps(value)}"
+        for key, value in (body | {"sha256": checksum(body)}).items()
+    ]
     if sum(map(len, lines)) + 100 > MAX_FILE_BYTES:
         raise LimitError(
             f"This model would be past the limit for a file, {MAX_FILE_BYTES // 2**20} MB. Use fewer groups or terms."
@@ -76,7 +79,9 @@ def _model_json(model: Fitted) -> Json:
         "descent": plain(model.descent),
         "validation": plain(model.validation),
         "robust_stderr": plain(model.stderr) if model.robust else None,
-        "robust_covariance": None if model.covariance is None else covariance_json(model.covariance),
+        "robust_covariance": None
+        if model.covariance is None
+        else covariance_json(model.covariance),
     }
 
 
@@ -85,28 +90,48 @@ def _groups_json(groups: GroupFits) -> Json:
     return {"notes": list(groups.reading_notes), "summary": summary_json(groups.summary)}
 
 
-def load(single: type[Fitted], grouped: type[GroupFits], path: str | os.PathLike[str]) -> Fitted | GroupFits:
+def load(
+    single: type[Fitted], grouped: type[GroupFits], path: str | os.PathLike[str]
+) -> Fitted | GroupFits:
     title = printable(checked_path(path))
-    damaged = ModelFileError(f"{title} is damaged, or is not a Kaiki model. Fit the model and save it again.")
+    damaged = ModelFileError(
+        f"{title} is damaged, or is not a Kaiki model. Fit the model and save it again."
+    )
     try:
         if os.path.getsize(path) > MAX_FILE_BYTES:
-            raise LimitError(f"{title} is larger than the limit for a model, {MAX_FILE_BYTES // 2**20} MB.")
+            raise LimitError(
+                f"{title} is larger than the limit for a model, {MAX_FILE_BYTES // 2**20} MB."
+            )
         with open(path, "rb") as file:
             body = json.loads(file.read(MAX_FILE_BYTES))
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {title}: {error.strerror}.") from None
     except (ValueError, RecursionError):
         raise damaged from None
-    if not isinstance(body, dict) or body.get("format") != FORMAT or not isinstance(body.get("version"), int):
+    if (
+        not isinstance(body, dict)
+        or body.get("format") != FORMAT
+        or not isinstance(body.get("version"), int)
+    ):
         raise damaged
     if body["version"] > VERSION:
-        raise ModelFileError(f"{title} has format version {body['version']}, from a newer Kaiki. Upgrade to open it.")
+        raise ModelFileError(
+            f"{title} has format version {body['version']}, from a newer Kaiki. Upgrade to open it."
+        )
     try:
         require(body.pop("sha256") == checksum(body))
         for version, migrate in enumerate((_from_version_1, _from_version_2, _from_version_3), 1):
             body = migrate(body) if body["version"] <= version else body
         return _opened(single, grouped, body)
-    except (ArithmeticError, AttributeError, KaikiError, LookupError, RecursionError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        AttributeError,
+        KaikiError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise damaged from error
 
 
@@ -120,7 +145,9 @@ def _from_version_1(body: Json) -> Json:
     """It had no groups and no blocks, and only its cross-validation showed what "auto" had chosen."""
     found = body["validation"] or {}
     path = found.get("path") or {"ridge": [], "lasso": []}
-    chosen = ["degree"] * bool(found.get("by_degree")) + [name for name in ("ridge", "lasso") if len({*path[name]}) > 1]
+    chosen = ["degree"] * bool(found.get("by_degree")) + [
+        name for name in ("ridge", "lasso") if len({*path[name]}) > 1
+    ]
     design, solution = body["design"] | {"by": [], "block": 0}, body["solution"] | {"slopes": ""}
     return body | {"chosen": chosen, "design": design, "solution": solution}
 
@@ -144,9 +171,12 @@ def _opened(single: type[Fitted], grouped: type[GroupFits], body: Json) -> Fitte
         "formula": formula,
         "notes": notes,
         "degree": int(body["degree"]),
-        "penalty": Penalty(float(penalty["ridge"]), float(penalty["lasso"]), bool(penalty["standardize"])),
+        "penalty": Penalty(
+            float(penalty["ridge"]), float(penalty["lasso"]), bool(penalty["standardize"])
+        ),
         "conventions": {
-            name: dict(zip(known, texts(known.values()), strict=True)) for name, known in body["conventions"].items()
+            name: dict(zip(known, texts(known.values()), strict=True))
+            for name, known in body["conventions"].items()
         },
     }
     if census.layout.design.by and isinstance(census, Summary):
@@ -164,6 +194,8 @@ def _opened(single: type[Fitted], grouped: type[GroupFits], body: Json) -> Fitte
         covariance=None if covariance is None else covariance_from(covariance, len(solution.coef)),
         descent=None if body["descent"] is None else Descent.from_dict(body["descent"]),
         validation=None if body["validation"] is None else Validation.from_dict(body["validation"]),
-        robust_stderr=None if robust is None else np.array(robust, np.float64).reshape(len(solution.basis.kept)),
+        robust_stderr=None
+        if robust is None
+        else np.array(robust, np.float64).reshape(len(solution.basis.kept)),
         **shared,
     )

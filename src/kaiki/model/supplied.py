@@ -48,7 +48,9 @@ class _Reader(NamedTuple):
     conventions: Conventions
 
 
-def open_new_rows(model: Reader, data: Any, weights: NewWeights | None = None, *, by: Any = None) -> Source:
+def open_new_rows(
+    model: Reader, data: Any, weights: NewWeights | None = None, *, by: Any = None
+) -> Source:
     """A table to predict for, with any weights in a column of their own."""
     _refuse_shared_columns(model.design, data, by=by)
     if weights is None or not weights.beside:

@@ -40,7 +40,10 @@ def without_old_rows() -> Iterator[None]:
 
 
 def carried_notes(earlier: Sequence[str], new: Sequence[str]) -> list[str]:
-    return [*list(dict.fromkeys(note for note in earlier if note not in new))[-_CARRIED_NOTES:], *new]
+    return [
+        *list(dict.fromkeys(note for note in earlier if note not in new))[-_CARRIED_NOTES:],
+        *new,
+    ]
 
 
 def refitted(
@@ -54,9 +57,13 @@ def refitted(
     """With the degree and the penalty of the `lead`."""
     earlier = [note for model in models for note in model.lasting_notes]
     if any(model.descent for model in models):
-        earlier.append("The rows were added exactly, so this is the optimum and not the descent's end.")
+        earlier.append(
+            "The rows were added exactly, so this is the optimum and not the descent's end."
+        )
     if any(model.robust for model in models):
-        earlier.append("The standard errors are classical, not HC3: robust errors need all the rows at once.")
+        earlier.append(
+            "The standard errors are classical, not HC3: robust errors need all the rows at once."
+        )
     lasting = carried_notes(earlier, notes)
     notes = [*lasting, *fit_notes(surface.summary, surface.exact), *_choice_notes(lead)]
     return lead.of(

@@ -32,15 +32,21 @@ def headline(model: Fitted) -> str:
 def verdict(model: Fitted) -> str:
     target, rows = model.target, counted(model.n, "row")
     if model.solution.residual == 0:
-        return f"The model passes exactly through {f'all {rows}' if model.n > 1 else 'the one row'}."
-    said = f"Over {rows}, the model explains {percent(model.r_squared)} of the variation in {target}"
+        return (
+            f"The model passes exactly through {f'all {rows}' if model.n > 1 else 'the one row'}."
+        )
+    said = (
+        f"Over {rows}, the model explains {percent(model.r_squared)} of the variation in {target}"
+    )
     said += "." if model.design.intercept else " about zero."
     if not model.design.input_order:
         said = f"Over {rows}, {target} averages {readable(model.coef[0])}."
     elif not model.r_squared > 0:
         said = f"Over {rows}, the model predicts {target} no better than a constant does."
     weight = " for a row of weight 1" * (model.design.weights is not None)
-    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}." * (model.sigma > 0)
+    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}." * (
+        model.sigma > 0
+    )
     return said + " A fit this good could arise by chance." * bool(model.f_p > 0.05)
 
 
@@ -61,11 +67,16 @@ def findings(study: Study) -> Iterator[str]:
     model, design = study.model, study.model.design
     features = model.summary.layout.terms
     reads = [
-        (*names(*(design.variables[v] for v, _ in powers)), *(design.categories[c].name for c, _ in cell))
+        (
+            *names(*(design.variables[v] for v, _ in powers)),
+            *(design.categories[c].name for c, _ in cell),
+        )
         for powers, cell in features
     ]
     shapes = Counter(column for columns in set(reads) for column in columns)
-    groups = list(dict.fromkeys(reads[i] for i in strongest_terms(model) if reads[i] and model.coef[i]))
+    groups = list(
+        dict.fromkeys(reads[i] for i in strongest_terms(model) if reads[i] and model.coef[i])
+    )
     groups = [group for group in groups if len(group) > 1 or shapes[group[0]] == 1]
     for group in groups[:_MOST_FINDINGS]:
         terms, (column, *others) = [i for i, columns in enumerate(reads) if columns == group], group
@@ -73,7 +84,9 @@ def findings(study: Study) -> Iterator[str]:
             yield f"{series(group)} act together: the effect of each depends on the rest."
         elif column not in numeric_columns(model):
             yield _levels(model, column, {features[i].cell[0][1]: model.coef[i] for i in terms})
-        elif straight(model, column) and isinstance(design.variables[features[terms[0]].powers[0][0]], Name):
+        elif straight(model, column) and isinstance(
+            design.variables[features[terms[0]].powers[0][0]], Name
+        ):
             yield _slope(model, column, terms[0])
         else:
             yield _curve(Sweep.of(study, column, by_level=False))
@@ -93,7 +106,11 @@ def readable(value: float) -> str:
 
 def _slope(model: Fitted, column: str, term: int) -> str:
     slope, low, high = model.coef[term], model.ci_low[term], model.ci_high[term]
-    unit = f"day later in {column}" if model.design.numbers[column] is Kind.DATE else f"extra unit of {column}"
+    unit = (
+        f"day later in {column}"
+        if model.design.numbers[column] is Kind.DATE
+        else f"extra unit of {column}"
+    )
     said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.target}"
     if not low < high:
         return f"{said}."
@@ -105,10 +122,14 @@ def _slope(model: Fitted, column: str, term: int) -> str:
 
 
 def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:
-    levels = model.summary.layout.levels[[name for name, _ in model.design.categories].index(column)]
+    levels = model.summary.layout.levels[
+        [name for name, _ in model.design.categories].index(column)
+    ]
     low, *_, high = sorted([*levels, levels[0]], key=lambda level: effects.get(level, 0.0))
     gap = readable(effects.get(high, 0.0) - effects.get(low, 0.0))
-    return f"By {column}, {model.target} is highest for {high} and lowest for {low}, a gap of {gap}."
+    return (
+        f"By {column}, {model.target} is highest for {high} and lowest for {low}, a gap of {gap}."
+    )
 
 
 def _curve(sweep: Sweep) -> str:

@@ -16,12 +16,14 @@ from kaiki.charts.plane import Plane
 from kaiki.charts.study import Study
 from kaiki.descent.record import Descent
 from kaiki.errors import printable
+from kaiki.numerics.arrays import Ints
 from kaiki.report.page import Page, asset
 from kaiki.report.runs import Ladder, family, table_ladders
-from kaiki.summary.extended import Ints
 from kaiki.view.html import tag
 
-_NUMBERS_PER_RUN = 3_500  # which bounds the frames of a curve or a cloud, and so the size of the page
+_NUMBERS_PER_RUN = (
+    3_500  # which bounds the frames of a curve or a cloud, and so the size of the page
+)
 
 
 def table_explorer(page: Page, study: Study, own: Descent) -> str:
@@ -62,22 +64,37 @@ def frames(run: Descent, rows: Ints) -> Json:
     return {
         "steps": run.step[rows].tolist(),
         "rest": int(np.searchsorted(rows, in_view(run))) - 1,
-        "readings": [(printable(name), significant(values[rows])) for name, values in readings(run)],
+        "readings": [
+            (printable(name), significant(values[rows])) for name, values in readings(run)
+        ],
         # The remarks on standard errors are about a table of coefficients, which these runs do not have.
-        "words": printable(" ".join(text for text in run.diagnosis if "tandard errors" not in text)),
+        "words": printable(
+            " ".join(text for text in run.diagnosis if "tandard errors" not in text)
+        ),
     }
 
 
 def explorer(
-    page: Page, first: int, ladders: Mapping[str, Ladder], own: Descent, scene: Callable[[Descent], Json]
+    page: Page,
+    first: int,
+    ladders: Mapping[str, Ladder],
+    own: Descent,
+    scene: Callable[[Descent], Json],
 ) -> str:
     """The controls and the charts from the `first` on, of which the script shows those of the chosen run."""
-    families, mine = {}, scene(own) | {"rate": "chosen by the run itself" if own.rate is None else f"{own.rate:.4g}"}
+    families, mine = (
+        {},
+        scene(own)
+        | {"rate": "chosen by the run itself" if own.rate is None else f"{own.rate:.4g}"},
+    )
     place: Json = {"family": family(own), "run": mine}
     for name, ladder in ladders.items():
         rates = np.array([run.rate for run in ladder.runs], np.float64)
         families[name] = {
-            "runs": [(mine if run is own else scene(run)) | {"rate": _rate(ladder, run)} for run in ladder.runs],
+            "runs": [
+                (mine if run is own else scene(run)) | {"rate": _rate(ladder, run)}
+                for run in ladder.runs
+            ],
             "best": int(np.abs(rates - ladder.best).argmin()),
             "stable": int((rates < ladder.limit).sum()),
             "limit": f"{ladder.limit:.4g}",
@@ -97,5 +114,11 @@ def _rate(ladder: Ladder, run: Descent) -> str:
     elif math.isclose(rate, ladder.best, rel_tol=1e-6):
         verdict = "a good start" if family(run).startswith("stochastic") else "the best"
     else:
-        verdict = "overshoots" if rate > ladder.best else "too slow" if rate < ladder.best / 5 else "steady"
+        verdict = (
+            "overshoots"
+            if rate > ladder.best
+            else "too slow"
+            if rate < ladder.best / 5
+            else "steady"
+        )
     return f"{rate:.4g}, {verdict}"

@@ -10,8 +10,8 @@ from kaiki.charts.axis import Json
 from kaiki.charts.function import Function, Landscape, starts_of
 from kaiki.charts.history import cost_chart, drawn
 from kaiki.descent.diagnosis import point
-from kaiki.descent.minimizing import minimize
 from kaiki.descent.record import Descent
+from kaiki.minimization.minimizing import minimize
 from kaiki.report.explorer import explorer, frames, paths
 from kaiki.report.page import Page, section
 from kaiki.report.runs import STEPS, Ladder, family, survived
@@ -38,14 +38,27 @@ def report_minimization(function: Function, run: Descent, path: str | os.PathLik
     untuned, ladders = survived(lambda: minimize(function, starts, steps=STEPS)), {}
     if untuned.max_stable_rate and untuned.best_rate:
         ladder = Ladder.of(
-            lambda rate: minimize(function, starts, rate, STEPS // 4), untuned.max_stable_rate, untuned.best_rate
+            lambda rate: minimize(function, starts, rate, STEPS // 4),
+            untuned.max_stable_rate,
+            untuned.best_rate,
         )
         ladders[family(run)] = ladder.holding(run)
-    note = tag("p", "The stable limit holds near the lowest point. Far from it, a lower rate may diverge.", "aside")
+    note = tag(
+        "p",
+        "The stable limit holds near the lowest point. Far from it, a lower rate may diverge.",
+        "aside",
+    )
     lowest = f"The descent ended at {run.cost[-1]:.6g}, where {', '.join(run.names)} = {point(run.theta[-1])}."
-    doubtful = run.status in ("diverged", "cycling") or any("not a minimum" in line for line in run.diagnosis)
+    doubtful = run.status in ("diverged", "cycling") or any(
+        "not a minimum" in line for line in run.diagnosis
+    )
     body = [
         tag("p", " ".join(run.diagnosis), "lead warning") if doubtful else tag("p", lowest, "lead"),
         section("The descent", explorer(page, number, ladders, run, scene), note * bool(ladders)),
     ]
-    page.write(path, f"Minimising {function if isinstance(function, str) else 'a function'}", "Gradient descent", body)
+    page.write(
+        path,
+        f"Minimising {function if isinstance(function, str) else 'a function'}",
+        "Gradient descent",
+        body,
+    )

@@ -31,7 +31,9 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
     # The first section is prose. Any table after it is one that the charts show.
     choosing = next(validation_sections(model, 2**31), "").replace("\n", " ")
     fit = section("The fit" + " that it was heading for" * failed, page.grid(fit_charts(study)))
-    descent = section("The descent", table_explorer(page, study, model.descent)) if model.descent else ""
+    descent = (
+        section("The descent", table_explorer(page, study, model.descent)) if model.descent else ""
+    )
     body = [
         _answer(study),
         *([descent, fit] if failed else [fit, descent]),
@@ -42,12 +44,21 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
         ),
         section("Coefficients", coefficients(model)),
         section("The rows", _rows(study)),
-        section("Diagnostics", _advice(study), page.grid(residual_charts(study)), _influential(study)),
+        section(
+            "Diagnostics", _advice(study), page.grid(residual_charts(study)), _influential(study)
+        ),
     ]
     files = [os.path.basename(name) for name in study.source.files if name != "-"]
     origin = ", ".join(files) if len(files) <= _MOST_FILES else counted(len(files), "file")
-    formula = "" if "." in model.formula.split() else f" of {model.formula}"  # a dot tells the reader nothing
-    page.write(path, answer.headline(model), f"A least-squares fit{formula}{origin and f' to {origin}'}", body)
+    formula = (
+        "" if "." in model.formula.split() else f" of {model.formula}"
+    )  # a dot tells the reader nothing
+    page.write(
+        path,
+        answer.headline(model),
+        f"A least-squares fit{formula}{origin and f' to {origin}'}",
+        body,
+    )
 
 
 def _arrived(run: Descent) -> bool:
@@ -58,25 +69,47 @@ def _answer(study: Study) -> str:
     model, run, parts = study.model, study.model.descent, []
     if failure(model):
         parts.append(tag("p", failure(model), "lead warning"))
-        parts.append(tag("p", "The numbers on this page are those of the exact fit that it was heading for."))
+        parts.append(
+            tag("p", "The numbers on this page are those of the exact fit that it was heading for.")
+        )
     elif run is not None and not model.solution.optimal and not (model.ridge and _arrived(run)):
-        parts.append(tag("p", f"These coefficients are not yet the best. {' '.join(run.diagnosis[:2])}", "warning"))
+        parts.append(
+            tag(
+                "p",
+                f"These coefficients are not yet the best. {' '.join(run.diagnosis[:2])}",
+                "warning",
+            )
+        )
     parts.append(tag("p", answer.verdict(model), "lead"))
     if model.aliased:
-        repeats = f"Other terms determine {listed(model.aliased, 5)}, so they carry that effect too."
+        repeats = (
+            f"Other terms determine {listed(model.aliased, 5)}, so they carry that effect too."
+        )
         parts.append(tag("p", repeats, "warning"))
     if findings := list(answer.findings(study)):
-        held = "Each holds the other columns fixed. " * (len(model.design.input_order) > 1 and not model.aliased)
-        parts += [bullets(findings), tag("p", f"{held}A pattern in these rows need not be a cause.", "aside")]
+        held = "Each holds the other columns fixed. " * (
+            len(model.design.input_order) > 1 and not model.aliased
+        )
+        parts += [
+            bullets(findings),
+            tag("p", f"{held}A pattern in these rows need not be a cause.", "aside"),
+        ]
     if study.diagnostics and study.diagnostics.warnings:
         found = series(study.diagnostics.warnings)
-        parts.append(tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning"))
-    tiles = "".join(f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model))
+        parts.append(
+            tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning")
+        )
+    tiles = "".join(
+        f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model)
+    )
     return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'
 
 
 def _choice_title(model: Fitted) -> str:
-    has = {"degree": model.validation and model.validation.by_degree, "penalty": model.ridge or model.lasso}
+    has = {
+        "degree": model.validation and model.validation.by_degree,
+        "penalty": model.ridge or model.lasso,
+    }
     return f"The {' and the '.join(name for name in has if has[name]) or 'held-out error'}"
 
 
@@ -96,10 +129,14 @@ def _advice(study: Study) -> str:
         return tag("p", "The fit has no rows to spare, so there is nothing to check.")
     if study.diagnostics is None:
         kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
-        return tag("p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply.")
+        return tag(
+            "p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply."
+        )
     warnings = len(study.diagnostics.warnings)  # the checks' statistics follow them
     advice = [_without_folders(study, text) for text in study.diagnostics.advice]
-    return "".join(tag("p", text, "warning" if i < warnings else "") for i, text in enumerate(advice))
+    return "".join(
+        tag("p", text, "warning" if i < warnings else "") for i, text in enumerate(advice)
+    )
 
 
 def _influential(study: Study) -> str:

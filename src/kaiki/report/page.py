@@ -39,15 +39,23 @@ class Page:
             f'<li><svg viewBox="-1 -1 2 2"><path d="{shape}" fill="{colour}"/></svg>{escaped(label)}</li>'
             for label, colour, shape in chart.key
         )
-        caption = tag("h3", chart.title) + "".join(tag("p", line) for line in chart.caption.split("\n"))
+        caption = tag("h3", chart.title) + "".join(
+            tag("p", line) for line in chart.caption.split("\n")
+        )
         label = escaped(f"{chart.title}: {chart.y.title or 'terms'} by {chart.x.title}")
         return (
             f'<figure id="chart{number}"{" hidden" * hidden}><figcaption>{caption}</figcaption>'
             f'<div role="img" aria-label="{label}"><div class="drawing"></div></div><ul class="key">{key}</ul></figure>'
         )
 
-    def write(self, path: str | os.PathLike[str], title: str, subtitle: str, body: Sequence[str]) -> None:
-        data = {"config": CONFIG, "charts": [chart.spec(live=True) for chart in self.charts], "explorer": self.explorer}
+    def write(
+        self, path: str | os.PathLike[str], title: str, subtitle: str, body: Sequence[str]
+    ) -> None:
+        data = {
+            "config": CONFIG,
+            "charts": [chart.spec(live=True) for chart in self.charts],
+            "explorer": self.explorer,
+        }
         text = Template(asset("page.html")).substitute(
             title=escaped(title),
             subtitle=escaped(subtitle),

@@ -28,21 +28,34 @@ class Ladder:
     runs: tuple[Descent, ...]  # by rising rate
 
     @staticmethod
-    def of(run_at: Callable[[float], Descent], limit: float, best: float, sure_to_fail: float = 0.0) -> Ladder:
+    def of(
+        run_at: Callable[[float], Descent], limit: float, best: float, sure_to_fail: float = 0.0
+    ) -> Ladder:
         """A stochastic run may survive past its `limit`, but not past `sure_to_fail`."""
-        between = [best + (limit - best) * share for share in (0.5, 0.9)] if limit > 1.1 * best else []
+        between = (
+            [best + (limit - best) * share for share in (0.5, 0.9)] if limit > 1.1 * best else []
+        )
         worst = max(limit, sure_to_fail)
         above = [1.03 * limit, 1.15 * math.sqrt(limit * worst), 1.5 * worst]
-        rates = [float(f"{rate:.3g}") for rate in (*(best * share for share in _BELOW_BEST), *between, *above)]
+        rates = [
+            float(f"{rate:.3g}")
+            for rate in (*(best * share for share in _BELOW_BEST), *between, *above)
+        ]
         # In a narrow valley the best rate is all but the limit, and rounding could carry it over.
         best = min(best, limit * (1 - 1e-9))
-        return Ladder(limit, best, tuple(survived(partial(run_at, rate)) for rate in sorted({*rates, best})))
+        return Ladder(
+            limit, best, tuple(survived(partial(run_at, rate)) for rate in sorted({*rates, best}))
+        )
 
     def holding(self, own: Descent) -> Ladder:
         """With the user's run on its rung, if it has a rate and follows the same rule as these."""
-        if own.rate is None or not math.isclose(own.max_stable_rate or self.limit, self.limit, rel_tol=1e-3):
+        if own.rate is None or not math.isclose(
+            own.max_stable_rate or self.limit, self.limit, rel_tol=1e-3
+        ):
             return self
-        others = [run for run in self.runs if not math.isclose(run.rate or 0, own.rate, rel_tol=1e-6)]
+        others = [
+            run for run in self.runs if not math.isclose(run.rate or 0, own.rate, rel_tol=1e-6)
+        ]
         return replace(self, runs=tuple(sorted([*others, own], key=lambda run: run.rate or 0)))
 
 
@@ -54,9 +67,7 @@ def survived(descend: Callable[[], Descent]) -> Descent:
 
 
 def family(run: Descent) -> str:
-    return (
-        f"{'stochastic' if 'stochastic' in run.method else 'batch'} {'raw' if run.scaled_theta is None else 'scaled'}"
-    )
+    return f"{'stochastic' if 'stochastic' in run.method else 'batch'} {'raw' if run.scaled_theta is None else 'scaled'}"
 
 
 def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Ladder]:

@@ -10,9 +10,9 @@ import numpy as np
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import DataError, KaikiWarning, PrecisionError, UsageError, counted
 from kaiki.model.equations import has_null_space
+from kaiki.numerics.arrays import Floats
 from kaiki.result import Model
 from kaiki.solve.minimum_norm import minimise_norm
-from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 
 try:
@@ -29,7 +29,9 @@ except ImportError as error:
 __all__ = ["Regressor"]
 
 _SPARSE = ["csr", "csc", "coo"]
-_FAINT_RIDGE = 1e-14  # it settles only what the columns determine to 7 digits; LinearRegression gives up at 6
+_FAINT_RIDGE = (
+    1e-14  # it settles only what the columns determine to 7 digits; LinearRegression gives up at 6
+)
 
 
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -81,7 +83,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each column of y on X."""
-        self.__dict__.pop("model_", None)  # or a failure would leave the old model with the new columns' names
+        self.__dict__.pop(
+            "model_", None
+        )  # or a failure would leave the old model with the new columns' names
         rows = self._rows(X, y, sample_weight)
         if rows.weightless:
             raise DataError("Every sample weight is zero, so there are no rows to fit.")
@@ -97,8 +101,13 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if self.__sklearn_is_fitted__():
             models = self._models
             if len(rows.targets) != len(models):
-                raise DataError(f"y has {counted(len(rows.targets), 'column')}, but earlier it had {len(models):,}.")
-            models = [rows.added_to(model, target) for model, target in zip(models, rows.targets, strict=True)]
+                raise DataError(
+                    f"y has {counted(len(rows.targets), 'column')}, but earlier it had {len(models):,}."
+                )
+            models = [
+                rows.added_to(model, target)
+                for model, target in zip(models, rows.targets, strict=True)
+            ]
             self._keep(models if isinstance(self.model_, list) else models[0])
         elif rows.weightless:
             rows.require_finite()
@@ -139,7 +148,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         models = self._predictors
         if not models[0].design.intercept:
             return 0.0
-        return np.array([model.coef[0] for model in models]) if isinstance(self.model_, list) else models[0].coef[0]
+        return (
+            np.array([model.coef[0] for model in models])
+            if isinstance(self.model_, list)
+            else models[0].coef[0]
+        )
 
     @property
     def rank_(self) -> int:
@@ -180,16 +193,24 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         if columns := plain_columns(X):
             validate_data(self, X, reset=reset, skip_check_array=True)
             return Features(columns)
-        return Features(as_numbers(validate_data(self, X, reset=reset, accept_sparse=_SPARSE, ensure_all_finite=False)))
+        return Features(
+            as_numbers(
+                validate_data(self, X, reset=reset, accept_sparse=_SPARSE, ensure_all_finite=False)
+            )
+        )
 
     def _rows(self, X: Any, y: Any, weights: Any) -> Samples:
         if y is None:
             raise UsageError("Regressor requires y to be passed, but the target y is None.")
         features, values = self._features(X), numbers(y, "y")
         if weights is not None:
-            weights = numbers(np.full(len(values), weights) if np.isscalar(weights) else weights, "sample_weight")
+            weights = numbers(
+                np.full(len(values), weights) if np.isscalar(weights) else weights, "sample_weight"
+            )
             if weights.shape != values.shape[:1]:
-                raise DataError(f"sample_weight needs one value for each of y's {len(values):,}, not {weights.shape}.")
+                raise DataError(
+                    f"sample_weight needs one value for each of y's {len(values):,}, not {weights.shape}."
+                )
         check_consistent_length(features.pieces[0], values)
         targets = list(np.atleast_2d(values.T))
         labels = getattr(y, "columns", [getattr(y, "name", None)] * len(targets))
@@ -198,10 +219,17 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
     def _started(self, rows: Samples, solver: str | GradientDescent | SGD) -> Model | list[Model]:
         if self.positive:
-            raise UsageError("Kaiki cannot hold the coefficients above 0. For positive=True, use LinearRegression.")
+            raise UsageError(
+                "Kaiki cannot hold the coefficients above 0. For positive=True, use LinearRegression."
+            )
         state = self.random_state
-        seed = int(state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1))
-        options = {name: getattr(self, name) for name in ("degree", "ridge", "lasso", "standardize", "robust")}
+        seed = int(
+            state if isinstance(state, Integral) else check_random_state(state).randint(2**31 - 1)
+        )
+        options = {
+            name: getattr(self, name)
+            for name in ("degree", "ridge", "lasso", "standardize", "robust")
+        }
         options |= {"intercept": self.fit_intercept, "cv": self.folds, "seed": seed}
         options["solver"] = SGD(seed=seed) if solver == "sgd" else solver
         names = list(getattr(self, "feature_names_in_", ()))

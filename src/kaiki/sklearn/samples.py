@@ -16,8 +16,8 @@ from kaiki.formula.expression import Name
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.prediction import Predictor
 from kaiki.model.reading import open_for
+from kaiki.numerics.arrays import Floats
 from kaiki.result import Model
-from kaiki.summary.extended import Floats
 
 _MOST_NAMED = MAX_FEATURES - 2  # a wider frame is fitted as a matrix, whose columns have no names
 
@@ -46,7 +46,7 @@ class Features:
         """Columns go by position, as they do in scikit-learn."""
         if not isinstance(self.values, list):
             return self.values
-        if model.design.block:
+        if model.design.matrix_width:
             return np.column_stack(self.values)
         return dict(zip(model.design.input_order, self.values, strict=True))
 
@@ -84,11 +84,15 @@ class Samples:
         weights, design = self.weights, model.design
         if weights is None and design.weights is not None:
             weights = np.ones(len(y))
-        elif weights is not None and design.weights is None:  # the earlier rows each had a weight of 1
+        elif (
+            weights is not None and design.weights is None
+        ):  # the earlier rows each had a weight of 1
             name = free_name("weights", design.numbers)
             design = replace(design, weights=name, numbers={**design.numbers, name: Kind.NUMBER})
             model = replace(model, census=model.require_summary("Updates").reordered(design))
-        return self._without_gaps(lambda: model.update(self.features.table_for(model), y, weights=weights))
+        return self._without_gaps(
+            lambda: model.update(self.features.table_for(model), y, weights=weights)
+        )
 
     def require_finite(self) -> None:
         self.features.require_finite()
@@ -118,18 +122,30 @@ def _refusing_gaps(require_finite: Callable[[], None]) -> Iterator[None]:
 def plain_columns(X: Any) -> list[Any]:
     """Views of a frame's columns, if they are named and all hold numbers. Making one array of them would copy."""
     names = list(getattr(X, "columns", ()))
-    if not 0 < len(names) <= _MOST_NAMED or not all(isinstance(name, str) for name in names) or hasattr(X, "sparse"):
+    if (
+        not 0 < len(names) <= _MOST_NAMED
+        or not all(isinstance(name, str) for name in names)
+        or hasattr(X, "sparse")
+    ):
         return []
     columns = [np.asarray(X[name]) for name in names]
-    return columns if all(x.dtype.kind in "biuf" and x.ndim == 1 and x.size for x in columns) else []
+    return (
+        columns if all(x.dtype.kind in "biuf" and x.ndim == 1 and x.size for x in columns) else []
+    )
 
 
 def numbers(values: Any, name: str) -> Any:
-    return as_numbers(check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name))
+    return as_numbers(
+        check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name)
+    )
 
 
 def as_numbers(values: Any) -> Any:
     """Dates and durations count in their own unit, as in scikit-learn, and not in days."""
     if values.dtype == object:  # some versions of scikit-learn let pandas' text through
         return values.astype(np.float64)
-    return np.where(np.isnat(values), np.nan, values.astype(np.float64)) if values.dtype.kind in "mM" else values
+    return (
+        np.where(np.isnat(values), np.nan, values.astype(np.float64))
+        if values.dtype.kind in "mM"
+        else values
+    )

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.formula.design import Cell, Feature, Powers
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import DoubleDouble, Reals, extended, joined, like
 from kaiki.summary.expansion import Entry, Expansion
-from kaiki.summary.extended import Extended, Floats, Ints, Reals, extended, joined, like
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout, binomials, times
 
@@ -73,7 +74,12 @@ class Basis:
 
     @staticmethod
     def of(
-        layout: Layout, frame: Frame, terms: Sequence[Feature], *, in_order: bool = False, whole: bool = False
+        layout: Layout,
+        frame: Frame,
+        terms: Sequence[Feature],
+        *,
+        in_order: bool = False,
+        whole: bool = False,
     ) -> Basis:
         """With `in_order`, a feature is centred only against those before it, so that every prefix keeps its span.
 
@@ -86,7 +92,9 @@ class Basis:
             powers, cell = features[position]
             for kept, lost, _ in binomials(part):
                 if lost:
-                    found = span.combination(kept if part == powers else times(powers, lost, -1), cell)
+                    found = span.combination(
+                        kept if part == powers else times(powers, lost, -1), cell
+                    )
                     if not found or (in_order and max(found)[0] >= position):
                         return False
             return True
@@ -111,7 +119,9 @@ class Basis:
 
     def raw_from_summary(self, example: Reals) -> Expansion:
         """The features as the user wrote them in terms of the summary's."""
-        return Expansion.shift(self.features, [f.powers for f in self.features], self.layout, self._offsets(example))
+        return Expansion.shift(
+            self.features, [f.powers for f in self.features], self.layout, self._offsets(example)
+        )
 
     def to_raw(self, example: Reals, *, back: bool = False) -> Expansion:
         """From coefficients of the working features to coefficients of the features as the user wrote them.
@@ -125,9 +135,13 @@ class Basis:
                 lower = kept if part == powers else times(powers, lost, -1)
                 found = span.combination(lower, cell) if lost else [(position, 1)]
                 entries += [(row, position, sign * count, lost) for row, sign in found]
-        return Expansion.of(sorted(entries), self.layout, self._offsets(example) if back else -self._offsets(example))
+        return Expansion.of(
+            sorted(entries),
+            self.layout,
+            self._offsets(example) if back else -self._offsets(example),
+        )
 
-    def user_coefficients(self, working: Extended) -> Floats:
+    def user_coefficients(self, working: DoubleDouble) -> Floats:
         """Rows of working coefficients as coefficients of all the design's features as written. One left out gets 0."""
         residuals = joined([working, extended(-np.ones((working.shape[0], 1)))], axis=1)
         raw = self.to_raw(working).apply(residuals.mT[None]).hi[0, :-1].T
@@ -143,13 +157,17 @@ class Basis:
         """
         if not remainder.size:
             return self, working
-        precise, every = Extended(working, remainder), list(self.layout.index)
-        terms = Expansion.shift(self.features[:-1], self._uncentred[:-1], self.layout, self._offsets(precise))
+        precise, every = DoubleDouble(working, remainder), list(self.layout.index)
+        terms = Expansion.shift(
+            self.features[:-1], self._uncentred[:-1], self.layout, self._offsets(precise)
+        )
         expansion, used = terms.transposed()
         values = expansion.apply(precise[:, :, None])[:, :, 0]
         for block in self.layout.blocks[1:]:
             for monomial, cells in zip(block.monomials, block.positions(), strict=True):
-                if np.isin([monomial, *cells], used).all():  # a term that every level has may cancel the common one
+                if np.isin(
+                    [monomial, *cells], used
+                ).all():  # a term that every level has may cancel the common one
                     common, own = used.searchsorted([monomial]), used.searchsorted(cells)
                     values[:, own] += values[:, common]
                     values[:, common] -= values[:, common]
@@ -187,7 +205,9 @@ class Basis:
             return SparseRows(result, np.arange(count), np.empty((0, size), np.intp))
         result = np.ones((len(self._slots), size))
         fixed, varying = [], []
-        for row, ((powers, part, categories), columns) in zip(result, self._slots.items(), strict=True):
+        for row, ((powers, part, categories), columns) in zip(
+            result, self._slots.items(), strict=True
+        ):
             factors = [((values[v] - centre[v]) * scale[v], power) for v, power in part]
             factors += [(values[v] * scale[v], power) for v, power in times(powers, part, -1)]
             for factor, power in factors:
@@ -197,7 +217,9 @@ class Basis:
                 varying.append(np.append(columns, -1)[self.layout.cell_codes(categories, codes)])
             else:
                 fixed.append(columns[0])
-        return SparseRows(result, np.array(fixed, np.intp), np.array(varying, np.intp).reshape(len(varying), size))
+        return SparseRows(
+            result, np.array(fixed, np.intp), np.array(varying, np.intp).reshape(len(varying), size)
+        )
 
     def level_columns(self) -> list[Ints]:
         """For each set of categories: the position of each of its terms' features, by term and cell, or -1."""
@@ -269,7 +291,9 @@ class _Span:
 
     def __init__(self, layout: Layout, terms: Sequence[Feature]) -> None:
         self.levels = layout.levels
-        self.position: dict[tuple[Powers, Cell], int] = {feature: i for i, feature in enumerate(terms)}
+        self.position: dict[tuple[Powers, Cell], int] = {
+            feature: i for i, feature in enumerate(terms)
+        }
 
     def combination(self, powers: Powers, cell: Cell) -> Combination:
         """The feature as a signed sum of the model's, or nothing if it is not one."""
@@ -280,13 +304,19 @@ class _Span:
                 rest = cell[:i] + cell[i + 1 :]
                 parts = [self.combination(powers, rest)]
                 parts += [
-                    self.combination(powers, (*rest[:i], (category, x), *rest[i:])) for x in self.levels[category][1:]
+                    self.combination(powers, (*rest[:i], (category, x), *rest[i:]))
+                    for x in self.levels[category][1:]
                 ]
                 if all(parts):
-                    return parts[0] + [(position, -sign) for part in parts[1:] for position, sign in part]
+                    return parts[0] + [
+                        (position, -sign) for part in parts[1:] for position, sign in part
+                    ]
         for category, levels in enumerate(self.levels):
             children = ((powers, tuple(sorted((*cell, (category, x))))) for x in levels)
-            found = [(self.position[child], 1) for child in takewhile(self.position.__contains__, children)]
+            found = [
+                (self.position[child], 1)
+                for child in takewhile(self.position.__contains__, children)
+            ]
             if len(found) == len(levels):
                 return found
         return []

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from kaiki.formula.design import Design
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.holdout import NestedDesigns
-from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 
 # Some of a design's terms may be aliased, but hardly half of them. So one with this many terms for

@@ -12,20 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from kaiki.formula.design import Feature, Powers
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask, diagonal
+from kaiki.numerics.double_double import EXTENDED_ROUNDING, DoubleDouble, extended, sum_runs, taken
 from kaiki.solve.basis import Basis
 from kaiki.solve.exact import filled_terms, input_noise
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import (
-    EXTENDED_ROUNDING,
-    Extended,
-    Floats,
-    Ints,
-    diagonal,
-    extended,
-    sum_runs,
-    taken,
-)
 from kaiki.summary.layout import times
 from kaiki.summary.summary import Summary
 
@@ -56,10 +47,10 @@ class Dependence:
     summary: Summary
     kept: Basis
     aliased: Basis
-    slopes: Extended  # (keys, r + 1, k). The last row is the target's, and is 0
+    slopes: DoubleDouble  # (keys, r + 1, k). The last row is the target's, and is 0
     used: Ints  # (u,): the summary's features that the kept ones and the target are made of
-    fits: Extended  # (keys, u, k): the same regressions, as coefficients of those
-    explained: Extended  # (keys, k): the sum of squares of each fit
+    fits: DoubleDouble  # (keys, u, k): the same regressions, as coefficients of those
+    explained: DoubleDouble  # (keys, k): the sum of squares of each fit
     unconverged: Floats  # (keys, k): the norm, over the rows, of the error left in each fit
 
     @staticmethod
@@ -175,7 +166,7 @@ class Dependence:
         products = self.summary.products
         first, second, starts, weights = self.aliased.from_summary(products).pairs()
         parts = products[:, first, second]
-        if isinstance(weights, Extended):
+        if isinstance(weights, DoubleDouble):
             parts = parts * weights
         squares = sum_runs(parts[:, :, None], starts)[:, :-1, 0]
         norms = _roots(products.hi)[:, self.used]

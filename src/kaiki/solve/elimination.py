@@ -4,13 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.formula.rows import Mask
-from kaiki.summary.extended import (
-    Extended,
-    Floats,
-    Ints,
+from kaiki.numerics.arrays import Floats, Ints, Mask, diagonal
+from kaiki.numerics.double_double import (
+    DoubleDouble,
     Reals,
-    diagonal,
     extended,
     joined,
     like,
@@ -36,7 +33,9 @@ class Elimination(NamedTuple):
     residuals: Reals
     pivots: Reals
     aliased: Mask  # for each feature but the target
-    explained: Floats  # likewise: what it takes from the target's sum of squares, after the earlier ones
+    explained: (
+        Floats  # likewise: what it takes from the target's sum of squares, after the earlier ones
+    )
 
     def aliased_squares(self, matrix: Floats) -> Floats:
         """w'·matrix·w for each row w of W that belongs to an aliased feature, and 0 for the others.
@@ -60,7 +59,9 @@ def cholesky(products: Floats) -> Elimination | None:
     except np.linalg.LinAlgError:
         return None
     roots, effects = diagonal(upper), upper[:, :-1, -1]
-    return Elimination((_inverse(upper) * roots[:, None]).mT, roots**2, np.zeros(effects.shape, bool), effects**2)
+    return Elimination(
+        (_inverse(upper) * roots[:, None]).mT, roots**2, np.zeros(effects.shape, bool), effects**2
+    )
 
 
 def _inverse(upper: Floats) -> Floats:
@@ -75,7 +76,7 @@ def _inverse(upper: Floats) -> Floats:
     return result
 
 
-def evident_aliases(products: Extended, negligible: Floats) -> Elimination | None:
+def evident_aliases(products: DoubleDouble, negligible: Floats) -> Elimination | None:
     """For one key: an elimination in floats, if it finds aliased features and double-double confirms them all.
 
     For a float residual v and r = Gv, the true pivot is v'r less what the earlier features explain of r.
@@ -144,7 +145,9 @@ def eliminate(products: Reals, negligible: Floats) -> Elimination:
                 last_slopes[:, start + i : start + i + 1] = 0
             elif i + 1 < width:
                 gone, rest = small[:, None, None], slice(i + 1, width + i + 1)
-                slopes = work[:, i + 1 :, i : i + 1] / replaced(work[:, i : i + 1, i : i + 1], gone, 1.0)
+                slopes = work[:, i + 1 :, i : i + 1] / replaced(
+                    work[:, i : i + 1, i : i + 1], gone, 1.0
+                )
                 slopes = replaced(slopes, gone, 0.0)
                 work[:, i + 1 :, rest] -= slopes * work[:, i : i + 1, rest]
                 last_slopes[:, start + i] = rounded(slopes[:, -1, 0])

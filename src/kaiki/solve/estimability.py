@@ -14,11 +14,10 @@ from typing import Any
 import numpy as np
 
 from kaiki.formula.design import Feature
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.solve.basis import Basis
 from kaiki.solve.dependence import NEGLIGIBLE, Dependence, NullVectors, aliased_terms
 from kaiki.solve.exact import filled_terms
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.summary import Summary
 
 _MARGIN = 2.0  # a new row's rounding may be the worst possible, where the fitted rows' is typical
@@ -116,7 +115,9 @@ class NullSpace:
         for start in range(0, len(suspect), step):
             rows = matrix[start : start + step]
             sums = rows[:, columns] @ slopes + rows[:, own_columns].toarray() * own_slopes
-            suspect[start : start + step] = (np.abs(sums + constant) > self.tolerance[0]).any(axis=1)
+            suspect[start : start + step] = (np.abs(sums + constant) > self.tolerance[0]).any(
+                axis=1
+            )
         positions = np.flatnonzero(suspect)
         step = max(1, _CELLS_AT_ONCE // matrix.shape[1])
         for start in range(0, len(positions), step):

@@ -10,12 +10,20 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Feature
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.double_double import EXTENDED_ROUNDING, rounded
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate, evident_aliases
 from kaiki.solve.limbs import precise_products
-from kaiki.solve.solution import SMALL_ROWS, SMALL_TERMS, Problem, Promise, Solution, Solutions, solutions
-from kaiki.summary.extended import EXTENDED_ROUNDING, Floats, Ints, rounded
+from kaiki.solve.solution import (
+    SMALL_ROWS,
+    SMALL_TERMS,
+    Problem,
+    Promise,
+    Solution,
+    Solutions,
+    solutions,
+)
 from kaiki.summary.layout import times
 from kaiki.summary.summary import Summary, rounding, widened
 
@@ -38,11 +46,17 @@ def filled_terms(summary: Summary) -> list[Feature]:
     if not layout.levels:
         return layout.terms
     filled = {cell for _, cell in compress(layout.index, summary.filled)}
-    return [term for term in layout.design.features(summary.present_levels()) if not term.cell or term.cell in filled]
+    return [
+        term
+        for term in layout.design.features(summary.present_levels())
+        if not term.cell or term.cell in filled
+    ]
 
 
 @np.errstate(all="ignore")
-def solve(summary: Summary, promise: Promise = FINAL, rows: Callable[[], Iterable[Batch]] | None = None) -> Solution:
+def solve(
+    summary: Summary, promise: Promise = FINAL, rows: Callable[[], Iterable[Batch]] | None = None
+) -> Solution:
     """Solve in floats, else in double-double, else from `rows` in 120 digits. Aliased terms are left out.
 
     Raises PrecisionError where the summary is too coarse. Unless the promise is final, it does so as soon as that
@@ -59,7 +73,9 @@ def solve(summary: Summary, promise: Promise = FINAL, rows: Callable[[], Iterabl
     with suppress(PrecisionError):
         return next(_carefully(summary, terms, posed, strict))[1].only()
     with decimal.localcontext(decimal.Context(prec=_DECIMAL_DIGITS)):
-        return next(_carefully(summary, terms, lambda _, basis: _from_rows(rows(), basis), strict))[1].only()
+        return next(_carefully(summary, terms, lambda _, basis: _from_rows(rows(), basis), strict))[
+            1
+        ].only()
 
 
 def solve_each(summary: Summary) -> Iterator[tuple[Ints, Solutions]]:
@@ -78,7 +94,9 @@ def solve_each(summary: Summary) -> Iterator[tuple[Ints, Solutions]]:
 def _roughly(summary: Summary, basis: Basis, promise: Promise) -> Solutions:
     """In floats. LAPACK would take a call for each key, and stop at the first that has no solution."""
     _, products, error = posed(summary, basis)
-    elimination = (len(summary.keys) == 1 and cholesky(products.hi)) or eliminate(products.hi, np.zeros(error.shape))
+    elimination = (len(summary.keys) == 1 and cholesky(products.hi)) or eliminate(
+        products.hi, np.zeros(error.shape)
+    )
     problem = Problem(basis, products.hi, widened(error, products, _FLOAT_ROUNDING))
     used = sorted({variable for powers, _ in basis.features for variable, _ in powers})
     doubted = elimination.aliased | ~_clear_of_noise(summary, used)[:, None]
@@ -91,7 +109,10 @@ def in_floats(summary: Summary, problem: Problem, promise: Promise) -> Solution 
     if (elimination := cholesky(products.hi)) is not None:
         with suppress(PrecisionError):
             return solutions(
-                summary, Problem(basis, products.hi, widened(error, products, _FLOAT_ROUNDING)), elimination, promise
+                summary,
+                Problem(basis, products.hi, widened(error, products, _FLOAT_ROUNDING)),
+                elimination,
+                promise,
             ).only()
         solutions(summary, Problem(basis, products.hi, error), elimination, promise).only()
     return None
@@ -105,7 +126,9 @@ def posed(summary: Summary, basis: Basis) -> Problem:
 
 def _clear_of_noise(summary: Summary, variables: list[int] | slice = slice(None)) -> Mask:
     """Where the inputs' own rounding is a visible share of their spread, floats cannot tell what is aliased."""
-    clear: Mask = np.all((input_noise(summary) <= 1e-9 * summary.moments()[1])[:, variables], axis=1)
+    clear: Mask = np.all(
+        (input_noise(summary) <= 1e-9 * summary.moments()[1])[:, variables], axis=1
+    )
     return clear
 
 
@@ -115,7 +138,10 @@ def _from_rows(batches: Iterable[Batch], basis: Basis) -> Problem:
 
 
 def _carefully(
-    summary: Summary, terms: list[Feature], pose: Callable[[Summary, Basis], Problem], promise: Promise
+    summary: Summary,
+    terms: list[Feature],
+    pose: Callable[[Summary, Basis], Problem],
+    promise: Promise,
 ) -> Iterator[tuple[Ints, Solutions]]:
     """Find the aliased terms and solve for the rest, for each set of keys that have the same ones.
 
@@ -126,7 +152,10 @@ def _carefully(
         """With the terms that seem aliased, but are not proven to be."""
         problem, blurred = pose(part, basis), blur(part)
         inputs = basis.from_summary(blurred).sandwich(blurred)
-        negligible, is_slow = problem.error + inputs, len(basis.features) > _SLOW_TO_ELIMINATE and len(part.keys) == 1
+        negligible, is_slow = (
+            problem.error + inputs,
+            len(basis.features) > _SLOW_TO_ELIMINATE and len(part.keys) == 1,
+        )
         elimination = (is_slow and evident_aliases(problem.products, negligible)) or eliminate(
             problem.products, negligible
         )
@@ -152,7 +181,10 @@ def _carefully(
         aliased = again.aliased & some[:, None]
     failed: Mask = np.any(doubted, axis=1)
     if failed.all():
-        yield np.arange(len(failed)), _doubting(solutions(summary, problem, elimination, promise), doubted)
+        yield (
+            np.arange(len(failed)),
+            _doubting(solutions(summary, problem, elimination, promise), doubted),
+        )
     for keys in alike(aliased):
         if len(keys := keys[~failed[keys]]):
             part = summary if len(keys) == len(summary.keys) else summary.picked(keys)
@@ -165,14 +197,19 @@ def _carefully(
                 yield keys, solved
                 continue
             problem, elimination, _ = attempt(part, basis)
-            yield keys, _doubting(solutions(part, problem, elimination, promise), elimination.aliased)
+            yield (
+                keys,
+                _doubting(solutions(part, problem, elimination, promise), elimination.aliased),
+            )
 
 
 def _doubting(solved: Solutions, doubted: Mask) -> Solutions:
     """Keys with a doubted feature are not sound."""
     if not doubted.any():
         return solved
-    return solved._replace(collinear=np.where(doubted.any(axis=1), doubted.argmax(axis=1), solved.collinear))
+    return solved._replace(
+        collinear=np.where(doubted.any(axis=1), doubted.argmax(axis=1), solved.collinear)
+    )
 
 
 def alike(rows: Mask) -> list[Ints]:
@@ -210,5 +247,7 @@ def blur(summary: Summary) -> Floats:
         positions, lowers, factors = np.array(found).T
         slopes = factors * scaled[:, variable, None]
         lower_products = summary.products.hi[:, lowers[:, None], lowers]
-        result[:, positions[:, None], positions] += slopes[:, :, None] * slopes[:, None] * lower_products
+        result[:, positions[:, None], positions] += (
+            slopes[:, :, None] * slopes[:, None] * lower_products
+        )
     return result

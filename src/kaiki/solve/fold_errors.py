@@ -8,10 +8,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from kaiki.formula.design import Design, Levels
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.holdout import NestedDesigns
 from kaiki.solve.penalised import Penalised
 from kaiki.solve.splits import Split
-from kaiki.summary.extended import Floats
 from kaiki.summary.summary import Summary
 
 Strength: TypeAlias = float | Literal["auto"]

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.errors import PrecisionError
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Ints, Mask, diagonal
+from kaiki.numerics.threads import map_threads
 from kaiki.solve.exact import alike, filled_terms, solve_each
 from kaiki.solve.penalised import Penalised, Penalty
 from kaiki.solve.solution import Solutions
-from kaiki.summary.extended import Ints, diagonal
 from kaiki.summary.summary import Summary
-from kaiki.summary.threads import share
 
 _PRODUCTS_AT_ONCE = 2**17  # so that a step's arrays stay in the processor's cache
 _FAINT = 1e-240  # below this, a double-double loses its low digits
@@ -40,7 +39,9 @@ def solve_groups(summary: Summary, penalty: Penalty) -> Outcome:
     cells = diagonal(summary.products.hi)[:, len(summary.layout.monomials) :] > 0
     # All keys share one scale, in which a group of far smaller numbers than the others' may have underflowed.
     count, monomials = len(summary.frame.exponent), len(summary.layout.monomials)
-    varies = summary.layout.raised(np.vstack([summary.count > 0, (summary.low < summary.high).T[:count]])).T
+    varies = summary.layout.raised(
+        np.vstack([summary.count > 0, (summary.low < summary.high).T[:count]])
+    ).T
     faint = (varies & (diagonal(summary.products.hi)[:, :monomials] < _FAINT)).any(axis=1)
     for keys in alike(cells):
         if not penalty.applies and summary.count[keys].any():
@@ -53,11 +54,15 @@ def solve_groups(summary: Summary, penalty: Penalty) -> Outcome:
 
     @np.errstate(all="ignore")
     def solved(span: slice) -> list[Solved]:
-        return [part for keys in tasks[span] for part in _solved(summary.picked(keys).trimmed(), keys, penalty)]
+        return [
+            part
+            for keys in tasks[span]
+            for part in _solved(summary.picked(keys).trimmed(), keys, penalty)
+        ]
 
     # Small tasks are nearly all Python, which threads cannot share.
     least = 1 if 100 * len(tasks) < len(too_small) else max(1, len(tasks))
-    parts = [part for found in share(solved, len(tasks), least) for part in found]
+    parts = [part for found in map_threads(solved, len(tasks), least) for part in found]
     part, place = np.full((2, len(too_small)), -1)
     for number, (keys, solutions, _, _) in enumerate(parts):
         sound = np.flatnonzero(solutions.sound)

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kaiki.formula.design import Design, Feature, Levels
+from kaiki.numerics.arrays import Floats, diagonal
+from kaiki.numerics.double_double import DoubleDouble, Reals, like, rounded
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination, cholesky, eliminate
 from kaiki.solve.exact import blur, posed
-from kaiki.summary.extended import Extended, Floats, Reals, diagonal, like, rounded
 from kaiki.summary.summary import Summary
 
 # Up to this condition number, floats give a held-out error to ten digits.
@@ -35,7 +36,9 @@ class NestedDesigns:
         terms: dict[Feature, None] = {}
         sizes = []
         for design in designs:
-            terms |= dict.fromkeys(term for term in design.features(levels) if term in reference.layout.index)
+            terms |= dict.fromkeys(
+                term for term in design.features(levels) if term in reference.layout.index
+            )
             sizes.append(len(terms))
         self._sizes = np.array(sizes)
 
@@ -60,18 +63,18 @@ class NestedDesigns:
         factors, gram = self._factorise(self._gram(training))
         held_out_gram = self._gram(held_out)[0]
         v = self._residual_vectors(factors, gram[0])
-        if isinstance(gram, Extended):
+        if isinstance(gram, DoubleDouble):
             squares = v @ held_out_gram @ v.mT
         else:
             squares = v @ held_out_gram.hi @ v.mT
         return np.maximum(rounded(squares).diagonal(), 0)
 
-    def _gram(self, summary: Summary) -> Extended:
+    def _gram(self, summary: Summary) -> DoubleDouble:
         """Return the Gram matrix of the terms and the target, (1, terms + 1, terms + 1)."""
-        gram: Extended = self._basis.from_summary(summary.products).sandwich(summary.products)
+        gram: DoubleDouble = self._basis.from_summary(summary.products).sandwich(summary.products)
         return gram
 
-    def _factorise(self, gram: Extended) -> tuple[Elimination, Extended | Floats]:
+    def _factorise(self, gram: DoubleDouble) -> tuple[Elimination, DoubleDouble | Floats]:
         """In floats if they will do, or else in double-double. Return `gram` in that precision."""
         factors = cholesky(gram.hi)
         if factors is not None and self._is_accurate(factors, gram.hi):
@@ -85,7 +88,7 @@ class NestedDesigns:
         margins = diagonal(gram) / condition + _ALIAS_MARGIN * diagonal(self._negligible)
         return bool((factors.residuals**2 @ margins[0] < factors.pivots).all())
 
-    def _residual_vectors(self, factors: Elimination, gram: Extended | Floats) -> Reals:
+    def _residual_vectors(self, factors: Elimination, gram: DoubleDouble | Floats) -> Reals:
         """Return each design's (-coefficients, 1) as (designs, terms + 1), in gram's precision."""
         target = np.zeros((len(self._sizes), gram.shape[0]))
         target[:, -1] = 1

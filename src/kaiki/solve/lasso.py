@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kaiki.errors import PrecisionError
-from kaiki.summary.extended import Floats
+from kaiki.numerics.arrays import Floats
 
 # Keeps the active columns independent. A column that they determine then gets a huge step, which ends where
 # another leaves.
@@ -35,7 +35,9 @@ def lasso_path(curvature: Floats, pull: Floats, thresholds: Iterable[Floats]) ->
                 coef += shares.min() * step
                 coef[leaving] = signs[leaving] = 0
                 inverse = (
-                    _without(inverse, leaving) if inverse[leaving, leaving] < _STEEP else _afresh(curvature, signs)
+                    _without(inverse, leaving)
+                    if inverse[leaving, leaving] < _STEEP
+                    else _afresh(curvature, signs)
                 )
                 continue
             coef += step
@@ -48,7 +50,11 @@ def lasso_path(curvature: Floats, pull: Floats, thresholds: Iterable[Floats]) ->
             along = inverse @ curvature[joining]
             pivot = curvature[joining, joining] - along @ curvature[joining]
             along[joining], signs[joining] = -1, np.sign(left[joining])
-            inverse = inverse + np.outer(along, along / pivot) if pivot > 1 / _STEEP else _afresh(curvature, signs)
+            inverse = (
+                inverse + np.outer(along, along / pivot)
+                if pivot > 1 / _STEEP
+                else _afresh(curvature, signs)
+            )
         yield coef.copy()  # a run that used up its steps is circling within rounding of the minimum
 
 
@@ -60,7 +66,9 @@ def _without(inverse: Floats, leaving: int) -> Floats:
 
 def _afresh(curvature: Floats, signs: Floats) -> Floats:
     active, inverse = np.ix_(signs != 0, signs != 0), np.zeros(curvature.shape)
-    inverse[active] = np.linalg.inv(curvature[active] + JITTER * np.eye(int(np.count_nonzero(signs))))
+    inverse[active] = np.linalg.inv(
+        curvature[active] + JITTER * np.eye(int(np.count_nonzero(signs)))
+    )
     return inverse
 
 

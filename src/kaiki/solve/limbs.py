@@ -16,10 +16,11 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.formula.design import Feature, Powers
 from kaiki.formula.rows import Rows, observations
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import Reals, two_sum
+from kaiki.numerics.threads import split_range
 from kaiki.solve.basis import Basis
-from kaiki.summary.extended import Floats, Reals, two_sum
 from kaiki.summary.layout import times
-from kaiki.summary.threads import spans
 
 _BITS = 19  # two limbs' product, added over 2^14 rows, has at most 53 bits
 _MOST_ROWS = 2**14
@@ -52,7 +53,9 @@ class Limbs(NamedTuple):
             product[1:] -= carry * _BASE
             product[:-1] += carry
         first, *_, last = np.flatnonzero(product.any(axis=1)).tolist() * 2 or [0, 0]
-        return Limbs(product[first : last + 1], self.exponent + other.exponent + (2 - first) * _BITS)
+        return Limbs(
+            product[first : last + 1], self.exponent + other.exponent + (2 - first) * _BITS
+        )
 
     def cut(self, most: int) -> Limbs:
         return Limbs(self.limbs[:most], self.exponent)
@@ -62,7 +65,7 @@ def precise_products(batches: Iterable[Batch], basis: Basis) -> Reals:
     """Of the working features over some batches' observations, as a matrix of Decimal in the context's precision."""
     total = 0
     for batch in batches:
-        for span in spans(0, batch.size, 1 + batch.size // _MOST_ROWS):
+        for span in split_range(0, batch.size, 1 + batch.size // _MOST_ROWS):
             rows = observations(basis.layout.design, batch, span)
             if rows.values.shape[1]:
                 total = total + _products(batch, rows, basis)
@@ -72,7 +75,9 @@ def precise_products(batches: Iterable[Batch], basis: Basis) -> Reals:
 def _products(batch: Batch, rows: Rows, basis: Basis) -> Reals:
     design, frame = basis.layout.design, basis.frame
     weights = None if rows.weights is None else Limbs.of([rows.weights], -2 * frame.weight_exponent)
-    most = _MOST_LIMBS + (len(weights.limbs) // 2 if weights else 0)  # the largest values may be in the lightest rows
+    most = _MOST_LIMBS + (
+        len(weights.limbs) // 2 if weights else 0
+    )  # the largest values may be in the lightest rows
 
     @cache
     def power(variable: int, centred: bool, degree: int) -> Limbs:
@@ -85,7 +90,9 @@ def _products(batch: Batch, rows: Rows, basis: Basis) -> Reals:
     def column(feature: Feature, shifted: Powers) -> Limbs:
         factors = [power(v, True, k) for v, k in shifted]
         factors += [power(v, False, k) for v, k in times(feature.powers, shifted, -1)]
-        limbs, exponent = reduce(mul, factors).cut(most) if factors else (np.ones((1, rows.values.shape[1])), 0)
+        limbs, exponent = (
+            reduce(mul, factors).cut(most) if factors else (np.ones((1, rows.values.shape[1])), 0)
+        )
         for category, level in feature.cell:
             names = batch.labels[design.categories[category].name].names
             limbs = limbs * (rows.codes[category] == (names.index(level) if level in names else -1))
@@ -101,5 +108,9 @@ def _products(batch: Batch, rows: Rows, basis: Basis) -> Reals:
 def _gathered(matrix: Reals, columns: Sequence[Limbs]) -> Reals:
     """From a row for each limb to a row for each column."""
     place = cache(Decimal(2).__pow__)
-    places = np.array([place(each.exponent - k * _BITS) for each in columns for k in range(len(each.limbs))])
-    return np.add.reduceat(matrix * places[:, None], np.cumsum([0, *(len(each.limbs) for each in columns[:-1])]))
+    places = np.array(
+        [place(each.exponent - k * _BITS) for each in columns for k in range(len(each.limbs))]
+    )
+    return np.add.reduceat(
+        matrix * places[:, None], np.cumsum([0, *(len(each.limbs) for each in columns[:-1])])
+    )

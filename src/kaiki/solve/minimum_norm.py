@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import DoubleDouble, extended, joined
 from kaiki.solve.basis import Basis
 from kaiki.solve.dependence import Dependence, aliased_terms
 from kaiki.solve.solution import Solution
-from kaiki.summary.extended import Extended, Floats, extended, joined
 from kaiki.summary.summary import Summary
 
 
@@ -37,7 +38,7 @@ def minimise_norm(summary: Summary, solution: Solution) -> Solution:
     remainder = solution.remainder if solution.remainder.size else np.zeros(len(solution.working))
     working_shares = extended(np.ldexp(shares, -units))
     moved = (dependence.slopes[0] @ working_shares[:, None])[:-1, 0]
-    working = joined([Extended(solution.working, remainder) - moved, working_shares])
+    working = joined([DoubleDouble(solution.working, remainder) - moved, working_shares])
     every_term = Basis(
         kept.layout,
         kept.frame,

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.double_double import DoubleDouble, extended
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import Extended, Floats, extended
 
 
 class Moments(NamedTuple):
@@ -15,7 +16,7 @@ class Moments(NamedTuple):
     spread: Floats
 
     @staticmethod
-    def of(sums: Extended, squares: Extended, weight: Extended) -> "Moments":
+    def of(sums: DoubleDouble, squares: DoubleDouble, weight: DoubleDouble) -> "Moments":
         """A spread below the rounding of the mean is 0."""
         means = sums / weight
         spread = np.sqrt(np.maximum((squares - means * sums).hi, 0) / weight.hi)
@@ -28,9 +29,3 @@ def affine(mean: Floats, scale: Floats) -> Expansion:
     weights = np.stack([-mean * scale, scale], axis=1).reshape(1, -1, 1)
     columns = np.stack([np.zeros(size, np.intp), np.arange(size)], axis=1).ravel()
     return Expansion(np.arange(size).repeat(2), columns, extended(weights))
-
-
-def inverse(spread: Floats) -> Floats:
-    """1/spread, or 0 for a column that never varies."""
-    result: Floats = np.divide(1, spread, out=np.zeros(spread.shape), where=spread > 0)
-    return result

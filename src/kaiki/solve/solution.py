@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.errors import PrecisionError, quoted
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask, diagonal
+from kaiki.numerics.double_double import Reals, like, rounded
 from kaiki.solve.basis import Basis
 from kaiki.solve.elimination import Elimination
-from kaiki.summary.extended import Floats, Ints, Reals, diagonal, like, rounded
 from kaiki.summary.summary import Summary
 
 # The accuracy promise. A small table gets every digit of its coefficients; the rest holds for any table.
@@ -25,7 +25,9 @@ SIGMA_FLOOR = 1e-14  # of the target's spread
 NEGLIGIBLE = 0.01
 # A coefficient within this many standard errors of 0 may vanish as rows are added.
 _CHANCE = 5.0
-_CANCELLING = 1e8  # past this ratio of the terms' squares to the target's, predictions lose 4 digits
+_CANCELLING = (
+    1e8  # past this ratio of the terms' squares to the target's, predictions lose 4 digits
+)
 _TINY = np.finfo(np.float64).tiny
 
 
@@ -40,10 +42,16 @@ class Solution:
     unit_stderr: Floats  # the standard errors if the mean squared residual were 1
     residual: float
     explained: float  # about the mean, or about zero without an intercept
-    parameters: float  # how many were fitted; under a penalty, the effective number; with no summary, NaN
-    optimal: bool = True  # whether it is the least-squares optimum, or so near it that standard errors hold
+    parameters: (
+        float  # how many were fitted; under a penalty, the effective number; with no summary, NaN
+    )
+    optimal: bool = (
+        True  # whether it is the least-squares optimum, or so near it that standard errors hold
+    )
     gap: Floats | None = None  # after a descent: the working coefficients less the optimum's
-    slopes: Floats = field(default_factory=lambda: np.empty(0))  # of the design's block, in the user's units
+    slopes: Floats = field(
+        default_factory=lambda: np.empty(0)
+    )  # of the design's block, in the user's units
     # What rounding took from `working`. It is empty unless uncentred features cancel, so that it matters.
     remainder: Floats = field(default_factory=lambda: np.empty(0))
     digits: float = math.inf  # how many hold, if they are fewer than promised
@@ -101,10 +109,23 @@ class Solutions(NamedTuple):
     def of(one: Solution) -> Solutions:
         """The reverse of `only`."""
         unit_stderr = one.unit_stderr if one.optimal else np.nan * one.unit_stderr
-        arrays = one.coef[None], one.working[None], one.remainder[None], one.whitening[None], unit_stderr[None]
+        arrays = (
+            one.coef[None],
+            one.working[None],
+            one.remainder[None],
+            one.whitening[None],
+            unit_stderr[None],
+        )
         faults = np.array([-1]), np.zeros(1, bool), np.zeros((1, 1), bool)
         shortfall = np.array([one.digits]), np.array([one.sigma_bound])
-        return Solutions(one.basis, *arrays, np.array([one.residual]), np.array([one.explained]), *faults, *shortfall)
+        return Solutions(
+            one.basis,
+            *arrays,
+            np.array([one.residual]),
+            np.array([one.explained]),
+            *faults,
+            *shortfall,
+        )
 
     @property
     def sound(self) -> Mask:
@@ -121,7 +142,9 @@ class Solutions(NamedTuple):
                 "Use a lower degree, or leave out one of the terms that nearly repeat others."
             )
         if self.beyond.any():
-            name = self.basis.layout.design.feature_name(self.basis.features[int(self.beyond.argmax())])
+            name = self.basis.layout.design.feature_name(
+                self.basis.features[int(self.beyond.argmax())]
+            )
             raise PrecisionError(
                 f"The coefficient of {quoted(name)} is outside the range of float64. Change its units."
             )
@@ -138,7 +161,9 @@ class Solutions(NamedTuple):
         )
 
 
-def solutions(summary: Summary, problem: Problem, elimination: Elimination, promise: Promise) -> Solutions:
+def solutions(
+    summary: Summary, problem: Problem, elimination: Elimination, promise: Promise
+) -> Solutions:
     """The least-squares solutions, judged by their error bounds.
 
     With v the residual's coefficients and g a row of the inverse, an error E in the products moves that row's
@@ -152,16 +177,24 @@ def solutions(summary: Summary, problem: Problem, elimination: Elimination, prom
     )
     raw = rounded(basis.to_raw(products).apply(elimination.residuals.mT))
     roots, last = np.sqrt(pivots[:, :-1]), residuals[:, -1]
-    whitening, raw_whitening = residuals[:, :-1, :-1] / roots[:, :, None], raw[:, :-1, :-1] / roots[:, None]
+    whitening, raw_whitening = (
+        residuals[:, :-1, :-1] / roots[:, :, None],
+        raw[:, :-1, :-1] / roots[:, None],
+    )
     inverse = raw_whitening @ whitening
     variance = np.einsum("kij,kij->ki", raw_whitening, raw_whitening)
-    variance_error, residual_error = _quadratic(error[:, :-1, :-1], inverse), _quadratic(error, last[:, None])[:, 0]
+    variance_error, residual_error = (
+        _quadratic(error[:, :-1, :-1], inverse),
+        _quadratic(error, last[:, None])[:, 0],
+    )
     coef, coef_error = -raw[:, :-1, -1], np.sqrt(variance_error) * np.sqrt(residual_error)[:, None]
     coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
 
     every = spreads(summary, basis)
     spread, target = every[:, :-1], every[:, -1:]
-    free = (summary.count != coef.shape[1]) | promise.penalised  # or else the fit passes through every row
+    free = (
+        summary.count != coef.shape[1]
+    ) | promise.penalised  # or else the fit passes through every row
     df = np.maximum(summary.count - coef.shape[1], 1)
     most_sigma = np.sqrt((np.maximum(pivots[:, -1], 0) + residual_error) / df)
     stderr = np.sqrt(variance) * most_sigma[:, None]
@@ -170,16 +203,22 @@ def solutions(summary: Summary, problem: Problem, elimination: Elimination, prom
     coef_holds = coef_error * spread * promise.margin <= COEFFICIENT_TOLERANCE * largest
     sound = coef_holds & (variance_error * promise.margin <= SIGMA_TOLERANCE * variance)
     if promise.every_digit:
-        sound &= coef_error <= np.where(coef == 0, 1e-28 * target * np.sqrt(variance), 2.0**-54 * np.abs(coef))
+        sound &= coef_error <= np.where(
+            coef == 0, 1e-28 * target * np.sqrt(variance), 2.0**-54 * np.abs(coef)
+        )
     cancelled, remainder = np.vecdot(last**2, squares), last[:, :0]
     residual, lost = _residual(pivots[:, -1], residual_error, target[:, 0], promise)
     lost &= free
     digits, sigma_bound = np.full(len(coef), np.inf), np.zeros(len(coef))
     if promise.final and (lost.any() or not sound.all()):
         measured = residual_error <= NEGLIGIBLE * residual
-        errors = np.maximum(coef_error * spread / largest, variance_error / variance).max(axis=1, initial=0)
+        errors = np.maximum(coef_error * spread / largest, variance_error / variance).max(
+            axis=1, initial=0
+        )
         errors = np.where(lost & measured, np.fmax(errors, residual_error / residual), errors)
-        digits = np.where(sound.all(axis=1) & ~(lost & measured), np.inf, np.floor(-np.log10(errors)))
+        digits = np.where(
+            sound.all(axis=1) & ~(lost & measured), np.inf, np.floor(-np.log10(errors))
+        )
         exponent = int(summary.frame.exponent[-1]) + summary.frame.weight_exponent
         sigma_bound = np.where(lost & ~measured, np.ldexp(most_sigma, exponent), 0.0)
         yardstick = np.where((measured & free)[:, None], stderr * spread, largest)
@@ -188,7 +227,9 @@ def solutions(summary: Summary, problem: Problem, elimination: Elimination, prom
         lost = np.zeros_like(lost)
     collinear = np.full(len(coef), -1)
     if not sound.all():
-        collinear = np.where(sound.all(axis=1), -1, np.argmin(pivots[:, :-1] / squares[:, :-1], axis=1))
+        collinear = np.where(
+            sound.all(axis=1), -1, np.argmin(pivots[:, :-1] / squares[:, :-1], axis=1)
+        )
     if not basis.is_centred and (cancelled > _CANCELLING * target[:, 0] ** 2).any():
         remainder = rounded(like(products, last) - elimination.residuals[:, -1])[:, :-1]
 
@@ -217,11 +258,15 @@ def _quadratic(error: Floats, rows: Floats) -> Floats:
     if np.count_nonzero(filled := error != 0) > np.count_nonzero(diagonal(filled)):
         above = np.triu(filled.any(axis=0), 1)
         used = np.flatnonzero(above.any(axis=1))
-        total += 2 * np.einsum("kij,kij->ki", rows @ (error[:, used] * above[used]).mT, rows[:, :, used])
+        total += 2 * np.einsum(
+            "kij,kij->ki", rows @ (error[:, used] * above[used]).mT, rows[:, :, used]
+        )
     return np.asarray(np.abs(total))
 
 
-def _residual(found: Floats, error: Floats, spread: Floats, promise: Promise) -> tuple[Floats, Mask]:
+def _residual(
+    found: Floats, error: Floats, spread: Floats, promise: Promise
+) -> tuple[Floats, Mask]:
     """The residual sum of squares, which is 0 below its error, and whether that error is too great."""
     residual = np.where(found > error, found, 0.0)
     root = np.sqrt(residual)
@@ -234,7 +279,9 @@ def spreads(summary: Summary, basis: Basis) -> Floats:
     """By key, each written feature's root sum of squares: about its mean, or about zero without an intercept."""
     products = summary.products.hi
     if basis.matches_summary:  # writing a feature out then only adds a constant to it
-        return np.sqrt(np.abs(diagonal(products) - products[:, 0] * (products[:, 0] / products[:, :1, 0])))
+        return np.sqrt(
+            np.abs(diagonal(products) - products[:, 0] * (products[:, 0] / products[:, :1, 0]))
+        )
     if summary.layout.design.intercept:
         products = products - products[:, :, :1] * (products[:, :1] / products[:, :1, :1])
         products[:, 0] = products[:, :, 0] = 0

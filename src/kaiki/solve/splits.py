@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kaiki.formula.design import Design
-from kaiki.formula.rows import Mask
-from kaiki.summary.extended import diagonal
+from kaiki.numerics.arrays import Mask, diagonal
 from kaiki.summary.summary import Summary
 
 # The table's sums less a fold's serve as training sums if this share of each sum of squares is

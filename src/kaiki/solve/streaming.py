@@ -48,7 +48,11 @@ class Summarised:
             return self.solved
         if self.rows is not None and is_small(summary):
             batch = self.rows
-            return solve(summary, Promise(every_digit=True), lambda: [observed_batch(summary.layout.design, batch)])
+            return solve(
+                summary,
+                Promise(every_digit=True),
+                lambda: [observed_batch(summary.layout.design, batch)],
+            )
         return solve(summary, Promise(final=self.final), self.reread if self.final else None)
 
 
@@ -71,7 +75,11 @@ def one_pass(
 
 
 def _partition(
-    design: Design, folds: Folds | None, ladder: list[Precision], batches: Callable[[], Iterable[Batch]], number: int
+    design: Design,
+    folds: Folds | None,
+    ladder: list[Precision],
+    batches: Callable[[], Iterable[Batch]],
+    number: int,
 ) -> Summary | None:
     """What a worker does. Partitions do not know one another's sizes, so each deals its own rows to the folds."""
     part = _Pass(design, Table(batches, in_memory=True), folds, ladder, None)
@@ -84,9 +92,20 @@ class _Pass:
     """Judges each batch together with those before it, and sums it again more finely while it is still at hand."""
 
     def __init__(
-        self, design: Design, table: Table, folds: Folds | None, ladder: list[Precision], before: Summary | None
+        self,
+        design: Design,
+        table: Table,
+        folds: Folds | None,
+        ladder: list[Precision],
+        before: Summary | None,
     ) -> None:
-        self.design, self.table, self.folds, self.ladder, self.summary = design, table, folds, ladder, before
+        self.design, self.table, self.folds, self.ladder, self.summary = (
+            design,
+            table,
+            folds,
+            ladder,
+            before,
+        )
         self.solution: Solution | None = None
         self.adding = before is not None
         self.position = 0  # the rows read, used or not
@@ -98,8 +117,14 @@ class _Pass:
     def run(self) -> Summarised:
         if self.table.spread is not None:
             work = partial(_partition, self.design, self.folds, self.ladder)
-            self.summary, self.kept, self.coarse = added(self.summary, self.table.spread(work, added)), None, True
-        elif len(self.ladder) > 1 and _is_thin(self.table.sparse):  # a second pass takes dense pieces, which are finer
+            self.summary, self.kept, self.coarse = (
+                added(self.summary, self.table.spread(work, added)),
+                None,
+                True,
+            )
+        elif len(self.ladder) > 1 and _is_thin(
+            self.table.sparse
+        ):  # a second pass takes dense pieces, which are finer
             from kaiki.summary.sparse import summarise_sparse
 
             block, rows = whole_rows(self.design, self.table)
@@ -111,8 +136,12 @@ class _Pass:
             raise no_rows(self.summary)
         table = self.table
         final = not (table.replayable and self.coarse and len(self.ladder) > 1)
-        reread = table.batches if table.replayable and table.spread is None and not self.adding else None
-        return Summarised(self.summary, self.summary.total(), self.kept, self.solution, final, reread)
+        reread = (
+            table.batches if table.replayable and table.spread is None and not self.adding else None
+        )
+        return Summarised(
+            self.summary, self.summary.total(), self.kept, self.solution, final, reread
+        )
 
     def read(self, *, may_be_empty: bool) -> None:
         with suppress(EmptyTableError) if may_be_empty else nullcontext():
@@ -123,14 +152,22 @@ class _Pass:
         before = self.summary
         keys = self.folds.labels(self.position, self.position + batch.size) if self.folds else None
         rows = batch.size + (0 if before is None else int(before.count.sum()))
-        trusting = self.table.replayable and rows < 4 * self.judged  # it is judged only as its rows quadruple
+        trusting = (
+            self.table.replayable and rows < 4 * self.judged
+        )  # it is judged only as its rows quadruple
         terms = len(self.design.terms)
         # A small table is owed every digit, and one with no more rows than terms has no residual to spare.
         finest = rows <= terms or (rows <= SMALL_ROWS and terms <= SMALL_TERMS)
-        for precision in self.ladder[-1 if finest else self.rung if trusting else max(0, self.rung - 1) :]:
-            if precision is Precision.FINE and skips_fine(self.design, batch, compiled=self.table.in_memory):
+        for precision in self.ladder[
+            -1 if finest else self.rung if trusting else max(0, self.rung - 1) :
+        ]:
+            if precision is Precision.FINE and skips_fine(
+                self.design, batch, compiled=self.table.in_memory
+            ):
                 continue
-            part = summarise(self.design, batch, precision, keys=keys, near=before, compiled=self.table.in_memory)
+            part = summarise(
+                self.design, batch, precision, keys=keys, near=before, compiled=self.table.in_memory
+            )
             self.summary, self.solution = part if before is None else before + part, None
             small = is_small(self.summary)
             if trusting or precision is Precision.FULL or not part.count.any():

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.solve.fold_errors import FoldErrors
 from kaiki.solve.splits import Split
 from kaiki.solve.validation import Trials
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.summary import Summary
 
 

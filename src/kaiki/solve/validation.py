@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
-from kaiki.summary.extended import Floats, Ints
 from kaiki.summary.folds import Folds
 
 

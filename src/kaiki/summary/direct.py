@@ -11,16 +11,17 @@ from numpy.typing import NDArray
 from kaiki.data import Batch
 from kaiki.formula.expression import Expression, Name
 from kaiki.formula.rows import Rows
-from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, Reals, extended, sum_runs
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import EXTENDED_ROUNDING, DoubleDouble, Reals, extended, sum_runs
+from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout
 from kaiki.summary.products import Precision, monomials, weight_roots
 from kaiki.summary.summary import Summary, rounding, widened
 from kaiki.summary.sums import Sums
-from kaiki.summary.threads import chunks, share
 
 if TYPE_CHECKING:
-    from kaiki.summary.kernel import Job
+    from kaiki.kernels.gram import Job
 
 LEAST_ROWS = 1024
 # Below this many rows times features NumPy takes about a millisecond, so loading Numba would not pay.
@@ -36,31 +37,44 @@ def worth_compiling(rows: int, width: int) -> bool:
 
 def in_place(nodes: tuple[Expression, ...], batch: Batch) -> Ints | None:
     """The addresses of the variables, if each is a column that the kernel can read as it is."""
-    from kaiki.summary.buffer import DTYPES, addresses
+    from kaiki.kernels.buffer import DTYPES, addresses
 
     columns = [batch.numbers[node.name] for node in nodes if isinstance(node, Name)]
-    return addresses(columns) if len(columns) == len(nodes) and all(x.dtype in DTYPES for x in columns) else None
+    return (
+        addresses(columns)
+        if len(columns) == len(nodes) and all(x.dtype in DTYPES for x in columns)
+        else None
+    )
 
 
 def kernel_products(
     layout: Layout, frame: Frame, values: Floats, weights: Floats | None, precision: Precision
-) -> Extended:
+) -> DoubleDouble:
     """The products of the monomials, for at least LEAST_ROWS rows of one key."""
-    from kaiki.summary.buffer import addresses
-    from kaiki.summary.kernel import cross_products
+    from kaiki.kernels.buffer import addresses
+    from kaiki.kernels.gram import cross_products
 
-    columns, roots = addresses([values[0]]).repeat(len(frame.exponent), axis=0), _roots(frame, weights, precision)
+    columns, roots = (
+        addresses([values[0]]).repeat(len(frame.exponent), axis=0),
+        _roots(frame, weights, precision),
+    )
     columns[:, 0] += values.strides[0] * np.arange(len(columns))
-    return cross_products(_job(layout, frame, precision, _NONE), columns, slice(0, values.shape[1]), roots)[0]
+    return cross_products(
+        _job(layout, frame, precision, _NONE), columns, slice(0, values.shape[1]), roots
+    )[0]
 
 
-def direct_summary(layout: Layout, frame: Frame, batch: Batch, sample: Rows, precision: Precision) -> Summary | None:
+def direct_summary(
+    layout: Layout, frame: Frame, batch: Batch, sample: Rows, precision: Precision
+) -> Summary | None:
     """The batch's summary, or None if some row is not a plain observation. A gap shows in the sums."""
-    from kaiki.summary.kernel import cross_products
+    from kaiki.kernels.gram import cross_products
 
     design = layout.design
     columns = (
-        None if design.categories or not isinstance(sample.positions, slice) else in_place(design.variables, batch)
+        None
+        if design.categories or not isinstance(sample.positions, slice)
+        else in_place(design.variables, batch)
     )
     if columns is None:
         return None
@@ -70,37 +84,65 @@ def direct_summary(layout: Layout, frame: Frame, batch: Batch, sample: Rows, pre
     job = _job(layout, frame, precision, pilot)
 
     def span_sums(span: slice) -> Sums:
-        weights = None if design.weights is None else batch.numbers[design.weights][span].astype(np.float64, copy=False)
+        weights = (
+            None
+            if design.weights is None
+            else batch.numbers[design.weights][span].astype(np.float64, copy=False)
+        )
         products, low, high = cross_products(job, columns, span, _roots(frame, weights, precision))
         logs = np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True)
-        return Sums([products[None]], np.array([span.stop - span.start]), logs, low[None], high[None], Counter())
+        return Sums(
+            [products[None]],
+            np.array([span.stop - span.start]),
+            logs,
+            low[None],
+            high[None],
+            Counter(),
+        )
 
     @np.errstate(all="ignore")
     def range_sums(span: slice) -> Sums:
-        return span_sums(span) if design.weights is None else reduce(add, map(span_sums, chunks(span, 1)))
+        return (
+            span_sums(span)
+            if design.weights is None
+            else reduce(add, map(span_sums, split_into_chunks(span, 1)))
+        )
 
-    sums = reduce(add, share(range_sums, batch.size, LEAST_ROWS))
+    sums = reduce(add, map_threads(range_sums, batch.size, LEAST_ROWS))
     (products,) = sums.pieces
     if not np.isfinite(products.hi.sum() + sums.log_weights[0]):
         return None
     error = rounding(products, KERNEL_ROUNDING[precision])
     if len(pilot):
         products, error = _without_pilot(products, error, pilot)
-    return Summary(layout, ("",), frame, products, error, sums.count, sums.log_weights, sums.low, sums.high, Counter())
+    return Summary(
+        layout,
+        ("",),
+        frame,
+        products,
+        error,
+        sums.count,
+        sums.log_weights,
+        sums.low,
+        sums.high,
+        Counter(),
+    )
 
 
 def _job(layout: Layout, frame: Frame, precision: Precision, pilot: Floats) -> "Job":
-    from kaiki.summary.kernel import Job
+    from kaiki.kernels.gram import Job
 
     factors = np.array(layout.factors, np.intp).reshape(-1, 2)
-    return Job(np.array([frame.centre[0], frame.scale]), factors, pilot, precision is Precision.FULL)
+    return Job(
+        np.array([frame.centre[0], frame.scale]), factors, pilot, precision is Precision.FULL
+    )
 
 
 def _roots(frame: Frame, weights: NDArray[Any] | None, precision: Precision) -> Floats:
     if weights is None:
         return np.empty((2, 0))
     roots = weight_roots(frame, weights, precision)
-    return np.array([roots.hi, roots.lo]) if isinstance(roots, Extended) else roots[None]
+    return np.array([roots.hi, roots.lo]) if isinstance(roots, DoubleDouble) else roots[None]
 
 
 def _pilot(rows: Floats) -> Floats:
@@ -118,7 +160,9 @@ def _pilot(rows: Floats) -> Floats:
     return pilot if products[-1, -1] - pilot @ products[:-1, -1] < 1e-4 * cancelled else _NONE
 
 
-def _without_pilot(products: Extended, error: Floats, pilot: Floats) -> tuple[Extended, Floats]:
+def _without_pilot(
+    products: DoubleDouble, error: Floats, pilot: Floats
+) -> tuple[DoubleDouble, Floats]:
     """Put the target back: it is the residual plus the pilot's prediction."""
     last = len(pilot)
     # Each residual was rounded once for every column, each time at the size of what was still to be subtracted.

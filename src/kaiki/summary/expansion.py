@@ -10,7 +10,17 @@ from typing import TypeAlias
 import numpy as np
 
 from kaiki.formula.design import Feature, Powers
-from kaiki.summary.extended import Extended, Floats, Ints, Reals, extended, joined, like, rounded, sum_runs, taken
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import (
+    DoubleDouble,
+    Reals,
+    extended,
+    joined,
+    like,
+    rounded,
+    sum_runs,
+    taken,
+)
 from kaiki.summary.layout import Layout, binomials, times
 
 # An entry of the matrix: its row, its column, and its value as a whole number times a monomial in the offsets.
@@ -43,7 +53,9 @@ class Expansion:
         return Expansion(np.array(rows), np.array(columns), weights)
 
     @staticmethod
-    def shift(features: Sequence[Feature], moved: Sequence[Powers], layout: Layout, offsets: Reals) -> Expansion:
+    def shift(
+        features: Sequence[Feature], moved: Sequence[Powers], layout: Layout, offsets: Reals
+    ) -> Expansion:
         """Each feature in terms of the layout's, after z + offset is put for z in its `moved` powers."""
         index = layout.index
         entries: list[Entry] = []
@@ -60,12 +72,16 @@ class Expansion:
         """With a row for each column that has an entry, and which columns those are."""
         order = np.argsort(self.columns, kind="stable")
         used, rows = np.unique(self.columns[order], return_inverse=True)
-        return Expansion(rows, self.rows[order], None if self.weights is None else self.weights[:, order]), used
+        return Expansion(
+            rows, self.rows[order], None if self.weights is None else self.weights[:, order]
+        ), used
 
     @cached_property
     def _identity(self) -> int:
         """Its size if it is an identity matrix, and otherwise 0."""
-        plain = self.weights is None and self.columns.tolist() == self.rows.tolist() == [*range(len(self.rows))]
+        plain = self.weights is None and self.columns.tolist() == self.rows.tolist() == [
+            *range(len(self.rows))
+        ]
         return len(self.rows) * plain
 
     def apply(self, matrix: Reals) -> Reals:
@@ -99,9 +115,9 @@ class Expansion:
         copied = len(self.rows) * matrix.shape[-1]
         return bool(len(self.rows) > _CROWDED * (self.rows[-1] + 1) and copied > _MANY_FLOATS)
 
-    def _dense(self, width: int) -> Extended:
+    def _dense(self, width: int) -> DoubleDouble:
         weights = np.ones((1, len(self.rows), 1)) if self.weights is None else self.weights
-        weights = weights if isinstance(weights, Extended) else extended(weights)
+        weights = weights if isinstance(weights, DoubleDouble) else extended(weights)
         places = self.rows * width + self.columns
         order = np.argsort(places, kind="stable")
         distinct, starts = np.unique(places[order], return_index=True)
@@ -116,8 +132,13 @@ class Expansion:
         length = np.bincount(self.rows)
         partners = length[self.rows]
         one = np.arange(len(self.rows)).repeat(partners)
-        other = np.arange(len(one)) - (partners.cumsum() - partners - (length.cumsum() - length)[self.rows])[one]
-        weights = 1.0 if self.weights is None else self.weights[..., one, 0] * self.weights[..., other, 0]
+        other = (
+            np.arange(len(one))
+            - (partners.cumsum() - partners - (length.cumsum() - length)[self.rows])[one]
+        )
+        weights = (
+            1.0 if self.weights is None else self.weights[..., one, 0] * self.weights[..., other, 0]
+        )
         return self.columns[one], self.columns[other], (length**2).cumsum() - length**2, weights
 
     def sandwich(self, matrix: Reals) -> Reals:

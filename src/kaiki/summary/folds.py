@@ -25,8 +25,13 @@ class Folds:
     def of(self, start: int, stop: int) -> NDArray[np.int16]:
         """The folds of the rows from `start` up to `stop`."""
         runs = np.arange(start // self.count, -(-stop // self.count), dtype=np.uint64)
-        mixed = runs * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(self.seed).generate_state(1, np.uint64)
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # the constants of SplitMix64
+        mixed = runs * np.uint64(0x9E3779B97F4A7C15) + np.random.SeedSequence(
+            self.seed
+        ).generate_state(1, np.uint64)
+        for shift, factor in (
+            (30, 0xBF58476D1CE4E5B9),
+            (27, 0x94D049BB133111EB),
+        ):  # the constants of SplitMix64
             mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
         first = ((mixed >> np.uint64(32)) % np.uint64(self.count)).astype(np.int16)
         folds: Any = (first[:, None] + np.arange(self.count, dtype=np.int16)) % np.int16(self.count)

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from kaiki.formula.design import Feature
-from kaiki.summary.extended import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Frame:
     def exponents(self, features: Iterable[Feature]) -> Ints:
         """The power of two that each feature is divided by."""
         exponent = self.exponent.tolist()
-        return np.array([sum([exponent[v] * power for v, power in powers]) for powers, _ in features], np.intp)
+        return np.array(
+            [sum([exponent[v] * power for v, power in powers]) for powers, _ in features], np.intp
+        )
 
 
 def round_centre(mean: Floats, spread: Floats, preferred: Floats | None = None) -> Floats:
@@ -45,4 +47,8 @@ def round_centre(mean: Floats, spread: Floats, preferred: Floats | None = None) 
     step = 10.0 ** np.floor(np.log10(spread / 2))
     centre = np.rint(mean / step) * step + 0.0
     centre = np.where(np.isfinite(centre), centre, mean)
-    return centre if preferred is None else np.where(np.abs(preferred - mean) <= spread / 2, preferred, centre)
+    return (
+        centre
+        if preferred is None
+        else np.where(np.abs(preferred - mean) <= spread / 2, preferred, centre)
+    )

@@ -9,9 +9,9 @@ import numpy as np
 
 from kaiki.data import Batch, Labels
 from kaiki.formula.design import Design
+from kaiki.numerics.arrays import Ints
 from kaiki.summary.accumulate import guess_frame, layout_of, sampled, summarise
 from kaiki.summary.direct import worth_compiling
-from kaiki.summary.extended import Ints
 from kaiki.summary.products import Precision
 from kaiki.summary.summary import Summary, added
 
@@ -20,13 +20,17 @@ def group_keys(design: Design, batch: Batch) -> Labels:
     """Each row's group, with only the names that occur. Several columns' labels are joined as a JSON list."""
     first, *rest = (batch.labels[name] for name, _ in design.by)
     codes, used = _compact(first.codes, len(first.names))
-    names = first.names if len(used) == len(first.names) else [first.names[i] for i in used.tolist()]
+    names = (
+        first.names if len(used) == len(first.names) else [first.names[i] for i in used.tolist()]
+    )
     if not rest:
         return Labels(codes, names or [""])
     lists = [[name] for name in names]
     for labels in rest:
         size = len(labels.names)
-        pairs = np.where((codes < 0) | (labels.codes < 0), -1, codes.astype(np.int64) * size + labels.codes)
+        pairs = np.where(
+            (codes < 0) | (labels.codes < 0), -1, codes.astype(np.int64) * size + labels.codes
+        )
         codes, used = _compact(pairs, len(lists) * size)
         lists = [[*lists[pair // size], labels.names[pair % size]] for pair in used.tolist()]
     return Labels(codes, [*map(json.dumps, lists)] or [""])
@@ -34,7 +38,11 @@ def group_keys(design: Design, batch: Batch) -> Labels:
 
 def key_labels(design: Design, keys: Sequence[str]) -> list[Sequence[str]]:
     """The reverse: for each column that makes the groups, its label in each key."""
-    return [keys] * len(design.by) if len(design.by) < 2 else list(zip(*json.loads(f"[{','.join(keys)}]"), strict=True))
+    return (
+        [keys] * len(design.by)
+        if len(design.by) < 2
+        else list(zip(*json.loads(f"[{','.join(keys)}]"), strict=True))
+    )
 
 
 def _compact(codes: Ints, size: int) -> tuple[Ints, Ints]:
@@ -61,7 +69,11 @@ def summarise_groups(design: Design, batches: Iterable[Batch]) -> Summary | None
             continue
         from kaiki.summary.ledger import Ledger
 
-        layout = layout_of(design, batch) if ledger is None else ledger.layout.joined(layout_of(design, batch))
+        layout = (
+            layout_of(design, batch)
+            if ledger is None
+            else ledger.layout.joined(layout_of(design, batch))
+        )
         if ledger is None or not layout.has_cells_of(ledger.layout):
             done = added(done, ledger.summary()) if ledger else done
             ledger = Ledger(layout, guess_frame(sampled(design, batch), len(design.variables)))

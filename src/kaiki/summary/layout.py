@@ -13,7 +13,8 @@ from kaiki.data import Kind
 from kaiki.errors import LimitError, quoted
 from kaiki.formula.design import Design, Feature, Powers
 from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH
-from kaiki.summary.extended import Ints, Reals, joined
+from kaiki.numerics.arrays import Ints
+from kaiki.numerics.double_double import Reals, joined
 
 _MOST_PRODUCTS = 50_000_000
 
@@ -33,7 +34,9 @@ def binomials(powers: Powers) -> list[tuple[Powers, Powers, int]]:
         for k in range(power - 1, 0, -1):
             factor.append((((variable, k),), ((variable, power - k),), math.comb(power, k)))
         factor.append(((), ((variable, power),), 1))
-        terms = [(z + more_z, d + more_d, n * m) for z, d, n in terms for more_z, more_d, m in factor]
+        terms = [
+            (z + more_z, d + more_d, n * m) for z, d, n in terms for more_z, more_d, m in factor
+        ]
     return terms
 
 
@@ -66,7 +69,9 @@ class Block(NamedTuple):
 
     def positions(self) -> Ints:
         """Where its features stand, by monomial and cell."""
-        return self.start + np.arange(len(self.monomials) * self.cells).reshape(len(self.monomials), self.cells)
+        return self.start + np.arange(len(self.monomials) * self.cells).reshape(
+            len(self.monomials), self.cells
+        )
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,9 @@ class Layout:
     levels: tuple[tuple[str, ...], ...]
     monomials: dict[Powers, int]  # 1, each variable, then the higher products
     blocks: list[Block]  # the first has no category, and all the monomials
-    combinations: dict[tuple[int, ...], tuple[tuple[str, ...], ...]]  # the first category varies fastest
+    combinations: dict[
+        tuple[int, ...], tuple[tuple[str, ...], ...]
+    ]  # the first category varies fastest
 
     @staticmethod
     def of(
@@ -93,13 +100,23 @@ class Layout:
         for powers, categories in design.terms:
             if categories or degree(powers) > 1:
                 check_width(math.prod([power + 1 for _, power in powers]), most, advice)
-                used.setdefault(categories, set()).update([kept for kept, _, _ in binomials(powers)])
+                used.setdefault(categories, set()).update(
+                    [kept for kept, _, _ in binomials(powers)]
+                )
                 check_width(len(used[categories]), most, advice)
-        higher = sorted((degree(powers), powers) for powers in set().union(*used.values()) if degree(powers) > 1)
-        every = [(), *[((variable, 1),) for variable in range(len(design.variables))], *[p for _, p in higher]]
+        higher = sorted(
+            (degree(powers), powers) for powers in set().union(*used.values()) if degree(powers) > 1
+        )
+        every = [
+            (),
+            *[((variable, 1),) for variable in range(len(design.variables))],
+            *[p for _, p in higher],
+        ]
         monomials = {powers: i for i, powers in enumerate(every)}
         used[()] = set(every)
-        in_order = tuple(ordered(found, kind) for found, (_, kind) in zip(levels, design.categories, strict=True))
+        in_order = tuple(
+            ordered(found, kind) for found, (_, kind) in zip(levels, design.categories, strict=True)
+        )
         blocks, size, size_of_all = [], 0, 0
         held = {}
         for categories, members in used.items():
@@ -107,18 +124,24 @@ class Layout:
             size_of_all += len(members) * count
             check_width(size_of_all, MAX_WIDTH, advice)
             if combinations is not None and categories in combinations:
-                held[categories] = _in_order(combinations[categories], [in_order[i] for i in categories])
+                held[categories] = _in_order(
+                    combinations[categories], [in_order[i] for i in categories]
+                )
                 count = len(held[categories])
-            blocks.append(Block(categories, sorted([monomials[powers] for powers in members]), count, size))
+            blocks.append(
+                Block(categories, sorted([monomials[powers] for powers in members]), count, size)
+            )
             size += len(members) * count
-        check_width(size + design.block, most, advice)
+        check_width(size + design.matrix_width, most, advice)
         return Layout(design, in_order, monomials, blocks, held)
 
     def joined(self, other: "Layout") -> "Layout":
         """With the levels and cells of both."""
         if self.has_cells_of(other):
             return self
-        levels = [list({*ours, *theirs}) for ours, theirs in zip(self.levels, other.levels, strict=True)]
+        levels = [
+            list({*ours, *theirs}) for ours, theirs in zip(self.levels, other.levels, strict=True)
+        ]
         combinations = {
             categories: {*self.cell_labels(categories), *other.cell_labels(categories)}
             for categories in interactions(self.design)
@@ -152,8 +175,13 @@ class Layout:
         every = list(self.monomials)
         features = []
         for block in self.blocks:
-            found = [tuple(zip(block.categories, x, strict=True)) for x in self.cell_labels(block.categories)]
-            features += [Feature(every[monomial], cell) for monomial in block.monomials for cell in found]
+            found = [
+                tuple(zip(block.categories, x, strict=True))
+                for x in self.cell_labels(block.categories)
+            ]
+            features += [
+                Feature(every[monomial], cell) for monomial in block.monomials for cell in found
+            ]
         return {feature: i for i, feature in enumerate(features)}
 
     def cell_codes(self, categories: tuple[int, ...], codes: Sequence[Ints]) -> Ints:
@@ -175,7 +203,10 @@ class Layout:
     def factors(self) -> list[tuple[int, int]]:
         """For each higher monomial, the two earlier ones that it is the product of."""
         higher = list(self.monomials)[1 + len(self.design.variables) :]
-        return [(self.monomials[times(powers, ((powers[-1][0], 1),), -1)], 1 + powers[-1][0]) for powers in higher]
+        return [
+            (self.monomials[times(powers, ((powers[-1][0], 1),), -1)], 1 + powers[-1][0])
+            for powers in higher
+        ]
 
     def raised(self, linear: Reals) -> Reals:
         """One row for each monomial, given the rows for 1 and each variable."""
@@ -208,7 +239,9 @@ def _places_in_grid(cells: Sequence[tuple[str, ...]], levels: Sequence[Sequence[
     return grid_codes(codes, [len(names) for names in levels])
 
 
-def _in_order(cells: Iterable[tuple[str, ...]], levels: Sequence[Sequence[str]]) -> tuple[tuple[str, ...], ...]:
+def _in_order(
+    cells: Iterable[tuple[str, ...]], levels: Sequence[Sequence[str]]
+) -> tuple[tuple[str, ...], ...]:
     distinct = list(set(cells))
     return tuple(distinct[i] for i in np.argsort(_places_in_grid(distinct, levels)).tolist())
 
@@ -238,5 +271,7 @@ def check_keys(count: int, layout: Layout) -> None:
 def _advice(design: Design, levels: Sequence[Sequence[str]]) -> str:
     if levels and len(most := max(levels, key=len)) > 50:
         name = quoted(design.categories[levels.index(most)].name)
-        return f"Column {name} has at least {len(most):,} levels: leave it out, or group its levels."
+        return (
+            f"Column {name} has at least {len(most):,} levels: leave it out, or group its levels."
+        )
     return "Use fewer terms."

@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 
 from kaiki.data import Batch, Labels
-from kaiki.formula.rows import Rows, observations, places
+from kaiki.formula.rows import Rows, level_codes, observations
+from kaiki.kernels.by_key import CENTRE, PENDING, ROWS, RUN, add_by_key, make_scratch, run_rounding
+from kaiki.kernels.simd import aligned_zeros
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import DoubleDouble, symmetric
+from kaiki.numerics.threads import map_threads, split_range, thread_count
 from kaiki.summary.accumulate import finite
-from kaiki.summary.extended import Extended, Floats, Ints, symmetric
 from kaiki.summary.frame import Frame
-from kaiki.summary.lanes import aligned_zeros
 from kaiki.summary.layout import Layout, check_keys
-from kaiki.summary.scatter import CENTRE, PENDING, ROWS, RUN, add_by_key, room, run_rounding
 from kaiki.summary.summary import Summary, rounding
-from kaiki.summary.threads import share, spans, thread_count
 
 
 class Ledger:
@@ -31,28 +32,49 @@ class Ledger:
         sizes = CENTRE + variables, 2 * tracked, *[size * (size + 1) // 2] * 2
         ends, hi, lo, width = accumulate(-(-part // 8) * 8 for part in sizes)
         self._parts, self._hi, self._lo = (ends, hi, lo), slice(hi, lo), slice(lo, width)
-        self._centre, self._ends = slice(CENTRE, CENTRE + variables), slice(ends, ends + 2 * tracked)
+        self._centre, self._ends = (
+            slice(CENTRE, CENTRE + variables),
+            slice(ends, ends + 2 * tracked),
+        )
         self._records, self._log_weights = np.zeros((0, width)), np.zeros(0)
         self._numbers: dict[str, int] = {}
-        self._carried: dict[int, Extended] = {}
+        self._carried: dict[int, DoubleDouble] = {}
         self._unchecked = 0  # no key has had more rows than this since its sums were carried
         self._dropped: Counter[str | None] = Counter()
 
     def add(self, batch: Batch, keys: Labels) -> None:
         layout, numbers = self.layout, self._numbered(keys.names)
         in_order = numbers[-1] == len(numbers) - 1 and (np.diff(numbers) == 1).all()
-        recode, factors = places(layout.design, layout.levels, batch), np.array(layout.factors, np.intp).reshape(-1, 2)
-        members = np.array([monomial for block in layout.blocks[1:] for monomial in block.monomials], np.intp)
+        recode, factors = (
+            level_codes(layout.design, layout.levels, batch),
+            np.array(layout.factors, np.intp).reshape(-1, 2),
+        )
+        members = np.array(
+            [monomial for block in layout.blocks[1:] for monomial in block.monomials], np.intp
+        )
         longest = min(RUN, max(1024, 2**20 // len(layout.design.tracked)))
-        rooms = [room(longest, len(layout.monomials), len(layout.design.tracked)) for _ in range(thread_count())]
+        rooms = [
+            make_scratch(longest, len(layout.monomials), len(layout.design.tracked))
+            for _ in range(thread_count())
+        ]
 
         @np.errstate(all="ignore")
         def prepared(span: slice) -> tuple[Rows, Any, Floats, Ints]:
-            rows = observations(layout.design, batch, slice(run.start + span.start, run.start + span.stop))
-            own, codes = keys.codes[rows.positions], rows.placed(recode)
+            rows = observations(
+                layout.design, batch, slice(run.start + span.start, run.start + span.stop)
+            )
+            own, codes = keys.codes[rows.positions], rows.recode(recode)
             own = own.astype(np.int32, copy=False) if in_order else numbers.take(own)
-            where = [at[layout.cell_codes(b.categories, codes)] for b in layout.blocks[1:] for at in b.positions()]
-            weights = np.empty(0) if rows.weights is None else np.ldexp(rows.weights, -2 * self._frame.weight_exponent)
+            where = [
+                at[layout.cell_codes(b.categories, codes)]
+                for b in layout.blocks[1:]
+                for at in b.positions()
+            ]
+            weights = (
+                np.empty(0)
+                if rows.weights is None
+                else np.ldexp(rows.weights, -2 * self._frame.weight_exponent)
+            )
             return rows, own, weights, np.array(where, np.intp).reshape(len(members), len(own))
 
         def add_turn(turn: slice) -> None:
@@ -62,9 +84,9 @@ class Ledger:
                     (turn.start, len(rooms)), *rooms[turn.start],
                 )  # fmt: skip
 
-        for run in spans(0, batch.size, -(-batch.size // longest)):
-            parts = share(prepared, run.stop - run.start, 2**13)
-            share(add_turn, len(rooms), 1)
+        for run in split_range(0, batch.size, -(-batch.size // longest)):
+            parts = map_threads(prepared, run.stop - run.start, 2**13)
+            map_threads(add_turn, len(rooms), 1)
             for rows, own, _, _ in parts:
                 self._dropped += rows.dropped
                 if rows.weights is not None:
@@ -78,24 +100,31 @@ class Ledger:
         counts = pending.copy()
         for key in np.flatnonzero(counts > RUN / 4).tolist():
             record = self._records[key]
-            sums = Extended(record[self._hi].copy(), record[self._lo].copy())
+            sums = DoubleDouble(record[self._hi].copy(), record[self._lo].copy())
             self._carried[key] = sums + self._carried[key] if key in self._carried else sums
             record[self._hi] = record[self._lo] = pending[key] = counts[key] = 0
         self._unchecked = int(counts.max())
 
     def summary(self) -> Summary:
         records = self._records[: len(self._numbers)]
-        sums, count = Extended(records[:, self._hi], records[:, self._lo]), records[:, ROWS].astype(np.intp)
+        sums, count = (
+            DoubleDouble(records[:, self._hi], records[:, self._lo]),
+            records[:, ROWS].astype(np.intp),
+        )
         for key, carried in self._carried.items():
             sums[key] += carried
         products = symmetric(sums, self.layout.size)
-        high, negated = np.split(np.where(count[:, None] > 0, records[:, self._ends], -np.inf), 2, axis=1)
+        high, negated = np.split(
+            np.where(count[:, None] > 0, records[:, self._ends], -np.inf), 2, axis=1
+        )
         summary = Summary(
             self.layout, tuple(self._numbers), replace(self._frame, centre=records[:, self._centre].copy()), products,
             rounding(products, run_rounding(count)[:, None]), count, self._log_weights[: len(count)], -negated, high,
             self._dropped,
         )  # fmt: skip
-        if self.layout.factors:  # powers about a first row are far more alike than powers about the mean
+        if (
+            self.layout.factors
+        ):  # powers about a first row are far more alike than powers about the mean
             summary = summary.recentred(summary.moments()[0])
         return finite(summary).trimmed()
 

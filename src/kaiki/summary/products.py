@@ -7,12 +7,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kaiki.summary.extended import (
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import (
     ALL_SLICES,
     EXTENDED_ROUNDING,
-    Extended,
-    Floats,
-    Ints,
+    DoubleDouble,
     Reals,
     extended,
     gram,
@@ -45,7 +44,12 @@ _PRODUCT_ROUNDING, _CELL_SUM_ROUNDING = 2.0**-51, 2.0**-86
 
 
 def monomials(
-    layout: Layout, frame: Frame, values: Floats, weights: Floats | None, keys: Ints | None, precision: Precision
+    layout: Layout,
+    frame: Frame,
+    values: Floats,
+    weights: Floats | None,
+    keys: Ints | None,
+    precision: Precision,
 ) -> Reals:
     """One row for each of the layout's monomials, in the frame, times the root of the weight."""
     count = len(frame.exponent)
@@ -57,14 +61,18 @@ def monomials(
         linear[1:] *= frame.scale[:, None]
     else:
         linear = extended(linear)
-        linear[1:] = Extended(*two_sum(values[:count], -centre)).scaled(frame.scale[:, None])
+        linear[1:] = DoubleDouble(*two_sum(values[:count], -centre)).scaled(frame.scale[:, None])
     rows = layout.raised(linear)
     return rows if weights is None else rows * weight_roots(frame, weights, precision)
 
 
 def weight_roots(frame: Frame, weights: Floats, precision: Precision) -> Reals:
     unit = 2.0**-frame.weight_exponent
-    return np.sqrt(weights) * unit if precision is Precision.FAST else extended(weights).sqrt().scaled(np.array(unit))
+    return (
+        np.sqrt(weights) * unit
+        if precision is Precision.FAST
+        else extended(weights).sqrt().scaled(np.array(unit))
+    )
 
 
 def block_pairs(layout: Layout) -> list[tuple[Block, Block]]:
@@ -72,7 +80,7 @@ def block_pairs(layout: Layout) -> list[tuple[Block, Block]]:
     return list(combinations_with_replacement(layout.blocks, 2))
 
 
-def dense_piece(rows: Reals, precision: Precision) -> Extended:
+def dense_piece(rows: Reals, precision: Precision) -> DoubleDouble:
     """The products of the monomials, for rows of one key."""
     return extended(rows @ rows.T) if precision is Precision.FAST else gram(rows, precision)
 
@@ -85,7 +93,7 @@ def piece_by_cell(
     keys: Keys,
     precision: Precision,
     compiled: bool,
-) -> Extended:
+) -> DoubleDouble:
     """The sums for a pair of blocks, by monomial, monomial, key and joint cell. No dummy column is built."""
     (left, right), (cell, size) = pair, keys
     for block in (right,) if left is right else pair:
@@ -96,17 +104,17 @@ def piece_by_cell(
     slices = 2 if precision is Precision.FULL else 1
     wanted = [(min(a, b), max(a, b)) for a in left.monomials for b in right.monomials]
     if compiled and precision is Precision.FAST:
-        from kaiki.summary.scatter import add_by_cell
+        from kaiki.kernels.by_cell import add_by_cell
 
         halves = np.zeros((size, len(wanted), 2))
         add_by_cell(halves, cell, rows, np.array(wanted))
-        return Extended(*two_sum(*halves.T)).reshape(-1)
+        return DoubleDouble(*two_sum(*halves.T)).reshape(-1)
     sums = {(a, b): sum_by(cell, size, rows[a] * rows[b], slices) for a, b in set(wanted)}
-    piece: Extended = joined([sums[monomials] for monomials in wanted])
+    piece: DoubleDouble = joined([sums[monomials] for monomials in wanted])
     return piece
 
 
-def assembled(layout: Layout, parts: Sequence[Extended], key_count: int) -> Extended:
+def assembled(layout: Layout, parts: Sequence[DoubleDouble], key_count: int) -> DoubleDouble:
     """The matrix of products, by key, from its pieces."""
     size = len(layout.index)
     if len(parts) == key_count == 1:
@@ -123,7 +131,9 @@ def assembled(layout: Layout, parts: Sequence[Extended], key_count: int) -> Exte
     return products
 
 
-def with_error(layout: Layout, products: Extended, relative: float, precision: Precision) -> tuple[Extended, Floats]:
+def with_error(
+    layout: Layout, products: DoubleDouble, relative: float, precision: Precision
+) -> tuple[DoubleDouble, Floats]:
     """The products, and the bound on their error. `relative` is that of the monomials' own.
 
     A monomial that is also summed by cell takes its totals from the cells. Each row's rounding is then the same in
@@ -131,7 +141,9 @@ def with_error(layout: Layout, products: Extended, relative: float, precision: P
     """
     each, dense = np.full(layout.size, relative), slice(len(layout.monomials))
     shared, members = _PRODUCT_ROUNDING * (precision is Precision.FAST), dict[int, list[slice]]()
-    for block in layout.blocks[1:] if precision is not Precision.FULL and all(layout.levels) else ():
+    for block in (
+        layout.blocks[1:] if precision is not Precision.FULL and all(layout.levels) else ()
+    ):
         for monomial, first in zip(block.monomials, block.positions()[:, 0].tolist(), strict=True):
             cells = slice(first, first + block.cells)
             total = sum_runs(products[:, cells, dense], np.zeros(1, np.intp))[:, 0]

@@ -11,15 +11,17 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.formula.design import Design
 from kaiki.formula.rows import Rows, observations
+from kaiki.kernels.by_key import RUN, run_rounding
+from kaiki.kernels.sparse import add_moments, add_sparse
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import DoubleDouble, symmetric, two_sum
+from kaiki.numerics.threads import map_threads, split_range
 from kaiki.summary.accumulate import finite, guess_frame
-from kaiki.summary.extended import Extended, Floats, Ints, symmetric, two_sum
 from kaiki.summary.folds import Folds
 from kaiki.summary.frame import Frame
 from kaiki.summary.layout import Layout, check_keys
-from kaiki.summary.scatter import RUN, add_moments, add_sparse, run_rounding
 from kaiki.summary.summary import Summary, added, rounding
 from kaiki.summary.sums import Sums
-from kaiki.summary.threads import share, spans
 
 
 class Piece(NamedTuple):
@@ -31,13 +33,19 @@ class Piece(NamedTuple):
 
     @staticmethod
     def of(matrix: Any, target: Floats, rows: Rows, frame: Frame) -> Piece:
-        weights = np.empty(0) if rows.weights is None else np.ldexp(rows.weights, -2 * frame.weight_exponent)
+        weights = (
+            np.empty(0)
+            if rows.weights is None
+            else np.ldexp(rows.weights, -2 * frame.weight_exponent)
+        )
         return Piece(matrix, target, weights)
 
     @property
     def arrays(self) -> tuple[Ints, Ints, Floats]:
         """Each row's start, then the columns and the numbers. Unsigned indices spare the kernels a check."""
-        starts, columns = (x.view(f"u{x.itemsize}") for x in (self.matrix.indptr, self.matrix.indices))
+        starts, columns = (
+            x.view(f"u{x.itemsize}") for x in (self.matrix.indptr, self.matrix.indices)
+        )
         return starts, columns, self.matrix.data
 
     @property
@@ -67,13 +75,20 @@ class ColumnSums(NamedTuple):
 
         for piece in pieces:
             rows += len(piece.target)
-            for part in share(span_sums, len(piece.target), piece.least_rows)[1:]:
+            for part in map_threads(span_sums, len(piece.target), piece.least_rows)[1:]:
                 total[:, :3] += part[:, :3]
-                total[:, 3], total[:, 4] = np.minimum(total[:, 3], part[:, 3]), np.maximum(total[:, 4], part[:, 4])
+                total[:, 3], total[:, 4] = (
+                    np.minimum(total[:, 3], part[:, 3]),
+                    np.maximum(total[:, 4], part[:, 4]),
+                )
         nonzero, sums, squares, low, high = total.T.copy()
         gaps = nonzero < rows
         return ColumnSums(
-            nonzero, sums, squares, np.where(gaps, np.minimum(low, 0), low), np.where(gaps, np.maximum(high, 0), high)
+            nonzero,
+            sums,
+            squares,
+            np.where(gaps, np.minimum(low, 0), low),
+            np.where(gaps, np.maximum(high, 0), high),
         )
 
     def shift(self, weight: float) -> Floats:
@@ -92,20 +107,34 @@ def kept_rows(batch: Batch, rows: Rows) -> Any:
 
 
 @np.errstate(all="ignore")
-def summarise_sparse(design: Design, block: Design, batches: Iterable[Batch], folds: Folds | None) -> Summary | None:
+def summarise_sparse(
+    design: Design, block: Design, batches: Iterable[Batch], folds: Folds | None
+) -> Summary | None:
     """In double-double, and centred only where that leaves the zeros costing nothing."""
     layout, total, position = Layout.of(design, []), None, 0
     check_keys(folds.count if folds else 1, layout)
     for batch in batches:
         keys = folds.labels(position, position + batch.size) if folds else None
         rows, position = observations(block, batch, slice(0, batch.size)), position + batch.size
-        own = np.zeros(rows.values.shape[1], np.intp) if keys is None else keys.codes[rows.positions].astype(np.intp)
-        total = added(total, _summary(layout, kept_rows(batch, rows), rows, own, ("",) if keys is None else keys.names))
+        own = (
+            np.zeros(rows.values.shape[1], np.intp)
+            if keys is None
+            else keys.codes[rows.positions].astype(np.intp)
+        )
+        total = added(
+            total,
+            _summary(
+                layout, kept_rows(batch, rows), rows, own, ("",) if keys is None else keys.names
+            ),
+        )
     return total
 
 
 def _summary(layout: Layout, matrix: Any, rows: Rows, keys: Ints, names: Iterable[str]) -> Summary:
-    names, aim = tuple(names), guess_frame(rows.picked(np.arange(0, len(keys), 1 + len(keys) // 1024)), 1)
+    names, aim = (
+        tuple(names),
+        guess_frame(rows.select(np.arange(0, len(keys), 1 + len(keys) // 1024)), 1),
+    )
     piece = Piece.of(matrix, rows.values[0], rows, aim)
     columns, sums = (
         ColumnSums.of([piece], matrix.shape[1]),
@@ -118,7 +147,7 @@ def _summary(layout: Layout, matrix: Any, rows: Rows, keys: Ints, names: Iterabl
     frame = Frame.around(centre, low, high, aim.weight_exponent)
     target = np.array(two_sum(piece.target, -aim.centre[0])) * frame.scale[-1]
 
-    def run_sums(span: slice) -> Extended:
+    def run_sums(span: slice) -> DoubleDouble:
         out = np.zeros((len(names), layout.size * (layout.size + 1) // 2, 2))
         add_sparse(
             out,
@@ -129,16 +158,37 @@ def _summary(layout: Layout, matrix: Any, rows: Rows, keys: Ints, names: Iterabl
             (centre[0], frame.scale, np.flatnonzero(shift)),
             (span.start, span.stop),
         )
-        return Extended(out[..., 0], out[..., 1])
+        return DoubleDouble(out[..., 0], out[..., 1])
 
-    def range_sums(span: slice) -> Extended:
+    def range_sums(span: slice) -> DoubleDouble:
         return reduce(
-            Extended.__add__, map(run_sums, spans(span.start, span.stop, 1 + (span.stop - span.start) // RUN))
+            DoubleDouble.__add__,
+            map(run_sums, split_range(span.start, span.stop, 1 + (span.stop - span.start) // RUN)),
         )
 
     # A thread's sums take memory, and time to add, so it needs as many products to sum.
-    least = 1 + len(keys) * max(len(names) * layout.size**2, 2**17) // (1 + matrix.nnz**2 // max(len(keys), 1))
-    products = symmetric(reduce(Extended.__add__, share(range_sums, len(keys), least)), layout.size)
+    least = 1 + len(keys) * max(len(names) * layout.size**2, 2**17) // (
+        1 + matrix.nnz**2 // max(len(keys), 1)
+    )
+    products = symmetric(
+        reduce(DoubleDouble.__add__, map_threads(range_sums, len(keys), least)), layout.size
+    )
     # A column's rounding grows only with its own non-zeros.
-    error = rounding(products, run_rounding(np.r_[len(keys), np.where(shift, len(keys), columns.nonzero), len(keys)]))
-    return finite(Summary(layout, names, frame, products, error, sums.count, sums.log_weights, low, high, rows.dropped))
+    error = rounding(
+        products,
+        run_rounding(np.r_[len(keys), np.where(shift, len(keys), columns.nonzero), len(keys)]),
+    )
+    return finite(
+        Summary(
+            layout,
+            names,
+            frame,
+            products,
+            error,
+            sums.count,
+            sums.log_weights,
+            low,
+            high,
+            rows.dropped,
+        )
+    )

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from kaiki.formula.design import Design, Feature
-from kaiki.formula.rows import Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask, diagonal
+from kaiki.numerics.double_double import EXTENDED_ROUNDING, DoubleDouble, sum_runs, taken, two_sum
 from kaiki.summary.expansion import Expansion
-from kaiki.summary.extended import EXTENDED_ROUNDING, Extended, Floats, Ints, diagonal, sum_runs, taken, two_sum
 from kaiki.summary.frame import Frame, round_centre
 from kaiki.summary.layout import Layout, check_keys, interactions
 
@@ -28,7 +28,7 @@ class Summary:
     layout: Layout
     keys: tuple[str, ...]
     frame: Frame
-    products: Extended
+    products: DoubleDouble
     # A matrix B that bounds the rounding error E of the products: |u'Ev| <= sqrt(u'Bu · v'Bv).
     # It adds and changes basis just as they do.
     error: Floats
@@ -40,7 +40,11 @@ class Summary:
 
     def picked(self, keys: Ints | slice) -> Summary:
         """The summary of some keys' rows, by their positions."""
-        names = self.keys[keys] if isinstance(keys, slice) else tuple(map(self.keys.__getitem__, keys.tolist()))
+        names = (
+            self.keys[keys]
+            if isinstance(keys, slice)
+            else tuple(map(self.keys.__getitem__, keys.tolist()))
+        )
         return Summary(
             self.layout, names, replace(self.frame, centre=self.frame.centre[keys]), self.products[keys],
             self.error[keys], self.count[keys], self.log_weights[keys], self.low[keys], self.high[keys], Counter(),
@@ -51,7 +55,9 @@ class Summary:
         if self.keys == ("",):
             return self
         aligned, size = self.aligned(), len(self.layout.index)
-        products = sum_runs(aligned.products.reshape(len(self.keys), -1), np.zeros(1, np.intp)).reshape(1, size, size)
+        products = sum_runs(
+            aligned.products.reshape(len(self.keys), -1), np.zeros(1, np.intp)
+        ).reshape(1, size, size)
         return replace(
             aligned,
             keys=("",),
@@ -70,41 +76,60 @@ class Summary:
             return self
         ends = self.low.min(axis=0), self.high.max(axis=0)
         with np.errstate(all="ignore"):
-            centre = _pooled_centre(self.products.hi[:, 0, :1], *self.moments(), *ends, self.frame.centre[0])
+            centre = _pooled_centre(
+                self.products.hi[:, 0, :1], *self.moments(), *ends, self.frame.centre[0]
+            )
         return self.recentred(centre)
 
     def recentred(self, centre: Floats) -> Summary:
         """With this centre for all keys, or with one for each."""
         count = centre.shape[-1]
         centres = np.broadcast_to(centre, (len(self.keys), count)).copy()
-        return self.moved(Frame.around(centres, self.low[:, :count], self.high[:, :count], self.frame.weight_exponent))
+        return self.moved(
+            Frame.around(
+                centres, self.low[:, :count], self.high[:, :count], self.frame.weight_exponent
+            )
+        )
 
     def restricted(self, design: Design) -> Summary:
         """For a design with the same variables and fewer terms."""
         if design is self.layout.design:
             return self
-        return self._placed(Layout.of(design, self.layout.levels, combinations=self.layout.combinations), self.keys)
+        return self._placed(
+            Layout.of(design, self.layout.levels, combinations=self.layout.combinations), self.keys
+        )
 
     def reordered(self, design: Design) -> Summary:
         """For a design with the same terms, which may name its variables and categories in another order."""
         old = self.layout.design
-        variables = [old.variables.index(node) for node in design.variables[:-1]] + [len(old.variables) - 1]
+        variables = [old.variables.index(node) for node in design.variables[:-1]] + [
+            len(old.variables) - 1
+        ]
         categories = [old.categories.index(column) for column in design.categories]
         tracked = variables + [old.tracked.index(node) for node in design.tracked[len(variables) :]]
         combinations = {}
         for among in interactions(design):
             old_among = tuple(sorted(categories[i] for i in among))
             places = [old_among.index(categories[i]) for i in among]
-            combinations[among] = [tuple(cell[i] for i in places) for cell in self.layout.cell_labels(old_among)]
-        layout = Layout.of(design, [self.layout.levels[i] for i in categories], combinations=combinations)
+            combinations[among] = [
+                tuple(cell[i] for i in places) for cell in self.layout.cell_labels(old_among)
+            ]
+        layout = Layout.of(
+            design, [self.layout.levels[i] for i in categories], combinations=combinations
+        )
         features = (
             Feature(
-                tuple(sorted((variables[v], k) for v, k in powers)), tuple(sorted((categories[c], x) for c, x in cell))
+                tuple(sorted((variables[v], k) for v, k in powers)),
+                tuple(sorted((categories[c], x) for c, x in cell)),
             )
             for powers, cell in layout.index
         )
         order = np.array([self.layout.index[feature] for feature in features])
-        frame = Frame(self.frame.centre[:, variables], self.frame.exponent[variables], self.frame.weight_exponent)
+        frame = Frame(
+            self.frame.centre[:, variables],
+            self.frame.exponent[variables],
+            self.frame.weight_exponent,
+        )
         return replace(
             self, layout=layout, frame=frame, products=taken(self.products, order), error=taken(self.error, order),
             low=self.low[:, tracked], high=self.high[:, tracked],
@@ -114,7 +139,9 @@ class Summary:
         """Without the levels, and the combinations of levels, that no row has."""
         if not self.layout.levels:
             return self
-        combinations: dict[tuple[int, ...], list[tuple[str, ...]]] = {x: [] for x in interactions(self.layout.design)}
+        combinations: dict[tuple[int, ...], list[tuple[str, ...]]] = {
+            x: [] for x in interactions(self.layout.design)
+        }
         for _, cell in compress(self.layout.index, self.filled):
             if len(cell) > 1:
                 among, labels = zip(*cell, strict=True)
@@ -122,13 +149,17 @@ class Summary:
         levels = self.present_levels()
         if levels == self.layout.levels and not combinations:
             return self
-        return self._placed(Layout.of(self.layout.design, levels, combinations=combinations), self.keys)
+        return self._placed(
+            Layout.of(self.layout.design, levels, combinations=combinations), self.keys
+        )
 
     def present_levels(self) -> tuple[tuple[str, ...], ...]:
         if not self.layout.levels:
             return ()
         found = {pair for _, cell in compress(self.layout.index, self.filled) for pair in cell}
-        return tuple(tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels))
+        return tuple(
+            tuple(x for x in names if (i, x) in found) for i, names in enumerate(self.layout.levels)
+        )
 
     @property
     def filled(self) -> Mask:
@@ -172,7 +203,11 @@ class Summary:
 
     def _placed(self, layout: Layout, keys: tuple[str, ...]) -> Summary:
         """The same sums under other levels and keys. What is new has no rows."""
-        if layout.has_cells_of(self.layout) and layout.design.terms == self.layout.design.terms and keys == self.keys:
+        if (
+            layout.has_cells_of(self.layout)
+            and layout.design.terms == self.layout.design.terms
+            and keys == self.keys
+        ):
             return self
         position = {key: i for i, key in enumerate(self.keys)}
         rows = np.array([position.get(key, -1) for key in keys])
@@ -188,7 +223,7 @@ class Summary:
             layout,
             keys,
             replace(self.frame, centre=by_key(self.frame.centre, 0)),
-            Extended(square(self.products.hi), square(self.products.lo)),
+            DoubleDouble(square(self.products.hi), square(self.products.lo)),
             square(self.error),
             by_key(self.count, 0),
             by_key(self.log_weights, 0),
@@ -204,10 +239,15 @@ class Summary:
         growth = self.frame.exponents(features) - frame.exponents(features)
         growth += self.frame.weight_exponent - frame.weight_exponent
         if growth.any():
-            factor = np.ldexp(1.0, np.minimum(growth, 500))  # only a column of zeros can grow more than that
-            products, error = products.scaled(np.outer(factor, factor)), error * np.outer(factor, factor)
+            factor = np.ldexp(
+                1.0, np.minimum(growth, 500)
+            )  # only a column of zeros can grow more than that
+            products, error = (
+                products.scaled(np.outer(factor, factor)),
+                error * np.outer(factor, factor),
+            )
         old = np.where(self.count[:, None] > 0, self.frame.centre, frame.centre)
-        offsets = Extended(*two_sum(old, -frame.centre)).scaled(frame.scale)
+        offsets = DoubleDouble(*two_sum(old, -frame.centre)).scaled(frame.scale)
         if offsets.hi.any():
             shifts = np.abs(offsets.hi).max(axis=0).tolist()
             moved = [tuple([pair for pair in powers if shifts[pair[0]]]) for powers, _ in features]
@@ -223,7 +263,12 @@ def added(first: Summary | None, second: Summary | None) -> Summary | None:
 
 def _common_frame(a: Summary, b: Summary, low: Floats, high: Floats) -> Frame:
     exponent = max([part.frame.weight_exponent for part in (a, b) if part.count.any()], default=0)
-    weights = np.array([np.ldexp(p.products.hi[:, 0, :1], 2 * (p.frame.weight_exponent - exponent)) for p in (a, b)])
+    weights = np.array(
+        [
+            np.ldexp(p.products.hi[:, 0, :1], 2 * (p.frame.weight_exponent - exponent))
+            for p in (a, b)
+        ]
+    )
     means, spreads = np.array([a.moments(), b.moments()]).swapaxes(0, 1)
     centre = _pooled_centre(weights, means, spreads, low, high, a.frame.centre)
     return Frame.around(centre, low[:, : centre.shape[1]], high[:, : centre.shape[1]], exponent)
@@ -240,14 +285,16 @@ def _pooled_centre(
     return round_centre(mean, np.where(low < high, spread, 0), preferred)
 
 
-def rounding(products: Extended | Floats, relative: float | Floats) -> Floats:
+def rounding(products: DoubleDouble | Floats, relative: float | Floats) -> Floats:
     """The error matrix of products that each carry an independent relative error."""
     return widened(None, products, relative)
 
 
-def widened(error: Floats | None, products: Extended | Floats, relative: float | Floats) -> Floats:
+def widened(
+    error: Floats | None, products: DoubleDouble | Floats, relative: float | Floats
+) -> Floats:
     """An error matrix, with such `rounding` added."""
-    values = products.hi if isinstance(products, Extended) else products
+    values = products.hi if isinstance(products, DoubleDouble) else products
     result = np.zeros(values.shape) if error is None else error.copy()
     np.einsum("...ii->...i", result)[:] += relative * np.abs(diagonal(values))
     return result

@@ -33,22 +33,35 @@ def equation(model: Fitted) -> list[str]:
     """The left side and each signed term, to be joined with spaces. [g = "a"] is 1 on such rows and 0 elsewhere."""
     terms = []
     for value, factors, cell, _ in rounded_parts(model):
-        texts = [Number(abs(value)).text, *(enclosed(factor, PRECEDENCE["^"]) for factor in factors)]
+        texts = [
+            Number(abs(value)).text,
+            *(enclosed(factor, PRECEDENCE["^"]) for factor in factors),
+        ]
         for category, level in cell:
             name = Name(model.design.categories[category].name).text
             texts.append(f"[{name} = {json.dumps(level, ensure_ascii=False)}]")
         terms.append(("- " if value < 0 else "+ ") + "*".join(texts))
     first, *rest = terms or ["+ 0"]
-    return [f"{model.design.variables[-1].text} =", first.replace(" ", "", 1).removeprefix("+"), *rest]
+    return [
+        f"{model.design.variables[-1].text} =",
+        first.replace(" ", "", 1).removeprefix("+"),
+        *rest,
+    ]
 
 
 def rounded_parts(model: Fitted) -> list[Part]:
     """For reading: the terms as the user wrote them, or centred where that would take too many digits."""
     solution, features = model.solution, model.solution.basis.features[:-1]
-    tolerance = _TOLERANCE * target_scale(model) / max(1, len(features) + model.design.block)
-    raw = [(value, feature, ()) for value, feature in zip(solution.coef.tolist(), features, strict=True)]
+    tolerance = _TOLERANCE * target_scale(model) / max(1, len(features) + model.design.matrix_width)
+    raw = [
+        (value, feature, ())
+        for value, feature in zip(solution.coef.tolist(), features, strict=True)
+    ]
     parts = list(_rounded(_parts(model, raw, 0), tolerance))
-    if any(len(repr(abs(part.value)).partition("e")[0].replace(".", "").strip("0")) > _MOST_DIGITS for part in parts):
+    if any(
+        len(repr(abs(part.value)).partition("e")[0].replace(".", "").strip("0")) > _MOST_DIGITS
+        for part in parts
+    ):
         return list(_rounded(centred_parts(model, 1e-3 * _TOLERANCE), tolerance))
     return parts
 
@@ -60,7 +73,9 @@ def centred_parts(model: Fitted, blur: float) -> list[Part]:
     """
     basis, coefficients = model.solution.equation
     values = np.ldexp(coefficients, basis.units).tolist()
-    terms: list[tuple[float, Feature, Powers]] = list(zip(values, basis.features, basis.shifted, strict=False))
+    terms: list[tuple[float, Feature, Powers]] = list(
+        zip(values, basis.features, basis.shifted, strict=False)
+    )
     constant = terms.pop(0)[0] if basis.features[0] == Feature(()) else 0.0
     return list(_parts(model, [(constant + basis.target_centre, Feature(()), ()), *terms], blur))
 
@@ -74,9 +89,15 @@ def target_scale(model: Fitted) -> float:
     return float(spread[-1] or abs(mean[-1]) or 1.0)
 
 
-def _parts(model: Fitted, terms: Iterable[tuple[float, Feature, Powers]], blur: float) -> Iterator[Part]:
+def _parts(
+    model: Fitted, terms: Iterable[tuple[float, Feature, Powers]], blur: float
+) -> Iterator[Part]:
     """Each term is a coefficient, a feature, and the powers of it that are centred. Any block follows them."""
-    low, high, centres = model.census.low[0], model.census.high[0], model.solution.basis.frame.centre[0]
+    low, high, centres = (
+        model.census.low[0],
+        model.census.high[0],
+        model.solution.basis.frame.centre[0],
+    )
     for value, (powers, cell), shifted in terms:
         factors, sizes = [], []
         for part, centred in ((times(powers, shifted, -1), False), (shifted, True)):
@@ -84,20 +105,29 @@ def _parts(model: Fitted, terms: Iterable[tuple[float, Feature, Powers]], blur: 
                 node, centre = model.design.variables[variable], float(centres[variable]) * centred
                 reach = float(max(high[variable] - centre, centre - low[variable]))
                 if centre:
-                    written = _shortest(abs(centre), min(blur * reach, max(reach * 1e-15, math.ulp(centre))))
+                    written = _shortest(
+                        abs(centre), min(blur * reach, max(reach * 1e-15, math.ulp(centre)))
+                    )
                     node = _plus(node, "-" if centre > 0 else "+", Number(written))
                 factors.append(node if power == 1 else Power(node, Number(power)))
                 sizes += [reach] * power
         yield Part(value, tuple(factors), cell, math.prod(sizes))
     reaches = np.maximum(high, -low)[len(model.design.tracked) :].tolist()
     for name, value, reach in zip(
-        column_names(model.design.block), model.solution.slopes.tolist(), reaches, strict=True
+        column_names(model.design.matrix_width),
+        model.solution.slopes.tolist(),
+        reaches,
+        strict=True,
     ):
         yield Part(value, (Name(name),), (), reach)
 
 
 def _plus(node: Expression, sign: str, number: Number) -> Chain:
-    first, rest = (node.first, node.rest) if isinstance(node, Chain) and node.rest[0][0] in "+-" else (node, ())
+    first, rest = (
+        (node.first, node.rest)
+        if isinstance(node, Chain) and node.rest[0][0] in "+-"
+        else (node, ())
+    )
     return Chain(first, (*rest, (sign, number)))
 
 
@@ -110,4 +140,8 @@ def _rounded(parts: Iterable[Part], tolerance: float) -> Iterator[Part]:
 
 def _shortest(value: float, slack: float) -> float:
     """The decimal with the fewest digits that is within `slack` of the value."""
-    return next(x for digits in range(17) if abs((x := float(f"{value:.{digits}e}")) - value) <= slack or digits == 16)
+    return next(
+        x
+        for digits in range(17)
+        if abs((x := float(f"{value:.{digits}e}")) - value) <= slack or digits == 16
+    )

@@ -33,9 +33,14 @@ def group_table(groups: GroupFits) -> Any:
         return text(list(map(str, values)), tidy.group)
 
     tidy = groups.tidy
-    own = {"term": text(tidy.names, tidy.term), **{name: as_arrow(values) for name, values in tidy.numbers.items()}}
+    own = {
+        "term": text(tidy.names, tidy.term),
+        **{name: as_arrow(values) for name, values in tidy.numbers.items()},
+    }
     own["status"] = text(STATUSES, groups.status_codes[tidy.group])
-    return pa.Table.from_arrays([*map(keys, groups.key_columns), *own.values()], free_names(groups.by, own))
+    return pa.Table.from_arrays(
+        [*map(keys, groups.key_columns), *own.values()], free_names(groups.by, own)
+    )
 
 
 def describe_groups(groups: GroupFits, notes: Sequence[str], width: int = 100) -> str:
@@ -62,9 +67,14 @@ def describe_groups(groups: GroupFits, notes: Sequence[str], width: int = 100) -
     total = f"{counted(len(groups.order), 'group')} of {counted(int(groups.summary.count.sum()), 'row')}: {statuses}."
     rest = "every group and its" if len(shown) < len(groups.order) else "the"
     sections = [
-        paragraphs([f"{with_degree(groups.formula, groups.degree)}, for each {listed(groups.by)}"], width),
+        paragraphs(
+            [f"{with_degree(groups.formula, groups.degree)}, for each {listed(groups.by)}"], width
+        ),
         aligned(columns),
-        paragraphs([f"{total} For {rest} coefficients with their errors, use --format csv or .table()."], width),
+        paragraphs(
+            [f"{total} For {rest} coefficients with their errors, use --format csv or .table()."],
+            width,
+        ),
         paragraphs([f"Note: {note}" for note in notes], width),
     ]
     return "\n\n".join(filter(None, sections))

@@ -27,7 +27,10 @@ def coefficients(model: Fitted) -> str:
 def table(columns: Sequence[Sequence[str]]) -> str:
     """From columns under their headings. The first names the rows."""
     heads, *rows = zip(*columns, strict=True)
-    body = "".join(f"<tr>{tag('th', name)}{''.join(tag('td', cell) for cell in cells)}</tr>" for name, *cells in rows)
+    body = "".join(
+        f"<tr>{tag('th', name)}{''.join(tag('td', cell) for cell in cells)}</tr>"
+        for name, *cells in rows
+    )
     head = "".join(tag("th", name) for name in heads)
     return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
 

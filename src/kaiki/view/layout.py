@@ -41,4 +41,6 @@ def number(value: float, digits: int) -> str:
     if 10 ** (digits - 1) <= abs(value) < 1e12:
         return f"{value:.0f}"
     short = f"{value + 0.0:.{digits}g}"
-    return blank(value) or (short if math.isclose(float(short), value, rel_tol=1e-14) else f"{value:#.{digits}g}")
+    return blank(value) or (
+        short if math.isclose(float(short), value, rel_tol=1e-14) else f"{value:#.{digits}g}"
+    )

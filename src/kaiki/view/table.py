@@ -13,7 +13,7 @@ from kaiki.data.arrow import from_strings, typed, whole
 from kaiki.data.raw import ahead, chunk_rows
 from kaiki.errors import printable
 from kaiki.model.fitted import Fitted
-from kaiki.summary.threads import thread_count
+from kaiki.numerics.threads import thread_count
 from kaiki.view.csv import as_text, header_line, is_number, is_plain, joined, lines, scalar
 
 _MARKDOWN_DIGITS = 6
@@ -49,7 +49,9 @@ def table_text(table: Any, form: str) -> Iterator[bytes]:
         yield header_line(table.column_names, guarded=True)
     else:
         rules = ["---:" if is_number(kind) else "---" for kind in table.schema.types]
-        yield "".join(f"| {' | '.join(row)} |\n" for row in (_escaped(names).to_pylist(), rules)).encode()
+        yield "".join(
+            f"| {' | '.join(row)} |\n" for row in (_escaped(names).to_pylist(), rules)
+        ).encode()
 
     def rows(start: int) -> bytes:
         columns = [whole(column) for column in table.slice(start, size).columns]
@@ -57,7 +59,9 @@ def table_text(table: Any, form: str) -> Iterator[bytes]:
             return lines(columns, guarded=True)
         columns[keys:] = map(_rounded, columns[keys:])
         first, *rest = [as_text(x) if is_plain(x.type) else _escaped(as_text(x)) for x in columns]
-        first = pc.binary_join_element_wise(scalar(""), first, scalar("| "), null_handling="replace")
+        first = pc.binary_join_element_wise(
+            scalar(""), first, scalar("| "), null_handling="replace"
+        )
         return joined([first, *rest], " | ", " |\n")
 
     size = chunk_rows(4 * table.num_columns)
@@ -66,7 +70,10 @@ def table_text(table: Any, form: str) -> Iterator[bytes]:
 
 def _escaped(text: Any) -> Any:
     coded = text.dictionary_encode()
-    cells = [_MARKUP.sub(r"\\\g<0>", printable(cell)).translate(_ENTITIES) for cell in coded.dictionary.to_pylist()]
+    cells = [
+        _MARKUP.sub(r"\\\g<0>", printable(cell)).translate(_ENTITIES)
+        for cell in coded.dictionary.to_pylist()
+    ]
     return from_strings(cells).take(coded.indices)
 
 

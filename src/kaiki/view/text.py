@@ -18,7 +18,11 @@ _FIRST_TERMS = 20  # that are shown of a model with no summary
 
 def describe(model: Fitted, width: int = 100) -> str:
     """Prose is folded at `width`. The table never is."""
-    sections = [folded(heading(model), width, "    "), aligned(coefficient_columns(model)), quality(model, width)]
+    sections = [
+        folded(heading(model), width, "    "),
+        aligned(coefficient_columns(model)),
+        quality(model, width),
+    ]
     sections += validation_sections(model, width)
     if model.descent is not None:
         sections.append(paragraphs(model.descent.diagnosis, width))
@@ -31,9 +35,18 @@ def describe_path(run: Descent, width: int) -> str:
     """The diagnosis of a run of `minimize`, then its first and last steps."""
     rows = list(range(len(run.step)))
     shown = rows if len(rows) <= 15 else [*rows[:11], None, *rows[-3:]]
-    series = [("Step", run.step), *zip(map(printable, run.names), run.theta.T, strict=True), ("Value", run.cost)]
-    columns = [[name, *("..." if i is None else number(values[i], 8) for i in shown)] for name, values in series]
-    return "\n\n".join([paragraphs(run.diagnosis, width), *([] if run.runs else [aligned(columns)])])
+    series = [
+        ("Step", run.step),
+        *zip(map(printable, run.names), run.theta.T, strict=True),
+        ("Value", run.cost),
+    ]
+    columns = [
+        [name, *("..." if i is None else number(values[i], 8) for i in shown)]
+        for name, values in series
+    ]
+    return "\n\n".join(
+        [paragraphs(run.diagnosis, width), *([] if run.runs else [aligned(columns)])]
+    )
 
 
 def heading(model: Fitted) -> list[str]:
@@ -48,7 +61,10 @@ def with_degree(formula: str, degree: int) -> str:
 def coefficient_columns(model: Fitted) -> list[list[str]]:
     if isinstance(model.census, Census) and len(model.terms) > _FIRST_TERMS:
         rest = f"and {len(model.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
-        terms, coef = map(printable, model.terms[:_FIRST_TERMS]), _numbers(model.coef[:_FIRST_TERMS], 6)
+        terms, coef = (
+            map(printable, model.terms[:_FIRST_TERMS]),
+            _numbers(model.coef[:_FIRST_TERMS], 6),
+        )
         return [["Term", *terms, rest], ["Coefficient", *coef, ""]]
     columns = [["Term", *map(printable, model.terms)], ["Coefficient", *_numbers(model.coef, 6)]]
     if (model.stderr > 0).any():
@@ -61,7 +77,8 @@ def coefficient_columns(model: Fitted) -> list[list[str]]:
         ]
     aliased = set(model.aliased)
     columns[1][1:] = [
-        "aliased" if term in aliased else cell for term, cell in zip(model.terms, columns[1][1:], strict=True)
+        "aliased" if term in aliased else cell
+        for term, cell in zip(model.terms, columns[1][1:], strict=True)
     ]
     return columns
 
@@ -71,7 +88,11 @@ def quality(model: Fitted, width: int) -> str:
         (model.r_squared, f"R² {share_of_variance(model.r_squared)}"),
         (model.adj_r_squared, f"adjusted {share_of_variance(model.adj_r_squared)}"),
         (model.sigma, f"sigma {number(model.sigma, 4)}"),
-        (0, counted(model.n, "row") + (f" weighted by {quoted(model.weights)}" if model.weights else "")),
+        (
+            0,
+            counted(model.n, "row")
+            + (f" weighted by {quoted(model.weights)}" if model.weights else ""),
+        ),
     ]
     df_model = model.n - model.df_resid - model.design.intercept
     p = _p_value(model.f_p)
@@ -87,11 +108,15 @@ def quality(model: Fitted, width: int) -> str:
         (model.aic, f"AIC {model.aic:.1f}"),
         (model.bic, f"BIC {model.bic:.1f}"),
     ]
-    lines = [", ".join(text for value, text in line if math.isfinite(value)) for line in (fit, tests)]
+    lines = [
+        ", ".join(text for value, text in line if math.isfinite(value)) for line in (fit, tests)
+    ]
     return paragraphs(filter(None, lines), width)
 
 
-def _numbers(values: Iterable[float], digits: int, errors: Iterable[float] | None = None) -> list[str]:
+def _numbers(
+    values: Iterable[float], digits: int, errors: Iterable[float] | None = None
+) -> list[str]:
     """With `errors`, add the digits that it takes to tell an interval's ends apart."""
     if errors is None:
         return [number(value, digits) for value in values]
@@ -100,7 +125,9 @@ def _numbers(values: Iterable[float], digits: int, errors: Iterable[float] | Non
         for value, error in zip(map(float, values), map(float, errors), strict=True)
     )
     return [
-        number(value, min(10, max(digits, 2 + int(math.log10(1 + ratio if ratio < 1e10 else 1e10)))))
+        number(
+            value, min(10, max(digits, 2 + int(math.log10(1 + ratio if ratio < 1e10 else 1e10))))
+        )
         for value, ratio in ratios
     ]
 

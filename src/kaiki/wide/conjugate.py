@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.summary.extended import Floats
+from kaiki.numerics.arrays import Floats
 from kaiki.wide.preconditioning import Preconditioner, SharedTerms
 from kaiki.wide.system import PERFECT, System
 

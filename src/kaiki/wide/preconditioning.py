@@ -5,8 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from kaiki.solve.scaling import inverse
-from kaiki.summary.extended import Floats, Ints, diagonal
+from kaiki.numerics.arrays import Floats, Ints, diagonal, reciprocal_or_zero
 from kaiki.wide.system import System
 
 # Turns the negative gradient into a direction to step in.
@@ -18,17 +17,20 @@ _FLAT_CURVATURE = 1e-13  # on standardised columns; a smaller one may be only ro
 
 def by_level(system: System) -> Preconditioner:
     """Divides by the diagonal (Jacobi), but inverts together the terms of one level, such as its constant and slope."""
-    scale, mean, blocks = inverse(system.diagonal), system.mean, []
+    scale, mean, blocks = reciprocal_or_zero(system.diagonal), system.mean, []
     for slots in system.basis.level_columns():
         columns = slots[:, slots.min(axis=0) >= 0] - system.intercept
         if not 1 < len(columns) <= _MOST_DIRECTIONS or system.shift[columns].any():
             continue
         # No row has two levels, so one pass along all the levels of a term gives each one's products with it.
         products = [
-            system.curve(along := _along(system, own))[columns] + mean[columns] * (mean @ along - mean[own])
+            system.curve(along := _along(system, own))[columns]
+            + mean[columns] * (mean @ along - mean[own])
             for own in columns
         ]
-        blocks.append((columns.T, _inverses(np.transpose(products, (2, 0, 1)), system.diagonal[columns.T])))
+        blocks.append(
+            (columns.T, _inverses(np.transpose(products, (2, 0, 1)), system.diagonal[columns.T]))
+        )
 
     def precondition(downhill: Floats) -> Floats:
         result = downhill * scale
@@ -118,6 +120,6 @@ def _inverses(matrices: Floats, sizes: Floats) -> Floats:
 
 def _decompose(matrices: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of each standardised matrix, and its eigenvectors in the original units."""
-    scale = np.sqrt(inverse(np.maximum(sizes, diagonal(matrices))))
+    scale = np.sqrt(reciprocal_or_zero(np.maximum(sizes, diagonal(matrices))))
     values, vectors = np.linalg.eigh(matrices * scale[:, None] * scale[:, :, None])
     return values, vectors * scale[:, :, None]

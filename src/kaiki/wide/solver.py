@@ -19,11 +19,11 @@ from kaiki.descent.surface import NEAR, NEAR_PERFECT, Surface
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
 from kaiki.formula.table import whole_rows
+from kaiki.numerics.double_double import extended
+from kaiki.numerics.threads import serial_blas
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
 from kaiki.summary.census import Census
-from kaiki.summary.extended import extended
-from kaiki.summary.threads import serial_blas
 from kaiki.wide.conjugate import FLAT, Point, conjugate, conjugate_refined
 from kaiki.wide.preconditioning import by_level
 from kaiki.wide.runs import classroom, step_sizes, stochastic_preconditioner
@@ -38,7 +38,10 @@ def solve_wide(
     design: Design, table: Table, penalty: Penalty, settings: Settings
 ) -> tuple[Census, Solution, Descent | None]:
     """With no `settings`, by conjugate gradients run to convergence. The record of a descent holds only its costs."""
-    with posed(*whole_rows(design, table), penalty, as_written=_is_raw(settings)) as system, serial_blas(True):
+    with (
+        posed(*whole_rows(design, table), penalty, as_written=_is_raw(settings)) as system,
+        serial_blas(True),
+    ):
         run, end = _run(system, settings, table, history=False)
         descent = concluded(run, _unit(system))
         if run.path.status == "stopped" and _is_open_ended(settings):
@@ -47,14 +50,22 @@ def solve_wide(
                 "little ridge, such as 1e-4, or use fewer terms.",
                 descent,
             )
-        return system.census, system.solution(end.slopes, end.constant), descent if settings else None
+        return (
+            system.census,
+            system.solution(end.slopes, end.constant),
+            descent if settings else None,
+        )
 
 
 @np.errstate(all="ignore")
-def sparse_sgd(surface: Surface, table: Table, penalty: Penalty, settings: SGD) -> tuple[Solution, Descent]:
+def sparse_sgd(
+    surface: Surface, table: Table, penalty: Penalty, settings: SGD
+) -> tuple[Solution, Descent]:
     """The same steps, for a matrix whose summary is there to measure them."""
     with (
-        posed(*whole_rows(surface.summary.layout.design, table), penalty, as_written=_is_raw(settings)) as system,
+        posed(
+            *whole_rows(surface.summary.layout.design, table), penalty, as_written=_is_raw(settings)
+        ) as system,
         serial_blas(True),
     ):
         run, _ = _run(system, settings, table, history=True)
@@ -66,26 +77,59 @@ def sparse_sgd(surface: Surface, table: Table, penalty: Penalty, settings: SGD) 
 def _run(system: System, settings: Settings, table: Table, *, history: bool) -> tuple[Run, Point]:
     """The run, and its last point."""
     start, tol = _start(system, settings), (settings and settings.tol) or 0.0
-    course = _stochastic(system, settings, start) if isinstance(settings, SGD) else _conjugate(system, settings, start)
+    course = (
+        _stochastic(system, settings, start)
+        if isinstance(settings, SGD)
+        else _conjugate(system, settings, start)
+    )
     last = start
 
     def stretches() -> Iterator[Stretch]:
         nonlocal last
         for point in islice(course.points, course.passes + 1):
-            change = abs(last.cost - point.cost) * _unit(system) * course.factor if point.step else np.inf
-            last, done = point, point.steepness <= FLAT or point.cost < course.enough or change < tol
+            change = (
+                abs(last.cost - point.cost) * _unit(system) * course.factor
+                if point.step
+                else np.inf
+            )
+            last, done = (
+                point,
+                point.steepness <= FLAT or point.cost < course.enough or change < tol,
+            )
             theta = system.coefficients(point.slopes, point.constant) if history else np.empty(0)
             table.progress(None)
-            yield Stretch(np.array([point.step]), theta[None], np.array([point.cost]), np.array([not done], np.float64))
+            yield Stretch(
+                np.array([point.step]),
+                theta[None],
+                np.array([point.cost]),
+                np.array([not done], np.float64),
+            )
 
-    usual = start.cost + system.downhill(0 * start.slopes)[1] if course.rate else np.inf  # only a rate can overshoot
-    path = descend(stretches(), steps=None, tol=1.0, ceiling=min(BLOW_UP * usual, np.finfo(np.float64).max))
+    usual = (
+        start.cost + system.downhill(0 * start.slopes)[1] if course.rate else np.inf
+    )  # only a rate can overshoot
+    path = descend(
+        stretches(), steps=None, tol=1.0, ceiling=min(BLOW_UP * usual, np.finfo(np.float64).max)
+    )
     limit = 2 / last.longest if last.longest else np.nan
     if course.rate and course.rate >= limit and last.cost > 10 * usual:
         path = path._replace(status="diverged")
-    rule = f"a pass changed the cost by less than {tol:g}" if tol and last.steepness > FLAT else course.rule
+    rule = (
+        f"a pass changed the cost by less than {tol:g}"
+        if tol and last.steepness > FLAT
+        else course.rule
+    )
     best = min(course.good_rate, limit / 2)
-    return Run(course.method, path, course.rate, limit, best, factor=course.factor, rule=rule, stochastic=True), last
+    return Run(
+        course.method,
+        path,
+        course.rate,
+        limit,
+        best,
+        factor=course.factor,
+        rule=rule,
+        stochastic=True,
+    ), last
 
 
 class _Course(NamedTuple):
@@ -104,9 +148,15 @@ class _Course(NamedTuple):
 def _conjugate(system: System, settings: GradientDescent | None, start: Point) -> _Course:
     settings = settings or GradientDescent()
     points = conjugate_refined(system, start.slopes, by_level(system))
-    factor = math.ldexp(system.weight, 2 * system.census.frame.weight_exponent) if settings.cost == "sum" else 1.0
+    factor = (
+        math.ldexp(system.weight, 2 * system.census.frame.weight_exponent)
+        if settings.cost == "sum"
+        else 1.0
+    )
     passes = MOST_PASSES if settings.steps is None else settings.steps
-    return _Course("conjugate gradient descent", points, passes, "the gradient vanished", factor=factor)
+    return _Course(
+        "conjugate gradient descent", points, passes, "the gradient vanished", factor=factor
+    )
 
 
 def _stochastic(system: System, settings: SGD, start: Point) -> _Course:
@@ -114,7 +164,9 @@ def _stochastic(system: System, settings: SGD, start: Point) -> _Course:
         steps = step_sizes(system, not _is_raw(settings))
         good = 1 / (4 * (float(steps @ system.columns.squares) / system.weight + 1))
         rate = settings.rate or good
-        epochs = _EPOCHS * (20 if settings.tol else 1) if settings.epochs is None else settings.epochs
+        epochs = (
+            _EPOCHS * (20 if settings.tol else 1) if settings.epochs is None else settings.epochs
+        )
         points = classroom(system, settings, rate, steps, start)
         return _Course("stochastic gradient descent", points, epochs, rate=rate, good_rate=good)
 
@@ -122,7 +174,13 @@ def _stochastic(system: System, settings: SGD, start: Point) -> _Course:
     method = "variance-reduced stochastic gradient descent"
     if settings.epochs is not None or settings.tol:
         return _Course(method, points, MOST_PASSES if settings.epochs is None else settings.epochs)
-    return _Course(method, points, MOST_PASSES, f"the cost was within {NEAR:.1%} of the least", _near_least(system))
+    return _Course(
+        method,
+        points,
+        MOST_PASSES,
+        f"the cost was within {NEAR:.1%} of the least",
+        _near_least(system),
+    )
 
 
 def _near_least(system: System) -> float:
@@ -130,8 +188,12 @@ def _near_least(system: System) -> float:
     costs = []
     for point in islice(conjugate(system, 0 * system.shift, by_level(system)), MOST_PASSES):
         costs.append(point.cost)
-        slack = max(NEAR * point.cost, NEAR_PERFECT * costs[0] * (point.cost < NEAR_PERFECT * costs[0]))
-        if point.steepness < 1e-9 or (point.step > 100 and costs[point.step // 2] - point.cost < slack / 10):
+        slack = max(
+            NEAR * point.cost, NEAR_PERFECT * costs[0] * (point.cost < NEAR_PERFECT * costs[0])
+        )
+        if point.steepness < 1e-9 or (
+            point.step > 100 and costs[point.step // 2] - point.cost < slack / 10
+        ):
             break
     return costs[-1] + 0.8 * slack
 
@@ -140,15 +202,27 @@ def _start(system: System, settings: Settings) -> Point:
     given, first = np.array((settings and settings.start) or []), int(system.intercept)
     slopes, constant = np.zeros(len(system.shift)), 0.0
     if len(given):
-        if not system.census.layout.design.block or len(given) not in (1, first + len(slopes)):
+        if not system.census.layout.design.matrix_width or len(given) not in (
+            1,
+            first + len(slopes),
+        ):
             raise UsageError(
                 "With so many terms, start needs a matrix as the data, and one number or one for each term."
             )
         theta = np.broadcast_to(given, first + len(slopes))
         slopes, constant = theta[first:] / system.units, theta[0] * first
-    constant = (constant - system.basis.target_centre) * system.census.frame.scale[-1] + system.shift @ slopes
-    plain = isinstance(settings, SGD) and settings.plain  # the other runs find their own intercept and cost
-    return Point(0, slopes, constant * first, system.downhill(slopes, constant * first)[1] if plain else np.nan)
+    constant = (constant - system.basis.target_centre) * system.census.frame.scale[
+        -1
+    ] + system.shift @ slopes
+    plain = (
+        isinstance(settings, SGD) and settings.plain
+    )  # the other runs find their own intercept and cost
+    return Point(
+        0,
+        slopes,
+        constant * first,
+        system.downhill(slopes, constant * first)[1] if plain else np.nan,
+    )
 
 
 def _is_raw(settings: Settings) -> bool:

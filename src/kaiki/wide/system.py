@@ -14,16 +14,16 @@ import numpy as np
 from kaiki.data.passes import Table, recorded
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
+from kaiki.kernels.wide import add_gradient, add_precise_gradient
+from kaiki.numerics.arrays import Floats, reciprocal_or_zero
+from kaiki.numerics.double_double import DoubleDouble, extended
+from kaiki.numerics.threads import map_threads
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised import Penalty, penalised_basis
-from kaiki.solve.scaling import inverse
 from kaiki.solve.solution import Solution
 from kaiki.solve.streaming import no_rows
 from kaiki.summary.census import Census, take_census
-from kaiki.summary.extended import Extended, Floats, extended
 from kaiki.summary.sparse import ColumnSums, Piece
-from kaiki.summary.threads import share
-from kaiki.wide.kernels import add_gradient, add_precise_gradient
 from kaiki.wide.pieces import Pieces, held, pieces_of, shifted
 
 PERFECT = 1e-22  # residual squares below this share of the target's count as 0
@@ -35,27 +35,39 @@ Result = TypeVar("Result")
 def posed(design: Design, table: Table, penalty: Penalty, *, as_written: bool) -> Iterator[System]:
     """Unless the terms are wanted `as_written`, they are centred as far as that keeps the zeros."""
     with ExitStack() as stack:
-        batches = table.batches if table.replayable else stack.enter_context(recorded(table.batches()))
+        batches = (
+            table.batches if table.replayable else stack.enter_context(recorded(table.batches()))
+        )
         census = take_census(design, batches())
         if not census.count[0]:
             raise no_rows(census)
-        layout, frame, width = census.layout, census.frame, len(census.layout.terms) - design.intercept + design.block
+        layout, frame, width = (
+            census.layout,
+            census.frame,
+            len(census.layout.terms) - design.intercept + design.matrix_width,
+        )
         if penalty.applies or as_written:
-            basis = penalised_basis(layout, frame, layout.terms, penalty.standardize and not as_written)
+            basis = penalised_basis(
+                layout, frame, layout.terms, penalty.standardize and not as_written
+            )
         else:
             basis = Basis.of(layout, frame, layout.terms)
         pieces = stack.enter_context(held(pieces_of(batches(), census, basis), table.in_memory))
         columns = ColumnSums.of(pieces(), width)
-        if design.block:
+        if design.matrix_width:
             low, high = np.append(census.low, columns.low), np.append(census.high, columns.high)
             census = replace(census, low=low[None], high=high[None])
         weight = sum(piece.weights.sum() or len(piece.target) for piece in pieces())
         sizes = np.maximum(-columns.low, columns.high)
         if sizes.max() > 1e140 or sizes[sizes > 0].min(initial=1) < 1e-140:
-            raise PrecisionError("The squares of these columns are beyond float64. Change their units.")
+            raise PrecisionError(
+                "The squares of these columns are beyond float64. Change their units."
+            )
         shift = columns.shift(weight) * (design.intercept and not as_written)
         if shift.any():
-            pieces = stack.enter_context(held((shifted(piece, shift) for piece in pieces()), table.in_memory))
+            pieces = stack.enter_context(
+                held((shifted(piece, shift) for piece in pieces()), table.in_memory)
+            )
             columns = ColumnSums.of(pieces(), width)
         yield System(census, basis, penalty, pieces, columns, shift, float(weight))
 
@@ -79,7 +91,7 @@ class System:
     @cached_property
     def units(self) -> Floats:
         """What turns each slope into the user's units."""
-        if self.census.layout.design.block:
+        if self.census.layout.design.matrix_width:
             return np.full(len(self.shift), 1 / self.census.frame.scale[-1])
         return np.ldexp(1.0, self.basis.units[self.intercept :])
 
@@ -90,13 +102,17 @@ class System:
 
     @cached_property
     def variance(self) -> Floats:
-        variance = np.maximum(self.columns.squares / self.weight - (self.columns.sums / self.weight) ** 2, 0)
+        variance = np.maximum(
+            self.columns.squares / self.weight - (self.columns.sums / self.weight) ** 2, 0
+        )
         return np.where(self.columns.low < self.columns.high, variance, 0.0)
 
     @cached_property
     def shrinkage(self) -> Floats:
         ridge, _, standardize = self.penalty
-        return ridge * (self.variance if standardize else (self.units * self.census.frame.scale[-1]) ** 2)
+        return ridge * (
+            self.variance if standardize else (self.units * self.census.frame.scale[-1]) ** 2
+        )
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -113,7 +129,7 @@ class System:
     @cached_property
     def least_ridge(self) -> float:
         """The least curvature that the ridge gives any slope, on standardised columns."""
-        ridges = self.shrinkage * inverse(self.diagonal)
+        ridges = self.shrinkage * reciprocal_or_zero(self.diagonal)
         return float(ridges.min(where=self.diagonal > 0, initial=1.0))
 
     @cached_property
@@ -131,7 +147,7 @@ class System:
 
     @cached_property
     def _scale(self) -> Floats:
-        return np.sqrt(inverse(self.diagonal))
+        return np.sqrt(reciprocal_or_zero(self.diagonal))
 
     @cached_property
     def _target_sums(self) -> tuple[float, float]:
@@ -145,7 +161,9 @@ class System:
 
     def downhill(self, slopes: Floats, constant: float | None = None) -> tuple[Floats, float]:
         """The negative gradient, and the cost."""
-        gradient, squares = self._pass(slopes, self.constant(slopes) if constant is None else constant, 1.0)
+        gradient, squares = self._pass(
+            slopes, self.constant(slopes) if constant is None else constant, 1.0
+        )
         return -gradient, (squares / self.weight + float(self.shrinkage @ slopes**2)) / 2
 
     def curve(self, direction: Floats, damping: float = 0.0) -> Floats:
@@ -169,7 +187,7 @@ class System:
             add_precise_gradient(out, piece.arrays, target, weights, span, slopes, constant)
 
         outs, _ = self._sum_rows(add, shape=(len(slopes) + 1, 2))
-        sums = reduce(Extended.__add__, [Extended(*out.T) for out in outs]).hi
+        sums = reduce(DoubleDouble.__add__, [DoubleDouble(*out.T) for out in outs]).hi
         return -self._gradient(slopes, products=sums[:-1], total=sums[-1])
 
     def _pass(self, slopes: Floats, constant: float, aim: float) -> tuple[Floats, float]:
@@ -200,15 +218,19 @@ class System:
 
         results = []
         for piece in self.pieces():
-            results += share(add_span, len(piece.target), max(piece.least_rows, 1024))
+            results += map_threads(add_span, len(piece.target), max(piece.least_rows, 1024))
         return [outs[thread] for thread in sorted(outs)], results
 
     def solution(self, slopes: Floats, constant: float) -> Solution:
         squares, (total, all_squares) = self._pass(slopes, constant, 1.0)[1], self._target_sums
         centre = self.basis.target_centre * self.census.frame.scale[-1]
-        about = -(total**2) / self.weight if self.intercept else centre * (2 * total + centre * self.weight)
+        about = (
+            -(total**2) / self.weight
+            if self.intercept
+            else centre * (2 * total + centre * self.weight)
+        )
         squares = squares if squares > PERFECT * all_squares else 0.0
-        working, block = self._working(slopes, constant), self.census.layout.design.block
+        working, block = self._working(slopes, constant), self.census.layout.design.matrix_width
         return Solution(
             self.basis,
             self.basis.user_coefficients(extended(working[None]))[0],
@@ -224,8 +246,12 @@ class System:
 
     def coefficients(self, slopes: Floats, constant: float) -> Floats:
         """Of a block, with any intercept, in the user's units."""
-        first = self._working(slopes, constant) / self.census.frame.scale[-1] + self.basis.target_centre
+        first = (
+            self._working(slopes, constant) / self.census.frame.scale[-1] + self.basis.target_centre
+        )
         return np.append(first, slopes * self.units)
 
     def _working(self, slopes: Floats, constant: float) -> Floats:
-        return np.append([constant - self.shift @ slopes] * self.intercept, slopes)[: len(self.basis.features) - 1]
+        return np.append([constant - self.shift @ slopes] * self.intercept, slopes)[
+            : len(self.basis.features) - 1
+        ]

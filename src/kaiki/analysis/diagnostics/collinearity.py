@@ -1,0 +1,47 @@
+"""Variance inflation factors, and the terms whose effects collinearity hides."""
+
+from collections import Counter
+
+import numpy as np
+
+from kaiki.analysis.diagnostics.checks import USUAL_LEVEL
+from kaiki.model.fitted import Fitted
+from kaiki.numerics.arrays import Floats
+from kaiki.solve.solution import spreads
+
+# The customary limit: the other terms explain 90% of this one's variance.
+_HIGH_VIF = 10
+# An effect with a larger t would be beyond doubt.
+_CLEAR_T = 4
+
+
+def variance_inflation(model: Fitted) -> Floats:
+    """Return each term's VIF = 1/(1 - R²), for its R² on the other terms. The intercept has NaN.
+
+    That is how many times larger its coefficient's variance is than if it were unrelated to them.
+    """
+    basis = model.solution.basis
+    unit_stderr = np.ldexp(model.solution.unit_stderr, -basis.units)
+    vif = np.full(len(model.terms), np.nan)
+    vif[basis.kept] = (unit_stderr * spreads(model.summary, basis)[0, :-1]) ** 2
+    if model.design.intercept:
+        vif[0] = np.nan
+    return vif
+
+
+def find_hidden_terms(model: Fitted, vif: Floats) -> tuple[int, ...]:
+    """Return the plain columns that are not significant, but would be if they were unrelated.
+
+    Powers and products are left out. They are bound to resemble their columns, which does no harm.
+    """
+    if not model.design.intercept:
+        return ()
+    uses = Counter(variable for term in model.design.terms for variable, _ in term.powers)
+    hidden = []
+    for term, (powers, cell) in enumerate(model.summary.layout.terms):
+        is_plain = len(powers) == 1 and not cell and uses[powers[0][0]] == 1
+        if is_plain and vif[term] >= _HIGH_VIF:
+            t_if_unrelated = abs(model.t[term]) * np.sqrt(vif[term])
+            if model.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
+                hidden.append(term)
+    return tuple(hidden)

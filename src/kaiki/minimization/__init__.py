@@ -1,0 +1,1 @@
+"""Gradient descent on any function, as `kaiki.minimize` runs it."""

@@ -1,0 +1,1 @@
+"""Arithmetic that knows nothing about regression: array types, extra precision and threads."""

@@ -1,0 +1,47 @@
+"""Names for the kinds of NumPy array, and small operations on them."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]  # always float64
+Ints: TypeAlias = NDArray[np.intp]
+Mask: TypeAlias = NDArray[np.bool_]
+Decimals: TypeAlias = NDArray[np.object_]  # of decimal.Decimal
+
+
+def diagonal(matrices: Floats) -> Floats:
+    """Return the diagonals of matrices: (..., n, n) to (..., n)."""
+    return matrices.diagonal(0, -2, -1)
+
+
+def add_to_diagonal(matrices: Floats, values: Floats) -> Floats:
+    """Return a copy of (..., n, n) matrices with (..., n) values added to their diagonals."""
+    result = matrices.copy()
+    np.einsum("...ii->...i", result)[:] += values
+    return result
+
+
+def diagonal_matrices(values: Floats) -> Floats:
+    """Return the matrices that have these diagonals: (..., n) to (..., n, n)."""
+    result = np.zeros((*values.shape, values.shape[-1]))
+    np.einsum("...ii->...i", result)[:] = values
+    return result
+
+
+def reciprocal_or_zero(values: Floats) -> Floats:
+    """Return 1/value for each positive value, and 0 for the others."""
+    result: Floats = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)
+    return result
+
+
+def group_equal_rows(rows: Mask) -> list[Ints]:
+    """Return the positions of each set of equal rows."""
+    if (rows == rows[0]).all():
+        return [np.arange(len(rows))]
+    packed = np.ascontiguousarray(np.packbits(rows, axis=1))
+    one_value_a_row = packed.view(f"V{packed.shape[1]}").ravel()
+    kinds = np.unique(one_value_a_row, return_inverse=True)[1]
+    ends = np.bincount(kinds).cumsum()
+    return np.split(np.argsort(kinds, kind="stable"), ends[:-1])

@@ -1,0 +1,234 @@
+"""Inversion against closed forms, and against a brute-force search of a band that NumPy computes."""
+
+import datetime as dt
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import optimize, stats
+
+import kaiki
+
+X = np.linspace(1, 10, 12)
+NOISE = np.random.default_rng(0).normal(size=12)
+
+
+def fieller(x, y, readings, level=0.95, replicates=1):
+    """The estimate, and the roots of the quadratic whose sign says whether the band holds the reading."""
+    n, squares = len(x), np.sum((x - x.mean()) ** 2)
+    slope, intercept = np.polyfit(x, y, 1)
+    k = (
+        stats.t.isf((1 - level) / 2, n - 2) ** 2
+        * np.sum((y - intercept - slope * x) ** 2)
+        / (n - 2)
+    )
+    rise, a = readings - y.mean(), slope**2 - k / squares
+    root = np.sqrt(k * (a * (1 / replicates + 1 / n) + rise**2 / squares))
+    return x.mean() + np.array([rise / slope, (slope * rise - root) / a, (slope * rise + root) / a])
+
+
+@settings(max_examples=25)
+@given(
+    slope=st.sampled_from([-1e-9, -3, 2, 1e12]),
+    offset=st.sampled_from([0, -5.5, 2000, 1e7]),
+    noise=st.floats(1e-6, 1.5),
+    level=st.sampled_from([0.5, 0.95, 0.99]),
+    replicates=st.sampled_from([1, 3, 0.5, np.inf]),
+)
+def test_a_line_gives_fiellers_interval(slope, offset, noise, level, replicates):
+    x = np.arange(12.0)
+    y = slope * (x + noise * NOISE)
+    model = kaiki.fit(x + offset, y)
+    readings = model.predict(np.linspace(0, 11, 9) + offset)
+    found = model.invert(readings, level, replicates=replicates)
+    assert set(found.status) == {"ok"}
+    expected = fieller(x, y, readings, level, replicates) + offset
+    np.testing.assert_allclose(found[:3], expected, rtol=1e-15, atol=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("formula", "features", "scale", "y"),
+    [
+        ("y ~ poly(x, 3)", lambda x: [x**0, x, x**2, x**3], np.positive, 20 + X**2 + 0.3 * NOISE),
+        ("log(y) ~ log(x)", lambda x: [x**0, np.log(x)], np.log, X**-1.5 * np.exp(0.1 * NOISE)),
+        (
+            "I(1/y) ~ I(1/x)",
+            lambda x: [x**0, 1 / x],
+            np.reciprocal,
+            1 / (1 + 3 / X + 0.005 * NOISE),
+        ),
+        (
+            "y ~ 0 + x + sin(x)",
+            lambda x: [x, np.sin(x)],
+            np.positive,
+            2 * X + np.sin(X) + 0.1 * NOISE,
+        ),
+    ],
+)
+def test_curves_agree_with_a_search_of_the_band(formula, features, scale, y):
+    weights = np.resize([1, 2, 0.5], 12)
+    design = np.transpose(features(X)) * weights[:, None] ** 0.5
+    coef, (residual,), rank, _ = np.linalg.lstsq(design, scale(y) * weights**0.5)
+    inverse, quantile = np.linalg.inv(design.T @ design), stats.t.ppf(0.975, 12 - rank)
+
+    def miss(x, reading, width=1):
+        row = np.array(features(x))
+        reach = quantile * np.sqrt(residual / (12 - rank) * (row @ inverse @ row + 1 / 2))
+        return abs(row @ coef - scale(reading)) - reach if width else row @ coef - scale(reading)
+
+    readings = np.quantile(y, [0.02, 0.3, 0.5, 0.7, 0.98])
+    model = kaiki.fit({"x": X, "y": y}, formula, weights=weights)
+    found = model.invert(readings, replicates=2, weights=1)
+    for reading, *answer, status in zip(readings, *found, strict=True):
+        x = optimize.brentq(miss, 1, 10, (reading, 0), xtol=1e-14)
+        ends = [optimize.brentq(miss, x, far, (reading,), xtol=1e-14) for far in (0.3, 13)]
+        assert (answer, status) == (pytest.approx([x, *ends], rel=1e-9), "ok")
+
+
+def test_none_and_several():
+    model = kaiki.fit({"x": X, "y": (X - 4) ** 2}, "y ~ poly(x, 2)")
+    found = model.invert([-1e-9, 1e-9, 8.99, 9.01, 16, 36, 36.001, np.inf, None])
+    assert " ".join(found.status) == "none several several ok ok ok none none missing"
+    expected = [np.nan] * 3 + [4 + 9.01**0.5, 8, 10] + [np.nan] * 3
+    np.testing.assert_allclose(found[:3], [expected] * 3, rtol=1e-12)
+    assert kaiki.fit({"x": X, "y": X}, "log(y) ~ x").invert(-1).status == ["none"]
+    assert list(kaiki.fit(X, X * 0 + 3).invert([3, 4]).status) == ["several", "none"]
+
+
+def test_the_interval_covers_another_branch_that_the_band_allows():
+    model = kaiki.fit({"x": X, "y": (X - 4) ** 2 + NOISE}, "y ~ poly(x, 2)")
+    reading = model.predict([1])[0] + 0.1
+    (x,), (low,), (high,), _ = model.invert(reading)
+    assert low < 1 < 6 < x < high
+    np.testing.assert_allclose(model.predict_interval([low, high])[0], reading)
+
+
+@pytest.mark.parametrize(
+    ("term", "curve", "x"),
+    [
+        ("I(1/x)", np.reciprocal, [-3, -1e-7, 1e-9, 0.5]),
+        ("I(1/(x - 0.3))", lambda x: 1 / (x - 0.3), [-3, 0.29999, 0.30001, 2]),
+        ("I(x + x/abs(x))", lambda x: x + np.sign(x), [-2, -1e-6, 1e-6, 4]),
+        (
+            "I(x + x*sqrt(x^2 - 1))",
+            lambda x: x + x * np.sqrt(x * x - 1),
+            [-2, -1.000001, 1.000001, 4],
+        ),
+    ],
+)
+def test_a_pole_a_jump_or_a_hole_is_no_crossing(term, curve, x):
+    fitted = np.array([-4, -3, -2, 2, 3, 4.0])
+    found = kaiki.fit({"x": fitted, "y": curve(fitted)}, f"y ~ {term}").invert(
+        [*curve(np.array(x)), 0.01]
+    )
+    np.testing.assert_allclose(found.x[:-1], x, rtol=1e-9)
+    assert found.status[-1] == "none"
+
+
+def test_many_decades_and_many_turns():
+    x = np.logspace(-12, 6, 10)
+    found = kaiki.fit({"x": x, "y": np.log(x)}, "y ~ log(x)").invert(np.log(x))
+    np.testing.assert_allclose(found.x, x, rtol=1e-12)
+    x = np.linspace(0, 4095, 1001)
+    daily = kaiki.fit({"x": x, "y": x + np.sin(2 * np.pi * x)}, "y ~ x + sin(2*pi*x)")
+    with pytest.raises(kaiki.LimitError, match="too often"):
+        daily.invert(5)
+    assert kaiki.fit({"x": x, "y": x + 5 * np.sin(x)}, "y ~ x + sin(x)").invert(2000).status == [
+        "several"
+    ]
+
+
+def test_a_slope_that_may_be_zero_gives_an_unbounded_interval():
+    table = {"x": X, "y": 0.05 * X + NOISE - np.polyval(np.polyfit(X, NOISE, 1), X)}
+    x, low, high, status = kaiki.fit(table).invert(0.25)
+    assert (x, low, high, status) == (pytest.approx(5), -np.inf, np.inf, "unbounded")
+    for formula in ("y ~ log(x)", "y ~ sqrt(x)"):  # the domain ends at 0
+        assert tuple(kaiki.fit(table, formula).invert(0.25))[1:] == (0, np.inf, "unbounded")
+    model = kaiki.fit({"x": X - 1, "y": np.sqrt(X - 1) + 0.1 * NOISE}, "y ~ sqrt(x)")
+    _, low, _, status = model.invert(model.predict([1e-4]))
+    assert (low, status) == (0, "ok")
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"ridge": 0.1}, {"solver": kaiki.GradientDescent(rate=0.01, steps=30)}, {"degree": 2}],
+)
+def test_without_standard_errors_there_is_only_the_estimate(options):
+    model = kaiki.fit([1, 2, 4], [1, 3, 6], **options)
+    x, low, high, status = model.invert(model.predict([3]))
+    assert (x, status) == (pytest.approx(3), "no interval")
+    assert np.isnan([low, high]).all()
+
+
+def test_dates_on_either_side():
+    days = [dt.date(2024, 1, 1) + dt.timedelta(10 * i) for i in range(12)]
+    table = {"day": days, "y": np.arange(12) + 0.2 * NOISE}
+    found = kaiki.fit(table).invert([5, 99])
+    expected = fieller(10.0 * np.arange(12), table["y"], np.array([5]))[:, 0]
+    since = (np.array(found[:3]) - np.datetime64("2024-01-01")) / np.timedelta64(1, "D")
+    np.testing.assert_allclose(since, np.c_[expected, [np.nan] * 3], rtol=1e-10)
+    for reading in (
+        {"day": ["2024-02-20"]},
+        dt.date(2024, 2, 20),
+        {"day": [days[5]], "other": [1]},
+    ):
+        assert kaiki.fit({"n": range(12), "day": days}).invert(reading).x == pytest.approx([5])
+
+
+def test_many_readings_keep_their_order():
+    x = np.random.default_rng(1).uniform(1, 10, 100_000)
+    model = kaiki.fit({"x": X, "y": X**2 + 0.1 * NOISE}, "y", degree=3)
+    found = model.invert(model.predict(x))
+    np.testing.assert_allclose(found.x, x, rtol=1e-13)
+    np.testing.assert_allclose(model.predict_interval(found.low)[1], model.predict(x), rtol=1e-12)
+    assert [len(values) for values in model.invert([])] == [0] * 4
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("y ~ x + z", {}, 'reads "x" and "z"'),
+        ("y ~ C(z)", {}, "no categories"),
+        ("y ~ 1", {}, "no column"),
+        ("I(y/x) ~ x", {}, "one other column"),
+        ("y ~ x", {"level": 95}, "between 0 and 1"),
+        ("y ~ x", {"replicates": 0}, "above 0"),
+    ],
+)
+def test_refusals(formula, options, message):
+    with pytest.raises(kaiki.UsageError, match=message):
+        kaiki.fit({"x": X, "z": np.resize([1, 2], 12), "y": NOISE}, formula).invert(1, **options)
+
+
+@pytest.mark.parametrize(
+    ("formula", "readings"), [("y ~ I(1/(x - 5))", [0.5, -0.5, 0.9]), ("y ~ tan(x/3)", [1, -1])]
+)
+def test_a_pole_is_no_end_of_an_interval(formula, readings):
+    x = np.array([1, 2, 3, 4, 6, 7, 8, 9.0])
+    y = (np.tan(x / 3) if "tan" in formula else 1 / (x - 5)) + np.array(
+        [1, -1, 2, 0, -2, 1, 0, -1]
+    ) / 100
+    model, grid = kaiki.fit({"x": x, "y": y}, formula), np.linspace(1, 9, 80_002)
+    (low, high), found = model.predict_interval({"x": grid}), model.invert(readings)
+    for reading, *ends in zip(readings, found.low, found.high, strict=True):
+        np.testing.assert_allclose(
+            ends, grid[(low <= reading) & (reading <= high)][[0, -1]], atol=2e-4
+        )
+
+
+def test_a_turning_point_is_reached_once_and_a_series_is_readings():
+    x = np.arange(11.0)
+    model = kaiki.fit({"x": x, "y": abs(x - 5) + np.cos(9 * x) / 50}, "y ~ abs(x - 5)")
+    found = model.invert(pd.Series([*model.predict({"x": [5]}), 2], name="signal"))
+    assert (found.x[0], list(found.status)) == (pytest.approx(5), ["ok", "several"])
+
+
+def test_a_flat_tail_leaves_the_interval_open():
+    x = np.arange(11.0)
+    model = kaiki.fit(
+        {"x": x, "y": np.maximum(x - 5, 0) + np.cos(9 * x) / 9}, "y ~ I((abs(x - 5) + x - 5)/2)"
+    )
+    found = model.invert(model.coef[0] + 0.01)
+    assert (found.low[0], found.status[0]) == (-np.inf, "unbounded")

@@ -94,8 +94,8 @@ def assert_promise(model, answer, *, every_digit=False):
     largest = max(np.max(np.abs(answer.coef) * spreads), spread)
     assert np.max(np.abs(model.coef - answer.coef) * spreads) <= 1e-10 * largest
     if every_digit:
-        # A coefficient whose whole effect is thirty digits below y's spread may be given as 0.
-        negligible = (model.coef == 0) & (np.abs(answer.coef) * spreads <= 1e-25 * spread)
+        # A coefficient whose whole effect is 28 digits below y's spread may be given as 0.
+        negligible = (model.coef == 0) & (np.abs(answer.coef) * spreads <= 1e-28 * spread)
         np.testing.assert_allclose(model.coef[~negligible], answer.coef[~negligible], rtol=2.3e-16)
     np.testing.assert_allclose(model.sigma, answer.sigma, rtol=1e-9, atol=1e-14 * spread)
     if answer.sigma > 0 and model.sigma > 0:

@@ -1,4 +1,4 @@
-"""Features in combination, against the cost as the manual states it. Each works, or is refused by name."""
+"""Features in combination, against the manual's cost. Each works, or is refused by name."""
 
 import sqlite3
 from contextlib import closing
@@ -22,10 +22,10 @@ TABLE["y"] = np.sin(TABLE.x / 5) * 4 + (TABLE.g == "c") + RANDOM.standard_normal
 def predictions(weighted, levels, degree, ridge=0.0, lasso=0.0):
     w = TABLE.w.to_numpy() if weighted else np.ones(120)
     centred = TABLE.x - np.average(TABLE.x, weights=w)
-    X = np.column_stack(
-        [centred**power for power in range(1, degree + 1)]
-        + [TABLE.g == "b's", TABLE.g == "c"] * levels
-    )
+    columns = [centred**power for power in range(1, degree + 1)]
+    if levels:
+        columns += [TABLE.g == "b's", TABLE.g == "c"]
+    X = np.column_stack(columns)
     X = X - np.average(X, axis=0, weights=w)
     X /= np.sqrt(np.average(X**2, axis=0, weights=w))
     peer = (
@@ -36,13 +36,10 @@ def predictions(weighted, levels, degree, ridge=0.0, lasso=0.0):
     return peer.fit(X, TABLE.y, w).predict(X)
 
 
-def exported(model):
+def exported(model, columns):
     namespace = {}
     exec(model.export("python"), namespace)
-    yield [
-        namespace["predict"](**row)
-        for row in TABLE[list(model.design.input_order)].to_dict("records")
-    ]
+    yield [namespace["predict"](**row) for row in TABLE[columns].to_dict("records")]
     with closing(sqlite3.connect(":memory:")) as database:
         TABLE.to_sql("t", database)
         yield [value for (value,) in database.execute(f"SELECT {model.export('sql')} FROM t")]
@@ -54,7 +51,8 @@ def exported(model):
 )
 def test_weights_categories_powers_updates_and_exports(penalty, solver, tmp_path):
     for weighted, levels, degree in product([False, True], [False, True], [1, 3]):
-        formula = "y ~ x + g" if levels else "y ~ x"
+        columns = ["x", "g"] if levels else ["x"]
+        formula = "y ~ " + " + ".join(columns)
         options = {
             "weights": "w" if weighted else None,
             "degree": degree,
@@ -67,14 +65,12 @@ def test_weights_categories_powers_updates_and_exports(penalty, solver, tmp_path
             ):
                 kaiki.fit(TABLE, formula, **options)
             continue
-        want, whole = (
-            predictions(weighted, levels, degree, **penalty),
-            kaiki.fit(TABLE, formula, **options),
-        )
+        want = predictions(weighted, levels, degree, **penalty)
+        whole = kaiki.fit(TABLE, formula, **options)
         assert np.std(whole.predict(TABLE) - want) < (0.05 if solver == "sgd" else 1e-7)
         kaiki.fit(TABLE[:50], formula, **options).save(tmp_path / "m.json")
         updated = kaiki.load(tmp_path / "m.json").update(TABLE[50:])
         np.testing.assert_allclose(updated.predict(TABLE), want, atol=1e-7)
         for model in (whole, updated):
-            for values in exported(model):
+            for values in exported(model, columns):
                 np.testing.assert_allclose(values, model.predict(TABLE), atol=1e-9)

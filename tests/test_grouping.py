@@ -17,7 +17,6 @@ from oracle import Exact, assert_promise, least_squares
 from problems import answer_for, problems
 
 import kaiki
-from kaiki.summary import groups as summing
 
 
 def rows(table, chosen):
@@ -26,8 +25,11 @@ def rows(table, chosen):
 
 def from_table(groups, key):
     """A group's rows of the tidy table, as much of a model as `assert_promise` reads."""
-    own = groups.table().to_pandas().loc[lambda table: table[groups.by[0]] == key]
-    coef, stderr, terms = own.coef.to_numpy(), own.stderr.to_numpy(), list(own.term)
+    table = groups.table().to_pandas()
+    own = table[table.iloc[:, 0] == key]
+    coef = own.coef.to_numpy()
+    stderr = own.stderr.to_numpy()
+    terms = list(own.term)
     aliased = [
         term
         for term, value, error in zip(terms, coef, stderr, strict=True)
@@ -38,9 +40,17 @@ def from_table(groups, key):
     )
 
 
-@pytest.fixture(params=["numpy", "compiled"])
-def either_way(request, monkeypatch):
-    monkeypatch.setattr(summing, "worth_compiling", lambda rows, width: request.param == "compiled")
+# Small tables are summed by NumPy, and large ones by a compiled kernel.
+small_and_large = pytest.mark.parametrize("padding", [0, 150_000], ids=["small", "large"])
+
+
+def padded(shops, padding, shop):
+    """Put `padding` rows of one shop before the table's own."""
+    random = np.random.default_rng(1)
+    extra = {name: random.uniform(1, 9, padding) for name in ("x", "z", "y")}
+    extra["shop"] = np.full(padding, shop)
+    extra["kind"] = random.choice(["a", "b", "c"], padding)
+    return {name: np.append(extra[name], shops[name]) for name in shops}
 
 
 @pytest.fixture
@@ -100,14 +110,16 @@ def test_a_long_group_among_short_ones_keeps_its_digits_and_its_aliased_term():
         )
 
 
-@pytest.mark.usefixtures("either_way")
+@small_and_large
 @pytest.mark.parametrize(
     "options",
     [{}, {"degree": 2, "weights": "x"}, {"intercept": False}, {"ridge": 0.2, "lasso": 0.01}],
 )
-def test_models_table_and_predictions_are_those_of_separate_fits(options, shops):
-    groups = kaiki.fit_groups(shops, "y ~ x + z + kind", by="shop", **options)
-    table, shown = groups.table().to_pandas(), rows(shops, np.isin(shops["shop"], [4, 30, 200]))
+def test_models_table_and_predictions_are_those_of_separate_fits(options, shops, padding):
+    everything = padded(shops, padding, shop=1_000)
+    groups = kaiki.fit_groups(everything, "y ~ x + z + kind", by="shop", **options)
+    table = groups.table().to_pandas()
+    shown = rows(shops, np.isin(shops["shop"], [4, 30, 200]))
     predicted = groups.predict(shown)
     for key in (4, 30, 200):
         own = rows(shops, shops["shop"] == key)
@@ -123,9 +135,10 @@ def test_models_table_and_predictions_are_those_of_separate_fits(options, shops)
             np.testing.assert_allclose(bounds, alone.predict_interval(own, "confidence"), rtol=1e-9)
 
 
-@pytest.mark.usefixtures("either_way")
-def test_small_groups_get_a_status_and_stop_nothing(shops):
-    groups = kaiki.fit_groups(rows(shops, shops["shop"] != 200), "y ~ x + z + x^2 + x^3", by="shop")
+@small_and_large
+def test_small_groups_get_a_status_and_stop_nothing(shops, padding):
+    table = padded(rows(shops, shops["shop"] != 200), padding, shop=30)
+    groups = kaiki.fit_groups(table, "y ~ x + z + x^2 + x^3", by="shop")
     assert dict(groups.status) == {
         4: "aliased terms",
         7: "too few rows",
@@ -137,10 +150,9 @@ def test_small_groups_get_a_status_and_stop_nothing(shops):
     assert groups.table().to_pylist()[5] == dict.fromkeys(groups.table().column_names) | {
         "shop": 7, "n": 2, "status": "too few rows",
     }  # fmt: skip
-    assert groups.notes == ('Dropped 3 of 90 rows: 3 with no value in "y".',)
-    assert "5 groups of 87 rows: 1 ok, 1 aliased terms, 1 no residual, 2 too few rows" in " ".join(
-        str(groups).split()
-    )
+    assert groups.notes == (f'Dropped 3 of {90 + padding:,} rows: 3 with no value in "y".',)
+    statuses = "1 ok, 1 aliased terms, 1 no residual, 2 too few rows"
+    assert f"5 groups of {87 + padding:,} rows: {statuses}" in " ".join(str(groups).split())
     with pytest.raises(kaiki.GroupError, match="7, of 2 rows, has no model: too few rows"):
         groups[7]
     with pytest.raises(KeyError, match="no group 'north'"):
@@ -161,23 +173,24 @@ def test_rows_with_no_model_are_blank_and_named(shops):
     ]
 
 
-@pytest.mark.usefixtures("either_way")
+@small_and_large
 @pytest.mark.parametrize("frame", [dict, pd.DataFrame, pl.DataFrame])
-def test_keys_keep_their_kind_and_a_missing_one_drops_its_row(frame):
-    day, x = datetime.date(2024, 3, 1), [1.0, 2, 4, 1, 2, 4, 9]
+def test_keys_keep_their_kind_and_a_missing_one_drops_its_row(frame, padding):
+    day = datetime.date(2024, 3, 1)
     table = {
-        "x": x,
+        "x": [1.0, 2, 4, 1, 2, 4, 9],
         "y": [1.0, 2, 3, 2, 4, 7, 0],
         "n": [2.5] * 3 + [10.0] * 3 + [None],
         "on": [True] * 3 + [False] * 4,
     }
     table |= {"day": [day] * 7, "name": ['a"b'] * 3 + ["007x"] * 4}
+    table = {name: cells[:1] * padding + cells for name, cells in table.items()}
     groups = kaiki.fit_groups(frame(table), "y ~ x", by=["n", "on", "day", "name"])
     assert list(groups) == [(2.5, True, "2024-03-01", 'a"b'), (10.0, False, "2024-03-01", "007x")]
     assert groups[10, False, day, "007x"].n == 3
     assert groups.table().column_names[:5] == ["n", "on", "day", "name", "term"]
-    assert groups.table()["n_"].to_pylist() == [3] * 4
-    assert groups.notes == ('Dropped 1 of 7 rows: 1 with no value in "n".',)
+    assert groups.table()["n_"].to_pylist() == [3 + padding, 3 + padding, 3, 3]
+    assert groups.notes == (f'Dropped 1 of {7 + padding:,} rows: 1 with no value in "n".',)
 
 
 def test_the_dot_leaves_out_the_key_and_groups_may_be_values(shops):
@@ -190,22 +203,20 @@ def test_the_dot_leaves_out_the_key_and_groups_may_be_values(shops):
     )
 
 
-@pytest.mark.usefixtures("either_way")
-def test_groups_save_update_and_merge(shops, tmp_path):
+@small_and_large
+def test_groups_save_update_and_merge(shops, padding, tmp_path):
     order = np.argsort(shops["kind"], kind="stable")
-    first, second = (
-        kaiki.fit_groups(rows(shops, part), "y ~ x + kind", by="shop")
-        for part in np.split(order, [30])
-    )
-    whole = kaiki.fit_groups(shops, "y ~ x + kind", by="shop")
+    early = padded(rows(shops, order[:30]), padding, shop=1_000)
+    late = padded(rows(shops, order[30:]), padding, shop=1_000)
+    both = {name: np.append(early[name], late[name]) for name in shops}
+    first = kaiki.fit_groups(early, "y ~ x + kind", by="shop")
+    second = kaiki.fit_groups(late, "y ~ x + kind", by="shop")
+    whole = kaiki.fit_groups(both, "y ~ x + kind", by="shop")
     first.save(tmp_path / "g.json")
     loaded = kaiki.load(tmp_path / "g.json")
-    assert (
-        loaded.to_dict()
-        == first.to_dict()
-        == json.loads(json.dumps(pickle.loads(pickle.dumps(first)).to_dict()))
-    )
-    for result in (loaded.update(rows(shops, order[30:])), kaiki.merge([second, loaded])):
+    unpickled = pickle.loads(pickle.dumps(first))
+    assert loaded.to_dict() == first.to_dict() == json.loads(json.dumps(unpickled.to_dict()))
+    for result in (loaded.update(late), kaiki.merge([second, loaded])):
         pd.testing.assert_frame_equal(
             result.table().to_pandas(), whole.table().to_pandas(), rtol=1e-9
         )
@@ -259,10 +270,8 @@ def test_an_update_cannot_pass_that_limit():
 def test_a_frames_own_series_and_names_are_its_columns(frame, shops):
     table = frame(shops)
     groups = kaiki.fit_groups(table, "y ~ x", by=[table["shop"], table["kind"]])
-    assert (groups.by, kaiki.fit_groups(table, "y", by=table["shop"])[30].terms[1]) == (
-        ("shop", "kind"),
-        "x",
-    )
+    assert groups.to_dict()["by"] == ["shop", "kind"]
+    assert kaiki.fit_groups(table, "y", by=table["shop"])[30].terms[1] == "x"
     assert groups.update(table, by=["shop", "kind"])[30, "a"].n == 2 * groups[30, "a"].n
     assert dict(groups.status) == dict(pickle.loads(pickle.dumps(groups)).status)
 

@@ -6,13 +6,13 @@ import pty
 import signal
 import subprocess
 import sys
+import threading
 import time
 
 import numpy as np
 import pytest
 
 import kaiki
-from kaiki.cli import terminal
 
 PROGRAM = [sys.executable, "-m", "kaiki"]
 
@@ -227,13 +227,20 @@ def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(number, run, tm
 
 def test_a_terminal_gets_a_progress_bar_and_no_raw_control_characters(run, tmp_path, monkeypatch):
     (tmp_path / "in.csv").write_text("size,age,district,remark\n70,1,Centre,\x1b]0;title\x07\n")
+    os.mkfifo("slow.csv")
+
+    def write_slowly():
+        with open("slow.csv", "w") as pipe:
+            time.sleep(1)  # the bar appears only once the work has taken a while
+            pipe.write((tmp_path / "points.csv").read_text())
+
+    threading.Thread(target=write_slowly, daemon=True).start()
     screen, keyboard = pty.openpty()
     with open(keyboard, "w") as tty, monkeypatch.context() as patch:
-        patch.setattr(terminal, "_QUIET_SECONDS", -1)
         patch.setenv("TERM", "xterm")
         patch.setattr(sys, "stderr", tty)
         patch.setattr(sys, "stdout", tty)
-        run("fit", "points.csv")
+        run("fit", "slow.csv")
         run("predict", "m.json", "in.csv")
         print("the end", flush=True)
         shown = b""

@@ -2,16 +2,16 @@ import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from kaiki.__main__ import main
-from kaiki.data.source import Tables
 
 
 @pytest.fixture
 def command(houses, tmp_path, monkeypatch, capsys):
-    """Runs a line beside the five points, and gives its exit code, output, errors and new files."""
+    """Runs a line beside the five points. Gives its exit code, output, errors and new files."""
     shutil.copy(houses.with_name("points.csv"), tmp_path)
     monkeypatch.chdir(tmp_path)
 
@@ -28,14 +28,29 @@ def command(houses, tmp_path, monkeypatch, capsys):
     return call
 
 
-def test_one_more_pass_serves_everything(command, monkeypatch, tmp_path):
-    passes, batches = [], Tables.batches
-    monkeypatch.setattr(
-        Tables, "batches", lambda *given, **named: passes.append(1) or batches(*given, **named)
-    )
-    line = "fit points.csv --solver gd --rate 0.1 --tol 1e-6 --plot p.svg --plot-steps 1,30,314 --report r.html"
-    code, out, err, files = command(f"{line} --diagnose --json")
-    assert (code, err, files, len(passes)) == (0, "", {"p.svg", "r.html"}, 2)
+def bytes_read():
+    """How much this process has read so far, by Linux's count."""
+    counts = dict(line.split(": ") for line in Path("/proc/self/io").read_text().splitlines())
+    return int(counts["rchar"])
+
+
+@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="Only Linux counts the bytes read")
+def test_one_more_pass_serves_everything(command, tmp_path):
+    # The unused column makes the file far larger than all else that is read.
+    rows = "".join(f"{i % 7},{i % 11},{'r' * 1000}\n" for i in range(60_000))
+    size = (tmp_path / "long.csv").write_text("x,y,remark\n" + rows)
+    options = "y~x --solver gd --rate 0.1 --tol 1e-6 --plot p.svg --report r.html --diagnose"
+    command(f"fit points.csv {options}")  # loads the libraries
+    before = bytes_read()
+    code, *_ = command(f"fit long.csv {options}")
+    assert code == 0
+    assert round((bytes_read() - before) / size) == 2
+
+
+def test_one_command_draws_reports_and_diagnoses(command, tmp_path):
+    line = "fit points.csv --solver gd --rate 0.1 --tol 1e-6 --diagnose --json"
+    code, out, err, files = command(f"{line} --plot p.svg --plot-steps 1,30,314 --report r.html")
+    assert (code, err, files) == (0, "", {"p.svg", "r.html"})
     assert json.loads(out)["diagnostics"]["advice"]
     assert (tmp_path / "p.svg").read_text("utf-8").count(">The line at step ") == 3
 

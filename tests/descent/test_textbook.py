@@ -5,11 +5,11 @@ import re
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import kaiki
 from kaiki import SGD, GradientDescent
-from kaiki.descent import deck, stochastic
 
 RANDOM = np.random.default_rng(0)
 A, B, W = RANDOM.uniform(0.5, 2, (3, 23))
@@ -66,13 +66,11 @@ def test_batch_steps_equal_a_literal_loop(formula, weights, scale, momentum, cos
 @each_weighting
 @each_scaling
 @pytest.mark.parametrize("options", [{}, {"sampling": "replace"}, {"batch_size": 5, "decay": 0.1}])
-@pytest.mark.parametrize("compiled", [False, True])
-def test_stochastic_steps_equal_a_literal_loop(
-    formula, weights, scale, options, compiled, monkeypatch
-):
-    monkeypatch.setattr(stochastic, "_SHORT_RUN", 0 if compiled else 10**9)
+@pytest.mark.parametrize("epochs", [6, 1_500], ids=["short", "long enough to be compiled"])
+def test_stochastic_steps_equal_a_literal_loop(formula, weights, scale, options, epochs):
     X, w = columns(formula, weights, scale)
-    random, size = np.random.default_rng(7), options.get("batch_size", 1)
+    random = np.random.default_rng(7)
+    size = options.get("batch_size", 1)
     theta = [np.zeros(X.shape[1])]
     for _ in range(6):
         order = random.integers(23, size=23) if "sampling" in options else random.permutation(23)
@@ -83,13 +81,14 @@ def test_stochastic_steps_equal_a_literal_loop(
             ]
             rate = 0.02 / (1 + options.get("decay", 0) * (len(theta) - 1))
             theta.append(theta[-1] - rate * np.mean(gradients, axis=0))
-    run = kaiki.fit(
-        TABLE, formula, weights=weights, solver=SGD(0.02, epochs=6, seed=7, scale=scale, **options)
-    ).descent
-    np.testing.assert_allclose(run.scaled_theta if scale else run.theta, theta, atol=1e-12)
-    np.testing.assert_allclose(
-        run.cost, (np.array(theta) @ X.T - Y) ** 2 @ w / (2 * w.sum()), rtol=1e-11
-    )
+    costs = (np.array(theta) @ X.T - Y) ** 2 @ w / (2 * w.sum())
+
+    settings = SGD(0.02, epochs=epochs, seed=7, scale=scale, **options)
+    run = kaiki.fit(TABLE, formula, weights=weights, solver=settings).descent
+    history = run.scaled_theta if scale else run.theta
+    assert len(history) == 1 + epochs * len(range(0, 23, size))
+    np.testing.assert_allclose(history[: len(theta)], theta, atol=1e-12)
+    np.testing.assert_allclose(run.cost[: len(theta)], costs, rtol=1e-11)
 
 
 @each_scaling
@@ -212,11 +211,14 @@ def test_seeds_repeat_and_differ(points):
     "solver", [SGD(), SGD(0.002, epochs=2), SGD(0.02, epochs=3, batch_size=7, sampling="replace")]
 )
 @pytest.mark.parametrize("source", ["file", "stream"])
-def test_sorted_rows_beyond_memory_do_not_bend_the_answer(source, solver, tmp_path, monkeypatch):
-    monkeypatch.setattr(deck, "MEMORY_BYTES", 100_000)
-    x = np.linspace(-1, 1, 120_000)
-    np.savetxt(tmp_path / "t.csv", np.c_[x, x**2], delimiter=",", header="x,y", comments="")
-    data = tmp_path / "t.csv" if source == "file" else pa.table({"x": x, "y": x**2}).to_reader(9000)
+def test_sorted_rows_beyond_memory_do_not_bend_the_answer(source, solver, tmp_path):
+    x = np.linspace(-1, 1, 3_000_000)  # several times the 32 MB that SGD shuffles in memory
+    table = pa.table({"x": x, "y": x**2})
+    if source == "file":
+        data = tmp_path / "t.parquet"
+        pq.write_table(table, data, use_dictionary=False)
+    else:
+        data = table.to_reader(9000)
     np.testing.assert_allclose(kaiki.fit(data, solver=solver).coef, [1 / 3, 0], atol=0.04)
 
 

@@ -1,7 +1,11 @@
-"""Each engine runs some models' exports on their tables, and gives NaN where there is no prediction."""
+"""Each engine runs a model's export on a table, and gives NaN where there is no prediction.
+
+A table begins with the model's columns, in the order of the table that it was fitted on.
+"""
 
 import datetime as dt
 import getpass
+import inspect
 import os
 import shutil
 import sqlite3
@@ -16,11 +20,12 @@ import numpy as np
 import openpyxl
 import pyarrow as pa
 import pytest
+from manual import columns_read
 from openpyxl.utils import get_column_letter
 
 
-def rows_of(model, table):
-    return list(zip(*(table[name] for name in model.design.input_order or table), strict=True))
+def rows_of(table):
+    return list(zip(*table.values(), strict=True))
 
 
 def named(name):
@@ -29,19 +34,16 @@ def named(name):
 
 def sql(model, table, dialect):
     """The export, with a dialect only if the table has a date."""
-    dated = any(
-        isinstance(table[name][0], dt.date | dt.time | dt.timedelta)
-        for name in model.design.input_order
-    )
+    dated = any(isinstance(cells[0], dt.date | dt.time | dt.timedelta) for cells in table.values())
     return model.export("sql", dialect=dialect if dated else None)
 
 
 def in_python(model, table):
     module = {}
     exec(model.export("python"), module)
-    return np.array(
-        [module["predict"](*row[: len(model.design.input_order)]) for row in rows_of(model, table)]
-    )
+    predict = module["predict"]
+    count = len(inspect.signature(predict).parameters)
+    return np.array([predict(*row[:count]) for row in rows_of(table)])
 
 
 def in_sqlite(model, table):
@@ -221,8 +223,9 @@ def in_spreadsheet(tmp_path_factory):
         book = openpyxl.Workbook()
         book.remove(book.active)
         for model, table in cases:
-            sheet, columns = book.create_sheet(), model.design.input_order
-            for number, row in enumerate(rows_of(model, table), 2):
+            sheet = book.create_sheet()
+            columns = columns_read(model, table)
+            for number, row in enumerate(rows_of(table), 2):
                 for place, cell in enumerate(row, 1):
                     if getattr(cell, "tzinfo", None):
                         cell = cell.astimezone(dt.UTC).replace(tzinfo=None)

@@ -4,9 +4,9 @@ import subprocess
 
 import numpy as np
 import pytest
+from manual import FUNCTIONS, backticked
 
 import kaiki
-from kaiki.formula.expression import FUNCTIONS, Name
 
 X = np.linspace(0.1, 0.9, 40)
 TABLE = {"x": X, "t": 2000 + 30 * X, "g": np.resize(["a", "b"], 40), "y": 50 + 20 * np.sin(5 * X)}
@@ -55,7 +55,7 @@ def test_every_function_and_sign_is_typeset(tmp_path):
     table = TABLE | {signs: X**2, "g": np.resize(["a", signs, "}\\undefined"], 40)}
     functions = " + ".join(f"{name}(x)^2" for name in FUNCTIONS)
     model = kaiki.fit(
-        table, f"log(y) ~ {Name(signs).text} + g + I(1e-20^x^2) + {functions}", ridge=0.1
+        table, f"log(y) ~ {backticked(signs)} + g + I(1e-20^x^2) + {functions}", ridge=0.1
     )
     page = (
         r"\documentclass{article}\usepackage{amsmath}\begin{document}\["

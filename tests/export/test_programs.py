@@ -1,6 +1,7 @@
 """Exports are run, and must give what `predict` gives."""
 
 import datetime as dt
+import json
 import re
 import sqlite3
 import warnings
@@ -15,9 +16,9 @@ import pytest
 from export.conftest import in_duckdb, in_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from manual import FUNCTIONS, backticked, columns_read
 
 import kaiki
-from kaiki.formula.expression import FUNCTIONS, Name
 
 ROWS = 48
 RANDOM = np.random.default_rng(0)
@@ -124,7 +125,7 @@ FORMULAS = {
     "dates": "y ~ poly(day, 6) + C(month)",
     "times": "y ~ poly(moment, 2) + sin(2*pi*moment) + zoned:a + clock + C(shift)",
     "target": "log(y) ~ log(a) + I(a + b) + I(a + b)^2",
-    "quotes": 'y ~ `la"bel` + ' + " + ".join(Name(name).text for name in AWKWARD_NAMES),
+    "quotes": 'y ~ `la"bel` + ' + " + ".join(map(backticked, AWKWARD_NAMES)),
     "lasso": "y ~ a + b + g + flag + day",
 }
 OPTIONS = {"lasso": {"lasso": 100}, "raw ridge": {"ridge": 0.1, "standardize": False}}
@@ -132,16 +133,13 @@ OPTIONS = {"lasso": {"lasso": 100}, "raw ridge": {"ridge": 0.1, "standardize": F
 
 @cache
 def case(name):
-    """A model, and rows for it: some that it was fitted on, then each cell missing or unseen in turn."""
+    """A model and its rows: twelve fitted ones, then the first with each cell missing or unseen."""
     model = kaiki.fit(COLUMNS, FORMULAS[name], **OPTIONS.get(name, {}))
-    columns = model.design.input_order or ["a"]
-    changes = (
-        [{}] * 12 + [{x: None} for x in columns] + [{x: UNSEEN[x]} for x in columns if x in UNSEEN]
-    )
-    rows = [change.get for change in changes]
-    return model, {
-        x: [get(x, COLUMNS[x][i * (i < 12)]) for i, get in enumerate(rows)] for x in columns
-    }
+    columns = columns_read(model, COLUMNS) or ["a"]
+    rows = [{column: COLUMNS[column][i] for column in columns} for i in range(12)]
+    rows += [rows[0] | {column: None} for column in columns]
+    rows += [rows[0] | {column: UNSEEN[column]} for column in columns if column in UNSEEN]
+    return model, {column: [row[column] for row in rows] for column in columns}
 
 
 def assert_predicts(found, model, table):
@@ -221,14 +219,14 @@ def test_times_finer_than_an_export_holds_are_refused_only_if_they_would_join():
 def long_models():
     names = [f"x{i}" for i in range(1050)]
     wide = dict(zip([*names, "y"], RANDOM.normal(size=(1051, 20)).tolist(), strict=True))
-    wide |= {
-        name: (RANDOM.random(20) < 0.5).tolist() for name in names[550:]
-    }  # so that PostgreSQL can hold a row
+    # Half the columns are booleans, so that PostgreSQL can hold a row.
+    wide |= {name: (RANDOM.random(20) < 0.5).tolist() for name in names[550:]}
+    inputs = {name: wide[name] for name in names}
     within = "".join(f"{'+-'[i % 2]}{x}" for i, x in enumerate(names))
     across = "".join(f"{'*/'[i % 2]}{names[i // 2]}" for i in range(1100))
     levels = {"g": [f"level {i}" for i in range(1100)], "y": RANDOM.normal(size=1100).tolist()}
     return [
-        (kaiki.fit(wide, f"y ~ . + I(0{within}) + I(x0{across})", ridge=0.1), wide),
+        (kaiki.fit(wide, f"y ~ . + I(0{within}) + I(x0{across})", ridge=0.1), inputs),
         (kaiki.fit(levels, "y ~ g"), {"g": levels["g"][::50]}),
     ]
 
@@ -288,7 +286,8 @@ def test_the_function_takes_columns_by_name_and_cells_from_pandas():
 def test_sqlite_takes_no_word_for_zero(term, text):
     """It imports a CSV file as text, blanks included."""
     model = kaiki.fit(COLUMNS, f"y ~ {term}")
-    (name,), cells = model.design.input_order, [text, "", "NA"]
+    (name,) = columns_read(model, COLUMNS)
+    cells = [text, "", "NA"]
     with closing(sqlite3.connect(":memory:")) as database:
         query = f"SELECT {model.export('sql')} FROM (SELECT ? AS {name})"
         found = [database.execute(query, [cell]).fetchone()[0] for cell in cells]
@@ -311,7 +310,7 @@ def expressions(inner):
 @given(st.recursive(st.sampled_from(["a", "b", "count", "3", "0.5"]), expressions, max_leaves=8))
 def test_brackets_keep_any_arithmetic(expression):
     model = kaiki.fit(COLUMNS, f"y ~ atan(year/1000 + ({expression}))")
-    table = {name: COLUMNS[name] for name in model.design.input_order}
+    table = {name: COLUMNS[name] for name in columns_read(model, COLUMNS)}
     assert_predicts(list(map(function(model), *table.values())), model, table)
 
 
@@ -353,6 +352,8 @@ def test_names_that_sql_cannot_tell_apart_are_refused():
     assert '"T"' in model.export("sql", dialect="postgres")
 
 
-def test_a_dropped_rows_label_is_not_saved():
+def test_a_dropped_rows_label_is_not_saved(tmp_path):
     model = kaiki.fit({"g": ["Ａ", "Ｂ", "Ｃ", "Ａ"], "y": [1, 2, None, 3]})
-    assert model.conventions == {"g": {"=Ａ": "A", "=Ｂ": "B"}}
+    model.save(tmp_path / "m.json")
+    saved = json.loads((tmp_path / "m.json").read_text("utf-8"))
+    assert saved["conventions"] == {"g": {"=Ａ": "A", "=Ｂ": "B"}}

@@ -5,12 +5,11 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
+from manual import columns_read
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import kaiki
-from kaiki.formula.expression import evaluate
-from kaiki.model.equations import estimability_conditions
 
 pytestmark = pytest.mark.filterwarnings("ignore:No prediction")
 
@@ -292,22 +291,14 @@ def test_an_inversion_interval_is_unbounded_once_it_leaves_the_relation():
     assert_allclose(found[:3], [want.x, [-np.inf, want.low[1]], want.high])
 
 
-def meets(model, condition, row):
-    values = [evaluate(node, row) for node in model.design.variables[:-1]]
-    parts = []
-    for (powers, cell), coefficient in zip(condition.features, condition.coefficients, strict=True):
-        factors = [(values[v] - condition.centre[v]) ** power for v, power in powers]
-        factors += [row[model.design.categories[c].name] == level for c, level in cell]
-        parts.append(coefficient * np.prod(factors))
-    return abs(sum(parts)) <= condition.tolerance + condition.relative * np.abs(parts).sum()
-
-
 @pytest.mark.parametrize("terms", ["g + dose + x", "dose*x + g", "x + k", "0 + g:k + dose", "x"])
-def test_the_conditions_for_exports_agree_with_predict(doses, terms):
-    model = kaiki.fit(doses | {"k": np.full(60, 1e20)}, f"y ~ {terms}")
-    conditions = estimability_conditions(model)
-    assert len(conditions) == len(model.aliased)
+def test_an_export_refuses_the_same_rows_as_predict(doses, terms):
+    table = doses | {"k": np.full(60, 1e20)}
+    model = kaiki.fit(table, f"y ~ {terms}")
+    columns = columns_read(model, table)
+    module = {}
+    exec(model.export("python"), module)
     for values in product("ab", [0, 10, 10.001], [0.5, 1e6], [1e20, 2e20]):
         row = dict(zip(["g", "dose", "x", "k"], values, strict=True))
-        passes = all(meets(model, condition, row) for condition in conditions)
-        assert passes == np.isfinite(model.predict(row)[0])
+        exported = module["predict"](**{name: row[name] for name in columns})
+        assert np.isfinite(exported) == np.isfinite(model.predict(row)[0])

@@ -1,5 +1,7 @@
+import hashlib
 import json
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import kaiki
-from kaiki.model import storage
 
 FORMULA = "log(price) ~ poly(size, 2) + I(2*size) + district*sqrt(age) + C(rooms)"
 SAVED = Path(__file__).parent / "saved"
@@ -25,7 +26,8 @@ def test_a_model_comes_back_whole(solver, houses, tmp_path):
     assert loaded.to_dict() == model.to_dict()
     assert str(loaded) == str(model)
     np.testing.assert_array_equal(loaded.predict_interval(houses), model.predict_interval(houses))
-    np.testing.assert_allclose(loaded.summary.products.hi, model.summary.products.hi, rtol=1e-15)
+    # An update solves the saved sums again, so it shows whether they came back too.
+    np.testing.assert_allclose(loaded.update(houses).coef, model.update(houses).coef, rtol=1e-15)
 
 
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.model.json")), ids=lambda path: path.name)
@@ -48,7 +50,8 @@ def test_files_of_every_format_version_open(path):
             )
     np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
     if want["interval"]:
-        weights = None if model.design.weights is None else 1
+        weighted = json.loads(path.read_text("utf-8"))["design"]["weights"]
+        weights = 1 if weighted else None
         np.testing.assert_allclose(
             model.predict_interval(want["rows"], weights=weights), want["interval"], rtol=1e-10
         )
@@ -57,10 +60,8 @@ def test_files_of_every_format_version_open(path):
 @pytest.mark.parametrize("version", [1, 2])
 def test_files_of_every_format_version_update(version, houses):
     old = kaiki.load(SAVED / f"v{version}-chosen.model.json")
-    model, twice = (
-        old.update(houses),
-        kaiki.fit([houses, houses], old.formula, degree=old.degree, ridge=old.ridge),
-    )
+    model = old.update(houses)
+    twice = kaiki.fit([houses, houses], old.formula, degree=old.degree, ridge=old.ridge)
     np.testing.assert_allclose(model.coef, twice.coef, rtol=1e-9)
     assert model.notes[-1].startswith(f"Kept degree {old.degree} and ridge")
 
@@ -102,7 +103,7 @@ def test_a_bad_file_gets_a_clear_error(spoil, message, saved):
 def test_a_missing_or_huge_file_is_refused(saved):
     with pytest.raises(kaiki.ModelFileError, match="No such file"):
         kaiki.load(saved.with_name("other.json"))
-    os.truncate(saved, storage.MAX_FILE_BYTES + 1)
+    os.truncate(saved, 512 * 2**20 + 1)
     with pytest.raises(kaiki.LimitError):
         kaiki.load(saved)
 
@@ -114,32 +115,44 @@ def places(value, path=()):
             yield from places(value[key], (*path, key))
 
 
-ODD = st.sampled_from(
-    [
-        None,
-        True,
-        -1,
-        0,
-        1,
-        2,
-        10**30,
-        0.5,
-        1e308,
-        "",
-        "x",
-        "__import__('os')",
-        [],
-        [[]],
-        [0],
-        [[0, 1]],
-        {},
-    ]
-)
+ODD_NUMBERS = [-1, 0, 1, 2, 10**30, 0.5, 1e308]
+ODD_OTHERS = [None, True, "", "x", "__import__('os')", [], [[]], [0], [[0, 1]], {}]
+ODD = st.sampled_from(ODD_NUMBERS + ODD_OTHERS)
+
+
+def checksum(body):
+    """Hash the values as a saved file does: with sorted keys, and every number a float."""
+    values = json.loads(json.dumps(body), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def write_signed(path, body):
+    unsigned = {key: value for key, value in body.items() if key != "sha256"}
+    path.write_text(json.dumps(unsigned | {"sha256": checksum(unsigned)}))
+
+
+def test_an_edit_with_a_right_checksum_is_read(saved):
+    """Otherwise the checksum alone would stop every forgery in the next test."""
+    write_signed(saved, json.loads(saved.read_text("utf-8")) | {"notes": ["Edited."]})
+    assert kaiki.load(saved).notes == ("Edited.",)
+
+
+def assert_usable(model, path):
+    """It prints, saves whole, and predicts a row or refuses it with an error of Kaiki's own."""
+    results = json.dumps(model.to_dict(), allow_nan=False)
+    model.save(path)
+    again = kaiki.load(path)
+    assert json.dumps(again.to_dict()) == results
+    assert str(again) == str(model)
+    row = {"size": [80], "age": [None], "district": [None], "rooms": [3], "x1": [1], "x2": [2]}
+    with suppress(kaiki.KaikiError):
+        assert np.shape(model.predict(row)) == (1,)
+        assert np.shape(model.predict_interval(row)) == (2, 1)
 
 
 @settings(max_examples=1000)
 @given(st.data())
-def test_a_forged_file_gives_a_usable_model_or_a_kaiki_error(tmp_path_factory, data):
+def test_a_forged_file_gives_a_usable_model_or_is_refused_by_name(tmp_path_factory, data):
     name = data.draw(st.sampled_from(["v1-descent", "v2-groups", "v2-levels", "v2-block"]))
     body = json.loads((SAVED / f"{name}.model.json").read_text())
     del body["sha256"]
@@ -149,19 +162,18 @@ def test_a_forged_file_gives_a_usable_model_or_a_kaiki_error(tmp_path_factory, d
         holder = holder[key]
     holder[last] = data.draw(ODD)
     path = tmp_path_factory.getbasetemp() / "forged.json"
-    path.write_text(json.dumps(body | {"sha256": storage.checksum(body)}))
+    write_signed(path, body)
+
     try:
         model = kaiki.load(path)
-        json.dumps(model.to_dict(), allow_nan=False)
-        outcome, row = (
-            str(model),
-            {"size": [80], "age": [None], "district": [None], "rooms": [3], "x1": [1], "x2": [2]},
-        )
-        model.predict(row)
-        model.predict_interval(row)
-    except kaiki.KaikiError as error:
-        outcome = str(error)
-    assert outcome
+    except kaiki.ModelFileError as error:
+        refusal = str(error)
+    else:
+        refusal = None
+    if refusal is None:
+        assert_usable(model, path)
+    else:
+        assert "forged.json" in refusal
 
 
 def test_a_failed_save_leaves_the_old_file(saved, points, monkeypatch):
@@ -178,17 +190,16 @@ def test_a_failed_save_leaves_the_old_file(saved, points, monkeypatch):
 
 
 def test_saving_keeps_links_and_permissions_and_spares_the_data(saved, tmp_path):
-    data, link = tmp_path / "t.csv", tmp_path / "link.json"
+    data = tmp_path / "t.csv"
+    link = tmp_path / "link.json"
     data.write_text("x,y\n1,2\n2,3\n3,5\n")
     link.symlink_to(saved)
     saved.chmod(0o600)
     model = kaiki.fit(data)
     model.save(link)
-    assert (link.is_symlink(), saved.stat().st_mode & 0o777, kaiki.load(saved).n) == (
-        True,
-        0o600,
-        3,
-    )
+    assert link.is_symlink()
+    assert saved.stat().st_mode & 0o777 == 0o600
+    assert kaiki.load(saved).n == 3
     with pytest.raises(kaiki.UsageError, match="is an input"):
         model.save(data)
 

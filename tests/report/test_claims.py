@@ -2,13 +2,10 @@
 
 import numpy as np
 import pytest
+from pictured import charts
 
 import kaiki
 from kaiki.charts import plot_minimization
-from kaiki.charts.effects import effect_chart
-from kaiki.charts.residuals import residual_charts
-from kaiki.charts.study import examine
-from kaiki.model.reading import open_for
 from kaiki.report import report_minimization
 
 X = np.linspace(0, 10, 90)
@@ -25,7 +22,7 @@ def page(tmp_path):
 
 
 def test_levels_without_an_intercept_show_their_own_means():
-    chart = effect_chart(kaiki.fit(TABLE, "y ~ 0 + g"))
+    chart = charts(kaiki.fit(TABLE, "y ~ 0 + g").plot(TABLE))["The effect of each term"]
     np.testing.assert_allclose(
         chart.layers[-1].columns["x"], TABLE["y"].reshape(3, 30).mean(axis=1)
     )
@@ -34,7 +31,8 @@ def test_levels_without_an_intercept_show_their_own_means():
 
 def test_tied_predictions_make_no_pattern():
     model = kaiki.fit(TABLE, "y ~ g")
-    average = residual_charts(examine(model, open_for(model, TABLE, labelled=True)))[0].layers[-1]
+    against_predictions, *_ = charts(model.plot(TABLE, kind="residuals")).values()
+    average = against_predictions.layers[-1]
     np.testing.assert_allclose(average.columns["y"], 0, atol=1e-12)
 
 
@@ -46,16 +44,10 @@ def test_unfinished_runs_say_so(page):
 
 
 def test_a_curve_is_described_turn_by_turn(page):
-    said = (
-        page({"x": X, "y": (X - 2) * (X - 5) * (X - 8)}, degree=3)
-        .partition("follows a curve")[2]
-        .partition("<")[0]
-    )
-    assert [word for word in said.split() if word in ("rises", "falls")] == [
-        "rises",
-        "falls",
-        "rises",
-    ]
+    whole = page({"x": X, "y": (X - 2) * (X - 5) * (X - 8)}, degree=3)
+    said = whole.partition("follows a curve")[2].partition("<")[0]
+    directions = [word for word in said.split() if word in ("rises", "falls")]
+    assert directions == ["rises", "falls", "rises"]
 
 
 def test_a_python_function_and_a_saddle(tmp_path):
@@ -66,12 +58,13 @@ def test_a_python_function_and_a_saddle(tmp_path):
     assert 'class="lead warning"' in (tmp_path / "r.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("sign", [1, -1])
-def test_an_interval_across_zero_names_the_direction_of_each_end(sign, page):
+@pytest.mark.parametrize(
+    ("sign", "direction", "fall", "rise"), [(1, "fall", 2.17, 1.17), (-1, "rise", 1.17, 2.17)]
+)
+def test_an_interval_across_zero_names_the_direction_of_each_end(sign, direction, fall, rise, page):
     # By hand: the slope is -0.5, its standard error is sqrt(8.3 / 30), and t(3) is 3.182.
     said = page({"x": [1, 2, 3, 4, 5], "y": sign * np.array([4, 5, 1, 4, 2])})
-    fall, rise = ("2.17", "1.17")[::sign]
-    assert f"a {'fall' if sign > 0 else 'rise'} of 0.5" in said
+    assert f"a {direction} of 0.5" in said
     assert f"from a fall of {fall} to a rise of {rise}" in said
 
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from numpy.polynomial import Polynomial
 from scipy import sparse
 from scipy.sparse.linalg import lsqr
 
 import kaiki
-from kaiki.formula import table as opening
 
 WIDTH = 4_200
 
@@ -36,15 +36,38 @@ def stores():
 
 def within(stores, degree):
     """The fitted values, by the Frisch-Waugh-Lovell theorem."""
-    powers = pd.DataFrame(np.vander((stores.year - 2010) / 10, degree + 1)[:, :-1]).assign(
-        y=stores.y
-    )
-    centred = (powers - powers.groupby(stores.store).transform("mean")).to_numpy()
-    return (
-        stores.y
-        - centred[:, -1]
-        + centred[:, :-1] @ np.linalg.lstsq(centred[:, :-1], centred[:, -1])[0]
-    )
+    powers = np.vander((stores.year - 2010) / 10, degree + 1)[:, :-1]
+    columns = pd.DataFrame(powers).assign(y=stores.y)
+    centred = (columns - columns.groupby(stores.store).transform("mean")).to_numpy()
+    X = centred[:, :-1]
+    y = centred[:, -1]
+    residuals = y - X @ np.linalg.lstsq(X, y)[0]
+    return stores.y - residuals
+
+
+def cubic_and_stores(stores):
+    """The terms of "poly(year, 3) + store", with the year centred as a penalty centres it."""
+    powers = np.vander(stores.year - stores.year.mean(), 4, increasing=True)[:, 1:]
+    codes, levels = pd.factorize(stores.store, sort=True)
+    indicators = sparse.eye_array(len(levels), format="csr")[codes]
+    return sparse.hstack([powers, indicators[:, 1:]], format="csr")
+
+
+def ridge_by_lsqr(S, y, ridge):
+    """Minimise the manual's cost with SciPy. Return the intercept and slopes, and that cost."""
+    n, width = S.shape
+    spreads = np.sqrt(S.power(2).mean(axis=0) - S.mean(axis=0) ** 2)
+    rows = sparse.hstack([np.ones((n, 1)), S @ sparse.diags_array(1 / spreads)])
+    penalty = np.sqrt(ridge * n) * sparse.eye_array(width, width + 1, k=1)
+    system = sparse.vstack([rows, penalty], format="csr")
+    target = np.r_[y, np.zeros(width)]
+    standardised = lsqr(system, target, atol=0, btol=0)[0]
+    least_cost = np.sum((system @ standardised - target) ** 2) / (2 * n)
+    return standardised / np.r_[1, spreads], least_cost
+
+
+def as_stream(frame):
+    return pa.Table.from_pandas(frame).to_reader(1_000)
 
 
 def cost(model, S, y):
@@ -80,7 +103,9 @@ def test_conjugate_gradients_reach_the_minimum(intercept, ridge, standardize, ma
 def test_dense_and_sparse_predict_alike_even_with_more_terms_than_rows(solver, matrix):
     X, y = matrix[0][:700].toarray(), matrix[1][:700]
     X[:, 0] = 1.7e9 + np.arange(700) if isinstance(solver, str) else 0
-    forms = [X, sparse.csc_array(X), *[pd.DataFrame(X).add_prefix("c")] * (solver == "exact")]
+    forms = [X, sparse.csc_array(X)]
+    if solver == "exact":
+        forms.append(pd.DataFrame(X).add_prefix("c"))
     first, *rest = (kaiki.fit(form[:600], y[:600], solver=solver) for form in forms)
     for model in rest:
         for form in forms[:2]:
@@ -106,7 +131,7 @@ def test_a_slope_for_each_level_takes_few_steps_wherever_its_rows_lie(window, st
         own = table[table.store == name]
         np.testing.assert_allclose(
             model.predict(own),
-            np.polynomial.Polynomial.fit(own.year, own.y, 1)(own.year),
+            Polynomial.fit(own.year, own.y, 1)(own.year),
             atol=1e-4,
         )
 
@@ -119,52 +144,51 @@ def test_aliased_terms_do_not_stop_it(stores):
     np.testing.assert_allclose(model.predict(table), within(stores, 1), atol=1e-8)
 
 
-def test_a_ridge_means_the_same_on_either_side_of_the_limit(stores, monkeypatch):
-    few = stores[:400]
-    direct = kaiki.fit(few, "y ~ poly(year, 3) + store", ridge=0.01)
-    monkeypatch.setattr("kaiki.fitting.by_summary", lambda *arguments: None)
-    np.testing.assert_allclose(
-        kaiki.fit(few, "y ~ poly(year, 3) + store", ridge=0.01).coef, direct.coef, rtol=1e-8
-    )
+@pytest.mark.parametrize(("levels", "wide"), [(80, False), (6_000, True)])
+def test_a_ridge_means_the_same_on_either_side_of_the_limit(levels, wide, stores):
+    table = stores[: 5 * levels]
+    model = kaiki.fit(table, "y ~ poly(year, 3) + store", ridge=0.01)
+    assert np.isnan(model.sigma) == wide
+    centred, _ = ridge_by_lsqr(cubic_and_stores(table), table.y, ridge=0.01)
+    cubic = Polynomial(centred[:4])(Polynomial([-table.year.mean(), 1]))
+    np.testing.assert_allclose(model.coef, np.r_[cubic.coef, centred[4:]], rtol=1e-8)
 
 
-def test_files_and_streams_restart_on_the_rows(stores, tmp_path, monkeypatch):
-    def stream():
-        table = pa.Table.from_pandas(stores)
-        return pa.RecordBatchReader.from_batches(table.schema, table.to_batches(1_000))
-
+def test_files_and_streams_restart_on_the_rows(stores, tmp_path):
     paths = [tmp_path / "few.csv", tmp_path / "rest.csv"]
     stores[:500].to_csv(paths[0], index=False)
     stores[500:].to_csv(paths[1], index=False)
-    monkeypatch.setattr("kaiki.data.streams.SAMPLE_ROWS", 500)
-    for data in (paths, stream()):
-        np.testing.assert_allclose(
-            kaiki.fit(data, "y ~ year + store").predict(stores), within(stores, 1), atol=1e-8
-        )
-    monkeypatch.setattr(opening, "_KEPT_FOR_RESTART", 1_000)
+    for data in (paths, as_stream(stores)):
+        model = kaiki.fit(data, "y ~ year + store")
+        np.testing.assert_allclose(model.predict(stores), within(stores, 1), atol=1e-8)
+
+
+def test_a_stream_too_long_to_keep_cannot_restart(stores, monkeypatch):
+    # The real limit is 1 GB, which is too much for a test to write.
+    monkeypatch.setattr("kaiki.formula.table._KEPT_FOR_RESTART", 1_000)
     with pytest.raises(kaiki.LimitError, match="write it to a Parquet file"):
-        kaiki.fit(stream(), "y ~ year + store")
+        kaiki.fit(as_stream(stores), "y ~ year + store")
 
 
 @pytest.mark.parametrize("solver", ["gd", "sgd", kaiki.SGD(batch_size=16, sampling="replace")])
 @pytest.mark.parametrize("ridge", [0, 0.1])
 def test_untuned_descents_reach_the_least_cost(solver, ridge, matrix, stores):
     S, y, _ = matrix
-    for data, target in ((S, y), (stores, "y ~ poly(year, 3) + store")):
-        run, best = (
-            kaiki.fit(data, target, solver=each, ridge=ridge).descent for each in (solver, "gd")
-        )
-        assert run.status == "converged"
-        assert best.cost[-1] * (1 - 1e-9) <= run.cost[-1] <= best.cost[-1] * 1.001
+    on_matrix = kaiki.fit(S, y, solver=solver, ridge=ridge)
+    on_table = kaiki.fit(stores, "y ~ poly(year, 3) + store", solver=solver, ridge=ridge)
+    for model, terms, target in ((on_matrix, S, y), (on_table, cubic_and_stores(stores), stores.y)):
+        _, least = ridge_by_lsqr(terms, target, ridge)
+        excess = 1e-9 if solver == "gd" else 1e-3
+        assert model.descent.status == "converged"
+        assert least * (1 - 1e-9) <= model.descent.cost[-1] <= least * (1 + excess)
 
 
 def test_the_classroom_rule_is_the_textbook_loop(matrix):
-    S, y = matrix[0][:300], matrix[1][:300]
-    X, theta, random = (
-        np.c_[np.ones(300), S.toarray()],
-        np.zeros(WIDTH + 1),
-        np.random.default_rng(4),
-    )
+    S = matrix[0][:300]
+    y = matrix[1][:300]
+    X = np.c_[np.ones(300), S.toarray()]
+    theta = np.zeros(WIDTH + 1)
+    random = np.random.default_rng(4)
     for i in np.r_[random.permutation(300), random.permutation(300)]:
         theta -= 0.05 * (X[i] @ theta - y[i]) * X[i]
     model = kaiki.fit(S, y, solver=kaiki.SGD(0.05, epochs=2, seed=4))
@@ -176,10 +200,12 @@ def test_the_classroom_rule_is_the_textbook_loop(matrix):
         kaiki.fit(S, y, solver=kaiki.SGD(3))
 
 
-def test_a_run_that_cannot_converge_says_so(matrix, monkeypatch):
-    monkeypatch.setattr("kaiki.wide.solver.MOST_PASSES", 3)
+def test_a_run_that_cannot_converge_says_so():
+    # Second differences have a condition number near WIDTH², which scaling does not mend.
+    S = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, -1, -2], shape=(WIDTH + 2, WIDTH))
+    y = np.random.default_rng(0).standard_normal(WIDTH + 2)
     with pytest.raises(kaiki.ConvergenceError, match="Add a little ridge"):
-        kaiki.fit(*matrix[:2])
+        kaiki.fit(S, y, intercept=False)
 
 
 def test_it_says_what_it_cannot_give_and_saves_whole(matrix, stores, tmp_path):
@@ -201,9 +227,10 @@ def test_it_says_what_it_cannot_give_and_saves_whole(matrix, stores, tmp_path):
         for use in (loaded.update, loaded.diagnose, loaded.plot):
             with pytest.raises(kaiki.UsageError, match="need a summary"):
                 use(data, *labels)
-        for use in (lambda m: kaiki.merge([m, m]), lambda m: m.predict_interval(data)):  # noqa: B023
-            with pytest.raises(kaiki.UsageError, match="need a summary"):
-                use(loaded)
+        with pytest.raises(kaiki.UsageError, match="need a summary"):
+            kaiki.merge([loaded, loaded])
+        with pytest.raises(kaiki.UsageError, match="need a summary"):
+            loaded.predict_interval(data)
 
 
 @pytest.mark.parametrize(

@@ -165,11 +165,14 @@ PIECES = [
 )
 def test_any_text_gives_a_model_or_a_kaiki_error(formula):
     try:
-        outcome = str(kaiki.fit(TABLE, formula))
+        model = kaiki.fit(TABLE, formula)
     except kaiki.KaikiError as error:
-        outcome = str(error)
-    assert outcome
-    assert "\x1b" not in outcome
+        shown = str(error)
+    else:
+        shown = str(model)
+        assert model.n == 60
+        assert len(set(model.terms)) == len(model.coef) > 0
+    assert "\x1b" not in shown
 
 
 ARITHMETIC = st.recursive(

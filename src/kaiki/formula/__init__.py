@@ -1,1 +1,7 @@
-"""Formulas: a closed grammar, its expression tree, and the way from terms to columns of numbers."""
+"""Formulas: from text such as "y ~ a + log(b)" to the numbers that a fit reads.
+
+1. `parser` turns the text into the trees of `expression`.
+2. `scope` finds the table's column for each name, and `terms` expands the right side into terms.
+3. `bind` puts these together in a `Design`.
+4. `rows` evaluates a design on a batch of rows.
+"""

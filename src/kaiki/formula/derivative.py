@@ -5,20 +5,31 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kaiki.formula.expression import Expression, evaluate
+from kaiki.numerics.arrays import Floats
+
+
+def _power_by_base(a: float, b: float) -> float:
+    """∂(a^b)/∂a = b·a^(b−1). It is 0 where b is 0, even at a = 0."""
+    return b if b == 0 else b * a ** (b - 1)
+
+
+def _power_by_exponent(a: float, b: float) -> float:
+    """∂(a^b)/∂b = a^b·log a. Its limit at a = 0 is 0."""
+    return a if a == 0 else a**b * np.log(a)
+
 
 # For each operation, the derivative with respect to each argument.
-_PARTIALS: dict[Any, Sequence[Callable[..., Any]]] = {
+_PARTIALS: dict[np.ufunc, Sequence[Callable[..., float]]] = {
     np.add: (lambda a, b: 1, lambda a, b: 1),
     np.subtract: (lambda a, b: 1, lambda a, b: -1),
     np.multiply: (lambda a, b: b, lambda a, b: a),
     np.divide: (lambda a, b: 1 / b, lambda a, b: -a / b / b),
-    np.power: (lambda a, b: b and b * a ** (b - 1), lambda a, b: a and a**b * np.log(a)),
+    np.power: (_power_by_base, _power_by_exponent),
     np.negative: (lambda x: -1,),
     np.abs: (np.sign,),
     np.arccos: (lambda x: -1 / np.sqrt(1 - x * x),),
@@ -48,20 +59,20 @@ class Derivative(NamedTuple):
     """
 
     value: float
-    gradient: NDArray[np.float64]
+    gradient: Floats
     undefined: list[int]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class _Dual:
     """A value with its gradient. NumPy calls `__array_ufunc__`, which applies the chain rule."""
 
     value: np.float64
-    gradient: NDArray[np.float64]
+    gradient: Floats
     variables: frozenset[int]  # those that the value depends on
-    undefined: frozenset[int] = frozenset()
+    undefined: frozenset[int] = frozenset()  # as in `Derivative`
 
-    def __array_ufunc__(self, operation: Any, method: str, *inputs: Any) -> _Dual:
+    def __array_ufunc__(self, operation: np.ufunc, method: str, *inputs: _Dual | float) -> _Dual:
         values = [x.value if isinstance(x, _Dual) else x for x in inputs]
         terms = []
         variables: frozenset[int] = frozenset()
@@ -73,18 +84,27 @@ class _Dual:
             term = slope * argument.gradient
             variables |= argument.variables
             undefined |= argument.undefined
-            if not math.isfinite(slope) or (operation is np.abs and argument.value == 0):
+            at_kink = operation is np.abs and argument.value == 0
+            if at_kink or not math.isfinite(slope):
                 undefined |= argument.variables
             if undefined:
                 term[argument.gradient == 0] = 0  # 0 times infinity must not spoil other terms
             terms.append(term)
-        return _Dual(operation(*values), sum(terms[1:], terms[0]), variables, undefined)
+        return _Dual(
+            value=operation(*values),
+            gradient=sum(terms[1:], start=terms[0]),
+            variables=variables,
+            undefined=undefined,
+        )
 
 
-def differentiate(node: Expression, variables: Sequence[str], point: NDArray[Any]) -> Derivative:
+def differentiate(node: Expression, variables: Sequence[str], point: Floats) -> Derivative:
     """Differentiate an expression that uses at least one of the variables, in forward mode."""
     axes = np.eye(len(point))
-    duals = {name: _Dual(point[i], axes[i], frozenset([i])) for i, name in enumerate(variables)}
+    duals = {
+        name: _Dual(value=point[i], gradient=axes[i], variables=frozenset([i]))
+        for i, name in enumerate(variables)
+    }
     result = evaluate(node, duals)
     return Derivative(float(result.value), result.gradient, sorted(result.undefined))
 
@@ -92,8 +112,8 @@ def differentiate(node: Expression, variables: Sequence[str], point: NDArray[Any
 def value_and_gradient(
     node: Expression,
     variables: Sequence[str],
-    point: NDArray[Any],
-) -> tuple[float, NDArray[np.float64]]:
+    point: Floats,
+) -> tuple[float, Floats]:
     """As `differentiate`, for a caller that need not know of kinks."""
     value, gradient, _ = differentiate(node, variables, point)
     return value, gradient

@@ -1,49 +1,39 @@
-"""A formula bound to a table: which columns it reads, as what, and which terms it makes of them."""
+"""A formula bound to a table: which columns it reads, and which terms it makes of them."""
 
-import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind, Source
 from kaiki.data.memory import column_names
-from kaiki.data.source import holds_booleans
-from kaiki.errors import FormulaError, LimitError, UsageError, printable, quoted
-from kaiki.formula.expression import (
-    Call,
-    Chain,
-    Dot,
-    Expression,
-    Name,
-    Negative,
-    Number,
-    enclosed,
-    names,
-    operands,
-)
-from kaiki.formula.parser import arithmetic
-from kaiki.formula.terms import MAX_WRITTEN_TERMS, Expander, check_degree, with_powers
+from kaiki.errors import FormulaError, UsageError, quoted
+from kaiki.formula.booleans import note_booleans
+from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, enclosed, names
+from kaiki.formula.scope import Scope
+from kaiki.formula.terms import Expander, Product, add_powers, check_degree
 
-# (variable, power) pairs in order of variable. The constant 1 has none.
+# A variable is a position in `Design.variables`, and a category one in `Design.categories`.
+
+# A monomial: (variable, power) pairs, in order of variable. The constant 1 has none.
 Powers: TypeAlias = tuple[tuple[int, int], ...]
-# (category, level) pairs in order of category.
+# A combination of levels: (category, level) pairs, in order of category.
 Cell: TypeAlias = tuple[tuple[int, str], ...]
 # The levels of each category, in order.
 Levels: TypeAlias = Sequence[Sequence[str]]
 
 
 class Term(NamedTuple):
-    """A product of powers of variables, for each combination of levels of some categories."""
+    """A monomial, fitted separately for each combination of levels of some categories."""
 
     powers: Powers
     categories: tuple[int, ...] = ()
 
 
 class Feature(NamedTuple):
-    """One column of numbers: a product of powers on the rows of one cell, and 0 elsewhere."""
+    """One column of the design matrix: a monomial on the rows of one cell, and 0 elsewhere."""
 
     powers: Powers
     cell: Cell = ()
@@ -54,7 +44,11 @@ INTERCEPT = Term(())
 
 @dataclass(frozen=True)
 class Design:
-    """What a model computes from a row."""
+    """What a model computes from a row.
+
+    In "y ~ log(x)*g", the variables are log(x) and y, and g is a category. The terms are 1, log(x),
+    g and log(x):g. Once the levels of g are known, each term gives its features.
+    """
 
     variables: tuple[Expression, ...]  # the numbers that terms are made of, and last the target
     categories: tuple[Column, ...]
@@ -62,11 +56,10 @@ class Design:
     weights: str | None
     numbers: Mapping[str, Kind]  # the columns that the variables and weights read
     input_order: tuple[str, ...]  # the columns that predicting reads, as the table had them
-    na: tuple[str, ...]
+    na: tuple[str, ...]  # the user's marks for a missing value
     by: tuple[Column, ...] = ()  # the columns that put each row in a group
-    matrix_width: int = (
-        0  # further terms: all the columns of a matrix, which are too many to describe one by one
-    )
+    # Further terms: all the columns of a matrix, which are too many to describe one by one.
+    matrix_width: int = 0
 
     @property
     def intercept(self) -> bool:
@@ -74,24 +67,24 @@ class Design:
 
     @property
     def target(self) -> Feature:
-        return Feature(((len(self.variables) - 1, 1),))
+        last_variable = len(self.variables) - 1
+        return Feature(((last_variable, 1),))
 
     @cached_property
     def tracked(self) -> tuple[Expression, ...]:
-        """The variables, then the columns that appear only inside them. Each must be finite, and has a range."""
-        inside = names(*[node for node in self.variables if not isinstance(node, Name)])
-        return (
-            *self.variables,
-            *[node for node in map(Name, inside) if node not in self.variables],
-        )
+        """The variables, then the columns that appear only inside them.
+
+        Each must be finite on the rows of a fit, and the fit records its range.
+        """
+        computed = [node for node in self.variables if not isinstance(node, Name)]
+        inside = [Name(name) for name in names(*computed)]
+        return (*self.variables, *[node for node in inside if node not in self.variables])
 
     @cached_property
     def columns(self) -> list[Column]:
         """What fitting reads."""
-        return [
-            *(Column(*pair) for pair in self.numbers.items()),
-            *dict.fromkeys(self.categories + self.by),
-        ]
+        numbers = [Column(name, kind) for name, kind in self.numbers.items()]
+        return [*numbers, *dict.fromkeys(self.categories + self.by)]
 
     @cached_property
     def inputs(self) -> list[Column]:
@@ -102,21 +95,24 @@ class Design:
         return [*numbers, *dict.fromkeys(self.categories + self.by)]
 
     def features(self, levels: Levels) -> list[Feature]:
-        """One feature for each coefficient. A category drops its first level where other terms cover it."""
-        written, covered = set(self.terms), set()
+        """Return one feature for each coefficient, by R's treatment coding.
+
+        A category drops its first level where the model already spans the term's *margin*: the
+        same term without that category.
+        """
+        spanned = set(self.terms)
         features = []
         for powers, categories in self.terms:
+            if not categories:
+                features.append(Feature(powers))
+                continue
             choices = []
             for category in categories:
                 margin = Term(powers, tuple(other for other in categories if other != category))
-                choices.append(
-                    [
-                        (category, level)
-                        for level in levels[category][margin in written or margin in covered :]
-                    ]
-                )
-                if len(categories) == 1:
-                    covered.add(margin)
+                kept = levels[category][1:] if margin in spanned else levels[category]
+                choices.append([(category, level) for level in kept])
+            if len(categories) == 1:
+                spanned.add(Term(powers))  # the features of all its levels add up to this
             features += [Feature(powers, cell) for cell in cells(choices)]
         return features
 
@@ -130,35 +126,40 @@ class Design:
             return node.name
         return f"I({node.text})" if isinstance(node, Chain | Negative) else node.text
 
-    def names(self, features: Sequence[Feature]) -> list[str]:
-        """Distinct names. A column called "Intercept" or "x^2" gets backticks where it would clash."""
-        plain = [self.feature_name(feature) for feature in features]
-        if len(set(plain)) == len(plain):
-            return plain
-        uses = Counter(plain)
-        columns = {
-            self.variable_name(i): Feature(((i, 1),))
-            for i, x in enumerate(self.variables)
-            if isinstance(x, Name)
-        }
-        return [
-            f"`{x}`" if uses[x] > 1 and columns.get(x) == f else x
-            for x, f in zip(plain, features, strict=True)
-        ]
-
     def feature_name(self, feature: Feature) -> str:
-        factors = []
-        for variable, power in feature.powers:
-            name = self.variable_name(variable)
-            if power > 1 and not isinstance(self.variables[variable], Name | Chain | Negative):
-                name = enclosed(self.variables[variable])
-            factors.append(name if power == 1 else f"{name}^{power}")
-        factors += [f"{self.category_name(category)}[{level}]" for category, level in feature.cell]
+        factors = [self._power_name(variable, power) for variable, power in feature.powers]
+        for category, level in feature.cell:
+            factors.append(f"{self.category_name(category)}[{level}]")
         return ":".join(factors) if factors else "Intercept"
+
+    def names(self, features: Sequence[Feature]) -> list[str]:
+        """Return distinct names. A column called "Intercept" or "x^2" may need backticks."""
+        plain_names = [self.feature_name(feature) for feature in features]
+        if len(set(plain_names)) == len(plain_names):
+            return plain_names
+        uses = Counter(plain_names)
+        feature_of_column = {
+            node.name: Feature(((variable, 1),))
+            for variable, node in enumerate(self.variables)
+            if isinstance(node, Name)
+        }
+        distinct = []
+        for name, feature in zip(plain_names, features, strict=True):
+            is_column = feature_of_column.get(name) == feature
+            distinct.append(f"`{name}`" if is_column and uses[name] > 1 else name)
+        return distinct
+
+    def _power_name(self, variable: int, power: int) -> str:
+        if power == 1:
+            return self.variable_name(variable)
+        node = self.variables[variable]
+        if isinstance(node, Name | Chain | Negative):  # a name or I(...) needs no brackets
+            return f"{self.variable_name(variable)}^{power}"
+        return f"{enclosed(node)}^{power}"
 
 
 def cells(choices: Sequence[Sequence[tuple[int, str]]]) -> list[Cell]:
-    """Every combination of levels, the first category varying fastest, as in R."""
+    """Return every combination of levels, the first category varying fastest, as in R."""
     return [cell[::-1] for cell in product(*reversed(choices))]
 
 
@@ -171,154 +172,119 @@ def bind(
     weights: str | None,
     by: Sequence[str] = (),
 ) -> tuple[Design, list[str]]:
-    """The design of a formula on a table, and notes on how its columns were taken."""
-    notes: list[str] = []
-    kind = cache(source.kind)
-
-    def number(node: Name) -> Expression:
-        if node.name == "pi" and "pi" not in source.names:
-            return Number(math.pi)
-        return Name(source.find(node.name))
-
-    @cache
-    def others() -> list[Name]:
-        if len(source.names) > MAX_WRITTEN_TERMS:  # before any of them is read
-            raise LimitError(
-                f"The table has {len(source.names):,} columns; the limit for a formula is {MAX_WRITTEN_TERMS:,}. Name "
-                "fewer, or give a matrix and the values of y."
-            )
-        taken = {*names(target), weights, *by}
-        mentioned = {
-            column.name
-            for column in map(number, map(Name, names(sides[1])))
-            if isinstance(column, Name)
-        }
-        found = []
-        for name in source.names:
-            if name in taken:
-                continue
-            if not source.identifies_rows(name):
-                found.append(Name(source.find(name)))
-            elif name not in mentioned:
-                notes.append(f"Left out column {quoted(name)}, which only identifies rows.")
-        return found
-
-    target = arithmetic(sides[0], number)
-    weights = None if weights is None else source.find(weights)
-    by = list(dict.fromkeys(map(source.find, by)))
-    expander = Expander(
-        lambda node: Name(source.find(node.name)), lambda node: arithmetic(node, number), others, {}
-    )
-    products = expander.terms(sides[1], intercept)
-    categories = [
-        _category(factor, kind(factor.name) if isinstance(factor, Name) else None)
-        for factor in expander.factors
-    ]
+    """Return the design of a parsed formula on a table, and notes on how its columns were taken."""
+    _, right_side = sides
+    scope = Scope(source, sides, weights=weights, by=by)
+    expander = Expander(scope)
+    products = expander.expand(right_side, intercept=intercept)
+    category_columns = _find_categories(expander.factors, scope)
     if degree > 1:
-        if all(categories[factor] for term in products for factor, _ in term):
-            raise UsageError(
-                f"Degree {degree} needs a column of numbers among the terms, and there is none."
-            )
-        products = with_powers(products, degree, lambda factor: not categories[factor])
+        _require_a_variable(products, category_columns, degree)
+        products = add_powers(products, degree, category_columns)
+    _check_sides(scope.target, products, expander)
+
+    predictors, categories, terms = _make_terms(products, expander.factors, category_columns)
+    variables = (*predictors, scope.target)
+    inputs = {*names(*predictors), *[column.name for column in categories], *scope.by}
+    design = Design(
+        variables=variables,
+        categories=tuple(categories),
+        terms=tuple(terms),
+        weights=scope.weights,
+        numbers=_number_columns(variables, scope),
+        input_order=tuple([name for name in source.names if name in inputs]),
+        na=source.na,
+        by=_group_columns(categories, scope),
+    )
+    return design, scope.notes + note_booleans(terms, variables, right_side, source)
+
+
+def _find_categories(factors: Sequence[Expression], scope: Scope) -> dict[int, Column]:
+    """Return the column of each factor that is a category: a column of text, or one in C()."""
+    columns = {}
+    for factor, node in enumerate(factors):
+        match node:
+            case Name():
+                if scope.kind(node.name) is Kind.TEXT:
+                    columns[factor] = Column(node.name, Kind.TEXT)
+            case Call("C", (Name(name),)):
+                columns[factor] = Column(name, Kind.LEVEL)
+    return columns
+
+
+def _require_a_variable(
+    products: Sequence[Product], category_columns: Mapping[int, Column], degree: int
+) -> None:
+    if all(factor in category_columns for term in products for factor, _ in term):
+        raise UsageError(
+            f"Degree {degree} needs a column of numbers among the terms, and there is none."
+        )
+
+
+def _check_sides(target: Expression, products: Sequence[Product], expander: Expander) -> None:
     if not products:
         raise FormulaError("The model has no terms, and no intercept. Name a column after the ~.")
     if not names(target):
         raise FormulaError(
-            f"The target {quoted(target.text)} uses no column. Put `backticks` around a column's name."
+            f"The target {quoted(target.text)} uses no column. "
+            "Put `backticks` around a column's name."
         )
-    if ((expander.factors.get(target), 1),) in products:
+    if expander.is_term(target, products):
         raise FormulaError(f"{quoted(target.text)} is the target, so it cannot be a term too.")
 
-    factors = list(expander.factors)
-    used = sorted({factor for term in products for factor, _ in term})
-    variable_of = {
-        factor: i for i, factor in enumerate(factor for factor in used if not categories[factor])
-    }
-    category_of = {
-        factor: i for i, factor in enumerate(factor for factor in used if categories[factor])
-    }
-    terms = []
+
+def _make_terms(
+    products: Sequence[Product],
+    factors: Sequence[Expression],
+    category_columns: Mapping[int, Column],
+) -> tuple[list[Expression], list[Column], list[Term]]:
+    """Sort the factors in use into variables and categories, and write the terms with those."""
+    variables: list[Expression] = []
+    categories: list[Column] = []
+    position_of = {}  # of each factor, in one of those two lists
+    for factor in sorted({factor for term in products for factor, _ in term}):
+        if factor in category_columns:
+            position_of[factor] = len(categories)
+            categories.append(category_columns[factor])
+        else:
+            position_of[factor] = len(variables)
+            variables.append(factors[factor])
+
+    terms: dict[Term, None] = {}
     for term in products:
-        powers = tuple(
-            [(variable_of[factor], power) for factor, power in term if factor in variable_of]
-        )
-        check_degree(sum([power for _, power in powers]))
-        if len(term) == 1 and not powers and term[0][1] > 1:
-            raise FormulaError(
-                f"{quoted(factors[term[0][0]].text)} is a category, so it has no powers."
-            )
-        terms.append(
-            Term(
-                powers, tuple([category_of[factor] for factor, _ in term if factor in category_of])
-            )
-        )
-    variables = (*(factors[factor] for factor in variable_of), target)
-    read = names(*variables) + ([] if weights is None else [weights])
-    # Text that arithmetic needs as a number is read as one, so that the reader reports its first bad cell.
-    numbers = {name: Kind.DATE if kind(name) is Kind.DATE else Kind.NUMBER for name in read}
-    chosen = tuple(column for factor in category_of if (column := categories[factor]))
-    inputs = {*names(*variables[:-1]), *(name for name, _ in chosen), *by}
-    order = tuple([name for name in source.names if name in inputs])
-    kinds = {name: Kind.TEXT if kind(name) is Kind.TEXT else Kind.LEVEL for name in by} | dict(
-        chosen
-    )
-    groups = tuple(Column(name, kinds[name]) for name in by)
-    design = Design(
-        variables=variables,
-        categories=chosen,
-        terms=tuple(dict.fromkeys(terms)),
-        weights=weights,
-        numbers=numbers,
-        input_order=order,
-        na=source.na,
-        by=groups,
-    )
-    return design, [*notes, *_boolean_notes(design, sides[1], source)]
+        powers = []
+        own_categories = []
+        degree = 0
+        for factor, power in term:
+            if factor not in category_columns:
+                powers.append((position_of[factor], power))
+                degree += power
+            elif power > 1 and len(term) == 1:
+                name = quoted(factors[factor].text)
+                raise FormulaError(f"{name} is a category, so it has no powers.")
+            else:
+                own_categories.append(position_of[factor])
+        check_degree(degree)
+        terms[Term(tuple(powers), tuple(own_categories))] = None
+    return variables, categories, list(terms)
 
 
-def _boolean_notes(design: Design, written: Expression, source: Source) -> Iterator[str]:
-    """Say where a boolean gives another model than in R, which takes it as a category.
+def _number_columns(variables: Sequence[Expression], scope: Scope) -> dict[str, Kind]:
+    """Return how to read each column that the variables and the weights use.
 
-    The two agree unless a term with the boolean lacks its margin, the same term without it.
+    Text is read as numbers too, so that the reader reports its first bad cell.
     """
-    categories_by_powers: dict[Powers, list[set[int]]] = {}
-    for powers, categories in design.terms:
-        categories_by_powers.setdefault(powers, []).append(set(categories))
-    lacking: dict[Expression, None] = {}
-    for powers, categories in design.terms:
-        for variable, _ in powers:
-            margin = tuple(pair for pair in powers if pair[0] != variable)
-            candidates = categories_by_powers.get(margin, ())
-            if not any(other.issuperset(categories) for other in candidates):
-                lacking[design.variables[variable]] = None
-    if not lacking:
-        return
-    bare = list(_bare_factors(written))
-    mentioned = {source.find(node.name) for node in bare if isinstance(node, Name)}
-    dotted = Dot() in bare
-    for node in lacking:
-        if not isinstance(node, Name) or not (dotted or node.name in mentioned):
-            continue
-        if holds_booleans(source, node.name):
-            yield (
-                f"{quoted(node.name)} counts as 1 and 0, so a term with it is 0 where it is false. "
-                f"To fit a coefficient for false too, as R does, write C({printable(node.text)})."
-            )
+    used = names(*variables)
+    if scope.weights is not None:
+        used.append(scope.weights)
+    return {name: Kind.DATE if scope.kind(name) is Kind.DATE else Kind.NUMBER for name in used}
 
 
-def _bare_factors(node: Expression) -> Iterator[Expression]:
-    """The operands of a formula's operators. What stands inside a function is a number in R too."""
-    if isinstance(node, Chain):
-        for operand in operands(node):
-            yield from _bare_factors(operand)
-    else:
-        yield node
-
-
-def _category(factor: Expression, kind: Kind | None) -> Column | None:
-    match factor:
-        case Call("C", (Name(name),)):
-            return Column(name, Kind.LEVEL)
-        case Name(name) if kind is Kind.TEXT:
-            return Column(name, Kind.TEXT)
-    return None
+def _group_columns(categories: Sequence[Column], scope: Scope) -> tuple[Column, ...]:
+    """Return how to read the columns that give the groups. One that is a category is read as it."""
+    kind_of_category = dict(categories)
+    columns = []
+    for name in scope.by:
+        kind = Kind.TEXT if scope.kind(name) is Kind.TEXT else Kind.LEVEL
+        columns.append(Column(name, kind_of_category.get(name, kind)))
+    return tuple(columns)

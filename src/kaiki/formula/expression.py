@@ -1,15 +1,15 @@
-"""The expression tree, its spelling and its value."""
+"""The expression tree: its nodes, their text, and their value."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-FUNCTIONS: Mapping[str, Callable[..., Any]] = {
+FUNCTIONS: Mapping[str, np.ufunc] = {
     "abs": np.abs,
     "acos": np.arccos,
     "asin": np.arcsin,
@@ -28,42 +28,58 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "tan": np.tan,
     "tanh": np.tanh,
 }
-_OPERATORS: Mapping[str, Callable[..., Any]] = {
+_OPERATORS: Mapping[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
     "*": np.multiply,
     "/": np.divide,
 }
 
-# How tightly each operator binds. A leading minus binds as SIGN: -x^2 is -(x^2), and -a*b is (-a)*b.
+# How tightly each operator binds.
 PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, ":": 3, "^": 5}
-SIGN, _WHOLE = 4, 6
-_BARE_NAME = re.compile(r"[^\W\d][\w.]*")
+SIGN = 4  # of a leading minus: -x^2 is -(x^2), and -a*b is (-a)*b
+_ATOM = 6  # of a name, a number or a call, which never needs brackets
+
+_BARE_NAME = re.compile(r"[^\W\d][\w.]*")  # any other name is written in backticks
 
 
 @dataclass(frozen=True)
 class Expression:
-    """A node of the tree. Two nodes are equal when they are spelled alike, and the spelling parses back."""
+    """A node of the tree. Its `text` parses back to it, and nodes with the same text are equal."""
 
     text: str = field(init=False)
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "text", _spelled(self))
+        object.__setattr__(self, "text", self._spell())
+
+    def _spell(self) -> str:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class Number(Expression):
     value: float
 
+    def _spell(self) -> str:
+        return repr(float(self.value)).removesuffix(".0")
+
 
 @dataclass(frozen=True, eq=False)
 class Name(Expression):
     name: str
 
+    def _spell(self) -> str:
+        if _BARE_NAME.fullmatch(self.name):
+            return self.name
+        return "`" + self.name.replace("`", "``") + "`"
+
 
 @dataclass(frozen=True, eq=False)
 class Dot(Expression):
     """All other columns."""
+
+    def _spell(self) -> str:
+        return "."
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +87,17 @@ class Call(Expression):
     function: str
     arguments: tuple[Expression, ...]
 
+    def _spell(self) -> str:
+        arguments = ", ".join(argument.text for argument in self.arguments)
+        return f"{self.function}({arguments})"
+
 
 @dataclass(frozen=True, eq=False)
 class Negative(Expression):
     operand: Expression
+
+    def _spell(self) -> str:
+        return "-" + enclosed(self.operand, SIGN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,51 +105,56 @@ class Power(Expression):
     base: Expression
     exponent: Expression
 
+    def _spell(self) -> str:
+        return f"{enclosed(self.base)}^{enclosed(self.exponent, SIGN)}"
+
 
 @dataclass(frozen=True, eq=False)
 class Chain(Expression):
     """Operators of one precedence, applied from the left. A long sum stays one level deep."""
 
     first: Expression
-    rest: tuple[tuple[str, Expression], ...]
+    rest: tuple[tuple[str, Expression], ...]  # each operator, with the operand to its right
+
+    @property
+    def precedence(self) -> int:
+        operator, _ = self.rest[0]
+        return PRECEDENCE[operator]
+
+    @property
+    def is_sum(self) -> bool:
+        """Whether the operators are + and -."""
+        return self.precedence == PRECEDENCE["+"]
+
+    def _spell(self) -> str:
+        tighter = self.precedence + 1
+        space = " " if self.is_sum else ""
+        parts = [enclosed(self.first, tighter)]
+        for operator, operand in self.rest:
+            parts += [operator, enclosed(operand, tighter)]
+        return space.join(parts)
 
 
-def enclosed(node: Expression, precedence: int = _WHOLE) -> str:
-    """The node's text, in brackets if it binds less tightly than `precedence`."""
-    match node:
-        case Chain(_, rest):
-            own = PRECEDENCE[rest[0][0]]
-        case Power():
-            own = PRECEDENCE["^"]
-        case _:
-            own = SIGN if node.text.startswith("-") else _WHOLE
-    return node.text if own >= precedence else f"({node.text})"
+def enclosed(node: Expression, precedence: int = _ATOM) -> str:
+    """Return the node's text, in brackets if it binds less tightly than `precedence`."""
+    if _precedence(node) < precedence:
+        return f"({node.text})"
+    return node.text
 
 
-def _spelled(node: Expression) -> str:
-    match node:
-        case Number(value):
-            return repr(float(value)).removesuffix(".0")
-        case Name(name):
-            return name if _BARE_NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
-        case Call(function, arguments):
-            return f"{function}({', '.join(argument.text for argument in arguments)})"
-        case Negative(operand):
-            return "-" + enclosed(operand, SIGN)
-        case Power(base, exponent):
-            return f"{enclosed(base)}^{enclosed(exponent, SIGN)}"
-        case Chain(first, rest):
-            tighter = PRECEDENCE[rest[0][0]] + 1
-            parts = [
-                (f" {sign} " if sign in "+-" else sign) + enclosed(operand, tighter)
-                for sign, operand in rest
-            ]
-            return enclosed(first, tighter) + "".join(parts)
-    return "."
+def _precedence(node: Expression) -> int:
+    if isinstance(node, Chain):
+        return node.precedence
+    if isinstance(node, Power):
+        return PRECEDENCE["^"]
+    return SIGN if node.text.startswith("-") else _ATOM
 
 
 def operands(node: Expression) -> tuple[Expression, ...]:
+    """Return the node's children, from left to right."""
     match node:
+        case Name() | Dot() | Number():
+            return ()
         case Call(_, arguments):
             return arguments
         case Negative(operand):
@@ -135,11 +163,11 @@ def operands(node: Expression) -> tuple[Expression, ...]:
             return base, exponent
         case Chain(first, rest):
             return first, *(operand for _, operand in rest)
-    return ()
+    raise AssertionError(f"{node!r} is no kind of node")
 
 
 def walk(root: Expression) -> Iterator[Expression]:
-    """Every node, from left to right, parents first."""
+    """Yield every node, from left to right, parents first."""
     pending = [root]
     while pending:
         node = pending.pop()
@@ -148,17 +176,27 @@ def walk(root: Expression) -> Iterator[Expression]:
 
 
 def names(*roots: Expression) -> list[str]:
-    """The distinct names that the expressions mention, in order."""
-    return list(
-        dict.fromkeys(node.name for root in roots for node in walk(root) if isinstance(node, Name))
-    )
+    """Return the distinct names that the expressions mention, in order."""
+    found: dict[str, None] = {}
+    for root in roots:
+        if isinstance(root, Name):  # most are, and starting a walk would slow small fits
+            found[root.name] = None
+            continue
+        for node in walk(root):
+            if isinstance(node, Name):
+                found[node.name] = None
+    return list(found)
 
 
 def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
-    """The value of plain arithmetic in float64. Outside a function's domain it is NaN or infinite, as in NumPy."""
+    """Return the value of plain arithmetic, in float64.
+
+    `values` may hold whatever NumPy's functions take: numbers, arrays or dual numbers. Outside a
+    function's domain the result is NaN or infinite, as in NumPy.
+    """
     match node:
-        case Number(value):
-            return np.float64(value)
+        case Number(number):
+            return np.float64(number)
         case Name(name):
             value = values[name]
             return value.astype(np.float64, copy=False) if isinstance(value, np.ndarray) else value
@@ -170,7 +208,7 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
             return FUNCTIONS[function](evaluate(argument, values))
         case Chain(first, rest):
             result = evaluate(first, values)
-            for sign, operand in rest:
-                result = _OPERATORS[sign](result, evaluate(operand, values))
+            for operator, operand in rest:
+                result = _OPERATORS[operator](result, evaluate(operand, values))
             return result
     raise AssertionError(f"{node.text} is not arithmetic")

@@ -1,9 +1,10 @@
 """Rows of a batch as the numbers and category codes that a design asks for."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,76 +13,99 @@ from kaiki.data import Batch, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
 from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
+from kaiki.numerics.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True)
 class Rows:
-    """The observations among some rows of a batch."""
+    """The *observations* among some rows of a batch: the rows that a fit uses."""
 
-    positions: slice | NDArray[np.intp]  # where they stand in the batch
-    values: NDArray[np.float64]  # one row for each of `Design.tracked`
-    codes: Sequence[NDArray[Any]]  # for each category, indices into the batch's labels
-    weights: NDArray[np.float64] | None
-    # Rows left out, each counted once: under the first column it lacks, or under None for a weight of 0.
+    positions: slice | Ints  # where they stand in the batch
+    values: NDArray[np.float64]  # (len(Design.tracked), rows)
+    codes: Sequence[Ints]  # for each category, indices into the batch's labels
+    weights: Floats | None
+    # The rows left out. Each counts under the first column it lacks, or None for a weight of 0.
     dropped: Counter[str | None]
 
-    def recode(self, recode: Sequence[NDArray[np.intp]]) -> list[NDArray[np.intp]]:
-        """For each category, where each row's label stands among the levels that `level_codes` was given."""
-        return [place[codes] for place, codes in zip(recode, self.codes, strict=True)]
+    def recode(self, recode: Sequence[Ints]) -> list[Ints]:
+        """Return each row's level of each category, given what `level_codes` returned."""
+        return [level_of[codes] for level_of, codes in zip(recode, self.codes, strict=True)]
 
-    def positions_of(self, chosen: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Where some of these rows stand in the batch."""
-        first = self.positions
-        return (
-            (first.start or 0) + chosen * (first.step or 1)
-            if isinstance(first, slice)
-            else first[chosen]
-        )
+    def positions_of(self, chosen: Ints) -> Ints:
+        """Return where some of these rows stand in the batch."""
+        if not isinstance(self.positions, slice):
+            return self.positions[chosen]
+        start: int = self.positions.start or 0
+        step: int = self.positions.step or 1
+        return start + chosen * step
 
-    def select(self, chosen: NDArray[np.intp]) -> "Rows":
-        """Some of these rows, by their order here."""
-        positions = self.positions_of(chosen)
-        weights = None if self.weights is None else self.weights[chosen]
+    def select(self, chosen: Ints) -> Rows:
+        """Return some of these rows, by their order here."""
         return Rows(
-            positions,
-            self.values.take(chosen, axis=1),
-            [x[chosen] for x in self.codes],
-            weights,
-            self.dropped,
+            positions=self.positions_of(chosen),
+            values=self.values.take(chosen, axis=1),
+            codes=[codes[chosen] for codes in self.codes],
+            weights=None if self.weights is None else self.weights[chosen],
+            dropped=self.dropped,
         )
 
 
 def observations(design: Design, batch: Batch, span: slice, *, strict: bool = True) -> Rows:
-    """The rows of `span` that a fit uses. A value that cannot be fitted is an error, or if not `strict` is skipped."""
-    numbers = {name: batch.numbers[name][span] for name in design.numbers}
-    values = evaluate_variables(design.tracked, numbers, len(range(batch.size)[span]))
-    codes = [batch.labels[name].codes[span] for name, _ in design.categories]
-    weights = (
-        None if design.weights is None else numbers[design.weights].astype(np.float64, copy=False)
-    )
-    sound = np.isfinite(values).all(axis=0)
-    for column in (*codes, *(batch.labels[name].codes[span] for name, _ in design.by)):
-        sound &= column >= 0
-    if design.matrix_width and not np.isfinite(batch.matrix.data.sum()):
-        sound &= np.isfinite(batch.matrix @ np.zeros(design.matrix_width))[span]
-    if weights is not None:
-        sound &= (weights > 0) & (weights < np.inf)
-    if sound.all():
-        return Rows(span, values, codes, weights, Counter())
+    """Return the rows of `span` that a fit uses.
 
-    positions = np.arange(*span.indices(batch.size))
-    missing, complete = count_missing(batch, positions[~sound])
+    A row with a missing cell or a weight of 0 is dropped. Any other row that cannot be fitted, such
+    as one with log(0), is an error if `strict`, and is skipped otherwise.
+    """
+    numbers = {name: batch.numbers[name][span] for name in design.numbers}
+    row_count = len(range(batch.size)[span])
+    weights = None
+    if design.weights is not None:
+        weights = numbers[design.weights].astype(np.float64, copy=False)
+    rows = Rows(
+        positions=span,
+        values=evaluate_variables(design.tracked, numbers, row_count),
+        codes=[batch.labels[name].codes[span] for name, _ in design.categories],
+        weights=weights,
+        dropped=Counter(),
+    )
+    usable = _find_usable(design, batch, rows)
+    if usable.all():
+        return rows
+    unusable = np.arange(*span.indices(batch.size))[~usable]
+    rows.dropped.update(_count_dropped(design, batch, unusable, strict=strict))
+    return rows.select(np.flatnonzero(usable))
+
+
+def _find_usable(design: Design, batch: Batch, rows: Rows) -> Mask:
+    """Mark the rows that have finite values, all their labels, and a positive weight."""
+    usable: Mask = np.logical_and.reduce(np.isfinite(rows.values), axis=0)
+    for name, _ in design.categories + design.by:
+        usable &= batch.labels[name].codes[rows.positions] >= 0
+    if design.matrix_width and not np.isfinite(batch.matrix.data.sum()):
+        # 0·x is NaN unless x is finite.
+        usable &= np.isfinite(batch.matrix @ np.zeros(design.matrix_width))[rows.positions]
+    if rows.weights is not None:
+        usable &= (rows.weights > 0) & (rows.weights < np.inf)
+    return usable
+
+
+def _count_dropped(
+    design: Design, batch: Batch, unusable: Ints, *, strict: bool
+) -> Counter[str | None]:
+    """Count the unusable rows by cause, as `Rows.dropped` does."""
+    missing, unexplained = count_missing(batch, unusable)
     dropped: Counter[str | None] = Counter(missing)
     if design.weights is not None:
-        weightless = batch.numbers[design.weights][complete] == 0
-        dropped[None], complete = int(weightless.sum()), complete[~weightless]
-    if strict and len(complete):
-        raise bad_value_error(design.variables, design.weights, batch, int(complete[0]))
-    return Rows(span, values, codes, weights, +dropped).select(np.flatnonzero(sound))
+        weightless = batch.numbers[design.weights][unexplained] == 0
+        dropped[None] = int(weightless.sum())
+        unexplained = unexplained[~weightless]
+    if strict and len(unexplained):
+        raise bad_value_error(design.variables, design.weights, batch, int(unexplained[0]))
+    return +dropped  # without the counts of 0
 
 
 def observed_batch(design: Design, batches: Sequence[Batch]) -> Batch:
-    """The rows of some batches that a fit uses, copied into one."""
+    """Return the rows of some batches that a fit uses, copied into one."""
     used = [(batch, observations(design, batch, slice(None)).positions) for batch in batches]
     numbers = {
         name: np.concatenate([batch.numbers[name][rows] for batch, rows in used])
@@ -89,95 +113,115 @@ def observed_batch(design: Design, batches: Sequence[Batch]) -> Batch:
     }
     labels = {}
     for name, _ in design.categories:
-        cells = [
-            np.array(batch.labels[name].names, object)[batch.labels[name].codes[rows]]
-            for batch, rows in used
-        ]
-        found, codes = np.unique(np.concatenate(cells), return_inverse=True)
-        labels[name] = Labels(codes, found.tolist())
-    return Batch(len(next(iter(numbers.values()))), numbers, labels, str)
+        texts = []
+        for batch, rows in used:
+            own = batch.labels[name]
+            texts.append(np.array(own.names, object)[own.codes[rows]])
+        levels, codes = np.unique(np.concatenate(texts), return_inverse=True)
+        labels[name] = Labels(codes, levels.tolist())
+    any_column = next(iter(numbers.values()))
+    return Batch(size=len(any_column), numbers=numbers, labels=labels, locate=str)
 
 
-def count_missing(batch: Batch, rows: NDArray[np.intp]) -> tuple[Counter[str], NDArray[np.intp]]:
-    """How many of some rows lack each column (a row counts under the first that it lacks), and the complete rows."""
+def count_missing(batch: Batch, rows: Ints) -> tuple[Counter[str], Ints]:
+    """Return how many of some rows lack each column, and the rows that lack none.
+
+    A row counts only under the first column that it lacks.
+    """
     counts: Counter[str] = Counter()
     if batch.matrix is not None:
-        cells = batch.matrix[rows].tocoo()
-        lacking, first = np.unique(cells.row[np.isnan(cells.data)], return_index=True)
-        counts.update(
-            f"x{column + 1}" for column in cells.col[np.isnan(cells.data)][first].tolist()
-        )
-        rows = np.delete(rows, lacking)
+        entries = batch.matrix[rows].tocoo()
+        is_nan = np.isnan(entries.data)
+        incomplete, first_nan = np.unique(entries.row[is_nan], return_index=True)
+        counts.update(map(_matrix_column_name, entries.col[is_nan][first_nan].tolist()))
+        rows = np.delete(rows, incomplete)
     for name in (*batch.numbers, *batch.labels):
-        missing = (
-            batch.labels[name].codes[rows] < 0
-            if name in batch.labels
-            else np.isnan(batch.numbers[name][rows])
-        )
+        if name in batch.labels:
+            missing = batch.labels[name].codes[rows] < 0
+        else:
+            missing = np.isnan(batch.numbers[name][rows])
         counts[name] += int(missing.sum())
         rows = rows[~missing]
     return counts, rows
 
 
+@np.errstate(all="ignore")
 def evaluate_variables(
-    nodes: Sequence[Expression], numbers: Mapping[str, NDArray[Any]], size: int
+    nodes: Sequence[Expression], numbers: Mapping[str, Floats], size: int
 ) -> NDArray[np.float64]:
-    """One row of values for each expression."""
+    """Return the expressions' values on columns of `size` rows: (len(nodes), size)."""
     values = np.empty((len(nodes), size))
-    with np.errstate(all="ignore"):
-        for row, node in zip(values, nodes, strict=True):
-            row[:] = numbers[node.name] if isinstance(node, Name) else evaluate(node, numbers)
+    for i, node in enumerate(nodes):
+        values[i] = numbers[node.name] if isinstance(node, Name) else evaluate(node, numbers)
     return values
 
 
-def level_codes(design: Design, levels: Levels, batch: Batch) -> list[NDArray[np.intp]]:
-    """For each category, where each of the batch's codes stands among the levels: -1 if it is missing or unknown."""
-    result = []
+def level_codes(design: Design, levels: Levels, batch: Batch) -> list[Ints]:
+    """Return, for each category, a table from the batch's codes to positions among the levels.
+
+    An unknown label gives -1. So does the code -1 of a missing one, which reads the last entry.
+    """
+    tables = []
     for (name, _), known in zip(design.categories, levels, strict=True):
-        place = {level: i for i, level in enumerate(known)}
-        result.append(
-            np.array([*(place.get(label, -1) for label in batch.labels[name].names), -1], np.intp)
-        )
-    return result
+        position_of = {level: i for i, level in enumerate(known)}
+        positions = [position_of.get(label, -1) for label in batch.labels[name].names]
+        tables.append(np.array([*positions, -1], np.intp))
+    return tables
 
 
 def bad_value_error(
     nodes: Sequence[Expression], weights: str | None, batch: Batch, row: int
 ) -> DataError:
-    """The error for a row that has every cell and still cannot be used."""
-    cells = {name: float(column[row]) for name, column in batch.numbers.items()}
-    if batch.matrix is not None:
-        own = batch.matrix[[row]]
-        cells |= {
-            f"x{column + 1}": value
-            for column, value in zip(own.indices.tolist(), own.data, strict=True)
-        }
+    """Return the error for a row that has every cell and still cannot be used."""
+    cells = _read_row(batch, row)
     place = batch.locate(row)
     for name, value in cells.items():
         if np.isinf(value):
-            return DataError(
-                f"{place}, column {quoted(name)}: the value is infinite. Fix the cell, or leave it blank."
-            )
+            problem = "the value is infinite. Fix the cell, or leave it blank."
+            return DataError(f"{place}, column {quoted(name)}: {problem}")
         if name == weights and value < 0:
-            return DataError(
-                f"{place}, column {quoted(name)}: the weight {value:g} is negative. Use 0 to skip a row."
-            )
-    with np.errstate(all="ignore"):
-        failed = [
-            part for node in nodes for part in walk(node) if not np.isfinite(evaluate(part, cells))
-        ]
-    cause = next((part for part in failed if not set(operands(part)) & set(failed)), None)
+            problem = f"the weight {value:g} is negative. Use 0 to skip a row."
+            return DataError(f"{place}, column {quoted(name)}: {problem}")
+    cause = _find_innermost_failure(nodes, cells)
     if cause is None:
-        return DataError(
-            f"{place}: its numbers are so large that the result is beyond float64. Check their units."
-        )
-    read = names(cause)
-    columns = f", column{'s' * (len(read) > 1)} {', '.join(map(quoted, read))}" if read else ""
-    at = " at " + ", ".join(f"{printable(name)} = {cells[name]:g}" for name in read) if read else ""
-    needs = (
-        " A logarithm needs a positive number."
-        if isinstance(cause, Call) and "log" in cause.function
-        else ""
-    )
-    problem = f"{printable(cause.text)} has no finite value{at}.{needs}"
-    return DataError(f"{place}{columns}: {problem} Fix the cell, or change the formula.")
+        problem = "its numbers are so large that the result is beyond float64. Check their units."
+        return DataError(f"{place}: {problem}")
+    return _undefined_value_error(cause, cells, place)
+
+
+def _read_row(batch: Batch, row: int) -> dict[str, float]:
+    cells = {name: float(column[row]) for name, column in batch.numbers.items()}
+    if batch.matrix is not None:
+        entries = batch.matrix[[row]]
+        for column, value in zip(entries.indices.tolist(), entries.data, strict=True):
+            cells[_matrix_column_name(column)] = value
+    return cells
+
+
+def _matrix_column_name(column: int) -> str:
+    return f"x{column + 1}"
+
+
+@np.errstate(all="ignore")
+def _find_innermost_failure(
+    nodes: Sequence[Expression], cells: Mapping[str, float]
+) -> Expression | None:
+    """Return the first part of the expressions that is not finite, though its operands are."""
+    parts = [part for node in nodes for part in walk(node)]
+    failed = {part for part in parts if not np.isfinite(evaluate(part, cells))}
+    for part in parts:
+        if part in failed and failed.isdisjoint(operands(part)):
+            return part
+    return None
+
+
+def _undefined_value_error(cause: Expression, cells: Mapping[str, float], place: str) -> DataError:
+    problem = f"{printable(cause.text)} has no finite value"
+    if columns := names(cause):
+        noun = "column" if len(columns) == 1 else "columns"
+        place += f", {noun} {', '.join(map(quoted, columns))}"
+        problem += " at " + ", ".join(f"{printable(name)} = {cells[name]:g}" for name in columns)
+    advice = "Fix the cell, or change the formula."
+    if isinstance(cause, Call) and "log" in cause.function:
+        advice = f"A logarithm needs a positive number. {advice}"
+    return DataError(f"{place}: {problem}. {advice}")

@@ -1,9 +1,12 @@
-"""The algebra of a formula's right side: from its tree to a list of terms."""
+"""The algebra of a formula's right side: from its tree to a list of terms.
+
+A *factor* is something that terms multiply: a column, C(column), or arithmetic such as log(x). The
+operators are those of Wilkinson and Rogers (1973), as in R, except that x^2 is the square of x.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, combinations_with_replacement
 from typing import TypeAlias
 
 from kaiki.errors import FormulaError, LimitError, quoted
@@ -19,15 +22,189 @@ from kaiki.formula.expression import (
     names,
     operands,
 )
+from kaiki.formula.scope import MAX_WRITTEN_TERMS, Scope
 
 MAX_DEGREE = 25
-MAX_WRITTEN_TERMS = 100_000  # where a category counts as one
-# In columns of numbers, where each level counts: the most that a summary holds, and the most that any fit does.
-MAX_FEATURES, MAX_WIDTH = 4_000, 2_000_000
+# Limits on the columns of the design matrix, where each level of a category counts.
+MAX_FEATURES = 4_000  # for a fit that keeps a Gram matrix
+MAX_WIDTH = 2_000_000  # for any fit
 
-# A term as written: its factors with their powers. The intercept has none. A factor is named by its place in
-# `Expander.factors`, and the pairs are sorted, so equal terms compare equal.
+# A term as written: (factor, power) pairs, where a factor is a position in `Expander.factors`. The
+# pairs are sorted, so that equal terms compare equal. The intercept has none.
 Product: TypeAlias = tuple[tuple[int, int], ...]
+# A part of a sum, after its sign: "+" or "-".
+_Summand: TypeAlias = tuple[str, Expression]
+
+
+class Expander:
+    """Expands one formula, and numbers its factors in the order that they appear."""
+
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._position_of: dict[str, int] = {}  # by the factor's text
+        self.factors: list[Expression] = []
+
+    def expand(self, right_side: Expression, *, intercept: bool) -> list[Product]:
+        """Return the terms in the order written, after the intercept if there is one.
+
+        There is one if both `intercept` and the formula allow it.
+        """
+        _check_count(self._count(right_side))
+        keeps_intercept = True
+        summands = []
+        for sign, part in _split_sum(right_side):
+            match part:
+                case Number(0 | 1 as value):  # + 1 and - 0 keep it; + 0 and - 1 remove it
+                    keeps_intercept = (sign, value) in (("+", 1), ("-", 0))
+                case _:
+                    summands.append((sign, part))
+        terms = self._expand_sum(summands)
+        return [(), *terms] if intercept and keeps_intercept else terms
+
+    def is_term(self, node: Expression, terms: Sequence[Product]) -> bool:
+        """Whether the node, by itself, is one of the terms."""
+        factor = self._position_of.get(node.text)
+        return factor is not None and ((factor, 1),) in terms
+
+    def _count(self, node: Expression) -> int:
+        """Return a bound on the number of terms, to refuse a huge formula before expanding it."""
+        match node:
+            case Dot():
+                return len(self._scope.dot_columns())
+            case Chain(first, rest):
+                count = self._count(first)
+                for operator, operand in rest:
+                    count = _count_combined(count, operator, self._count(operand))
+                    _check_count(count)
+                return count
+            case Call("poly", (*variables, last)):
+                degree = _whole_number(last)
+                check_degree(degree)
+                variable_count = sum(map(self._count, variables))
+                count = math.comb(variable_count + degree, degree) - 1
+                _check_count(count)
+                return count
+        return 1
+
+    def _expand(self, node: Expression) -> list[Product]:
+        match node:
+            case Dot():
+                return [self._single_factor(column) for column in self._scope.dot_columns()]
+            case Name():
+                return [self._single_factor(self._scope.resolve_column(node))]
+            case Call("C", (Name() as name,)):
+                return [self._single_factor(Call("C", (self._scope.resolve_column(name),)))]
+            case Call("C"):
+                raise FormulaError(f"In {quoted(node.text)}: C() takes the name of one column.")
+            case Call("poly"):
+                return self._expand_polynomial(node)
+            case Power(Chain() | Dot() | Call("poly" | "C")):
+                raise FormulaError(
+                    f"{quoted(node.text)} is ambiguous. Write I((a + b)^2) for the square of a "
+                    "sum, poly(a, b, 2) for all squares and products, or a*b for a, b and their "
+                    "product."
+                )
+            case Call() | Power():
+                return [self._monomial(self._scope.resolve_arithmetic(node))]
+            case Chain(first, rest) if node.is_sum:
+                return self._expand_sum([("+", first), *rest])
+            case Chain(_, rest) if all(operator != "/" for operator, _ in rest):
+                return self._expand_interaction(node)
+        raise FormulaError(
+            f"{quoted(node.text)} is not a term. Put arithmetic inside I(), as in I(2*x) or I(a/b)."
+        )
+
+    def _expand_sum(self, summands: Iterable[_Summand]) -> list[Product]:
+        """A plus adds terms, and a minus removes them."""
+        terms: dict[Product, None] = {}
+        after_dot = False
+        for sign, part in summands:
+            after_dot = after_dot or isinstance(part, Dot)
+            may_be_absent = after_dot and isinstance(part, Name)  # the dot leaves some columns out
+            for term in self._expand(part):
+                if sign == "+":
+                    terms[term] = None
+                elif term in terms:
+                    del terms[term]
+                elif not may_be_absent:
+                    raise FormulaError(
+                        f"A minus removes a term, but {quoted(part.text)} is not among the terms "
+                        "before it. For a difference, write I(a - b)."
+                    )
+        return list(terms)
+
+    def _expand_interaction(self, node: Chain) -> list[Product]:
+        """a:b is the product of a and b, and a*b is a + b + a:b."""
+        terms = self._expand(node.first)
+        for operator, operand in node.rest:
+            others = self._expand(operand)
+            products = [_multiply([term, other]) for other in others for term in terms]
+            combined = terms + others + products if operator == "*" else products
+            terms = list(dict.fromkeys(combined))
+        return sorted(terms, key=len)
+
+    def _expand_polynomial(self, node: Call) -> list[Product]:
+        """poly(a, b, d) is every product of 1 to d of its variables, with repeats."""
+        *variables, last = node.arguments
+        degree = _whole_number(last)
+        if not variables or degree == 0:
+            raise FormulaError(
+                f"In {quoted(node.text)}: poly() takes columns and then a degree, as in poly(x, 3)."
+            )
+        bases = []
+        for variable in variables:
+            if isinstance(variable, Dot):
+                bases += self._expand(variable)
+            else:
+                bases.append(self._monomial(self._scope.resolve_arithmetic(variable)))
+        terms = (
+            _multiply(chosen)
+            for count in range(1, degree + 1)
+            for chosen in combinations_with_replacement(bases, count)
+        )
+        return list(dict.fromkeys(terms))
+
+    def _monomial(self, node: Expression) -> Product:
+        """Return arithmetic as one term.
+
+        Whole powers and products are split into their factors, so that the fit can multiply them
+        without rounding. Any other arithmetic is one factor.
+        """
+        if not names(node):
+            raise FormulaError(f"{quoted(node.text)} is not a term: it uses no column.")
+        match node:
+            case Power(base, exponent) if outer_power := _whole_number(exponent):
+                check_degree(outer_power)
+                inner = self._monomial(base)
+                return tuple((factor, power * outer_power) for factor, power in inner)
+            case Chain() if _is_product_of_columns(node):
+                return _multiply([self._monomial(part) for part in operands(node)])
+        return self._single_factor(node)
+
+    def _single_factor(self, node: Expression) -> Product:
+        """Return the term that is just this factor, which gets a position if it is new."""
+        if node.text not in self._position_of:
+            self._position_of[node.text] = len(self.factors)
+            self.factors.append(node)
+        return ((self._position_of[node.text], 1),)
+
+
+def add_powers(terms: Sequence[Product], degree: int, categories: Collection[int]) -> list[Product]:
+    """Return the terms, with the powers 2 to `degree` of each factor that is not a category.
+
+    They follow the factor's own term, or if it has none, the first term that holds it.
+    """
+    check_degree(degree)
+    written = set(terms)
+    result: dict[Product, None] = {}
+    for term in terms:
+        result[term] = None
+        for factor, _ in term:
+            own_term = ((factor, 1),)
+            if factor not in categories and (term == own_term or own_term not in written):
+                result.update({((factor, power),): None for power in range(2, degree + 1)})
+        _check_count(len(result))
+    return list(result)
 
 
 def check_degree(degree: float) -> None:
@@ -44,168 +221,42 @@ def _check_count(count: int) -> None:
         )
 
 
-def _product(pairs: Iterable[tuple[int, int]]) -> Product:
+def _count_combined(left: int, operator: str, right: int) -> int:
+    """Return the most terms that an operator makes from so many on each side."""
+    if operator == ":":
+        return left * right
+    if operator == "*":
+        return left + right + left * right
+    return left + right
+
+
+def _split_sum(node: Expression) -> list[_Summand]:
+    """Return the parts of a sum. A number's own minus goes into its sign, as in -1 + x."""
+    summands = [("+", node)]
+    if isinstance(node, Chain) and node.is_sum:
+        summands = [("+", node.first), *node.rest]
+    for i, (sign, part) in enumerate(summands):
+        if isinstance(part, Negative) and isinstance(part.operand, Number):
+            opposite = "-" if sign == "+" else "+"
+            summands[i] = (opposite, part.operand)
+    return summands
+
+
+def _multiply(terms: Iterable[Product]) -> Product:
     powers: dict[int, int] = {}
-    for factor, power in pairs:
+    for factor, power in chain.from_iterable(terms):
         powers[factor] = powers.get(factor, 0) + power
     return tuple(sorted(powers.items()))
 
 
-def _whole(node: Expression) -> int:
-    """The node's value if it is a positive whole number, and otherwise 0."""
-    return int(node.value) if isinstance(node, Number) and node.value.is_integer() else 0
+def _is_product_of_columns(node: Chain) -> bool:
+    """Whether the chain only multiplies, and each operand uses a column."""
+    only_multiplies = all(operator == "*" for operator, _ in node.rest)
+    return only_multiplies and all(map(names, operands(node)))
 
 
-@dataclass(frozen=True)
-class Expander:
-    """Expands one formula, and numbers its factors in the order that they appear."""
-
-    column: Callable[[Name], Name]  # the table's own spelling of a name
-    arithmetic: Callable[[Expression], Expression]
-    others: Callable[[], Sequence[Name]]  # what the dot stands for
-    factors: dict[Expression, int]
-
-    def terms(self, node: Expression, intercept: bool) -> list[Product]:
-        """The terms in the order written, after the intercept if there is one."""
-        _check_count(self._count(node))
-        signed = [("+", node)]
-        if isinstance(node, Chain) and node.rest[0][0] in "+-":
-            signed = [("+", node.first), *node.rest]
-        wanted, rest = intercept, []
-        for sign, part in signed:
-            if isinstance(part, Negative) and isinstance(part.operand, Number):
-                sign, part = "-" if sign == "+" else "+", part.operand
-            if isinstance(part, Number) and part.value in (0, 1):
-                wanted = (sign == "+") == (part.value == 1)
-            else:
-                rest.append((sign, part))
-        return [()] * (intercept and wanted) + self._sum(rest)
-
-    def _count(self, node: Expression) -> int:
-        """Refuse a formula that is too large before expanding any of it."""
-        match node:
-            case Dot():
-                return len(self.others())
-            case Chain(first, rest):
-                count = self._count(first)
-                for sign, operand in rest:
-                    more = self._count(operand)
-                    count = {"*": count * more + count + more, ":": count * more}.get(
-                        sign, count + more
-                    )
-                    _check_count(count)
-                return count
-            case Call("poly", (*variables, last)):
-                check_degree(_whole(last))
-                count = math.comb(sum(map(self._count, variables)) + _whole(last), _whole(last)) - 1
-                _check_count(count)
-                return count
-        return 1
-
-    def _sum(self, signed: Iterable[tuple[str, Expression]]) -> list[Product]:
-        terms: dict[Product, None] = {}
-        dotted = False
-        for sign, part in signed:
-            dotted |= isinstance(part, Dot)
-            for term in self._expand(part):
-                if sign == "+":
-                    terms[term] = None
-                elif term in terms:
-                    del terms[term]
-                elif not (
-                    dotted and isinstance(part, Name)
-                ):  # the dot may have left that column out already
-                    raise FormulaError(
-                        f"A minus removes a term, but {quoted(part.text)} is not among the terms before it. "
-                        "For a difference, write I(a - b)."
-                    )
-        return list(terms)
-
-    def _expand(self, node: Expression) -> list[Product]:
-        match node:
-            case Dot():
-                return [self._factor(name) for name in self.others()]
-            case Name():
-                return [self._factor(self.column(node))]
-            case Call("C", (Name() as name,)):
-                return [self._factor(Call("C", (self.column(name),)))]
-            case Call("C"):
-                raise FormulaError(f"In {quoted(node.text)}: C() takes the name of one column.")
-            case Call("poly", arguments):
-                return self._polynomial(node, arguments)
-            case Power(Chain() | Dot() | Call("poly" | "C")):
-                raise FormulaError(
-                    f"{quoted(node.text)} is ambiguous. Write I((a + b)^2) for the square of a sum, "
-                    "poly(a, b, 2) for all squares and products, or a*b for a, b and their product."
-                )
-            case Call() | Power():
-                return [self._monomial(self.arithmetic(node))]
-            case Chain(first, rest) if rest[0][0] in "+-":
-                return self._sum([("+", first), *rest])
-            case Chain(first, rest) if all(sign != "/" for sign, _ in rest):
-                terms = self._expand(first)
-                for sign, operand in rest:
-                    more = self._expand(operand)
-                    products = [_product(a + b) for b in more for a in terms]
-                    terms = list(
-                        dict.fromkeys(terms + more + products if sign == "*" else products)
-                    )
-                return sorted(terms, key=len)
-        raise FormulaError(
-            f"{quoted(node.text)} is not a term. Put arithmetic inside I(), as in I(2*x) or I(a/b)."
-        )
-
-    def _polynomial(self, node: Expression, arguments: Sequence[Expression]) -> list[Product]:
-        *variables, last = arguments
-        if not variables or not _whole(last):
-            raise FormulaError(
-                f"In {quoted(node.text)}: poly() takes columns and then a degree, as in poly(x, 3)."
-            )
-        bases = []
-        for variable in variables:
-            bases += (
-                self._expand(variable)
-                if isinstance(variable, Dot)
-                else [self._monomial(self.arithmetic(variable))]
-            )
-        groups = (
-            group
-            for k in range(_whole(last))
-            for group in combinations_with_replacement(bases, k + 1)
-        )
-        return list(
-            dict.fromkeys(_product(pair for base in group for pair in base) for group in groups)
-        )
-
-    def _monomial(self, node: Expression) -> Product:
-        """Whole powers and products are kept apart from their factors, so that they are never rounded."""
-        if not names(node):
-            raise FormulaError(f"{quoted(node.text)} is not a term: it uses no column.")
-        match node:
-            case Power(base, exponent) if power := _whole(exponent):
-                check_degree(power)
-                return tuple((factor, k * power) for factor, k in self._monomial(base))
-            case Chain(_, rest) if all(sign == "*" for sign, _ in rest) and all(
-                map(names, operands(node))
-            ):
-                return _product([pair for part in operands(node) for pair in self._monomial(part)])
-        return self._factor(node)
-
-    def _factor(self, node: Expression) -> Product:
-        return ((self.factors.setdefault(node, len(self.factors)), 1),)
-
-
-def with_powers(
-    terms: Sequence[Product], degree: int, numeric: Callable[[int], bool]
-) -> list[Product]:
-    """Add the powers 2..degree of each numeric factor, after its own term or else its first."""
-    check_degree(degree)
-    written = set(terms)
-    result: dict[Product, None] = {}
-    for term in terms:
-        result[term] = None
-        for factor, _ in term:
-            if numeric(factor) and (term == ((factor, 1),) or ((factor, 1),) not in written):
-                result.update({((factor, power),): None for power in range(2, degree + 1)})
-        _check_count(len(result))
-    return list(result)
+def _whole_number(node: Expression) -> int:
+    """Return the node's value if it is a positive whole number, and otherwise 0."""
+    if isinstance(node, Number) and node.value.is_integer():
+        return int(node.value)
+    return 0

@@ -1,6 +1,7 @@
 """Two single-threaded Dask workers against one, on synthetic data. Linux only.
 
-A worker's reader has threads of its own, so each worker is pinned to one core. Otherwise one worker would use both.
+A worker's reader has threads of its own, so each worker is pinned to one core. Otherwise one
+worker would use both.
 """
 
 import os
@@ -19,7 +20,9 @@ from timing import heading, ms, row, warm
 
 import kaiki
 
-FILES, ROWS, COLUMNS = 8, 500_000, 10
+FILES = 8
+ROWS = 500_000
+COLUMNS = 10
 
 
 def write(folder):
@@ -54,13 +57,12 @@ def measure(workers, folder):
         ):
             client.run(pin, core, workers=[worker])
         csv, parquet = (sorted(map(str, folder.glob(f"*.{kind}"))) for kind in ("csv", "parquet"))
-        drawn, address, tables = (
-            da.random.default_rng(0).standard_normal,
-            cluster.scheduler_address,
-            {},
-        )
+        drawn = da.random.default_rng(0).standard_normal
+        address = cluster.scheduler_address
+        tables = {}
         for times in (1, 4):
-            rows, many = FILES * ROWS * times, parquet * 4 * times
+            rows = FILES * ROWS * times
+            many = parquet * 4 * times
             tables |= {
                 f"{FILES * times} CSV files, {rows:,} rows": kaiki.File(
                     csv * times, scheduler=address

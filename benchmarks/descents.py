@@ -67,7 +67,8 @@ def default_run(rows, columns):
         np.mean((fitted.predict(X) - y) ** 2) / least - 1 for fitted in (model, peer)
     )
     assert our_gap <= 1e-3
-    work = f"Default SGD on raw, correlated columns, {rows:,} × {columns} (ends {our_gap:.2%} above the optimum)"
+    work = f"Default SGD on raw, correlated columns, {rows:,} × {columns}"
+    work += f" (ends {our_gap:.2%} above the optimum)"
     report(work, ours, f"`StandardScaler` + `SGDRegressor` ({their_gap:.2%} above)", theirs)
 
 

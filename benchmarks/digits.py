@@ -22,7 +22,7 @@ import kaiki
 
 def scikit_learn(X, y, intercept):
     found = LinearRegression(fit_intercept=intercept).fit(X, y)
-    return [found.intercept_] * intercept + list(found.coef_)
+    return [found.intercept_, *found.coef_] if intercept else list(found.coef_)
 
 
 def polars_ds(X, y, intercept):
@@ -61,7 +61,8 @@ if __name__ == "__main__":
     heading("NIST's correct digits", "scikit-learn", "statsmodels", "polars-ds")
     row("Problem", "Float64 allows", "Kaiki", *PEERS, header=True)
     for name, problem in json.loads((folder / "certified.json").read_text()).items():
-        table, intercept = pl.read_csv(folder / f"{name}.csv").cast(float), problem["intercept"]
+        table = pl.read_csv(folder / f"{name}.csv").cast(float)
+        intercept = problem["intercept"]
         X = np.hstack(
             [table.drop("y").to_numpy() ** power for power in range(1, problem["degree"] + 1)]
         )

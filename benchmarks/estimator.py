@@ -1,4 +1,7 @@
-"""What the scikit-learn estimator adds to a fit, and its predictions beside LinearRegression's. Synthetic data."""
+"""What the scikit-learn estimator adds to a fit, and its predictions beside LinearRegression's.
+
+The data is synthetic.
+"""
 
 import sys
 import time
@@ -60,7 +63,8 @@ def compare(title, X):
         X @ RANDOM.standard_normal((X.shape[1], *targets))
         + RANDOM.standard_normal((X.shape[0], *targets))
     )
-    ours, few = Regressor(), min(X.shape[0], 1_000)
+    ours = Regressor()
+    few = min(X.shape[0], 1_000)
     bare, wrapped = in_turn(
         lambda: [kaiki.fit(X, one) for one in np.atleast_2d(y.T)], lambda: ours.fit(X, y)
     )

@@ -1,4 +1,6 @@
-"""`kaiki.fit(X, y)`, statistics included, beside its peers on synthetic data. Every answer is checked.
+"""`kaiki.fit(X, y)`, statistics included, beside its peers on synthetic data.
+
+Every answer is checked.
 
 python benchmarks/exact.py [ROWSxCOLUMNS ...]
 """
@@ -36,13 +38,15 @@ print(time.perf_counter() - began)
 """
 FIRST_CALLS = {
     "Kaiki": "import kaiki; kaiki.fit(X, y)",
-    "LinearRegression": "from sklearn.linear_model import LinearRegression; LinearRegression().fit(X, y)",
+    "LinearRegression": (
+        "from sklearn.linear_model import LinearRegression; LinearRegression().fit(X, y)"
+    ),
     "polars-ds": "from polars_ds.linear_models import LR; LR(has_bias=True).fit(X, y)",
 }
 
 
 def peers(X, y):
-    """For each peer, its ways to get the slopes. It is given the layout that suits it, outside the timing."""
+    """Each peer's ways to get the slopes, from a layout that suits it and is not timed."""
     frame = pl.DataFrame(X).with_columns(y=y)
     expression = pds.lin_reg(*frame.columns[:-1], target="y", add_bias=True)
     with_constant = sm.add_constant(X)
@@ -66,7 +70,8 @@ def compare(rows, columns, *, header):
     random = np.random.default_rng(rows + columns)
     X = random.standard_normal((rows, columns))
     y = 3 + X @ random.standard_normal(columns) + random.standard_normal(rows)
-    times, answers = {}, {}
+    times = {}
+    answers = {}
     for name, ways in peers(X, y).items():
         times[name], answers[name] = min(map(warm, ways), key=lambda timed: timed[0])
     ours, model = warm(lambda: kaiki.fit(X, y))

@@ -40,7 +40,8 @@ def files(folder):
 
 def race(work, ours, name, theirs, answers):
     """`answers` turns the two results into numbers that must agree."""
-    (our_time, model), (their_time, peer) = warm(ours), warm(theirs)
+    (our_time, model) = warm(ours)
+    (their_time, peer) = warm(theirs)
     np.testing.assert_allclose(*answers(model, peer), atol=1e-4)
     show(work, Cost(our_time, peak_bytes(ours)), name, Cost(their_time, peak_bytes(theirs)))
 
@@ -96,7 +97,8 @@ def in_memory(random):
     )
 
     X, y = table(random, 4_000_000, 12)
-    model, peer = kaiki.fit(X, y), Ridge(0, solver="cholesky").fit(X, y)
+    model = kaiki.fit(X, y)
+    peer = Ridge(0, solver="cholesky").fit(X, y)
     race(
         "`predict`, 4,000,000 × 12",
         lambda: model.predict(X),

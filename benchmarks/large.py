@@ -16,14 +16,16 @@ def batch():
     X = random.random((10, 100_000))
     return pa.record_batch([*X, X.sum(axis=0) + random.random(100_000)], [*"abcdefghij", "y"])
 rows = int(sys.argv[1])
-stream = pa.RecordBatchReader.from_batches(batch().schema, (batch() for _ in range(rows // 100_000)))
+batches = (batch() for _ in range(rows // 100_000))
+stream = pa.RecordBatchReader.from_batches(batch().schema, batches)
 assert kaiki.fit(stream, "y").n == rows
 """
 
 
 def groups(rows=5_000_000, count=50_000):
     random = np.random.default_rng(0)
-    X, key = random.standard_normal((3, rows)), random.integers(count, size=rows)
+    X = random.standard_normal((3, rows))
+    key = random.integers(count, size=rows)
     y = X.sum(axis=0) + key % 7 + random.standard_normal(rows)
     frame = pl.DataFrame({"a": X[0], "b": X[1], "c": X[2], "y": y, "key": key})
     ours, fitted = warm(lambda: kaiki.fit_groups(frame, "y", by="key"))
@@ -59,7 +61,8 @@ def sparse_ridge(skewed, rows=500_000, columns=100_000, entries=30, alpha=1.0):
         for m, b in ((model, model.coef[1:]), (peer, peer.coef_))
     ]
     assert costs[0] <= costs[1]
-    work = f"Sparse ridge, {rows:,} × {columns:,}, {entries} entries a row, {'skewed' if skewed else 'even'} columns"
+    shape = "skewed" if skewed else "even"
+    work = f"Sparse ridge, {rows:,} × {columns:,}, {entries} entries a row, {shape} columns"
     row(
         work,
         ms(ours),

@@ -1,4 +1,4 @@
-"""Every kind of input and feature in memory, beside the faster of scikit-learn and statsmodels at the same job."""
+"""Every kind of input and feature in memory, beside the faster of scikit-learn and statsmodels."""
 
 import sys
 from functools import partial
@@ -34,7 +34,8 @@ def jobs(rows, columns):
     """Each job's name, Kaiki's way and the peer's."""
     random = np.random.default_rng(rows)
     X = random.standard_normal((rows, columns))
-    y, w = X.sum(axis=1) + random.standard_normal(rows), random.uniform(0.5, 2, rows)
+    y = X.sum(axis=1) + random.standard_normal(rows)
+    w = random.uniform(0.5, 2, rows)
     names = [f"c{i}" for i in range(columns)]
     frame = pd.DataFrame(X, columns=names)
     forms = {
@@ -110,7 +111,9 @@ def jobs(rows, columns):
         lambda: sm.OLS(y, ones).fit(cov_type="HC3").bse,
     )
 
-    model, peer, full = kaiki.fit(frame, y), fastest(X, y), sm.OLS(y, ones).fit()
+    model = kaiki.fit(frame, y)
+    peer = fastest(X, y)
+    full = sm.OLS(y, ones).fit()
     for name in ("float64", "float32", "column-major", "pandas"):
         other = peer if name != "pandas" else fastest(frame, y)
         yield (
@@ -132,7 +135,7 @@ def jobs(rows, columns):
 
 
 def hard_jobs():
-    """Where every digit, or the inverse that standard errors need, costs the most beside an answer without them."""
+    """The cases where every digit, or the inverse that standard errors need, costs the most."""
     random = np.random.default_rng(0)
     X = random.standard_normal((10_000, 20))
     yield "No noise and no intercept, 10,000 × 20", X, X @ random.standard_normal(20)

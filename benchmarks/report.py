@@ -1,4 +1,7 @@
-"""What `--report` adds to `kaiki fit` on synthetic files, beside `--diagnose`, which is one more pass and no page."""
+"""What `--report` adds to `kaiki fit` on synthetic files.
+
+It is shown beside `--diagnose`, which is one more pass and no page.
+"""
 
 import sys
 import tempfile
@@ -11,7 +14,8 @@ if __name__ == "__main__":
     heading("Reports on CSV files of 11 columns, whole process", "pyarrow", "vl-convert-python")
     row("Rows", "Solver", "Fit", "With `--diagnose`", "With `--report`", "Page", header=True)
     with tempfile.TemporaryDirectory() as folder:
-        table, page = Path(folder, "table.csv"), Path(folder, "page.html")
+        table = Path(folder, "table.csv")
+        page = Path(folder, "page.html")
         for rows in (500_000, 5_000_000):
             written(table, rows)
             for solver in sys.argv[1:] or ("exact", "gd"):

@@ -11,7 +11,7 @@ import kaiki
 
 
 def race(work, X, y, options, name, peer):
-    """Kaiki uses 10 folds, and the peers their defaults: 5 folds, or for `RidgeCV` one row at a time."""
+    """Kaiki uses 10 folds. The peers use their defaults: 5, or leave-one-out for `RidgeCV`."""
     theirs, fitted = warm(lambda: peer.fit(X, y))
     ours, model = warm(lambda: kaiki.fit(X, y, **options))
     assert np.std(model.predict(X) - fitted.predict(X)) < 0.02 * y.std()

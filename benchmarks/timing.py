@@ -40,7 +40,8 @@ class Cost(NamedTuple):
     peak: float  # bytes
 
     def __str__(self):
-        return f"{ms(self.seconds) if self.seconds < 0.2 else f'{self.seconds:.2f} s'}, {self.peak / 1e6:,.0f} MB"
+        duration = ms(self.seconds) if self.seconds < 0.2 else f"{self.seconds:.2f} s"
+        return f"{duration}, {self.peak / 1e6:,.0f} MB"
 
 
 def process(*arguments, runs=3):

@@ -12,6 +12,27 @@ settings.load_profile("kaiki")
 ROOT = Path(__file__).parents[1]
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help="run one case of each test, and leave out property tests and those marked slow",
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--quick"):
+        return
+    first_cases = {}
+    for item in items:
+        if not (item.get_closest_marker("slow") or item.get_closest_marker("hypothesis")):
+            function = item.nodeid.partition("[")[0]
+            first_cases.setdefault(function, item)
+    kept = set(first_cases.values())
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = first_cases.values()
+
+
 @pytest.fixture
 def points():
     return {"x": [1, 2, 3, 4, 5], "y": [4.2, 7.1, 7.3, 8.3, 8.2]}

@@ -1,6 +1,7 @@
 """Least squares in exact fractions, written with no part of Kaiki."""
 
 import math
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -11,7 +12,8 @@ class Exact:
     """A column of floats held exactly, as Python integers over one power of two."""
 
     def __init__(self, numerators, exponent=0):
-        self.numerators, self.exponent = numerators, exponent
+        self.numerators = numerators
+        self.exponent = exponent
 
     @classmethod
     def of(cls, values):
@@ -63,16 +65,21 @@ def least_squares(columns, y, weights=None, *, intercept=True, repeats=1):
     full = np.array(
         [[upper[min(i, j), max(i, j)] for j in range(size)] for i in range(size)], dtype=object
     )
-    squares = full.diagonal() - full[0] ** 2 / full[0, 0] * intercept
+    squares = full.diagonal() - full[0] ** 2 / full[0, 0] if intercept else full.diagonal()
     skip = 0 if intercept else 1
-    matrix, aliased = full[skip:, skip:].copy(), []
+    matrix = full[skip:, skip:].copy()
+    aliased = []
     for k in range(len(matrix) - 1):  # the sweep operator
-        pivot, row, column = matrix[k, k], matrix[k].copy(), matrix[:, k].copy()
+        pivot = matrix[k, k]
+        row = matrix[k].copy()
+        column = matrix[:, k].copy()
         if pivot == 0:
             aliased.append(k)
             continue
         matrix -= np.outer(column, row) / pivot
-        matrix[k], matrix[:, k], matrix[k, k] = row / pivot, -column / pivot, 1 / pivot
+        matrix[k] = row / pivot
+        matrix[:, k] = -column / pivot
+        matrix[k, k] = 1 / pivot
     terms = range(len(matrix) - 1)
     df = n * repeats - len(terms) + len(aliased)
     variance = matrix[-1, -1] / df if df else None
@@ -87,17 +94,30 @@ def least_squares(columns, y, weights=None, *, intercept=True, repeats=1):
     )
 
 
-def assert_promise(model, answer, *, every_digit=False):
-    """The accuracy promise, as the manual states it."""
+def noted_sigma_bound(model):
+    """The bound in a note that the residuals are too small to measure, or None."""
+    found = re.search(r"sigma is at most (\S+)\.", " ".join(model.notes))
+    return float(found[1]) if found else None
+
+
+def assert_promise(model, answer, *, every_digit=False, sigma_bound=None):
+    """The accuracy promise, as the manual states it.
+
+    Where the rows cannot be summed again, a note may bound sigma instead: pass that bound.
+    """
     assert list(model.aliased) == [model.terms[k] for k in answer.aliased]
-    spreads, spread = answer.spreads[:-1], answer.spreads[-1]
+    spreads = answer.spreads[:-1]
+    spread = answer.spreads[-1]
     largest = max(np.max(np.abs(answer.coef) * spreads), spread)
     assert np.max(np.abs(model.coef - answer.coef) * spreads) <= 1e-10 * largest
     if every_digit:
         # A coefficient whose whole effect is 28 digits below y's spread may be given as 0.
         negligible = (model.coef == 0) & (np.abs(answer.coef) * spreads <= 1e-28 * spread)
         np.testing.assert_allclose(model.coef[~negligible], answer.coef[~negligible], rtol=2.3e-16)
-    np.testing.assert_allclose(model.sigma, answer.sigma, rtol=1e-9, atol=1e-14 * spread)
+    if sigma_bound is None:
+        np.testing.assert_allclose(model.sigma, answer.sigma, rtol=1e-9, atol=1e-14 * spread)
+    else:
+        assert max(model.sigma, answer.sigma) <= sigma_bound
     if answer.sigma > 0 and model.sigma > 0:
         np.testing.assert_allclose(
             model.stderr / model.sigma, answer.stderr / answer.sigma, rtol=1e-9

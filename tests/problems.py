@@ -29,7 +29,9 @@ def problems(draw, rows):
         UNITS
     )
     table["w"] = np.exp(draw(st.sampled_from([0, 4])) * random.standard_normal(rows)) * draw(UNITS)
-    a, b, v = Exact.of(table["a"]), Exact.of(table["b"]), Exact.of(table["g"] == "v")
+    a = Exact.of(table["a"])
+    b = Exact.of(table["b"])
+    v = Exact.of(table["g"] == "v")
     designs = {
         "a + b": [a, b],
         "0 + b + a": [b, a],

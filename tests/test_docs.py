@@ -1,4 +1,4 @@
-"""The manual's examples run and print what it says, its links resolve, and its reference pages leave nothing out."""
+"""The manual's examples print what it says, its links resolve, and its reference is complete."""
 
 import inspect
 import json
@@ -47,7 +47,8 @@ def links(page):
 
 def sections(page):
     """The tokens under each heading, by the anchor that GitHub gives it."""
-    found, tokens = {}, parsed(page)
+    found = {}
+    tokens = parsed(page)
     for token, following in zip(tokens, [*tokens[1:], None], strict=True):
         if token.type == "heading_open":
             section = found.setdefault(
@@ -71,7 +72,7 @@ def named(value):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=named)
 def test_examples(page, tmp_path, monkeypatch, capsys):
-    """In a console block, lines may be folded anywhere, and a line of three dots stands for any output."""
+    """In a console block, lines may fold anywhere, and a line of three dots is any output."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
 

@@ -41,23 +41,21 @@ def test_every_row_is_accounted_for():
     model = kaiki.fit(table, "y", weights="w")
     assert model.n == 4
     assert model.terms == ("Intercept", "a", "g[v]")
-    assert (
-        model.notes[0]
-        == 'Dropped 4 of 8 rows: 2 with no value in "a", 1 with no value in "g", 1 with a weight of 0.'
-    )
+    causes = '2 with no value in "a", 1 with no value in "g", 1 with a weight of 0'
+    assert model.notes[0] == f"Dropped 4 of 8 rows: {causes}."
 
 
 @pytest.mark.parametrize("spoil", [np.nan, 0.0])
 def test_a_gap_in_a_large_array_drops_only_its_row(spoil):
     random = np.random.default_rng(0)
-    X, y, w = (
-        random.standard_normal((150_001, 3)),
-        random.standard_normal(150_001),
-        random.uniform(1, 2, 150_001),
-    )
-    X[77_777], w[77_777] = 99, spoil
+    X = random.standard_normal((150_001, 3))
+    y = random.standard_normal(150_001)
+    w = random.uniform(1, 2, 150_001)
+    X[77_777] = 99
+    w[77_777] = spoil
     rest = np.arange(len(y)) != 77_777
-    model, want = kaiki.fit(X, y, weights=w), kaiki.fit(X[rest], y[rest], weights=w[rest])
+    model = kaiki.fit(X, y, weights=w)
+    want = kaiki.fit(X[rest], y[rest], weights=w[rest])
     assert model.n == 150_000
     np.testing.assert_allclose([*model.coef, model.aic], [*want.coef, want.aic], rtol=1e-11)
     assert model.outside_range([[50, 0, 0]]).all()
@@ -74,7 +72,8 @@ def test_a_level_that_first_appears_in_a_late_batch():
 
 def test_many_levels_over_many_batches():
     random = np.random.default_rng(1)
-    g, y = random.integers(0, 250, 800_000), random.standard_normal(800_000)
+    g = random.integers(0, 250, 800_000)
+    y = random.standard_normal(800_000)
     means = np.bincount(g, y) / np.bincount(g)
     np.testing.assert_allclose(kaiki.fit({"g": g, "y": y}, "y ~ 0 + C(g)").coef, means, atol=1e-13)
 
@@ -128,11 +127,9 @@ def test_other_refusals(points, houses):
 
 def test_undefined_statistics_are_null():
     results = lambda x, y: json.loads(json.dumps(kaiki.fit(x, y).to_dict(), allow_nan=False))  # noqa: E731
-    flat, full, perfect = (
-        results([1, 2, 3], [0.1] * 3),
-        results([1, 2], [5, 3]),
-        results([1, 2, 3], [2, 4, 6]),
-    )
+    flat = results([1, 2, 3], [0.1] * 3)
+    full = results([1, 2], [5, 3])
+    perfect = results([1, 2, 3], [2, 4, 6])
     assert (flat["coef"], flat["r_squared"], flat["sigma"]) == ([0.1, 0], None, 0)
     assert (full["df_resid"], full["r_squared"], full["sigma"], full["stderr"]) == (
         0,
@@ -159,17 +156,21 @@ def test_a_model_is_immutable_and_pickles(points):
 
 
 def test_a_small_fit_loads_no_heavy_library(houses):
-    script = "import kaiki, sys; str(kaiki.fit(sys.argv[1])); print({'numba', 'pandas'} & set(sys.modules))"
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, houses], text=True).strip()
-        == "set()"
-    )
+    script = """if True:
+        import kaiki, sys
+        str(kaiki.fit(sys.argv[1]))
+        print({"numba", "pandas"} & set(sys.modules))
+    """
+    loaded = subprocess.check_output([sys.executable, "-c", script, houses], text=True)
+    assert loaded.strip() == "set()"
 
 
 def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
     script = """if True:
         import os, threading, numpy as np, kaiki
-        rows = lambda: print(kaiki.fit(np.random.rand(200_000, 2), "x2 ~ sin(x1)", intercept=np.True_).n, flush=True)
+        def rows():
+            model = kaiki.fit(np.random.rand(200_000, 2), "x2 ~ sin(x1)", intercept=np.True_)
+            print(model.n, flush=True)
         rows()
         if os.fork() == 0:
             rows()
@@ -177,10 +178,8 @@ def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
         os.wait()
         threading.Thread(target=lambda: (threading.main_thread().join(), rows())).start()
     """
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100).split()
-        == ["200000"] * 3
-    )
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=100)
+    assert printed.split() == ["200000"] * 3
 
 
 def test_slips_get_advice_that_leads_somewhere(houses, points):

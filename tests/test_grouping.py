@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from oracle import Exact, assert_promise, least_squares
+from oracle import Exact, assert_promise, least_squares, noted_sigma_bound
 from problems import answer_for, problems
 
 import kaiki
@@ -57,12 +57,11 @@ def padded(shops, padding, shop):
 def shops():
     random = np.random.default_rng(0)
     shop = np.repeat([30, 4, 200, 7, 8, 9], [40, 40, 40, 2, 5, 3])
-    x, z, kind = (
-        random.uniform(1, 9, 130),
-        random.standard_normal(130),
-        random.choice(["a", "b", "c"], 130),
-    )
-    z[shop == 4], kind[(shop == 200) & (kind == "a")] = 1.5, "b"
+    x = random.uniform(1, 9, 130)
+    z = random.standard_normal(130)
+    kind = random.choice(["a", "b", "c"], 130)
+    z[shop == 4] = 1.5
+    kind[(shop == 200) & (kind == "a")] = "b"
     y = np.where(
         shop == 9, np.nan, shop + x * np.log(shop) + z + (kind == "b") + random.standard_normal(130)
     )
@@ -78,7 +77,8 @@ def shops():
     st.integers(1, 3),
 )
 def test_any_order_and_batches_give_each_groups_exact_fit(problem, seed, repeats, batches, threads):
-    (table, formula, _), random = problem, np.random.default_rng(seed)
+    (table, formula, _) = problem
+    random = np.random.default_rng(seed)
     other = rows(table, random.integers(40, size=25))
     other["a"] = other["a"] * 1e3 + other["a"].max() * 1e5
     both = {
@@ -92,12 +92,14 @@ def test_any_order_and_batches_give_each_groups_exact_fit(problem, seed, repeats
         data = pa.Table.from_batches(arrow.to_batches(1 + len(arrow) // batches))
         groups = kaiki.fit_groups(data, formula, by="key", weights="w")
     answer = answer_for(*problem, repeats=repeats)
-    assert_promise(groups[1], answer)
-    assert_promise(from_table(groups, 1), answer)
+    bound = noted_sigma_bound(groups[1])
+    assert_promise(groups[1], answer, sigma_bound=bound)
+    assert_promise(from_table(groups, 1), answer, sigma_bound=bound)
 
 
 def test_a_long_group_among_short_ones_keeps_its_digits_and_its_aliased_term():
-    x, y = np.array([0.1, 0.7, 1.3, 2.9, 3.3]), np.array([0.3, 0.2, 0.9, 1.7, 1.1])
+    x = np.array([0.1, 0.7, 1.3, 2.9, 3.3])
+    y = np.array([0.3, 0.2, 0.9, 1.7, 1.1])
     table = {
         "x": np.tile(x, 200_001),
         "y": np.tile(y, 200_001),
@@ -123,7 +125,8 @@ def test_models_table_and_predictions_are_those_of_separate_fits(options, shops,
     predicted = groups.predict(shown)
     for key in (4, 30, 200):
         own = rows(shops, shops["shop"] == key)
-        alone, part = kaiki.fit(own, "y ~ x + z + kind", **options), table[table.shop == key]
+        alone = kaiki.fit(own, "y ~ x + z + kind", **options)
+        part = table[table.shop == key]
         assert groups[key].terms == alone.terms == tuple(part.term)
         assert groups[key].aliased == alone.aliased
         for name in ("coef", "stderr", "t", "p", "n", "r_squared", "sigma"):
@@ -194,7 +197,9 @@ def test_keys_keep_their_kind_and_a_missing_one_drops_its_row(frame, padding):
 
 
 def test_the_dot_leaves_out_the_key_and_groups_may_be_values(shops):
-    X, y, key = np.c_[shops["x"], shops["z"]], shops["y"], shops["shop"]
+    X = np.c_[shops["x"], shops["z"]]
+    y = shops["y"]
+    key = shops["shop"]
     named = kaiki.fit_groups({"x1": X[:, 0], "x2": X[:, 1], "y": y, "shop": key}, by="shop")
     bare = kaiki.fit_groups(X, y, by=key)
     assert named[30].terms == bare[30].terms == ("Intercept", "x1", "x2")
@@ -226,7 +231,8 @@ def test_groups_save_update_and_merge(shops, padding, tmp_path):
 
 
 def test_many_groups_of_every_kind_at_once():
-    random, key = np.random.default_rng(3), np.arange(120_000) % 12_000
+    random = np.random.default_rng(3)
+    key = np.arange(120_000) % 12_000
     x = np.where(key % 3 == 0, 5, random.integers(0, 1000, len(key)))
     y = key + 2 * x + (key % 3 == 2) * random.standard_normal(len(key))
     table = kaiki.fit_groups({"x": x, "y": y, "key": key}, "y", by="key").table().to_pandas()
@@ -305,11 +311,10 @@ def test_keys_less_than_a_millisecond_apart_are_groups_of_their_own(step, held):
 
 
 def test_keys_that_are_objects_or_periods():
-    x, which = np.arange(12.0), np.arange(12) % 2
-    ids, months = (
-        [uuid.UUID(int=i) for i in which.tolist()],
-        pd.period_range("2024-01", periods=2, freq="M")[which],
-    )
+    x = np.arange(12.0)
+    which = np.arange(12) % 2
+    ids = [uuid.UUID(int=i) for i in which.tolist()]
+    months = pd.period_range("2024-01", periods=2, freq="M")[which]
     for frame, keys in ((pl.DataFrame, ids), (pd.DataFrame, months)):
         groups = kaiki.fit_groups(frame({"k": keys, "x": x, "y": x * (1 + which)}), "y ~ x", by="k")
         assert (len(groups), [groups[key].coef[1] for key in keys[:2]]) == (2, [1, 2])

@@ -32,7 +32,8 @@ N = 60
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((N, 3)) * [1, 3, 0.5] + [0, 2, -1]
 Y = X @ RANDOM.standard_normal((3, 2)) + RANDOM.standard_normal((N, 2)) + 5
-y, W = Y[:, 0], RANDOM.uniform(0.2, 3, N)
+y = Y[:, 0]
+W = RANDOM.uniform(0.2, 3, N)
 NAMES = ["a", "b", "c"]
 
 
@@ -96,7 +97,8 @@ def test_it_stands_in_for_linear_regression(form, target, intercept, weights):
 @pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, bool])
 def test_narrow_types_are_fitted_in_float64(dtype):
     narrow = X.round().astype(dtype) if dtype in (np.int8, bool) else X.astype(dtype)
-    ours, theirs = Regressor().fit(narrow, y), LinearRegression().fit(narrow.astype(float), y)
+    ours = Regressor().fit(narrow, y)
+    theirs = LinearRegression().fit(narrow.astype(float), y)
     assert_alike(ours, theirs)
     assert_allclose(
         ours.predict(narrow), theirs.predict(narrow.astype(float)), rtol=1e-10, strict=True
@@ -144,7 +146,8 @@ def test_models_have_the_names_of_columns_and_targets():
     ("first", "later"), [(frame, np.asarray), (np.asarray, frame), (frame, sparse.csr_array)]
 )
 def test_columns_without_names_go_by_position(first, later):
-    ours, theirs = Regressor().fit(first(X[:30]), y[:30]), LinearRegression().fit(X, y)
+    ours = Regressor().fit(first(X[:30]), y[:30])
+    theirs = LinearRegression().fit(X, y)
     with pytest.warns(UserWarning, match="feature names"):
         predictions = ours.partial_fit(later(X[30:]), y[30:]).predict(later(X))
     assert_allclose(predictions, theirs.predict(X))
@@ -152,7 +155,8 @@ def test_columns_without_names_go_by_position(first, later):
 
 def test_an_aliased_column_gets_its_share():
     twice = np.c_[X, X[:, 0]]
-    ours, theirs = Regressor().fit(twice, y), LinearRegression().fit(twice, y)
+    ours = Regressor().fit(twice, y)
+    theirs = LinearRegression().fit(twice, y)
     assert_allclose(ours.coef_, theirs.coef_)
     assert ours.model_.coef[-1] == 0
     assert_allclose(ours.predict(twice), theirs.predict(twice))
@@ -161,10 +165,8 @@ def test_an_aliased_column_gets_its_share():
 
 
 def test_a_small_ridge_cures_near_repeats():
-    rounded, powers = (
-        np.c_[X, X[:, 0] + X[:, 1]].astype(np.float32),
-        np.vander(np.linspace(0, 1, N), 25),
-    )
+    rounded = np.c_[X, X[:, 0] + X[:, 1]].astype(np.float32)
+    powers = np.vander(np.linspace(0, 1, N), 25)
     assert abs(Regressor().fit(rounded, y).coef_).max() > 1e4
     assert abs(Regressor(ridge=1e-6).fit(rounded, y).coef_).max() < 10
     with pytest.raises(kaiki.PrecisionError):
@@ -324,7 +326,8 @@ def test_refusals(work, message):
     begin_with_fit=st.booleans(),
 )
 def test_partial_fit_is_one_fit_in_any_split(cuts, kinds, form, options, target, begin_with_fit):
-    ours, weights = Regressor(**options), np.ones(N)
+    ours = Regressor(**options)
+    weights = np.ones(N)
     for (start, stop), kind in zip(pairwise([0, *sorted(cuts), N]), kinds, strict=False):
         rows = slice(start, stop)
         if kind is not None:
@@ -341,10 +344,8 @@ def test_statistics_survive_late_weights_and_saving(tmp_path):
     Regressor().fit(X[:30], y[:30]).partial_fit(X[30:], y[30:], W[30:] * 100).model_.save(
         tmp_path / "model.json"
     )
-    model, whole = (
-        kaiki.load(tmp_path / "model.json"),
-        kaiki.fit(X, y, weights=np.r_[np.ones(30), W[30:] * 100]),
-    )
+    model = kaiki.load(tmp_path / "model.json")
+    whole = kaiki.fit(X, y, weights=np.r_[np.ones(30), W[30:] * 100])
     assert_allclose([*model.stderr, model.aic, model.n], [*whole.stderr, whole.aic, N], rtol=1e-12)
 
 
@@ -442,7 +443,8 @@ print(kaiki.sklearn.Regressor(degree=2))
 @pytest.mark.parametrize("weights", [None, W], ids=["plain", "weighted"])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_penalties_in_scikit_learns_terms(weights, intercept):
-    total, tight = N if weights is None else W.sum(), {"tol": 1e-14, "max_iter": 100_000}
+    total = N if weights is None else W.sum()
+    tight = {"tol": 1e-14, "max_iter": 100_000}
     pairs = [
         (Ridge(alpha=7), {"ridge": 7 / total}),
         (Lasso(alpha=0.3, **tight), {"lasso": 0.3}),
@@ -529,7 +531,8 @@ def test_raw_powers_of_years_need_no_ridge():
 
 @pytest.mark.parametrize("kind", ["m8[ns]", "M8[s]"])
 def test_times_count_in_their_own_unit(kind):
-    times, values = (np.arange(30) * 10**6).astype(kind)[:, None], np.arange(30.0) ** 2
+    times = (np.arange(30) * 10**6).astype(kind)[:, None]
+    values = np.arange(30.0) ** 2
     for inputs, target in ((times, values), (values[:, None], times[:, 0])):
         ours, theirs = (each().fit(inputs, target) for each in (Regressor, LinearRegression))
         np.testing.assert_allclose(

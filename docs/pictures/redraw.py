@@ -1,4 +1,7 @@
-"""Redraw the pictures in this folder, by running the tutorial's own commands: python docs/pictures/redraw.py"""
+"""Redraw the pictures in this folder, by running the tutorial's own commands.
+
+python docs/pictures/redraw.py
+"""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""Inversion against closed forms, and against a brute-force search of a band that NumPy computes."""
+"""Inversion against closed forms, and against a brute-force search of a band from NumPy."""
 
 import datetime as dt
 
@@ -16,15 +16,17 @@ NOISE = np.random.default_rng(0).normal(size=12)
 
 
 def fieller(x, y, readings, level=0.95, replicates=1):
-    """The estimate, and the roots of the quadratic whose sign says whether the band holds the reading."""
-    n, squares = len(x), np.sum((x - x.mean()) ** 2)
+    """The estimate, and the roots of a quadratic whose sign says if the band holds the reading."""
+    n = len(x)
+    squares = np.sum((x - x.mean()) ** 2)
     slope, intercept = np.polyfit(x, y, 1)
     k = (
         stats.t.isf((1 - level) / 2, n - 2) ** 2
         * np.sum((y - intercept - slope * x) ** 2)
         / (n - 2)
     )
-    rise, a = readings - y.mean(), slope**2 - k / squares
+    rise = readings - y.mean()
+    a = slope**2 - k / squares
     root = np.sqrt(k * (a * (1 / replicates + 1 / n) + rise**2 / squares))
     return x.mean() + np.array([rise / slope, (slope * rise - root) / a, (slope * rise + root) / a])
 
@@ -71,7 +73,8 @@ def test_curves_agree_with_a_search_of_the_band(formula, features, scale, y):
     weights = np.resize([1, 2, 0.5], 12)
     design = np.transpose(features(X)) * weights[:, None] ** 0.5
     coef, (residual,), rank, _ = np.linalg.lstsq(design, scale(y) * weights**0.5)
-    inverse, quantile = np.linalg.inv(design.T @ design), stats.t.ppf(0.975, 12 - rank)
+    inverse = np.linalg.inv(design.T @ design)
+    quantile = stats.t.ppf(0.975, 12 - rank)
 
     def miss(x, reading, width=1):
         row = np.array(features(x))
@@ -210,8 +213,10 @@ def test_a_pole_is_no_end_of_an_interval(formula, readings):
     y = (np.tan(x / 3) if "tan" in formula else 1 / (x - 5)) + np.array(
         [1, -1, 2, 0, -2, 1, 0, -1]
     ) / 100
-    model, grid = kaiki.fit({"x": x, "y": y}, formula), np.linspace(1, 9, 80_002)
-    (low, high), found = model.predict_interval({"x": grid}), model.invert(readings)
+    model = kaiki.fit({"x": x, "y": y}, formula)
+    grid = np.linspace(1, 9, 80_002)
+    (low, high) = model.predict_interval({"x": grid})
+    found = model.invert(readings)
     for reading, *ends in zip(readings, found.low, found.high, strict=True):
         np.testing.assert_allclose(
             ends, grid[(low <= reading) & (reading <= high)][[0, -1]], atol=2e-4

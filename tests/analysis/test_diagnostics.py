@@ -1,4 +1,5 @@
 import re
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -27,16 +28,22 @@ def test_against_r(number, reference):
 
 
 def test_many_batches_with_weights_and_gaps_match_the_formulas():
-    random, n = np.random.default_rng(0), 150_000
-    x, w, g = random.standard_normal(n), random.uniform(0.5, 2, n), random.integers(0, 2, n)
+    random = np.random.default_rng(0)
+    n = 150_000
+    x = random.standard_normal(n)
+    w = random.uniform(0.5, 2, n)
+    g = random.integers(0, 2, n)
     y = np.where(np.arange(n) % 1000 == 7, np.nan, x + g + random.standard_normal(n))
     data = pa.Table.from_batches(pa.table({"x": x, "g": g, "w": w, "y": y}).to_batches(70_000))
     model = kaiki.fit(data, "y ~ x + C(g)", weights="w")
-    found, used = model.diagnose(data), ~np.isnan(y)
-    plain, roots = np.c_[np.ones(n), x, g][used], np.sqrt(w[used])
+    found = model.diagnose(data)
+    used = ~np.isnan(y)
+    plain = np.c_[np.ones(n), x, g][used]
+    roots = np.sqrt(w[used])
     q, _ = np.linalg.qr(plain * roots[:, None])
     left = lambda v, basis: v - basis @ (basis.T @ v)  # noqa: E731
-    e, h = left(y[used] * roots, q), (q**2).sum(axis=1)
+    e = left(y[used] * roots, q)
+    h = (q**2).sum(axis=1)
     assert found.rows.tolist() == np.flatnonzero(used).tolist()
     np.testing.assert_allclose(
         [found.leverage, found.residuals], [h, e / roots], rtol=1e-9, atol=1e-12
@@ -65,7 +72,9 @@ def drawn_table(rows, seed):
 @pytest.mark.parametrize("terms", ["a + b", "0 + a + b", "a + a^2 + C(g)", "a + b + I(a + b)"])
 def test_durbin_watson_and_breusch_pagan_are_the_textbook_ones(rows, weights, terms):
     table = drawn_table(rows, seed=rows)
-    a, b, g = table["a"], table["b"], table["g"]
+    a = table["a"]
+    b = table["b"]
+    g = table["g"]
     columns = [a, a**2, g == 1, g == 2, g == 3] if "g" in terms else [a, b]
     with_constant = np.column_stack([np.ones(rows), *columns])
     X = with_constant[:, 1:] if terms.startswith("0") else with_constant
@@ -173,7 +182,8 @@ def test_curvature_is_the_f_test_for_two_more_powers():
     x = np.linspace(2000, 2020, 60)
     y = np.sin(x / 4) + np.random.default_rng(0).standard_normal(60) / 5
     line = kaiki.fit(x, y)
-    found, test = line.diagnose(x, y), kaiki.compare(line, kaiki.fit(x, y, degree=3))
+    found = line.diagnose(x, y)
+    test = kaiki.compare(line, kaiki.fit(x, y, degree=3))
     np.testing.assert_allclose(
         [found.curvature.statistic, found.curvature.p], [test.f_statistic, test.p], rtol=1e-8
     )
@@ -312,13 +322,13 @@ def test_score():
 
 class TestCompare:
     A, B, NOISE = np.random.default_rng(2).standard_normal((3, 40))
-    TABLE = {
+    TABLE: ClassVar = {
         "a": A,
         "b": B,
         "g": np.resize(["u", "v"], 40),
         "k": np.arange(40) % 5,
         "y": A + B / 3 + NOISE,
-    }  # noqa: RUF012
+    }
 
     @pytest.mark.parametrize(
         ("small", "large"),
@@ -333,10 +343,8 @@ class TestCompare:
     )
     def test_it_is_the_textbook_f(self, small, large):
         models = [kaiki.fit(self.TABLE, f"y ~ {terms}") for terms in (small, large)]
-        (before, after), df = (
-            (np.sum((m.predict(self.TABLE) - self.TABLE["y"]) ** 2) for m in models),
-            models[1].df_resid,
-        )
+        (before, after) = (np.sum((m.predict(self.TABLE) - self.TABLE["y"]) ** 2) for m in models)
+        df = models[1].df_resid
         f = (before - after) / (models[0].df_resid - df) / (after / df)
         for test in (kaiki.compare(*models), kaiki.compare(*models[::-1])):
             np.testing.assert_allclose(

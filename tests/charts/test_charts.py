@@ -51,7 +51,8 @@ def test_the_effects_of_powers_do_not_depend_on_where_zero_lies():
 
 def test_the_residual_charts_show_the_diagnostics():
     model = kaiki.fit(TABLE, "y ~ x + g", weights="w")
-    found, shown = model.diagnose(TABLE), charts(model.plot(TABLE, kind="residuals"))
+    found = model.diagnose(TABLE)
+    shown = charts(model.plot(TABLE, kind="residuals"))
     residuals, quantiles, influence = (columns(chart, "point")[0] for chart in shown.values())
     assert_allclose([residuals["x"], residuals["y"]], [model.predict(TABLE), found.residuals])
     assert_allclose(quantiles["y"], np.sort(found.studentized_external))
@@ -61,7 +62,8 @@ def test_the_residual_charts_show_the_diagnostics():
 
 def test_the_rival_degrees_are_real_fits():
     model = kaiki.fit(TABLE, "y ~ x", degree="auto")
-    shown, tried = charts(model.plot(TABLE)), model.validation.by_degree
+    shown = charts(model.plot(TABLE))
+    tried = model.validation.by_degree
     _, training, held_out = columns(shown["Error by degree"], "line")
     assert_allclose([training["y"], held_out["y"]], [tried.training_mse, tried.held_out_mse])
     curves = columns(shown["Too simple, chosen and too complex"], "line")
@@ -82,7 +84,8 @@ def test_a_path_passes_through_the_penalised_fits(name, strength):
 
 def test_each_step_gets_a_row_and_the_rings_are_contours(points):
     model = kaiki.fit(points, "y", solver=kaiki.GradientDescent(0.1, tol=1e-6))
-    rows, run = model.plot(points, steps=[1, 30, 314, 999]).rows, model.descent
+    rows = model.plot(points, steps=[1, 30, 314, 999]).rows
+    run = model.descent
     assert [[chart.step for chart in row[1:]] for row in rows] == [[1, 1], [30, 30], [314, 314]]
     line, plane, cost = rows[1]
     assert_allclose(columns(line, "line")[-1]["y"], run.theta[30] @ [[1, 1], [1, 5]])
@@ -211,7 +214,9 @@ def test_a_fit_with_no_rows_to_spare_is_drawn(rows, tmp_path):
 
 
 def test_arrays_are_plotted_as_they_were_fitted():
-    X, y, weights = np.c_[TABLE["x"]], TABLE["y"], TABLE["w"]
+    X = np.c_[TABLE["x"]]
+    y = TABLE["y"]
+    weights = TABLE["w"]
     shown = charts(kaiki.fit(X, y, weights=weights, degree="auto").plot(X, y, weights=weights))
     assert len(columns(shown["Too simple, chosen and too complex"], "line")) == 3
 

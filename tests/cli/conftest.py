@@ -9,7 +9,7 @@ from kaiki.__main__ import main
 
 @pytest.fixture
 def run(houses, tmp_path, monkeypatch, capsys):
-    """Runs the program beside copies of the examples, and gives its exit code, output and errors."""
+    """Runs the program beside copies of the examples. Gives its exit code, output and errors."""
     shutil.copytree(houses.parent, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     kaiki.fit("houses.csv", "price ~ size + age + district").save("m.json")

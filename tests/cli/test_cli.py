@@ -45,7 +45,8 @@ def test_descent_options(run):
         "converged at step 314"
         in run("fit", "points.csv", "--solver", "gd", "--rate", "0.1", "--tol", "1e-6")[1]
     )
-    options = "--solver sgd --rate 0.01 --epochs 2 --start -1,2 --batch-size 2 --decay 0.1 --seed 3 --scale --json"
+    options = "--solver sgd --rate 0.01 --epochs 2 --start -1,2 --batch-size 2"
+    options += " --decay 0.1 --seed 3 --scale --json"
     settings = kaiki.SGD(0.01, epochs=2, start=[-1, 2], batch_size=2, decay=0.1, seed=3, scale=True)
     assert (
         json.loads(run("fit", "points.csv", *options.split())[1])

@@ -131,7 +131,8 @@ def test_invert_adds_an_estimate_its_interval_and_a_status(run):
     assert first.split(",")[2:] == [str(values[0]) for values in model.invert(7, 0.8, replicates=3)]
     assert err.splitlines() == [
         'Note: No estimate for 1 row with no value in "y".',
-        'Note: No estimate for 1 row whose "y" the curve does not reach within the fitted range of "x".',
+        'Note: No estimate for 1 row whose "y" the curve does not reach '
+        'within the fitted range of "x".',
     ]
 
 

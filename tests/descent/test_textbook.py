@@ -15,7 +15,8 @@ RANDOM = np.random.default_rng(0)
 A, B, W = RANDOM.uniform(0.5, 2, (3, 23))
 G = np.resize(["u", "v", "w"], 23)
 TABLE = {"a": A, "b": B, "g": G, "w": W, "y": 1 + A - B**2 + RANDOM.standard_normal(23)}
-ONE, Y = np.ones(23), TABLE["y"]
+ONE = np.ones(23)
+Y = TABLE["y"]
 DESIGNS = {
     "y ~ a": [ONE, A],
     "y ~ 0 + a + a^2": [A, A**2],
@@ -28,10 +29,11 @@ each_scaling = pytest.mark.parametrize("scale", [False, True])
 
 
 def columns(formula, weights, scale):
-    X, w = np.column_stack(DESIGNS[formula]).astype(float), W if weights else ONE
+    X = np.column_stack(DESIGNS[formula]).astype(float)
+    w = W if weights else ONE
     if scale:
-        first = int("0 +" not in formula)
-        X[:, first:] -= np.average(X[:, first:], axis=0, weights=w) * first
+        if "0 +" not in formula:
+            X[:, 1:] -= np.average(X[:, 1:], axis=0, weights=w)
         X /= np.sqrt(np.average(X**2, axis=0, weights=w))
     return X, w
 
@@ -42,8 +44,10 @@ def columns(formula, weights, scale):
 @pytest.mark.parametrize(("momentum", "cost"), [(0, "mean"), (0.8, "mean"), (0, "sum")])
 def test_batch_steps_equal_a_literal_loop(formula, weights, scale, momentum, cost):
     X, w = columns(formula, weights, scale)
-    rate, m = (0.05, w.sum()) if cost == "mean" else (0.002, 1)
-    theta, velocity = [np.zeros(X.shape[1])], 0
+    rate = 0.05 if cost == "mean" else 0.002
+    m = w.sum() if cost == "mean" else 1
+    theta = [np.zeros(X.shape[1])]
+    velocity = 0
     for _ in range(300):
         gradient = sum(w[i] * (theta[-1] @ X[i] - Y[i]) * X[i] for i in range(23)) / m
         velocity = momentum * velocity - rate * gradient
@@ -278,7 +282,8 @@ def test_a_wandering_run_below_the_suggested_rate_is_not_told_to_lower_it(houses
 @pytest.mark.parametrize(("constant", "slope"), [(5, 0), (1, 2)])
 def test_a_run_that_reaches_a_perfect_fit_reads_like_the_exact_one(constant, slope, solver):
     table = {"x": np.arange(1.0, 6), "y": constant + slope * np.arange(1.0, 6)}
-    model, exact = kaiki.fit(table, solver=solver), kaiki.fit(table)
+    model = kaiki.fit(table, solver=solver)
+    exact = kaiki.fit(table)
     for name in ("sigma", "r_squared", "stderr", "f_statistic", "aic"):
         np.testing.assert_array_equal(getattr(model, name), getattr(exact, name))
     assert not re.search("(?i)standard errors|Std. error|F\\(", str(model))
@@ -300,7 +305,8 @@ def test_the_rates_and_costs_of_many_terms(sizes, shared):
     X = (
         random.standard_normal((700, 220)) + shared * random.standard_normal((700, 1))
     ) * np.geomspace(1, sizes, 220)
-    y, design = X[:, 0] + random.standard_normal(700), np.c_[np.ones(700), X]
+    y = X[:, 0] + random.standard_normal(700)
+    design = np.c_[np.ones(700), X]
     greatest, *_, least = np.linalg.svd(design, compute_uv=False) ** 2 / 700
     run = kaiki.fit(X, y, solver=GradientDescent(0.5 / greatest, steps=3)).descent
     assert run.max_stable_rate == pytest.approx(2 / greatest, rel=1e-12, abs=0)

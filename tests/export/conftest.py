@@ -94,21 +94,24 @@ def in_postgres():
             str: "text",
             dt.date: "date",
             dt.time: "time",
+            dt.datetime: "timestamp",
+            dt.timedelta: "interval",
         }
-        types |= {dt.datetime: "timestamp", dt.timedelta: "interval"}
 
         def literal(cell):
             cell = f"{cell.total_seconds()} seconds" if isinstance(cell, dt.timedelta) else cell
             return "NULL" if cell is None else "'" + str(cell).replace("'", "''") + "'"
 
-        columns = [
-            f"{named(name)} {types[type(first)]}{'tz' * bool(getattr(first, 'tzinfo', None))}"
-            for name, (first, *_) in table.items()
-        ]
+        def column_type(cell):
+            zone = "tz" if getattr(cell, "tzinfo", None) else ""
+            return types[type(cell)] + zone
+
+        columns = [f"{named(name)} {column_type(cells[0])}" for name, cells in table.items()]
         rows = [f"({', '.join(map(literal, row))})" for row in zip(*table.values(), strict=True)]
         script = (
             f"SET timezone = 'Asia/Tokyo'; CREATE TEMP TABLE t ({', '.join(columns)});"
-            f"INSERT INTO t VALUES {', '.join(rows)}; SELECT {sql(model, table, 'postgres')} FROM t;"
+            f"INSERT INTO t VALUES {', '.join(rows)};"
+            f"SELECT {sql(model, table, 'postgres')} FROM t;"
         )
         options = [
             "-XAtq",

@@ -103,10 +103,18 @@ UNSEEN = {
 }
 FORMULAS = {
     "years": "y ~ poly(year, 6)",
-    "integers": "y ~ poly(big, 3) + big:year + I(count/year) + I(count^(1/2)) + I(big*big*big/7) + I(2^-count)",
+    "integers": (
+        "y ~ poly(big, 3) + big:year + I(count/year) + I(count^(1/2))"
+        " + I(big*big*big/7) + I(2^-count)"
+    ),
     "functions": "y ~ " + " + ".join(f"{name}(a):{name}(1/count/2)" for name in FUNCTIONS),
-    "near zero": "y ~ log1p(tiny) + expm1(-tiny):b + log1p(big) + expm1(-300*count) + exp(-300*count + 300)",
-    "signs": "y ~ I(-a^2) + I((-b)^3) + I(2^a^b) + I((2^a)^b) + I(a - (b - -a^3)/(a/-2)) + I(--b) + sin(pi*b)",
+    "near zero": (
+        "y ~ log1p(tiny) + expm1(-tiny):b + log1p(big) + expm1(-300*count) + exp(-300*count + 300)"
+    ),
+    "signs": (
+        "y ~ I(-a^2) + I((-b)^3) + I(2^a^b) + I((2^a)^b)"
+        " + I(a - (b - -a^3)/(a/-2)) + I(--b) + sin(pi*b)"
+    ),
     "categories": "y ~ g*a + a^2 + h:b",
     "combinations": "y ~ g*h + a:g:h",
     "no intercept": "y ~ 0 + g + a + a^2",

@@ -25,7 +25,8 @@ def test_many_levels(engine):
 def test_a_matrix():
     random = np.random.default_rng(0)
     X = sparse.random_array((9000, 4100), density=0.003, format="csr", rng=random)
-    model, module = kaiki.fit(X, random.normal(50, 1, 9000), ridge=0.1), {}
+    model = kaiki.fit(X, random.normal(50, 1, 9000), ridge=0.1)
+    module = {}
     exec(model.export("python"), module)
     np.testing.assert_allclose(
         [module["predict"](*row) for row in X[:5].toarray()], model.predict(X[:5]), rtol=1e-9

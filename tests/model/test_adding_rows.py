@@ -47,7 +47,8 @@ def test_days_with_a_timestamp_keep_the_promise(way, seed):
         days.append({"t": 19_800 + day + random.random(12_000), "x": x, "y": x + noise})
     model = way(days, "y ~ t*x")
     table = joined(days)
-    t, x = Exact.of(table["t"]), Exact.of(table["x"])
+    t = Exact.of(table["t"])
+    x = Exact.of(table["x"])
     assert_promise(model, least_squares([t, x, t * x], table["y"]))
     assert not model.notes
 
@@ -75,7 +76,8 @@ def test_the_digits_that_a_note_claims_hold(way, gap):
     a, noise, y = np.random.default_rng(7).standard_normal((3, 30_000))
     table = {"a": a, "b": a + gap * noise, "y": y}
     halves = [{name: values[start::2] for name, values in table.items()} for start in (0, 1)]
-    model, answer = way(halves, "y ~ a + b"), least_squares([a, table["b"]], y)
+    model = way(halves, "y ~ a + b")
+    answer = least_squares([a, table["b"]], y)
     digits = int(re.search(r"about (\d+) correct digits", " ".join(model.notes))[1])
     assert 3 <= digits <= 9
     np.testing.assert_allclose(model.coef[1:], answer.coef[1:], rtol=10.0**-digits)
@@ -117,7 +119,8 @@ def test_only_filled_cells_count_as_columns(way, terms, tmp_path):
         x, y = random.standard_normal((2, 3000))
         parts.append({"a": a, "b": b, "cell": 100 * a + b, "x": x, "y": y})
     way(parts, f"y ~ {terms}").save(tmp_path / "m.json")
-    model, table = kaiki.load(tmp_path / "m.json"), joined(parts)
+    model = kaiki.load(tmp_path / "m.json")
+    table = joined(parts)
     by_cell = kaiki.fit(table, "y ~ x + C(cell)")
     assert model.df_resid == 6000 - 141
     np.testing.assert_allclose(

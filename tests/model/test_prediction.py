@@ -118,13 +118,15 @@ def test_a_prediction_interval_is_for_the_rows_own_weight():
 
 def cancelling():
     """A table whose terms are 1e13 times their sum, and its exact fitted values."""
-    year, level = np.arange(1995, 2025), np.arange(30) % 2
+    year = np.arange(1995, 2025)
+    level = np.arange(30) % 2
     y = 5 + np.sin(year / 3)
     rows = [
         [1, *(int(t) ** k * (g == own) for k in range(1, 7) for own in (0, 1))]
         for t, g in zip(year, level.tolist(), strict=True)
     ]
-    X, residual = np.array(rows, object) * Fraction(1), np.array(list(map(Fraction, y)))
+    X = np.array(rows, object) * Fraction(1)
+    residual = np.array(list(map(Fraction, y)))
     for i, column in enumerate(X.T):  # Gram-Schmidt
         residual = residual - column * (column @ residual / (column @ column))
         X[:, i + 1 :] -= np.outer(column, column @ X[:, i + 1 :] / (column @ column))

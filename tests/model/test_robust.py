@@ -1,4 +1,4 @@
-"""Tests on a robust fit use its HC3 covariance. The answers come from the sandwich formula itself."""
+"""Tests on a robust fit use its HC3 covariance. The answers come from the sandwich formula."""
 
 import numpy as np
 import pytest
@@ -16,7 +16,8 @@ def table():
 
 
 def wald(X, y, weights, restrictions):
-    X, y = X * np.sqrt(weights)[:, None], y * np.sqrt(weights)
+    X = X * np.sqrt(weights)[:, None]
+    y = y * np.sqrt(weights)
     inverse = np.linalg.pinv(X)
     scaled = inverse * (y - X @ inverse @ y) / (1 - np.diag(X @ inverse))
     distance = restrictions @ inverse @ y
@@ -31,7 +32,8 @@ def wald(X, y, weights, restrictions):
 def test_the_f_statistic_is_a_wald_test(table, weights, intercept, solver, tmp_path):
     options = {"weights": weights, "intercept": intercept, "solver": solver}
     kaiki.fit(table, "y ~ a*b + C(g) + I(2*b)", robust=True, **options).save(tmp_path / "m.json")
-    model, (a, b, g) = kaiki.load(tmp_path / "m.json"), map(table.get, "abg")
+    model = kaiki.load(tmp_path / "m.json")
+    (a, b, g) = map(table.get, "abg")
     X = np.column_stack([np.ones(60), a, b, a * b, g == 1, g == 2])
     want = wald(X, table["y"], table.get(weights, np.ones(60)), np.eye(6)[intercept:])
     np.testing.assert_allclose([model.f_statistic, model.f_p], want, rtol=1e-8)

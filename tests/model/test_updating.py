@@ -30,11 +30,9 @@ def assert_same_fit(model, whole):
 @pytest.fixture
 def sales():
     random = np.random.default_rng(1)
-    x, z, g = (
-        random.uniform(1, 9, 300),
-        random.standard_normal(300),
-        np.sort(random.choice(list("abcd"), 300))[::-1],
-    )
+    x = random.uniform(1, 9, 300)
+    z = random.standard_normal(300)
+    g = np.sort(random.choice(list("abcd"), 300))[::-1]
     y = x**2 + z + 5 * (g == "b") + random.standard_normal(300)
     return {
         "x": x,
@@ -55,7 +53,8 @@ def sales():
 def test_any_split_in_any_order_gives_the_exact_fit(
     tmp_path_factory, problem, order, cuts, merging
 ):
-    (table, formula, _), folder = problem, tmp_path_factory.getbasetemp()
+    (table, formula, _) = problem
+    folder = tmp_path_factory.getbasetemp()
     first, *rest = parts = [rows(table, chosen) for chosen in np.split(order, sorted(cuts))]
     if merging:
         model = kaiki.merge(
@@ -90,7 +89,8 @@ def test_parts_far_apart(far, size):
     random = np.random.default_rng(0)
     x = np.concatenate([random.random(size), far * (1 + random.random(size))])
     table = {"x": x, "y": np.sqrt(x) + random.standard_normal(2 * size)}
-    near, distant = rows(table, slice(size)), rows(table, slice(size, None))
+    near = rows(table, slice(size))
+    distant = rows(table, slice(size, None))
     answer = least_squares([Exact.of(x) ** power for power in (1, 2, 3)], table["y"])
     assert_promise(kaiki.fit(near, "y", degree=3).update(distant), answer)
     assert_promise(
@@ -104,7 +104,8 @@ def test_parts_far_apart(far, size):
 def test_new_levels_and_a_new_baseline_and_dropped_rows(options, sales):
     formula = "y ~ poly(x, 2) + z*g"
     whole = kaiki.fit(sales, formula, **options)
-    first, second = rows(sales, slice(100)), rows(sales, slice(100, None))
+    first = rows(sales, slice(100))
+    second = rows(sales, slice(100, None))
     model = kaiki.fit(first, formula, **options)
     assert "g[b]" not in model.terms
     for result in (
@@ -119,7 +120,9 @@ def test_new_levels_and_a_new_baseline_and_dropped_rows(options, sales):
 
 def test_arrays_with_weights_given_apart():
     random = np.random.default_rng(2)
-    X, y, w = random.standard_normal((60, 3)), random.standard_normal(60), random.random(60)
+    X = random.standard_normal((60, 3))
+    y = random.standard_normal(60)
+    w = random.random(60)
     model = kaiki.fit(X[:20], y[:20], weights=w[:20]).update(X[20:], y[20:], weights=w[20:])
     assert_same_fit(model, kaiki.fit(X, y, weights=w))
 
@@ -197,10 +200,8 @@ def test_merge_takes_models(given):
 @pytest.mark.parametrize("seed", range(6))
 def test_new_rows_may_bring_an_aliased_term(seed):
     random = np.random.default_rng(seed)
-    x, g = (
-        np.append(random.standard_normal(20_000), 0.5),
-        np.append(random.choice(["a", "b"], 20_000), "new"),
-    )
+    x = np.append(random.standard_normal(20_000), 0.5)
+    g = np.append(random.choice(["a", "b"], 20_000), "new")
     table = {"x": x, "g": g, "y": x + random.standard_normal(20_001)}
     model = kaiki.fit(rows(table, slice(-1)), "y ~ x*g").update(rows(table, slice(-1, None)))
     assert_same_fit(model, kaiki.fit(table, "y ~ x*g"))
@@ -208,10 +209,8 @@ def test_new_rows_may_bring_an_aliased_term(seed):
 
 
 def test_values_given_apart_win_over_a_column_of_their_name(sales):
-    model, moved = (
-        kaiki.fit(sales, "y ~ z", weights="x"),
-        sales | {"y": sales["y"] + 100, "x": np.ones(300)},
-    )
+    model = kaiki.fit(sales, "y ~ z", weights="x")
+    moved = sales | {"y": sales["y"] + 100, "x": np.ones(300)}
     assert_same_fit(model.update(sales, moved["y"], weights=moved["x"]), model.update(moved))
     assert_same_fit(model.update(sales, "y", weights="x"), model.update(sales))
     assert model.score(sales, moved["y"]).rmse == model.score(moved).rmse
@@ -261,7 +260,9 @@ def test_codes_that_one_fit_refuses_do_not_join(first, second, grouped, tmp_path
 
 def test_a_weight_that_dwarfs_the_others_gives_one_answer_by_every_way():
     random = np.random.default_rng(0)
-    X, y, weights = random.normal(size=(30, 2)), random.normal(size=30), np.r_[1e56, np.ones(29)]
+    X = random.normal(size=(30, 2))
+    y = random.normal(size=30)
+    weights = np.r_[1e56, np.ones(29)]
     whole = kaiki.fit(X, y, weights=weights)
     updated = kaiki.fit(X[9:], y[9:], weights=weights[9:]).update(X[:9], y[:9], weights=weights[:9])
     assert whole.aliased == updated.aliased == ("x1", "x2")
@@ -273,32 +274,40 @@ def test_a_weight_that_dwarfs_the_others_gives_one_answer_by_every_way():
     ("degree", "crossed", "far"), [(1, False, 100), (1, False, 1e6), (1, True, 1e5), (3, True, 10)]
 )
 def test_large_parts_merge_when_a_far_one_brings_its_own_level(degree, crossed, far, weighted):
-    random, n = np.random.default_rng(0), 11_000
-    x, later = random.random(2 * n) + np.repeat([0, far], n), np.repeat([0.0, 1.0], n)
+    random = np.random.default_rng(0)
+    n = 11_000
+    x = random.random(2 * n) + np.repeat([0, far], n)
+    later = np.repeat([0.0, 1.0], n)
     table = {
         "x": x,
         "g": np.repeat(["a", "b"], n),
         "y": 3 * x + random.normal(size=2 * n),
         "w": random.uniform(1, 3, 2 * n),
     }
-    formula, weights = f"y ~ poly(x, {degree}) {'+*'[crossed]} g", "w" if weighted else None
+    operator = "*" if crossed else "+"
+    formula = f"y ~ poly(x, {degree}) {operator} g"
+    weights = "w" if weighted else None
     model = kaiki.merge(
         [kaiki.fit(rows(table, later == part), formula, weights=weights) for part in (0, 1)]
     )
     powers = [Exact.of(x) ** k for k in range(1, degree + 1)]
-    columns = [*powers, later, *(power * Exact.of(later) for power in powers * crossed)]
+    columns = [*powers, later]
+    if crossed:
+        columns += [power * Exact.of(later) for power in powers]
     assert_promise(model, least_squares(columns, table["y"], table["w"] if weighted else None))
 
 
 def test_a_large_part_with_no_level_at_all_adds_nothing():
-    random, n = np.random.default_rng(0), 11_000
+    random = np.random.default_rng(0)
+    n = 11_000
     table = {"x": random.random(n), "g": random.choice(["a", "b"], n), "y": random.random(n)}
     model = kaiki.fit(table, "y")
     assert_same_fit(model.update(table | {"g": [None] * n}), model)
 
 
 def test_a_column_keeps_a_decimal_mark_that_its_neighbours_lack(tmp_path):
-    first, second = tmp_path / "1.csv", tmp_path / "2.csv"
+    first = tmp_path / "1.csv"
+    second = tmp_path / "2.csv"
     first.write_text('x,y\n"1,5",3.1\n"2,25",4.4\n"3,5",7.2\n')
     second.write_text('x,y\n"1,125",2.3\n"2,375",4.7\n')
     model = reopened(kaiki.fit(first), tmp_path)

@@ -30,8 +30,9 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Opens a report once it is drawn. Any script error, warning or network request fails the test."""
-    page, faults = browser.new_page(), []
+    """Opens a report once it is drawn. A script error, warning or network request is a failure."""
+    page = browser.new_page()
+    faults = []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda message: faults.append(message.text))
     page.on(

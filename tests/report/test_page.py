@@ -10,13 +10,16 @@ from pictured import HOSTILE, SHAPES, TABLE, shaped, survivor
 import kaiki
 from kaiki.report import report_minimization
 
-# The values behind the marks that are on the screen, each checked against the pixel where it stands.
-DRAWN = """(name) => [...document.querySelectorAll(`#explorer figure:not([hidden]) .${name}_marks`)].map((group) => {
+# The values behind the marks on the screen, each checked against the pixel where it stands.
+DRAWN = """(name) => [
+    ...document.querySelectorAll(`#explorer figure:not([hidden]) .${name}_marks`),
+].map((group) => {
     const { items, group: frame } = group.firstChild.__data__.mark;
     let context = frame.context;
     while (!context.scales.y) context = context.parent;
     const [x, y] = [context.scales.x.value, context.scales.y.value];
-    if (!items.every((item) => item.x === x(item.datum.x) && item.y === y(item.datum.y))) throw "misplaced";
+    const inPlace = (item) => item.x === x(item.datum.x) && item.y === y(item.datum.y);
+    if (!items.every(inPlace)) throw "misplaced";
     return items.map((item) => [item.datum.x, item.datum.y]);
 })"""
 
@@ -28,7 +31,8 @@ def drawn(page, name):
 
 def assert_shows(page, run, step):
     """The five points' line, the point on the contours and the point on the cost's curve."""
-    ((place,), (cost,)), (line,) = drawn(page, "path0_here"), drawn(page, "model_drawn")
+    ((place,), (cost,)) = drawn(page, "path0_here")
+    (line,) = drawn(page, "model_drawn")
     assert page.inner_text("#step-value").startswith(f"{step} of ")
     assert_allclose(line, np.c_[[1, 5], run.theta[step] @ [[1, 1], [1, 5]]], atol=2e-3)
     assert_allclose(
@@ -80,11 +84,13 @@ def test_play_runs_from_the_start_and_pauses(explorer):
 @pytest.mark.parametrize("method", ["batch", "stochastic"])
 @pytest.mark.parametrize("columns", ["raw", "scaled"])
 def test_every_rate_of_every_setting_shows_a_real_run(explorer, points, method, columns):
-    (page, own), scale = explorer, columns == "scaled"
+    (page, own) = explorer
+    scale = columns == "scaled"
     page.check(f"[value={method}]")
     page.check(f"[value={columns}]")
     settings = kaiki.GradientDescent if method == "batch" else kaiki.SGD
-    advised, labels = "the best" if method == "batch" else "a good start", []
+    advised = "the best" if method == "batch" else "a good start"
+    labels = []
     for key in ["Home", *["ArrowRight"] * int(page.get_attribute("#rate", "max"))]:
         page.press("input[type=range]#rate", key)
         labels.append(page.inner_text("#rate-value"))

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -22,7 +24,8 @@ TABLE = {
     "w": W,
     "y": 50 + A + 0.1 * A**2 - B / 50 + (G == "v") + NOISE,
 }
-V, U = G == "v", G == "w"
+V = G == "v"
+U = G == "w"
 
 
 def penalised_columns(formula, a, b):
@@ -46,7 +49,8 @@ def penalised_columns(formula, a, b):
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("weights", [None, W])
 def test_against_scikit_learn(formula, ridge, lasso, standardize, weights):
-    w, intercept = np.ones(80) if weights is None else weights, not formula.startswith("0")
+    w = np.ones(80) if weights is None else weights
+    intercept = not formula.startswith("0")
     mean = lambda x: np.average(x, axis=0, weights=w)  # noqa: E731
     X = penalised_columns(formula, *((A - mean(A), B - mean(B)) if standardize else (A, B)))
     scale = np.sqrt(mean((X - mean(X)) ** 2)) if standardize else 1
@@ -87,16 +91,12 @@ def test_against_scikit_learn(formula, ridge, lasso, standardize, weights):
 )
 def test_the_lasso_meets_its_optimality_conditions(seed, rows, columns, lasso, correlation):
     random = np.random.default_rng(seed)
-    X, y = (
-        random.standard_normal((rows, columns)) + correlation * random.standard_normal((rows, 1)),
-        random.standard_normal(rows),
-    )
+    X = random.standard_normal((rows, columns)) + correlation * random.standard_normal((rows, 1))
+    y = random.standard_normal(rows)
     X[:, -1] = X[:, 0]
     model = kaiki.fit(X, y, lasso=lasso)
-    pull, slopes = (
-        (y - model.predict(X)) @ (X - X.mean(axis=0)) / X.std(axis=0) / rows,
-        model.coef[1:],
-    )
+    pull = (y - model.predict(X)) @ (X - X.mean(axis=0)) / X.std(axis=0) / rows
+    slopes = model.coef[1:]
     assert np.abs(pull).max() <= lasso + 1e-9
     np.testing.assert_allclose(pull[slopes != 0], lasso * np.sign(slopes[slopes != 0]), atol=1e-9)
     assert model.df_resid == rows - 1 - np.count_nonzero(slopes)
@@ -130,10 +130,10 @@ def test_a_constant_column_gets_no_coefficient():
 @pytest.mark.parametrize("formula", ["y ~ a + b + c", "y ~ poly(a, 3) + a*g", "y ~ 0 + a + I(2*a)"])
 @pytest.mark.parametrize("standardize", [True, False])
 def test_ridge_with_every_solver(formula, standardize):
-    fit = lambda solver: kaiki.fit(
-        TABLE, formula, weights="w", ridge=0.2, standardize=standardize, solver=solver
-    )  # noqa: E731
-    exact, batch, stochastic = map(fit, ("exact", "gd", "sgd"))
+    fit = partial(kaiki.fit, TABLE, formula, weights="w", ridge=0.2, standardize=standardize)
+    exact = fit(solver="exact")
+    batch = fit(solver="gd")
+    stochastic = fit(solver="sgd")
     np.testing.assert_allclose(batch.coef, exact.coef, rtol=1e-10)
     np.testing.assert_allclose(stochastic.predict(TABLE), exact.predict(TABLE), rtol=5e-3)
     assert stochastic.sigma**2 * exact.df_resid == pytest.approx(
@@ -143,8 +143,10 @@ def test_ridge_with_every_solver(formula, standardize):
 
 @pytest.mark.parametrize("powers", [1, 2])
 def test_textbook_steps_follow_the_penalised_gradient(powers):
-    x, y = C + 1, TABLE["y"]
-    X, m = np.vander(x, powers + 1, increasing=True), x.mean()
+    x = C + 1
+    y = TABLE["y"]
+    X = np.vander(x, powers + 1, increasing=True)
+    m = x.mean()
     # The slopes of x - m and (x - m)², as functions of θ, each times its standard deviation.
     slopes = (
         np.array([[0, 1, 2 * m], [0, 0, 1]])[:powers, : powers + 1]

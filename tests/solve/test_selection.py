@@ -9,7 +9,8 @@ import kaiki
 
 def table(rows, seed=0):
     random = np.random.default_rng(seed)
-    x, z = np.sort(random.uniform(1990, 2020, rows)), random.standard_normal(rows)
+    x = np.sort(random.uniform(1990, 2020, rows))
+    z = random.standard_normal(rows)
     g = np.resize(["u", "v", "w"], rows)
     y = ((x - 2000) / 10) ** 2 + z + (g == "v") + random.standard_normal(rows)
     return {"x": x, "z": z, "g": g, "w": random.uniform(0.5, 2, rows), "y": y}
@@ -34,7 +35,9 @@ def refit_errors(data, formula, folds, **options):
 def test_held_out_errors_equal_explicit_refits(rows, formula, options):
     data = table(rows)
     model = kaiki.fit(data, formula, weights="w", cv=5, seed=3, **options)
-    found, folds, w = model.validation, model.validation.fold_of_rows(rows), data["w"]
+    found = model.validation
+    folds = model.validation.fold_of_rows(rows)
+    w = data["w"]
     squares = refit_errors(data, formula, folds, **options) ** 2
     assert (found.leave_one_out, found.folds) == ((True, 24) if rows == 24 else (False, 5))
     np.testing.assert_allclose(
@@ -212,7 +215,8 @@ def test_a_level_that_only_the_held_out_row_has_is_taken_as_the_baseline():
 
 @pytest.mark.parametrize("degree", [1, 2, 3, 4])
 def test_auto_finds_the_true_degree(degree):
-    year, hits = np.linspace(1990, 2025, 300), 0
+    year = np.linspace(1990, 2025, 300)
+    hits = 0
     for seed in range(20):
         random = np.random.default_rng(seed)
         shape = np.polynomial.Legendre(
@@ -268,7 +272,8 @@ def test_auto_strength_is_the_best_of_a_path_that_the_model_keeps(name, standard
     y = X[:, 0] - X[:, 1] + random.standard_normal(90)
     model = kaiki.fit(X, y, standardize=standardize, **{name: "auto"})
     path = model.validation.path
-    strengths, best = getattr(path, name), path.held_out_mse.argmin()
+    strengths = getattr(path, name)
+    best = path.held_out_mse.argmin()
     assert 0 < best < len(strengths) - 1
     assert getattr(model, name) == strengths[best]
     for i in (3, best, 40):
@@ -310,11 +315,9 @@ def test_the_units_of_y_do_not_change_the_choice(unit):
 )
 def test_copies_and_constants_do_not_stop_a_search(formula, options, seed):
     random = np.random.default_rng(seed)
-    x, flag, income = (
-        random.standard_normal(200),
-        random.integers(0, 2, 200),
-        random.lognormal(10.5, 0.5, 200),
-    )
+    x = random.standard_normal(200)
+    flag = random.integers(0, 2, 200)
+    income = random.lognormal(10.5, 0.5, 200)
     data = {"x": x, "flag": flag, "income": income, "yearly": 12 * income, "one": np.ones(200)}
     model = kaiki.fit(
         data | {"y": 5 + 3 * x + flag + random.standard_normal(200)}, f"y ~ {formula}", **options

@@ -21,7 +21,8 @@ def as_csv(table):
 
 def rendered(table):
     """The cells of the Markdown as a browser would show them, and every tag in it."""
-    rows, tags = [], set()
+    rows = []
+    tags = set()
 
     class Reader(HTMLParser):
         def handle_starttag(self, tag, attributes):

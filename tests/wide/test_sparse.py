@@ -58,9 +58,13 @@ def assert_same(model, dense):
 )
 def test_dense_and_sparse_agree(form, columns, options, weighted, seed):
     X, y, w = problem(600, columns, 0.05, seed)
-    X[:, 1], X[5, 2], y[7], w[9] = 2000 + np.arange(600) % 7, np.nan, np.nan, 0
+    X[:, 1] = 2000 + np.arange(600) % 7
+    X[5, 2] = np.nan
+    y[7] = np.nan
+    w[9] = 0
     options = options | ({"weights": w} if weighted else {})
-    model, dense = kaiki.fit(form(X), y, **options), kaiki.fit(X, y, **options)
+    model = kaiki.fit(form(X), y, **options)
+    dense = kaiki.fit(X, y, **options)
     assert_same(model, dense)
     new = X * 1.01
     np.testing.assert_allclose(model.predict(form(new)), dense.predict(new), rtol=1e-8, atol=1e-9)
@@ -72,8 +76,11 @@ def test_dense_and_sparse_agree(form, columns, options, weighted, seed):
 
 def test_the_promise_holds_with_offsets_units_and_aliased_columns():
     X, y, w = problem(300, 104, 0.04)
-    X[:, 8:], X[:, 0], X[:, 1] = 0, 1.7e9 + np.arange(300) % 50, X[:, 1] * 1e-12
-    X[:, 3], X[:, 5] = X[:, 2] * 4, X[:, 4] + 1e-7 * X[:, 5]
+    X[:, 8:] = 0
+    X[:, 0] = 1.7e9 + np.arange(300) % 50
+    X[:, 1] *= 1e-12
+    X[:, 3] = X[:, 2] * 4
+    X[:, 5] = X[:, 4] + 1e-7 * X[:, 5]
     answer = least_squares(list(X.T), y, w, repeats=1000)
     assert_promise(
         kaiki.fit(
@@ -85,7 +92,8 @@ def test_the_promise_holds_with_offsets_units_and_aliased_columns():
 
 def test_the_rest_of_a_model_takes_sparse_rows():
     X, y, _ = problem(900, 120, 0.05)
-    S, dense = sparse.csr_array(X), kaiki.fit(X, y)
+    S = sparse.csr_array(X)
+    dense = kaiki.fit(X, y)
     model = kaiki.fit(S[:400], y[:400]).update(S[400:], y[400:])
     assert_same(model, dense)
     np.testing.assert_allclose(model.predict_interval(S), dense.predict_interval(X), rtol=1e-9)
@@ -132,7 +140,8 @@ def test_sgd_on_the_non_zeros_takes_the_dense_steps():
         model, dense = (kaiki.fit(data, y, weights=w, solver=settings_) for data in (S, X))
         np.testing.assert_allclose(model.coef, dense.coef, rtol=1e-7)
         assert model.descent.steps == dense.descent.steps
-    untuned, exact = kaiki.fit(S, y, solver="sgd"), kaiki.fit(S, y)
+    untuned = kaiki.fit(S, y, solver="sgd")
+    exact = kaiki.fit(S, y)
     assert untuned.descent.status == "converged"
     assert exact.sigma <= untuned.sigma < 1.0005 * exact.sigma
     assert np.isfinite(untuned.stderr).all()

@@ -24,7 +24,8 @@ def matrix():
 @pytest.fixture(scope="module")
 def stores():
     """Sorted by store, so that the levels pass the limit only late in the pass."""
-    random, store = np.random.default_rng(1), np.repeat(np.arange(6_000), 5)
+    random = np.random.default_rng(1)
+    store = np.repeat(np.arange(6_000), 5)
     year = random.uniform(2000, 2020, 30_000)
     y = (
         random.standard_normal(6_000)[store] * 10
@@ -79,29 +80,29 @@ def cost(model, S, y):
 def test_conjugate_gradients_reach_the_minimum(intercept, ridge, standardize, matrix):
     S, y, w = matrix
     model = kaiki.fit(S, y, weights=w, intercept=intercept, ridge=ridge, standardize=standardize)
-    spread = (
-        np.sqrt(S.power(2).T @ w / w.sum() - (S.T @ w / w.sum()) ** 2)
-        if standardize
-        else np.ones(WIDTH)
-    )
-    rows = sparse.diags_array(np.sqrt(w)) @ sparse.hstack([np.ones((len(y), int(intercept))), S])
-    penalty = sparse.diags_array(np.sqrt(ridge * w.sum()) * np.r_[[0.0] * intercept, spread])
-    want = lsqr(
-        sparse.vstack([rows, penalty]),
-        np.r_[np.sqrt(w) * y, np.zeros(len(model.coef))],
-        atol=0,
-        btol=0,
-    )[0]
+    spread = np.ones(WIDTH)
+    if standardize:
+        spread = np.sqrt(S.power(2).T @ w / w.sum() - (S.T @ w / w.sum()) ** 2)
+    terms = S
+    baseline = 0.0
+    if intercept:
+        terms = sparse.hstack([np.ones((len(y), 1)), S])
+        spread = np.r_[0.0, spread]  # the intercept takes no penalty
+        baseline = np.average(y, weights=w)
+    rows = sparse.diags_array(np.sqrt(w)) @ terms
+    penalty = sparse.diags_array(np.sqrt(ridge * w.sum()) * spread)
+    target = np.r_[np.sqrt(w) * y, np.zeros(len(spread))]
+    want = lsqr(sparse.vstack([rows, penalty]), target, atol=0, btol=0)[0]
     np.testing.assert_allclose(model.coef, want, atol=1e-9)
-    left = np.average((y - model.predict(S)) ** 2, weights=w)
-    assert model.r_squared == pytest.approx(
-        1 - left / np.average((y - intercept * np.average(y, weights=w)) ** 2, weights=w)
-    )
+    unexplained = np.average((y - model.predict(S)) ** 2, weights=w)
+    total = np.average((y - baseline) ** 2, weights=w)
+    assert model.r_squared == pytest.approx(1 - unexplained / total)
 
 
 @pytest.mark.parametrize("solver", ["exact", "sgd", kaiki.SGD(0.01)])
 def test_dense_and_sparse_predict_alike_even_with_more_terms_than_rows(solver, matrix):
-    X, y = matrix[0][:700].toarray(), matrix[1][:700]
+    X = matrix[0][:700].toarray()
+    y = matrix[1][:700]
     X[:, 0] = 1.7e9 + np.arange(700) if isinstance(solver, str) else 0
     forms = [X, sparse.csc_array(X)]
     if solver == "exact":
@@ -260,7 +261,8 @@ def test_limits(stores):
 @pytest.mark.parametrize("session", [600, 60, 0.5])
 @pytest.mark.parametrize("as_matrix", [False, True])
 def test_a_column_that_the_levels_nearly_determine_is_solved(session, as_matrix):
-    random, g = np.random.default_rng(0), np.arange(4200).repeat(6)
+    random = np.random.default_rng(0)
+    g = np.arange(4200).repeat(6)
     x = random.uniform(0, 3e7, 4200)[g] + random.uniform(0, session, len(g))
     y = x + random.normal(size=4200)[g] + 0.1 * random.normal(size=len(g))
     within_x, within_y = (v - (np.bincount(g, v) / 6)[g] for v in (x, y))

@@ -5,7 +5,7 @@ VENV := $(if $(FLOORS),.venv-floors,.venv)
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet $(if $(FLOORS),--constraint $(VENV)/floors.txt)
 
-.PHONY: demo test lint bench
+.PHONY: demo test quick lint bench
 
 demo: $(VENV)/product
 	$(BIN)/kaiki fit examples/houses.csv "price ~ size + size^2 + age + district"
@@ -15,6 +15,11 @@ TESTS ?= tests
 # A file's tests stay in one process, because some share a server or a cluster.
 test: $(VENV)/test
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+
+# One case of each test that is not marked slow: under a minute, on one core.
+# Most cluster and cache tests wait on other processes, so only one cluster test runs.
+quick: $(VENV)/test
+	$(BIN)/python -m pytest --quick -k "not test_cache.py and (not test_cluster.py or test_update)" $(TESTS)
 
 lint: $(VENV)/lint
 	$(BIN)/ruff check

@@ -16,7 +16,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--quick",
         action="store_true",
-        help="run one case of each test, and leave out property tests and those marked slow",
+        help="run one case of each test, and leave out those marked slow",
     )
 
 
@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
         return
     first_cases = {}
     for item in items:
-        if not (item.get_closest_marker("slow") or item.get_closest_marker("hypothesis")):
+        if not item.get_closest_marker("slow"):
             function = item.nodeid.partition("[")[0]
             first_cases.setdefault(function, item)
     kept = set(first_cases.values())

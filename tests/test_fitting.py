@@ -165,6 +165,7 @@ def test_a_small_fit_loads_no_heavy_library(houses):
     assert loaded.strip() == "set()"
 
 
+@pytest.mark.slow
 def test_a_fit_works_in_a_forked_child_and_after_the_main_thread_has_ended():
     script = """if True:
         import os, threading, numpy as np, kaiki

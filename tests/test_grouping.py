@@ -68,6 +68,7 @@ def shops():
     return rows({"shop": shop, "x": x, "z": z, "kind": kind, "y": y}, random.permutation(130))
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     problems(rows=40),

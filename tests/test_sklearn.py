@@ -349,6 +349,7 @@ def test_statistics_survive_late_weights_and_saving(tmp_path):
     assert_allclose([*model.stderr, model.aic, model.n], [*whole.stderr, whole.aic, N], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_partial_fit_keeps_what_auto_chose_and_needs_no_descent():
     curved = y + X[:, 1] ** 2
     ours = Regressor(degree="auto", ridge="auto", solver="sgd").partial_fit(X[:40], curved[:40])
@@ -384,6 +385,7 @@ def test_options_reach_the_fit():
     )
 
 
+@pytest.mark.slow
 def test_pipelines_searches_clones_and_pickles():
     curved = y + X[:, 1] ** 2
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), Regressor())
@@ -420,6 +422,7 @@ def test_a_large_table_is_not_copied(form):
     assert peak < target.nbytes
 
 
+@pytest.mark.slow
 def test_scikit_learn_loads_on_first_use_and_its_absence_is_explained():
     script = """
 import sys, kaiki

@@ -191,6 +191,7 @@ def test_curvature_is_the_f_test_for_two_more_powers():
     assert "--degree 2" in str(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "trials"), [(30, 400), (1_000_000, 2)])
 def test_sound_fits_seldom_get_a_warning(rows, trials):
     warned = 0

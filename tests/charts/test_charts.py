@@ -179,6 +179,7 @@ def test_a_functions_rings_are_its_contours(function):
         assert_allclose(values, values[0], rtol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_every_shape_of_model_is_drawn_and_a_loaded_one_alike(name, tmp_path):
     model = shaped(name)
@@ -240,6 +241,7 @@ def test_names_stay_text(name, tmp_path):
     }
 
 
+@pytest.mark.slow
 def test_japanese_letters_are_drawn_where_there_is_a_font(tmp_path):
     if not (
         shutil.which("fc-list")

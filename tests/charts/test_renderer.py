@@ -44,6 +44,7 @@ def draw(name, path):
     return len(drawing.findall(".//{*}path")), texts.count(name)
 
 
+@pytest.mark.slow
 def test_reserved_words_are_drawn_like_any_name(tmp_path):
     marks, labels = draw("plain", tmp_path / "plot.svg")
     assert marks > 120
@@ -58,6 +59,7 @@ def test_a_target_with_a_reserved_name(tmp_path):
     assert ">constructor</text>" in (tmp_path / "plot.svg").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first_user", ["kaiki", "another library"])
 def test_a_forked_child_draws(first_user, tmp_path):
     subprocess.run([sys.executable, "-c", DRAW_AFTER_FORK, first_user], cwd=tmp_path, check=True)

@@ -178,6 +178,7 @@ def test_help_has_examples(command, run):
     assert f"  kaiki {''.join(command)}" in run(*command, "--help")[1].partition("Examples:")[2]
 
 
+@pytest.mark.slow
 def test_standard_input_serves_sgd_too(houses):
     done = subprocess.run(
         [*PROGRAM, "fit", "-", "--solver", "sgd", "--json"],
@@ -187,6 +188,7 @@ def test_standard_input_serves_sgd_too(houses):
     assert json.loads(done.stdout)["coef"] == kaiki.fit(houses, solver="sgd").coef.tolist()
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_and_a_full_disk_end_cleanly(run):
     read, write = os.pipe()
     os.close(read)
@@ -226,6 +228,7 @@ def test_an_interrupt_ends_cleanly_and_leaves_the_earlier_output(number, run, tm
     assert (set(tmp_path.iterdir()), (tmp_path / "out.csv").read_text()) == (before, "earlier")
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar_and_no_raw_control_characters(run, tmp_path, monkeypatch):
     (tmp_path / "in.csv").write_text("size,age,district,remark\n70,1,Centre,\x1b]0;title\x07\n")
     os.mkfifo("slow.csv")

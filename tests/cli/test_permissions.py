@@ -77,6 +77,7 @@ def update_as(user, model):
     return subprocess.run(command, cwd=model.parent, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_foreign_lock", [False, True])
 def test_two_users_take_turns(has_foreign_lock, shared_model):
     rows = kaiki.load(shared_model).n

@@ -34,6 +34,7 @@ def bytes_read():
     return int(counts["rchar"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="Only Linux counts the bytes read")
 def test_one_more_pass_serves_everything(command, tmp_path):
     # The unused column makes the file far larger than all else that is read.
@@ -47,6 +48,7 @@ def test_one_more_pass_serves_everything(command, tmp_path):
     assert round((bytes_read() - before) / size) == 2
 
 
+@pytest.mark.slow
 def test_one_command_draws_reports_and_diagnoses(command, tmp_path):
     line = "fit points.csv --solver gd --rate 0.1 --tol 1e-6 --diagnose --json"
     code, out, err, files = command(f"{line} --plot p.svg --plot-steps 1,30,314 --report r.html")
@@ -94,6 +96,7 @@ def test_bad_options_are_refused_before_the_fit(options, code, message, command)
     assert message in err
 
 
+@pytest.mark.slow
 def test_standard_input_can_be_drawn(houses, tmp_path):
     line = [sys.executable, "-m", "kaiki", "fit", "-", "--report", tmp_path / "r.html"]
     subprocess.run(line, input=houses.read_bytes(), capture_output=True, check=True)

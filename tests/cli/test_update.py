@@ -35,6 +35,7 @@ def test_a_failed_update_leaves_the_model(run):
     assert run("update", "m.json", "houses.csv", "--save", "houses.csv")[0] == 2
 
 
+@pytest.mark.slow
 def test_updates_at_once_lose_nothing_and_a_killed_one_holds_no_lock(run):
     rows = kaiki.load("m.json").n
     stuck = subprocess.Popen([*UPDATE, "-"], stdin=subprocess.PIPE)

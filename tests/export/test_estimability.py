@@ -31,6 +31,7 @@ def test_programs_refuse_rows_that_break_a_dependence(formula, engine):
     assert_allclose(engine(kaiki.fit(TABLE, formula), rows), expected, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_spreadsheets_refuse_them_too(in_spreadsheet):
     found = in_spreadsheet([(kaiki.fit(TABLE, formula), CASES[formula][0]) for formula in CASES])
     for cells, (_, expected) in zip(found, CASES.values(), strict=True):

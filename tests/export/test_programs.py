@@ -165,11 +165,13 @@ def calculated(in_spreadsheet):
     return dict(zip(FORMULAS, in_spreadsheet([case(name) for name in FORMULAS]), strict=True))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FORMULAS)
 def test_formulas_predict(name, calculated):
     assert_predicts(calculated[name], *case(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holder", [dict, pd.DataFrame, pa.table])
 def test_durations_predict(holder, in_postgres, in_spreadsheet):
     spans = {"took": [dt.timedelta(seconds=4321.5 * step) for step in STEPS]}
@@ -239,6 +241,7 @@ def long_models():
     ]
 
 
+@pytest.mark.slow
 def test_long_models_run(engine):
     for model, table in long_models():
         assert_predicts(engine(model, table), model, table)
@@ -347,6 +350,7 @@ def test_duckdb_may_read_yes_and_no_as_booleans(tmp_path):
     assert duckdb.execute(query, [str(path)]).fetchall() == [(1.5,), (4,), (1.5,)]
 
 
+@pytest.mark.slow
 def test_a_spreadsheet_holds_a_percentage_as_a_fraction(in_spreadsheet):
     model = kaiki.fit({"rate": ["5%", "10%", "15%"], "y": [10, 21, 29]})
     (found,) = in_spreadsheet([(model, {"rate": [0.15, 1.5]})])

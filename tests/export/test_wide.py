@@ -7,6 +7,7 @@ from scipy import sparse
 import kaiki
 
 
+@pytest.mark.slow
 def test_many_levels(engine):
     random = np.random.default_rng(0)
     rows = np.arange(9000)
@@ -22,6 +23,7 @@ def test_many_levels(engine):
         np.testing.assert_allclose(engine(model, new), model.predict(new), rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_matrix():
     random = np.random.default_rng(0)
     X = sparse.random_array((9000, 4100), density=0.003, format="csr", rng=random)

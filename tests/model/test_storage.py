@@ -150,6 +150,7 @@ def assert_usable(model, path):
         assert np.shape(model.predict_interval(row)) == (2, 1)
 
 
+@pytest.mark.slow
 @settings(max_examples=1000)
 @given(st.data())
 def test_a_forged_file_gives_a_usable_model_or_is_refused_by_name(tmp_path_factory, data):

@@ -43,6 +43,7 @@ def sales():
     }
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     problems(rows=30),
@@ -67,6 +68,7 @@ def test_any_split_in_any_order_gives_the_exact_fit(
     assert_promise(model, answer_for(*problem))
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(problems(rows=90), st.sampled_from(["a", "b", "y"]), st.integers(12, 78), st.booleans())
 def test_large_parts_with_ranges_of_their_own(problem, key, cut, merging):

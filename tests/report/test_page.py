@@ -10,6 +10,8 @@ from pictured import HOSTILE, SHAPES, TABLE, shaped, survivor
 import kaiki
 from kaiki.report import report_minimization
 
+pytestmark = pytest.mark.slow  # these tests drive a browser
+
 # The values behind the marks on the screen, each checked against the pixel where it stands.
 DRAWN = """(name) => [
     ...document.querySelectorAll(`#explorer figure:not([hidden]) .${name}_marks`),

@@ -30,6 +30,7 @@ def test_a_small_table_gets_every_digit_in_any_units_and_order(problem, order):
     assert_promise(model, answer_for(*problem), every_digit=True)
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(
     problems(rows=101),
@@ -52,6 +53,7 @@ def test_order_batches_and_threads_do_not_move_a_large_table(problem, spread, ba
         assert_promise(kaiki.fit(data, formula, weights="w"), answer_for(*problem, repeats=2000))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", ["sorted", "offset", "collinear", "nearly perfect"])
 def test_two_million_distinct_rows(case):
     random, rows = np.random.default_rng(4), 2_000_000
@@ -98,6 +100,7 @@ def test_any_dtype_and_layout(dtype, layout):
     )
 
 
+@pytest.mark.slow
 def test_many_terms_with_one_aliased():
     random = np.random.default_rng(6)
     X, y = random.integers(0, 9, (120, 45)).astype(float), random.standard_normal(120)
@@ -290,6 +293,7 @@ def test_a_fit_with_no_noise_gets_every_digit_of_its_tiny_intercept():
     np.testing.assert_array_equal(kaiki.fit(X, y).coef, least_squares(X.T, y).coef)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("apart", [0, 1e-8])
 def test_among_many_terms_only_true_repeats_are_aliased(apart):
     random = np.random.default_rng(0)

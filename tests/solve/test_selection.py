@@ -157,6 +157,7 @@ def drawn_curve(shape, bend, seed):
     return x, x + bend * x**2 + noise, None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", ["weights", "outlier", "skewed", "few rows"])
 @pytest.mark.parametrize("bend", [0, 1])
 def test_auto_tells_a_parabola_from_a_line(shape, bend):
@@ -284,6 +285,7 @@ def test_auto_strength_is_the_best_of_a_path_that_the_model_keeps(name, standard
     assert kaiki.load(tmp_path / "m.json").to_dict() == model.to_dict()
 
 
+@pytest.mark.slow
 def test_everything_chosen_at_once_and_then_descended():
     data = table(300)
     exact, descended = (
@@ -325,6 +327,7 @@ def test_copies_and_constants_do_not_stop_a_search(formula, options, seed):
     assert 0.6 < model.validation.held_out_mse < 1.8
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows():
     X = np.random.default_rng(0).standard_normal((40, 150))
     model = kaiki.fit(X, 3 * X[:, 7] + np.sin(np.arange(40)) / 10, lasso="auto", degree="auto")

@@ -51,6 +51,7 @@ def test_the_coefficient_table_goes_to_pandas_and_polars():
     assert tuple(pl.DataFrame(table)["term"]) == model.terms
 
 
+@pytest.mark.slow
 def test_csv_keeps_every_digit_of_a_long_table():
     values = np.random.default_rng(0).normal(size=300_001) * 1e-7
     halves = pa.chunked_array([values[:7], values[7:]])

@@ -74,6 +74,7 @@ def test_dense_and_sparse_agree(form, columns, options, weighted, seed):
     )
 
 
+@pytest.mark.slow
 def test_the_promise_holds_with_offsets_units_and_aliased_columns():
     X, y, w = problem(300, 104, 0.04)
     X[:, 8:] = 0

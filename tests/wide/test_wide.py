@@ -99,6 +99,7 @@ def test_conjugate_gradients_reach_the_minimum(intercept, ridge, standardize, ma
     assert model.r_squared == pytest.approx(1 - unexplained / total)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["exact", "sgd", kaiki.SGD(0.01)])
 def test_dense_and_sparse_predict_alike_even_with_more_terms_than_rows(solver, matrix):
     X = matrix[0][:700].toarray()
@@ -201,6 +202,7 @@ def test_the_classroom_rule_is_the_textbook_loop(matrix):
         kaiki.fit(S, y, solver=kaiki.SGD(3))
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_converge_says_so():
     # Second differences have a condition number near WIDTH², which scaling does not mend.
     S = sparse.diags_array([1.0, -2.0, 1.0], offsets=[0, -1, -2], shape=(WIDTH + 2, WIDTH))

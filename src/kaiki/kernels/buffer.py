@@ -1,6 +1,7 @@
-"""Compiled: a block of rows, read where they lie in memory, as shifted columns in a cache-sized buffer.
+"""The buffer: BLOCK rows of some columns, centred and scaled, small enough to stay in the cache.
 
-Column j of the buffer begins at j * PITCH. Column 0 is the constant, then come the variables, then their products.
+It is a flat array, in which column j begins at j·PITCH. Column 0 is the constant 1, then come the
+variables, and then their products. In double-double, a second buffer holds the low halves.
 """
 
 from collections.abc import Sequence
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kaiki.kernels.double_double import times
 from kaiki.kernels.simd import (
+    FLOAT_BYTES,
     LANES,
     compiled,
     fma,
@@ -24,94 +27,120 @@ from kaiki.kernels.simd import (
 )
 from kaiki.numerics.arrays import Floats, Ints
 
-DTYPES = {
-    np.dtype(kind): code for code, kind in enumerate((np.float64, np.float32, np.int64, np.int32))
-}
 BLOCK = 256
-PITCH = (
-    BLOCK + 8
-)  # an odd number of cache lines, so that the columns do not compete for the same cache sets
-_RUN = 32  # rows copied before turning to the next column; longer runs thrash the cache on strides like 1,024 bytes
+# An odd number of cache lines, so that the columns do not compete for the same cache sets.
+PITCH = BLOCK + 8
+# Rows copied before turning to the next column. More would thrash the cache on strides such as
+# 1,024 bytes.
+_ROWS_PER_COPY = 32
+
+_FLOAT64, _FLOAT32, _INT64, _INT32 = range(4)
+# The types of column that `fill` can read, with their codes.
+DTYPES: dict[np.dtype[Any], int] = {
+    np.dtype(np.float64): _FLOAT64,
+    np.dtype(np.float32): _FLOAT32,
+    np.dtype(np.int64): _INT64,
+    np.dtype(np.int32): _INT32,
+}
 
 
-def addresses(columns: Sequence[NDArray[Any]]) -> Ints:
-    """Where each column lies, its stride and its dtype. The caller keeps the columns alive."""
-    return np.array(
-        [(x.__array_interface__["data"][0], x.strides[0], DTYPES[x.dtype]) for x in columns],
-        np.intp,
-    )
+def addresses(columns: Sequence[NDArray[np.number[Any]]]) -> Ints:
+    """Return each column's address, stride and dtype code: (columns, 3).
 
-
-@inlined
-def _copy(
-    z: Floats,
-    j: int,
-    start: int,
-    address: int,
-    stride: int,
-    example: Any,
-    frame: Floats,
-    ends: Floats,
-) -> None:
-    centre, scale = splat(frame[0, j]), splat(frame[1, j])
-    low, high = load(ends, 2 * j * LANES), load(ends, (2 * j + 1) * LANES)
-    # Columns that share cache lines ask for different rows of the next block, so that between them they cover it.
-    ahead = (BLOCK + j * 3 % LANES) * stride
-    for step in range(0, _RUN, LANES):
-        row = start + step
-        x = gather(address + row * stride, stride, example)
-        prefetch(address + row * stride + ahead)
-        low, high = lesser(low, x), greater(high, x)
-        store(z, (j + 1) * PITCH + row, (x - centre) * scale)
-    store(ends, 2 * j * LANES, low)
-    store(ends, (2 * j + 1) * LANES, high)
+    A kernel then reads the columns where they lie. The caller must keep them alive.
+    """
+    described = []
+    for column in columns:
+        address, _ = column.__array_interface__["data"]
+        described.append((address, column.strides[0], DTYPES[column.dtype]))
+    return np.array(described, np.intp)
 
 
 @compiled()
-def fill(z: Floats, columns: Ints, first: int, frame: Floats, ends: Floats) -> None:
-    """Each variable's (x - centre) * scale, from row `first` on. `ends` gathers its least and greatest, by lane."""
-    for start in range(0, BLOCK, _RUN):
+def fill(buffer: Floats, columns: Ints, first: int, scaling: Floats, ranges: Floats) -> None:
+    """Put (x − centre)·scale of each variable in the buffer, for the rows from `first` on.
+
+    columns: as `addresses` gives them.
+    scaling: (2, variables), the centres and then the scales.
+    ranges: (variables, 2, LANES) flattened, each lane's least and greatest x. It is updated.
+    """
+    for start in range(0, BLOCK, _ROWS_PER_COPY):
         for j in range(len(columns)):
-            stride, dtype = columns[j, 1], columns[j, 2]
+            stride = columns[j, 1]
+            dtype = columns[j, 2]
             address = columns[j, 0] + first * stride
-            if dtype == 0 and stride == 8:
-                _copy(z, j, start, address, 8, np.float64(0), frame, ends)
-            elif dtype == 0:
-                _copy(z, j, start, address, stride, np.float64(0), frame, ends)
-            elif dtype == 1:
-                _copy(z, j, start, address, stride, np.float32(0), frame, ends)
-            elif dtype == 2:
-                _copy(z, j, start, address, stride, np.int64(0), frame, ends)
+            # Each branch compiles to a loop of its own. The first loads whole vectors.
+            if dtype == _FLOAT64 and stride == FLOAT_BYTES:
+                _copy_rows(buffer, j, start, address, FLOAT_BYTES, np.float64(0), scaling, ranges)
+            elif dtype == _FLOAT64:
+                _copy_rows(buffer, j, start, address, stride, np.float64(0), scaling, ranges)
+            elif dtype == _FLOAT32:
+                _copy_rows(buffer, j, start, address, stride, np.float32(0), scaling, ranges)
+            elif dtype == _INT64:
+                _copy_rows(buffer, j, start, address, stride, np.int64(0), scaling, ranges)
             else:
-                _copy(z, j, start, address, stride, np.int32(0), frame, ends)
+                _copy_rows(buffer, j, start, address, stride, np.int32(0), scaling, ranges)
 
 
 @inlined
-def multiply(z: Floats, low: Floats, into: int, a: int, b: int) -> None:
-    """One column becomes the product of two. Unless it is empty, `low` holds their double-double low halves."""
+def _copy_rows(
+    buffer: Floats,
+    variable: int,
+    start: int,
+    address: int,
+    stride: int,
+    example: np.number[Any],
+    scaling: Floats,
+    ranges: Floats,
+) -> None:
+    """Do the work of `fill` for some rows of one variable, which has the example's type."""
+    centre = splat(scaling[0, variable])
+    scale = splat(scaling[1, variable])
+    least_at = 2 * variable * LANES
+    greatest_at = least_at + LANES
+    least = load(ranges, least_at)
+    greatest = load(ranges, greatest_at)
+    # Columns that share cache lines prefetch different rows of the next block, so that between
+    # them they cover it.
+    bytes_ahead = (BLOCK + variable * 3 % LANES) * stride
+    for step in range(0, _ROWS_PER_COPY, LANES):
+        row = start + step
+        x = gather(address + row * stride, stride, example)
+        prefetch(address + row * stride + bytes_ahead)
+        least = lesser(least, x)
+        greatest = greater(greatest, x)
+        store(buffer, (variable + 1) * PITCH + row, (x - centre) * scale)
+    store(ranges, least_at, least)
+    store(ranges, greatest_at, greatest)
+
+
+@inlined
+def set_column(buffer: Floats, column: int, value: float) -> None:
     for row in range(0, BLOCK, LANES):
-        x, y = load(z, a * PITCH + row), load(z, b * PITCH + row)
-        product = x * y
+        store(buffer, column * PITCH + row, splat(value))
+
+
+@inlined
+def multiply_columns(buffer: Floats, low: Floats, into: int, a: int, b: int) -> None:
+    """Make column `into` the product of columns a and b. In floats, `low` is empty."""
+    for row in range(0, BLOCK, LANES):
+        x = load(buffer, a * PITCH + row)
+        y = load(buffer, b * PITCH + row)
         if len(low):
-            error = product_error(
-                x, load(low, a * PITCH + row), y, load(low, b * PITCH + row), product
-            )
-            rounded, product = product, product + error
-            store(low, into * PITCH + row, error - (product - rounded))
-        store(z, into * PITCH + row, product)
+            x_low = load(low, a * PITCH + row)
+            y_low = load(low, b * PITCH + row)
+            product, product_low = times(x, x_low, y, y_low)
+            store(low, into * PITCH + row, product_low)
+        else:
+            product = x * y
+        store(buffer, into * PITCH + row, product)
 
 
 @inlined
-def product_error(x: Any, x_low: Any, y: Any, y_low: Any, product: Any) -> Any:
-    """What the rounded x * y lacks of the product of two double-doubles."""
-    return fma(x, y_low, fma(x_low, y, fma(x, y, -product)))
-
-
-@inlined
-def add_combination(z: Floats, into: int, coefficients: Floats) -> None:
-    """Add to one column the first columns, each times its coefficient."""
+def add_combination(buffer: Floats, into: int, coefficients: Floats) -> None:
+    """Add Σⱼ coefficients[j]·(column j) to column `into`."""
     for row in range(0, BLOCK, LANES):
-        total = load(z, into * PITCH + row)
+        total = load(buffer, into * PITCH + row)
         for j in range(len(coefficients)):
-            total = fma(splat(coefficients[j]), load(z, j * PITCH + row), total)
-        store(z, into * PITCH + row, total)
+            total = fma(splat(coefficients[j]), load(buffer, j * PITCH + row), total)
+        store(buffer, into * PITCH + row, total)

@@ -1,11 +1,10 @@
 """A linear equation's values, from columns that are read where they lie."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kaiki.kernels.buffer import BLOCK, PITCH, add_combination, fill
-from kaiki.kernels.simd import LANES, compiled, load, splat, store
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.kernels.buffer import BLOCK, PITCH, add_combination, fill, set_column
+from kaiki.kernels.simd import LANES, compiled, inlined, load, store
+from kaiki.numerics.arrays import Floats, Ints, Mask
 
 
 @compiled()
@@ -13,29 +12,39 @@ def combine(
     columns: Ints,
     start: int,
     stop: int,
-    frame: Floats,
+    scaling: Floats,
     coefficients: Floats,
     ranges: Floats,
     out: Floats,
-    suspect: NDArray[np.bool_],
+    suspect: Mask,
 ) -> None:
-    """out = the first coefficient, plus the others times the shifted columns, over at least BLOCK rows.
+    """Set out = c₀ + Σⱼ cⱼ·(xⱼ − centreⱼ)·scaleⱼ, for rows `start` to `stop`: at least BLOCK.
 
-    Unless it is empty, `suspect` marks each block of rows that reaches outside the columns' `ranges`.
+    columns, scaling: as `buffer.fill` takes them.
+    ranges: (variables, 2) flattened, the least and the greatest value that is expected of each.
+    suspect: unless it is empty, it is set for all rows of a block with a value outside its range.
     """
-    result, limits = len(coefficients), ranges.repeat(LANES)
-    z, ends = np.ones((result + 1) * PITCH), limits.copy()
+    result_column = len(coefficients)
+    buffer = np.ones((result_column + 1) * PITCH)
+    expected = ranges.repeat(LANES)
+    seen = expected.copy()
     for block in range(start, stop, BLOCK):
-        first = min(block, stop - BLOCK)
-        fill(z, columns, first, frame, ends)
-        moved = False
-        for j in range(len(ends) if len(suspect) else 0):
-            moved |= ends[j] != limits[j]
-            ends[j] = limits[j]
-        for row in range(first, first + BLOCK * moved):
-            suspect[row] = True
+        first = min(block, stop - BLOCK)  # the last block steps back to stay in the range
+        fill(buffer, columns, first, scaling, seen)
+        if len(suspect) and _restore_ranges(seen, expected):
+            for row in range(first, first + BLOCK):
+                suspect[row] = True
+        set_column(buffer, result_column, 0.0)
+        add_combination(buffer, result_column, coefficients)
         for row in range(0, BLOCK, LANES):
-            store(z, result * PITCH + row, splat(0.0))
-        add_combination(z, result, coefficients)
-        for row in range(0, BLOCK, LANES):
-            store(out, first + row, load(z, result * PITCH + row))
+            store(out, first + row, load(buffer, result_column * PITCH + row))
+
+
+@inlined
+def _restore_ranges(seen: Floats, expected: Floats) -> bool:
+    """Set `seen` back to `expected`, and return whether a block had widened it."""
+    widened = False
+    for j in range(len(seen)):
+        widened |= seen[j] != expected[j]
+        seen[j] = expected[j]
+    return widened

@@ -1,69 +1,129 @@
-"""Sums over the non-zeros of a matrix in CSR form."""
+"""Sums over the non-zeros of a matrix in compressed sparse row (CSR) form."""
+
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kaiki.kernels.double_double import plus_product, times, two_sum
-from kaiki.kernels.simd import compiled
+from kaiki.kernels.simd import compiled, inlined
 from kaiki.numerics.arrays import Floats, Ints
+
+# Where each row's entries start, then the column and the value of each entry.
+_Csr: TypeAlias = tuple[Ints, Ints, Floats]
+# The centre and the scale of each column and last the target, then the columns whose centre is
+# not 0, in order.
+_Scaling: TypeAlias = tuple[Floats, Floats, Ints]
+
+_NONZEROS, _SUM, _SQUARES, _LEAST, _GREATEST = range(5)
+
+
+class _Features(NamedTuple):
+    """The features of one row that may not be 0, in order. The first is always the constant 1."""
+
+    high: Floats
+    low: Floats
+    positions: NDArray[np.uintp]  # in the Gram matrix
 
 
 @compiled()
 def add_sparse(
     sums: Floats,
     keys: Ints,
-    rows: tuple[Ints, Ints, Floats],
+    rows: _Csr,
     target: Floats,
     weights: Floats,
-    frame: tuple[Floats, Floats, Ints],
+    scaling: _Scaling,
     span: tuple[int, int],
 ) -> None:
-    """For features 1, the columns of some CSR `rows`, and the target, whose two halves are in the frame already.
+    """Add w·z·zᵀ of each row in `span` to the sums of its key, in double-double.
 
-    `sums` is by key, place and half. The `frame` is each variable's centre and scale, and those not centred at 0.
+    z is the row's features: 1, then (x − centre)·scale for each column, and last the target.
+
+    sums: (keys, entries, 2), the halves of a lower triangle, row after row.
+    target: (2, rows), its halves, already centred and scaled.
+    weights: (rows,), or empty if there are none.
     """
-    (starts, columns, cells), (centre, scale, centred) = rows, frame
-    z, low, places = (
-        np.ones(len(scale) + 1),
-        np.zeros(len(scale) + 1),
-        np.zeros(len(scale) + 1, np.uintp),
-    )
-    for row in range(span[0], span[1]):
-        size, key, entry, stop, coming = (
-            1,
-            np.uintp(keys[row]),
-            np.intp(starts[row]),
-            np.intp(starts[row + 1]),
-            0,
-        )
-        while entry < stop or coming < len(centred):
-            stored = np.intp(columns[entry]) if entry < stop else len(scale)
-            j = min(stored, centred[coming]) if coming < len(centred) else stored
-            value, error = two_sum(cells[entry] if j == stored else 0.0, -centre[j])
-            z[size], low[size], places[size] = value * scale[j], error * scale[j], j + 1
-            size, entry, coming = size + 1, entry + (j == stored), coming + (centre[j] != 0)
-        z[size], low[size], places[size] = target[0, row], target[1, row], len(scale)
-        for a in range(size + 1):
-            x, x_low = times(z[a], low[a], weights[row], 0.0) if len(weights) else (z[a], low[a])
-            first = places[a] * (places[a] + np.uintp(1)) >> np.uintp(1)
-            for b in range(np.uintp(a + 1)):
-                at = first + places[b]
-                high, rest = plus_product(
-                    sums[key, at, 0], sums[key, at, 1], x, x_low, z[b], low[b]
-                )
-                sums[key, at, 0], sums[key, at, 1] = high, rest
+    _, scale, _ = scaling
+    target_position = len(scale)
+    most = target_position + 1
+    z = _Features(high=np.ones(most), low=np.zeros(most), positions=np.zeros(most, np.uintp))
+    start, stop = span
+    for row in range(start, stop):
+        last = _read_row(z, rows, row, scaling)
+        z.high[last] = target[0, row]
+        z.low[last] = target[1, row]
+        z.positions[last] = target_position
+        _add_products(sums, np.uintp(keys[row]), z, last + 1, weights, row)
+
+
+@inlined
+def _read_row(z: _Features, rows: _Csr, row: int, scaling: _Scaling) -> int:
+    """Put a row's columns in `z`, after the constant. Return how many features `z` then has.
+
+    A centred column is not 0 even where the row stores nothing. So this merges two sorted lists:
+    the stored columns, and the centred ones.
+    """
+    starts, columns, values = rows
+    centre, scale, centred = scaling
+    past_all_columns = len(scale)
+    entry = np.intp(starts[row])
+    stop = np.intp(starts[row + 1])
+    next_centred = 0
+    count = 1
+    while entry < stop or next_centred < len(centred):
+        stored = np.intp(columns[entry]) if entry < stop else past_all_columns
+        column = min(stored, centred[next_centred]) if next_centred < len(centred) else stored
+        x = 0.0
+        if column == stored:
+            x = values[entry]
+            entry += 1
+        if centre[column] != 0:
+            next_centred += 1
+        difference, error = two_sum(x, -centre[column])
+        z.high[count] = difference * scale[column]
+        z.low[count] = error * scale[column]
+        z.positions[count] = column + 1
+        count += 1
+    return count
+
+
+@inlined
+def _add_products(
+    sums: Floats, key: np.uintp, z: _Features, count: int, weights: Floats, row: int
+) -> None:
+    """Add the weighted products of the first `count` features."""
+    one = np.uintp(1)
+    for a in range(count):
+        x = z.high[a]
+        x_low = z.low[a]
+        if len(weights):
+            x, x_low = times(x, x_low, weights[row], 0.0)
+        triangle_row = (z.positions[a] * (z.positions[a] + one)) >> one
+        for b in range(np.uintp(a + 1)):
+            at = triangle_row + z.positions[b]
+            high, low = plus_product(
+                sums[key, at, 0], sums[key, at, 1], x, x_low, z.high[b], z.low[b]
+            )
+            sums[key, at, 0] = high
+            sums[key, at, 1] = low
 
 
 @compiled()
-def add_moments(
-    out: Floats, rows: tuple[Ints, Ints, Floats], weights: Floats, start: int, stop: int
-) -> None:
-    """Each row of `out` gathers a column's `sparse.ColumnSums`."""
-    starts, columns, cells = rows
+def add_moments(out: Floats, rows: _Csr, weights: Floats, start: int, stop: int) -> None:
+    """Add the stored values of rows `start` to `stop` to each column's statistics.
+
+    out: (columns, 5), the count of non-zeros, Σ w·x, Σ w·x², the least x and the greatest x.
+    weights: (rows,), or empty if there are none.
+    """
+    starts, columns, values = rows
     for row in range(start, stop):
         weight = weights[row] if len(weights) else 1.0
         for entry in range(starts[row], starts[row + 1]):
-            j, x = columns[entry], cells[entry]
-            out[j, 0] += x != 0
-            out[j, 1] += weight * x
-            out[j, 2] += weight * x * x
-            out[j, 3], out[j, 4] = min(out[j, 3], x), max(out[j, 4], x)
+            column = columns[entry]
+            x = values[entry]
+            out[column, _NONZEROS] += 1.0 if x != 0 else 0.0
+            out[column, _SUM] += weight * x
+            out[column, _SQUARES] += weight * x * x
+            out[column, _LEAST] = min(out[column, _LEAST], x)
+            out[column, _GREATEST] = max(out[column, _GREATEST], x)

@@ -1,148 +1,113 @@
-"""The steps of gradient descent on any function, and how a run of them ended."""
-
-from __future__ import annotations
+"""One run of gradient descent from one start, and how it ended."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count
 
 import numpy as np
 
 from kaiki.descent.diagnosis import point
 from kaiki.descent.loop import BLOW_UP, Path, Stretch, descend, starting
-from kaiki.descent.settings import COUNT, NOT_NEGATIVE, POSITIVE, SHARE, check_settings
 from kaiki.errors import UsageError
 from kaiki.minimization.function import Objective
+from kaiki.minimization.steps import Iterate, Settings, evaluate_at, take_steps
 from kaiki.numerics.arrays import Floats
 
-_STEPS, _NOISY_STEPS = 10_000, 1_000
-# With no `tol`, a run has converged when its gradient is below this, and below this share of its first.
+_DEFAULT_STEPS = 10_000
+_DEFAULT_NOISY_STEPS = 1_000  # a noisy run never converges, so it takes all its steps
+# With no `tol`, a run has converged when its gradient is below this, and below this share of its
+# first gradient.
 _FLAT = 1e-9
+_RUNAWAY_POINTS = 4  # how many of its last points show that a run is running away
 _LONGEST_CYCLE = 32
+_SAME_POINT = 1e-7  # a relative distance below this may be only rounding
 
 
-@dataclass(frozen=True)
-class Controls:
-    """As `minimize` takes them."""
-
-    rate: float | None = None
-    steps: int | None = None
-    tol: float | None = None
-    momentum: float = 0.0
-    noise: float = 0.0
-    seed: int | None = 0
-
-    def __post_init__(self) -> None:
-        check_settings(
-            self,
-            rate=POSITIVE,
-            steps=COUNT,
-            tol=NOT_NEGATIVE,
-            momentum=SHARE,
-            noise=NOT_NEGATIVE,
-            seed=COUNT,
-        )
-        if self.rate is None and (self.momentum or self.noise):
-            raise UsageError("Momentum and noise need a rate. Try 0.01.")
-
-
-def downhill(
-    target: Objective, start: Floats, settings: Controls, random: np.random.Generator
+def run_downhill(
+    objective: Objective, x: Floats, settings: Settings, random: np.random.Generator
 ) -> Path:
-    value, slope = target.evaluate(start)
-    if not np.isfinite(value + slope.sum()):
+    """Return the path from x. Its status is "converged", "stopped", "cycling" or "diverged"."""
+    start = evaluate_at(objective, x)
+    if not np.isfinite(start.value + start.gradient.sum()):
         raise UsageError(
-            f"The function or its slope has no finite value at {point(start)}. Choose another start."
+            f"The function or its slope has no finite value at {point(x)}. Choose another start."
         )
-    open_ended = settings.steps is None and not settings.noise
     path = descend(
-        _stretches(target, start, settings, random),
-        steps=(_NOISY_STEPS if settings.noise else _STEPS)
-        if settings.steps is None
-        else settings.steps,
-        tol=settings.tol if settings.tol is not None else _FLAT if open_ended else 0.0,
-        ceiling=BLOW_UP * (1 + abs(value) + float(np.abs(slope).max())),
+        _as_stretches(start, take_steps(objective, start, settings, random)),
+        steps=_step_limit(settings),
+        tol=_tolerance(settings),
+        ceiling=BLOW_UP * (1 + abs(start.value) + start.steepness),
     )
     if path.status != "stopped" or settings.noise:
         return path
-    if cycle(path) is not None:
+    if find_cycle(path) is not None:
         return path._replace(status="cycling")
-    strides = np.abs(np.diff(path.theta[-4:], axis=0)).max(axis=1, initial=0)
-    rising = (np.diff(path.cost[-4:]) > 0).all() and (np.diff(strides) > 0).all()
-    if len(strides) > 1 and rising and path.cost[-1] > path.cost[0]:
+    if _is_running_away(path):
         return path._replace(status="diverged")
-    if settings.tol is None and _ends_flat(target, path):
+    if settings.tol is None and _ends_flat(objective, start, path):
         return path._replace(status="converged")
     return path
 
 
-def _ends_flat(target: Objective, path: Path) -> bool:
-    """Whether the slope has all but gone. Less is asked of a run that floats can no longer move."""
-    start = path.theta[0]
-    end = path.theta[-1]
-    scale = np.abs(target.evaluate(start)[1]).max()
-    if target.has_kink(start) or target.has_kink(end):
-        scale = min(scale, 1.0)  # an edge may be so steep that any slope is small beside it
-    share = _FLAT**0.5 if stalled(path) else _FLAT
-    return bool(np.abs(target.evaluate(end)[1]).max() <= share * scale)
+def find_cycle(path: Path) -> Floats | None:
+    """Return the points that the end of a path keeps returning to, if it does."""
+    longest = min(_LONGEST_CYCLE, len(path.step) - 1)
+    for period in range(2, longest + 1):
+        if path.step[-1] - path.step[-1 - period] != period:
+            break  # the history is thinned from here back
+        points = path.theta[-period:]
+        width = np.ptp(points, axis=0).max()
+        gap = np.abs(path.theta[-1] - path.theta[-1 - period]).max()
+        if gap <= _SAME_POINT * width and width > _SAME_POINT * np.abs(path.theta).max():
+            return points
+    return None
 
 
-def stalled(path: Path) -> bool:
+def has_stalled(path: Path) -> bool:
+    """Whether the last step was too small to change the point."""
     return len(path.theta) > 1 and bool((path.theta[-1] == path.theta[-2]).all())
 
 
-def _stretches(
-    target: Objective, x: Floats, settings: Controls, random: np.random.Generator
-) -> Iterator[Stretch]:
-    value, slope = target.evaluate(x)
-    steepness = first = float(np.abs(slope).max())
-    rate, velocity = (
-        settings.rate or 0.01 * (1 + np.abs(x).max()) / (first or 1.0),
-        np.zeros(len(x)),
-    )
-    yield starting(x, value)
-    for step in count(1):
-        before, slope_before, steepness_before = value, slope, steepness
-        push = slope + settings.noise * random.standard_normal(len(x)) if settings.noise else slope
-        velocity = settings.momentum * velocity - rate * push
-        value, slope = target.evaluate(x + velocity)
-        if settings.rate is None:
-            # Armijo's rule, and no step far past the lowest point of its line.
-            while np.any(x + velocity != x) and not (
-                value <= before + 1e-4 * (push @ velocity) + 1e-15 * abs(before)
-                and slope @ push >= -0.5 * (push @ push)
-            ):
-                rate, velocity = rate / 2, velocity / 2
-                value, slope = target.evaluate(x + velocity)
-            rate *= 1.25
-        moved, x, steepness = np.any(x + velocity != x), x + velocity, float(np.abs(slope).max())
-        if settings.tol is None:
-            change = (
-                max(steepness, steepness_before * bool(settings.momentum)) / min(first, 1.0)
-                if first
-                else 0.0
-            )
-        else:  # a bounce from one wall to the other leaves the cost unchanged, but has not converged
-            bounced = slope @ slope_before < 0 and steepness > 0.999 * steepness_before
-            change = np.inf if bounced else abs(value - before)
+def _step_limit(settings: Settings) -> int:
+    if settings.steps is not None:
+        return settings.steps
+    return _DEFAULT_NOISY_STEPS if settings.noise else _DEFAULT_STEPS
+
+
+def _tolerance(settings: Settings) -> float:
+    if settings.tol is not None:
+        return settings.tol
+    takes_all_steps = settings.steps is not None or settings.noise
+    return 0.0 if takes_all_steps else _FLAT
+
+
+def _as_stretches(start: Iterate, steps: Iterator[tuple[Iterate, float]]) -> Iterator[Stretch]:
+    """Yield the run as `descend` takes it. A point with no finite gradient has a cost of NaN."""
+    yield starting(start.x, start.value)
+    for step, (current, change) in enumerate(steps, start=1):
+        cost = current.value if np.isfinite(current.steepness) else np.nan
         yield Stretch(
-            np.array([step]),
-            x[None],
-            np.array([value if np.isfinite(steepness) else np.nan]),
-            np.array([change]),
+            step=np.array([step]),
+            theta=current.x[None],
+            cost=np.array([cost]),
+            change=np.array([change]),
         )
-        if not moved and settings.steps is None:
-            return
 
 
-def cycle(path: Path) -> Floats | None:
-    """The points that the end of a path keeps returning to, if it does."""
-    for period in range(2, min(_LONGEST_CYCLE, len(path.step) - 1) + 1):
-        if path.step[-1] - path.step[-1 - period] != period:
-            break
-        points = path.theta[-period:]
-        width = np.ptp(points, axis=0).max()
-        returned = np.abs(path.theta[-1] - path.theta[-1 - period]).max() <= 1e-7 * width
-        if returned and width > 1e-7 * np.abs(path.theta).max():
-            return points
-    return None
+def _is_running_away(path: Path) -> bool:
+    """Whether the last steps grow longer and climb, to above the start."""
+    moves = np.diff(path.theta[-_RUNAWAY_POINTS:], axis=0)
+    if len(moves) < 2:
+        return False
+    lengths = np.abs(moves).max(axis=1, initial=0)
+    grows = (np.diff(lengths) > 0).all()
+    climbs = (np.diff(path.cost[-_RUNAWAY_POINTS:]) > 0).all()
+    return bool(grows and climbs and path.cost[-1] > path.cost[0])
+
+
+def _ends_flat(objective: Objective, start: Iterate, path: Path) -> bool:
+    """Whether the gradient is nearly 0. A run that floats can no longer move is asked for less."""
+    end = evaluate_at(objective, path.theta[-1])
+    scale = start.steepness
+    if objective.has_kink(start.x) or objective.has_kink(end.x):
+        scale = min(scale, 1.0)  # an edge may be so steep that any slope is small beside it
+    share = _FLAT**0.5 if has_stalled(path) else _FLAT
+    return bool(end.steepness <= share * scale)

@@ -1,0 +1,184 @@
+"""What a run of `minimize` did, and what to try next, in plain words."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.descent.diagnosis import outcome, point, rounded_down
+from kaiki.descent.loop import Path
+from kaiki.descent.record import Descent
+from kaiki.minimization.downhill import find_cycle, has_stalled, run_downhill
+from kaiki.minimization.function import Objective, central_differences
+from kaiki.minimization.steps import Settings, evaluate_at
+
+_CYCLE_POINTS_SHOWN = 4
+_SAME_VALUE = 1e-7  # runs that end this close, relatively, are all called the lowest
+
+# The function is probed on both sides of the last point, at this share of the point's size.
+_PROBE_DISTANCE = 0.01
+_CURVATURE_AGREEMENT = 2  # the Hessian is trusted if it is within this factor of the probe
+_VALUE_ROUNDING = 1e-12  # a relative fall this small may be only rounding
+
+# A rate is advised only after a trial run with it has worked.
+_MOST_HALVINGS = 60  # a factor of 1e18
+_TRIAL_STEPS = 200
+_TRIAL_REBOUND = 1e-3  # it must end near its lowest value: within this share of their range
+_TRIAL_FLATTENING = 0.9  # and its gradient must fall below this share of the first
+
+_VERBS = {"converged": "reached", "stopped": "stopped at", "cycling": "cycled through"}
+
+
+def describe_run(objective: Objective, path: Path, settings: Settings) -> Descent:
+    """Return the record of a run, with its diagnosis."""
+    run = Descent(
+        method="gradient descent",
+        status=path.status,
+        steps=path.steps,
+        rate=settings.rate,
+        names=objective.names,
+        step=path.step,
+        theta=path.theta,
+        cost=path.cost,
+    )
+    lines = [outcome(run, _stopping_rule(objective, path, settings))]
+    if path.status in ("diverged", "cycling"):
+        lines += [_describe_failure(path), _advise_rate(objective, path, settings)]
+        return replace(run, diagnosis=tuple(lines))
+
+    lines.append(_describe_end(objective, path))
+    curvature = _measure_curvature(objective, path)
+    if curvature.is_minimum:
+        # These hold for a quadratic function with that Hessian (Polyak, 1964).
+        limit = float(2 * (1 + settings.momentum) / curvature.greatest)
+        best = float(limit / (1 + curvature.least / curvature.greatest))
+        lines.append(
+            f"Near that point, rates below {limit:.4g} are stable, and the best is {best:.4g}."
+        )
+        run = replace(run, max_stable_rate=limit, best_rate=best)
+    elif path.status == "converged" and curvature.bends_down:
+        lines.append(
+            "That is a peak or a saddle, not a minimum: the slope is 0 there. "
+            "Start elsewhere, or add noise."
+        )
+    if path.status == "stopped":
+        lines += _explain_stop(objective, path, settings)
+    return replace(run, diagnosis=tuple(lines))
+
+
+def compare_runs(runs: Sequence[Descent], best: Descent) -> tuple[str, ...]:
+    """Return a line on the run from each start."""
+    return tuple(f"From {point(run.theta[0])} it {_summarise(run, best)}." for run in runs)
+
+
+def _summarise(run: Descent, best: Descent) -> str:
+    if run.status == "diverged":
+        return "diverged"
+    text = f"{_VERBS[run.status]} {point(run.theta[-1])}, where the function is {run.cost[-1]:.6g}"
+    if np.isclose(run.cost[-1], best.cost[-1], rtol=_SAME_VALUE):
+        text += ": the lowest found"
+    return text
+
+
+def _stopping_rule(objective: Objective, path: Path, settings: Settings) -> str:
+    if settings.tol is not None:
+        return f"the value changed by less than {settings.tol:g}"
+    if objective.has_kink(path.theta[-1]):
+        return "that is a kink or an edge, and no direction that was tried goes lower"
+    return "the slope vanished"
+
+
+def _describe_failure(path: Path) -> str:
+    cycle = find_cycle(path) if path.status == "cycling" else None
+    if cycle is not None:
+        latest_first = cycle[::-1]
+        points = " and ".join(map(point, latest_first[:_CYCLE_POINTS_SHOWN]))
+        if len(cycle) > _CYCLE_POINTS_SHOWN:
+            points += ", and so on"
+        return f"It keeps jumping between {points}."
+    if np.isnan(path.cost[-1]):
+        return "It left the region where the function has a value."
+    return "It ran away."
+
+
+def _describe_end(objective: Objective, path: Path) -> str:
+    coordinates = zip(objective.names, path.theta[-1], strict=True)
+    end = ", ".join(f"{name} = {point([value])}" for name, value in coordinates)
+    return f"It ended at {end}, where the function is {path.cost[-1]:.6g}."
+
+
+def _explain_stop(objective: Objective, path: Path, settings: Settings) -> list[str]:
+    lines = []
+    if not settings.noise:
+        _, gradient = objective.evaluate(path.theta[-1])
+        lines.append(f"The slope there is still {point(gradient)}.")
+    if has_stalled(path):
+        if settings.rate is None:
+            cause = "the function has a kink or an edge there, or is too flat for floats"
+        else:
+            cause = "the rate is too small"
+        lines.append(f"No step can move it further, because {cause}.")
+    return lines
+
+
+class _Curvature(NamedTuple):
+    """The shape of the function at the end of a path."""
+
+    least: float  # of the Hessian's eigenvalues
+    greatest: float
+    is_minimum: bool  # whether it curves up in every direction
+    bends_down: bool  # whether it curves down in some direction
+
+
+def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
+    """Take the Hessian by differences of the gradient, and check it on the function itself.
+
+    Second differences may be mere rounding. So along the axis of the least eigenvalue λ,
+    f(x + d) + f(x − d) − 2·f(x) must be near λ·|d|².
+    """
+    end = path.theta[-1]
+    value = path.cost[-1]
+    hessian = central_differences(lambda x: evaluate_at(objective, x).gradient, end)
+    eigenvalues, axes = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
+    least = eigenvalues[0]
+    move = axes[:, 0] * _PROBE_DISTANCE * (1 + np.abs(end).max())
+    ahead, _ = objective.evaluate(end + move)
+    behind, _ = objective.evaluate(end - move)
+    rise = ahead + behind - 2 * value
+    ratio = rise / (least * (move @ move))
+    is_trusted = 1 / _CURVATURE_AGREEMENT < ratio < _CURVATURE_AGREEMENT
+    return _Curvature(
+        least=least,
+        greatest=eigenvalues[-1],
+        is_minimum=is_trusted and least > 0,
+        bends_down=rise < -_VALUE_ROUNDING * abs(value),
+    )
+
+
+def _advise_rate(objective: Objective, failed: Path, settings: Settings) -> str:
+    """Halve the rate until a trial from the same start goes steadily towards a minimum."""
+    rate = settings.rate
+    if rate is not None:
+        for _ in range(_MOST_HALVINGS):
+            rate = rounded_down(rate / 2)
+            trial = replace(settings, rate=rate, steps=_TRIAL_STEPS, tol=None, noise=0.0)
+            path = run_downhill(objective, failed.theta[0], trial, np.random.default_rng(0))
+            if _goes_steadily_down(objective, path):
+                return f"Try a rate of {rate:g}."
+    if failed.status == "cycling":
+        return (
+            "A lower rate narrows the jumps, but the function has a kink there that every fixed "
+            "rate steps across."
+        )
+    return "The function may have no minimum in that direction."
+
+
+def _goes_steadily_down(objective: Objective, path: Path) -> bool:
+    if path.status not in ("converged", "stopped"):
+        return False
+    if path.cost[-1] > path.cost.min() + _TRIAL_REBOUND * np.ptp(path.cost):
+        return False
+    start = evaluate_at(objective, path.theta[0])
+    end = evaluate_at(objective, path.theta[-1])
+    return end.steepness < _TRIAL_FLATTENING * start.steepness

@@ -16,9 +16,14 @@ _ENDING_SIGNALS = (
     "SIGUSR1", "SIGUSR2", "SIGXCPU",
 )  # fmt: skip
 
+_SUCCESS = 0
+_FAILURE = 1  # bad data, or a failed fit
+_BAD_USAGE = 2
+_ENDED_BY_SIGNAL = 128  # plus the signal's number, as shells report it
+
 
 def run() -> None:
-    """`main`, in a process of its own."""
+    """Run `main` in a process of its own, whose settings and signals are ours to change."""
     # Otherwise idle BLAS threads spin on the cores that parse.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Searching the libraries for cycles would take a tenth of a short run.
@@ -28,11 +33,11 @@ def run() -> None:
     def stop(number: int, frame: object) -> None:
         """Exit by an exception, so that drafts and temporary files are removed."""
         if not commit.is_done():
-            sys.exit(128 + number)
+            sys.exit(_ENDED_BY_SIGNAL + number)
         # Later signals are ignored, so a full pipe must not hold up the exit.
         _discard(sys.stdout)
         _discard(sys.stderr)
-        sys.exit(0)
+        sys.exit(_SUCCESS)
 
     numbers = [getattr(signal, name) for name in _ENDING_SIGNALS if hasattr(signal, name)]
     for number in numbers:
@@ -49,7 +54,7 @@ def run() -> None:
 
 
 def main(commit: Commit | None = None) -> None:
-    """Exit 1 means bad data or a failed fit, and exit 2 bad usage.
+    """Run the command line, print any error, and exit.
 
     Once an update or a merge is saved, the exit code is 0 whatever else fails. A script that tried
     again would count the rows twice.
@@ -62,9 +67,10 @@ def main(commit: Commit | None = None) -> None:
     except Exception as error:
         if not commit.is_done():
             raise
-        code, problem = 1, f"Cannot show the result: {error!r}."
+        code = _FAILURE
+        problem = f"Cannot show the result: {error!r}."
     if commit.is_done():
-        code = 0
+        code = _SUCCESS
     if problem:
         label = "Note: The model was saved." if commit.is_done() else "Error:"
         with suppress(OSError):
@@ -90,16 +96,16 @@ def _run_command(commit: Commit) -> tuple[int | str | None, str]:
     except SystemExit as ended:
         return ended.code, ""
     except UsageError as error:
-        return 2, str(error)
+        return _BAD_USAGE, str(error)
     except KaikiError as error:
-        return 1, str(error)
+        return _FAILURE, str(error)
     except MemoryError:
-        return 1, "There is not enough memory for this model. Use fewer terms or levels."
+        return _FAILURE, "There is not enough memory for this model. Use fewer terms or levels."
     except BrokenPipeError:
-        return 1, ""
+        return _FAILURE, ""
     except OSError as error:
-        return 1, f"Cannot write the output: {error.strerror}."
-    return 0, ""
+        return _FAILURE, f"Cannot write the output: {error.strerror}."
+    return _SUCCESS, ""
 
 
 def _prepare(stream: TextIO | None) -> TextIO:

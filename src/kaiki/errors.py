@@ -50,42 +50,60 @@ class KaikiWarning(UserWarning):
     """Something about a result that the caller may not expect."""
 
 
+# Unicode's categories for controls, formatting, surrogates, and line and paragraph separators.
 _INVISIBLE = frozenset({"Cc", "Cf", "Cs", "Zl", "Zp"})
+_LONGEST_QUOTE = 60  # characters of a user's text, so that a message stays readable
 
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a name or label cannot steer a terminal."""
     if text.isprintable():
         return text
-    return "".join(ascii(c)[1:-1] if unicodedata.category(c) in _INVISIBLE else c for c in text)
+    return "".join(map(_escape_if_invisible, text))
+
+
+def _escape_if_invisible(character: str) -> str:
+    if unicodedata.category(character) in _INVISIBLE:
+        return ascii(character).strip("'")
+    return character
 
 
 def quoted(text: str) -> str:
-    """A user's name, label or cell as it appears in a message."""
-    return f'"{printable(text if len(text) <= 60 else text[:57] + "...")}"'
+    """Return a user's name, label or cell as it appears in a message."""
+    if len(text) > _LONGEST_QUOTE:
+        text = text[: _LONGEST_QUOTE - len("...")] + "..."
+    return f'"{printable(text)}"'
+
+
+def short_repr(value: object) -> str:
+    """Return a user's argument as it appears in a message."""
+    return printable(repr(value)[:_LONGEST_QUOTE])
 
 
 def require_flags(**values: object) -> None:
     """Refuse an argument that is not true or false: Python would take the text "no" as true."""
     for name, value in values.items():
-        if getattr(value, "ndim", 0) or value not in (True, False):
-            raise UsageError(f"{name} is True or False; {printable(repr(value)[:60])} is not.")
+        is_array = getattr(value, "ndim", 0)
+        if is_array or value not in (True, False):
+            raise UsageError(f"{name} is True or False; {short_repr(value)} is not.")
 
 
 def series(words: Sequence[str]) -> str:
-    """Words in a sentence: a, b and c."""
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    """Return words as in a sentence: a, b and c."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
-    """Names in a sentence: "a", "b" and "c"."""
-    shown = [
-        *map(quoted, names[:most]),
-        *([f"{len(names) - most:,} more"] if len(names) > most else []),
-    ]
+    """Return names as in a sentence: "a", "b" and "c". Those after `most` are only counted."""
+    shown = [quoted(name) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most:,} more")
     return series(shown)
 
 
 def counted(count: int, noun: str) -> str:
-    """A count with its noun: "1 row", "1,200 rows"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    """Return a count with its noun: "1 row", "1,200 rows"."""
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

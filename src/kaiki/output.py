@@ -9,29 +9,35 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from kaiki.errors import OutputError, UsageError, printable
+from kaiki.errors import OutputError, UsageError, printable, short_repr
 
 _ANY_WRITER = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 _PATIENCE_SECONDS = 1  # how long to wait for a lock before saying so
+_STANDARD_INPUT = 0  # its file descriptor
+_LONGEST_STEM = 40  # characters of a name that a hidden file repeats, since names are limited
 
 
 def checked_path(path: object) -> str:
+    """Return a path as text, and refuse anything that cannot be one."""
     text = os.fspath(path) if isinstance(path, os.PathLike) else path
     if not isinstance(text, str) or not text or "\0" in text:
-        raise UsageError(f"{printable(repr(path)[:60])} is not a file's path.")
+        raise UsageError(f"{short_repr(path)} is not a file's path.")
     return text
 
 
 def refuse_to_overwrite(path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
     """Raise if `path` is one of the inputs, under any name. The input "-" is standard input."""
-    for other in inputs:
-        with suppress(OSError):
-            if os.path.isfile(path) and os.path.samestat(
-                os.stat(path), os.stat(0 if other == "-" else other)
-            ):
-                raise UsageError(
-                    f"{printable(os.fspath(path))} is an input. Choose another name for the output."
-                )
+    if os.path.isfile(path) and any(_is_same_file(path, other) for other in inputs):
+        raise UsageError(
+            f"{printable(os.fspath(path))} is an input. Choose another name for the output."
+        )
+
+
+def _is_same_file(path: str | os.PathLike[str], other: str) -> bool:
+    try:
+        return os.path.samefile(path, _STANDARD_INPUT if other == "-" else other)
+    except OSError:
+        return False
 
 
 def refuse_read_only(path: str | os.PathLike[str]) -> None:
@@ -41,7 +47,8 @@ def refuse_read_only(path: str | os.PathLike[str]) -> None:
     """
     if not os.path.isfile(path):
         return
-    if not os.stat(path).st_mode & _ANY_WRITER or not os.access(path, os.W_OK):
+    is_marked_read_only = os.stat(path).st_mode & _ANY_WRITER == 0
+    if is_marked_read_only or not os.access(path, os.W_OK):
         raise OutputError(
             f"Cannot write {printable(os.fspath(path))}: the file is read-only. "
             "Change its permissions, or choose another name."
@@ -50,32 +57,41 @@ def refuse_read_only(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block ends well. Until then, any earlier file is intact."""
+    """Yield a new file, which takes the place of `path` once the block ends well.
+
+    Until then, any earlier file is intact. A pipe or a device cannot be replaced, and is written.
+    """
+    is_pipe_or_device = os.path.exists(path) and not os.path.isfile(path)
     try:
-        if os.path.exists(path) and not os.path.isfile(
-            path
-        ):  # a pipe or device, which cannot be replaced
-            with open(path, "wb") as file:
-                yield file
-            return
-        refuse_read_only(path)
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    _copy_permissions(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            with suppress(OSError):
-                draft.unlink()
+        with open(path, "wb") if is_pipe_or_device else _open_draft(path) as file:
+            yield file
     except BrokenPipeError:
         raise
     except OSError as error:
         raise OutputError(f"Cannot write {printable(os.fspath(path))}: {error.strerror}.") from None
+
+
+@contextmanager
+def _open_draft(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Yield a hidden file beside `path`. Rename it if the block ends well, or else remove it."""
+    refuse_read_only(path)
+    target = Path(os.path.realpath(path))
+    draft = _hidden_beside(target, f"{os.urandom(6).hex()}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                _copy_permissions(target, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _hidden_beside(target: Path, suffix: str) -> Path:
+    return target.with_name(f".{target.name[:_LONGEST_STEM]}.{suffix}")
 
 
 def _copy_permissions(source: Path, draft: Path) -> None:
@@ -115,6 +131,7 @@ class Commit:
 
 
 def _identify_file(path: str) -> tuple[int, int] | None:
+    """Return something that changes when the file is replaced."""
     if not os.path.isfile(path):
         return None
     status = os.stat(path)
@@ -131,8 +148,7 @@ def locked(path: str | None, waiting: Callable[[], None]) -> Iterator[None]:
         yield
         return
     refuse_read_only(path)
-    target = Path(os.path.realpath(path))
-    lock_path = target.with_name(f".{target.name[:40]}.lock")
+    lock_path = _hidden_beside(Path(os.path.realpath(path)), "lock")
     with ExitStack() as held:
         try:
             _acquire(lock_path, waiting, held)
@@ -145,6 +161,7 @@ def locked(path: str | None, waiting: Callable[[], None]) -> Iterator[None]:
 
 
 def _acquire(lock_path: Path, waiting: Callable[[], None], held: ExitStack) -> None:
+    """Take the lock, and leave it to `held` to release."""
     from filelock import FileLock, Timeout
 
     if sys.platform != "win32" and lock_path.exists() and not os.access(lock_path, os.W_OK):

@@ -1,17 +1,23 @@
-"""`fit`: the stages, wired together."""
+"""`fit` and `fit_groups`. `run_plan` shows the whole pipeline."""
 
-from functools import partial
-from typing import Any, Literal
+from __future__ import annotations
 
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
+
+from kaiki.api.groups import Groups
+from kaiki.api.model import Model
 from kaiki.data import Progress
-from kaiki.descent.settings import SGD, GradientDescent, solver_settings
-from kaiki.errors import require_flags
-from kaiki.formula.table import table_for
-from kaiki.model.notes import fit_notes, selection_notes
-from kaiki.model.residuals import Residuals
-from kaiki.request import open_request, plan_search
-from kaiki.result import Model
-from kaiki.solving import by_rows, by_summary, refuse_combinations
+from kaiki.data.passes import Table
+from kaiki.errors import UsageError
+from kaiki.model.building import Origin, build_fit, reading_notes
+from kaiki.model.fit import Fit
+from kaiki.model.robust import estimate_hc3
+from kaiki.plan import Options, Plan, Route, make_plan
+from kaiki.solve.table import Optimum, solve_table
+
+if TYPE_CHECKING:
+    from kaiki.descent.settings import SGD, GradientDescent
 
 
 def fit(
@@ -32,42 +38,122 @@ def fit(
 ) -> Model:
     """Fit a least-squares regression.
 
-    data: a path or several, a `File`, a dict of columns, a pandas or Polars frame, Arrow data, an array, a
-        sparse matrix, or a Dask frame or array.
-    target: a formula such as "price ~ size + district", a column's name, or the values of y. With a name or values,
-        the terms are all other columns. By default the target is the last column.
+    data: a path or several, a `File`, a dict of columns, a pandas or Polars frame, Arrow data, an
+        array, a sparse matrix, or a Dask frame or array.
+    target: a formula such as "price ~ size + district", a column's name, or the values of y. With
+        a name or values, the terms are all other columns. By default it is the last column.
     degree: adds the powers of each numeric column up to this one.
-    weights: a column's name, or values. They are precision weights; a row of weight 0 is not an observation.
-    ridge, lasso: the cost is (mean squared residual)/2 + ridge·‖b‖²/2 + lasso·‖b‖₁, where b is the slopes of the
-        standardised terms, or with `standardize=False` of the terms as written.
+    weights: a column's name, or values. They are precision weights, and a row of weight 0 is not
+        an observation.
+    ridge, lasso: the cost is (mean squared residual)/2 + ridge·‖b‖²/2 + lasso·‖b‖₁. Here b is the
+        slopes of the standardised terms, or with `standardize=False` of the terms as written.
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
-    cv, seed: cross-validate over this many folds, drawn from this seed. Any "auto" is chosen that way, over 10.
-    robust: give HC3 standard errors, which allow for unequal variance. This reads the rows a second time.
-    progress: called as the work goes on, with the share of the current pass that is done, or None if unknown.
+    cv, seed: cross-validate over this many folds, drawn from this seed. Any "auto" is chosen that
+        way, by default over 10.
+    robust: give HC3 standard errors, which allow for unequal variance. This reads the rows twice.
+    progress: is called with the share of the current pass that is done, or None if unknown.
     """
-    require_flags(intercept=intercept, standardize=standardize, robust=robust)
-    settings, request = solver_settings(solver), open_request(data, target, intercept, weights)
-    search, left_out = plan_search(request, degree, ridge, lasso, standardize, cv, seed)
-    source = request.source
-    refuse_combinations(search, settings, robust, on_cluster=source.spread is not None)
-    with table_for(
-        search.widest, source, progress, again=robust or isinstance(settings, SGD) or None
-    ) as table:
-        answer = by_summary(table, search, settings, robust) or by_rows(
-            table, search, settings, robust
-        )
-        census, solution, choice, descent, failure = answer
-        lasting = [*source.notes, *left_out]
-        notes = [*lasting, *fit_notes(census, solution), *selection_notes(choice)]
-        model = partial(
-            Model.of, census, solution, formula=request.formula, degree=choice.degree, penalty=choice.penalty,
-            chosen=search.chosen, descent=descent, validation=choice.validation, conventions=source.conventions,
-            files=source.files, notes=notes, lasting_notes=lasting,
-        )  # fmt: skip
-        if failure is not None:
-            failure.model = model()
-            raise failure
-        if robust and solution.optimal:
-            residuals = Residuals(model(), per_row=False).over(table.batches())
-            return model(robust_stderr=residuals.robust_stderr(), covariance=residuals.covariance())
-        return model()
+    options = Options.check(
+        degree=degree,
+        intercept=intercept,
+        ridge=ridge,
+        lasso=lasso,
+        standardize=standardize,
+        solver=solver,
+        cv=cv,
+        seed=seed,
+        robust=robust,
+    )
+    plan = make_plan(data, target, options, weights=weights)
+    return Model(run_plan(plan, progress))
+
+
+def fit_groups(
+    data: Any,
+    target: Any = None,
+    *,
+    by: Any,
+    degree: int = 1,
+    intercept: bool = True,
+    weights: Any = None,
+    ridge: float = 0,
+    lasso: float = 0,
+    standardize: bool = True,
+    progress: Progress | None = None,
+) -> Groups:
+    """Fit one model to each group of rows, exactly, in one pass. The rest is as for `fit`.
+
+    by: a column's name, a list of names, or each row's group.
+    """
+    if by is None:
+        raise UsageError("by takes a column's name, a list of names, or each row's group.")
+    options = Options.check(
+        degree=degree, intercept=intercept, ridge=ridge, lasso=lasso, standardize=standardize
+    )
+    plan = make_plan(data, target, options, weights=weights, by=by)
+    return Groups(run_plan(plan, progress))
+
+
+def run_plan(plan: Plan, progress: Progress | None) -> Fit:
+    with plan.open_table(progress) as table:
+        if plan.route is Route.ROWS:
+            return _fit_on_rows(plan, table)
+
+        optimum = solve_table(table, plan.search, stop_if_wide=plan.may_widen)
+        if optimum is None or plan.is_too_wide_to_descend(optimum.summary.layout):
+            return _fit_on_rows(plan.widen(), table)  # only the rows could show so many levels
+
+        result = build_fit(optimum, _origin(plan))
+        if plan.options.descent is not None:
+            result = _descend(plan, table, optimum, result)
+        if plan.options.robust and result.solution.is_optimum:
+            result = replace(result, covariance=estimate_hc3(result, table.batches()))
+        return result
+
+
+def _origin(plan: Plan) -> Origin:
+    """Call this after a pass, when the source's notes and conventions are complete."""
+    return Origin(
+        formula=plan.formula,
+        chosen=plan.search.chosen,
+        notes=reading_notes(plan.source, plan.notes),
+        conventions=plan.source.conventions,
+        files=plan.source.files,
+    )
+
+
+def _descend(plan: Plan, table: Table, optimum: Optimum, exact: Fit) -> Fit:
+    """Run a descent, with the exact fit as its yardstick."""
+    from kaiki.descent.record import DescentError
+    from kaiki.descent.settings import SGD
+    from kaiki.descent.solver import run_descent
+    from kaiki.descent.surface import Surface
+    from kaiki.numerics.threads import serial_blas
+
+    settings = plan.options.descent
+    assert settings is not None
+    surface = Surface(exact.summary, exact.solution)
+    try:
+        with serial_blas(len(exact.design.terms) <= 300 and not exact.design.categories):
+            if isinstance(settings, SGD) and plan.descends_on_nonzeros:
+                from kaiki.wide.solver import sparse_sgd
+
+                solution, descent = sparse_sgd(surface, table, exact.penalty, settings)
+            else:
+                solution, descent = run_descent(settings, surface, table)
+    except DescentError as error:
+        error.model = Model(replace(exact, descent=error.descent))
+        raise
+    reached = optimum._replace(summary=exact.summary, solutions=[solution])
+    return build_fit(reached, _origin(plan), descent=descent)
+
+
+def _fit_on_rows(plan: Plan, table: Table) -> Fit:
+    from kaiki.wide.solver import solve_wide
+
+    table.keep_all()
+    choice = plan.search.fixed_choice
+    summary, solution, descent = solve_wide(
+        plan.search.widest, table, choice.penalty, plan.options.descent
+    )
+    return build_fit(Optimum(summary, [solution], choice), _origin(plan), descent=descent)

@@ -34,7 +34,9 @@ def streamed(parts, formula, **options):
     return kaiki.fit(pa.table(joined(parts)).to_reader(max_chunksize=7000), formula, **options)
 
 
-WAYS = [updated, merged, grouped, streamed]
+# A short stream is kept, so it can be read again in greater precision. The other ways cannot.
+READ_ONCE = [updated, merged, grouped]
+WAYS = [*READ_ONCE, streamed]
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -70,7 +72,7 @@ def test_stores_nested_in_regions(way, terms, weights):
     np.testing.assert_allclose(model.coef, whole.coef, atol=1e-10)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", READ_ONCE)
 @pytest.mark.parametrize("gap", [1e-11, 1e-12])
 def test_the_digits_that_a_note_claims_hold(way, gap):
     a, noise, y = np.random.default_rng(7).standard_normal((3, 30_000))
@@ -84,7 +86,7 @@ def test_the_digits_that_a_note_claims_hold(way, gap):
     np.testing.assert_allclose(model.stderr, answer.stderr, rtol=10.0**-digits)
 
 
-@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("way", READ_ONCE)
 def test_a_sigma_that_cannot_be_measured_is_bounded(way):
     random = np.random.default_rng(1)
     parts = []

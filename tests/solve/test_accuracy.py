@@ -17,9 +17,10 @@ from kaiki.data import open_source
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
 from kaiki.solve.basis import Basis
-from kaiki.solve.limbs import precise_products
-from kaiki.summary.accumulate import summarise
-from kaiki.summary.products import Precision
+from kaiki.solve.decimal_gram import sum_decimal_gram
+from kaiki.summary.batch import summarise_batch
+from kaiki.summary.layout import find_layout
+from kaiki.summary.rounding import Precision
 
 
 @settings(max_examples=120)
@@ -269,21 +270,26 @@ def test_products_by_limbs_have_over_a_hundred_digits(seed, offset, decades, cen
     source = open_source(table)
     design, _ = bind(parse_formula(formula), source, degree=1, intercept=True, weights="w")
     (batch,) = source.batches(design.columns)
-    summary = summarise(design, batch, Precision.FULL)
-    basis, frame = Basis.of(summary.layout, summary.frame, summary.layout.terms), summary.frame
-    values = exact([table["x"], table["y"]]) * exact(frame.scale[:, None])
-    shifted, columns = values - exact(frame.centre.T) * exact(frame.scale[:, None]), []
-    for (powers, cell), part in zip(basis.features, map(dict, basis.shifted), strict=True):
+    summary = summarise_batch(batch, find_layout(design, batch), Precision.DOUBLE_DOUBLE)
+    basis, scaling = (
+        Basis.of(summary.layout, summary.scaling, summary.layout.terms),
+        summary.scaling,
+    )
+    values = exact([table["x"], table["y"]]) * exact(scaling.scale[:, None])
+    shifted, columns = values - exact(scaling.centre.T) * exact(scaling.scale[:, None]), []
+    for (powers, cell), part in zip(basis.features, map(dict, basis.centred), strict=True):
         factors = [
             shifted[v] ** part.get(v, 0) * values[v] ** (k - part.get(v, 0)) for v, k in powers
         ]
         factors += [(np.array(table["g"]) == level).astype(object) for _, level in cell]
         columns.append(np.prod([np.ones(12, object), *factors], axis=0))
     want = (
-        (columns * exact(table["w"])) @ np.transpose(columns) / Fraction(4) ** frame.weight_exponent
+        (columns * exact(table["w"]))
+        @ np.transpose(columns)
+        / Fraction(4) ** scaling.weight_exponent
     )
     with decimal.localcontext(prec=120):
-        gap = exact(precise_products([batch], basis)) - want
+        gap = exact(sum_decimal_gram([batch], basis)) - want
     assert (gap**2 <= np.outer(want.diagonal(), want.diagonal()) / 10**228).all()
 
 

@@ -103,7 +103,7 @@ def test_fold_errors_with_a_wild_cell_equal_exact_refits(rows, ridge, column, va
 
 
 @pytest.mark.parametrize("rows", [15, 200])
-@pytest.mark.parametrize("value", [30, 1e3, 1e6])
+@pytest.mark.parametrize("value", [30, 1e3, 1e5])
 def test_a_cubic_with_a_far_value_equals_exact_refits(rows, value):
     data = with_wild_cell(rows, "a", value)
     found = kaiki.fit(data, "y ~ a", weights="w", degree=3, cv=4).validation

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -10,21 +11,27 @@ from kaiki import Model
 from kaiki.data import Labels, open_source
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
-from kaiki.numerics.double_double import DoubleDouble, extended
-from kaiki.solve.exact import solve
-from kaiki.summary.accumulate import summarise
-from kaiki.summary.products import Precision
+from kaiki.model.building import Origin, fit_summary
+from kaiki.numerics.double_double import DoubleDouble
+from kaiki.solve.penalised import Penalty
+from kaiki.solve.selection import Choice
+from kaiki.summary.batch import summarise_batch
+from kaiki.summary.combine import add_summaries, pool_keys
+from kaiki.summary.layout import find_layout
+from kaiki.summary.rearrange import trim
+from kaiki.summary.rounding import Precision
 
 
-def summary_of(table, formula, precision=Precision.FULL, weights=None, **options):
+def summary_of(table, formula, precision=Precision.DOUBLE_DOUBLE, weights=None, **options):
     source = open_source(table)
     design, _ = bind(parse_formula(formula), source, degree=1, intercept=True, weights=weights)
     (batch,) = source.batches(design.columns)
-    return summarise(design, batch, precision, **options)
+    return summarise_batch(batch, find_layout(design, batch), precision, **options)
 
 
 def model_of(summary):
-    return Model.of(summary, solve(summary), formula="")
+    choice = Choice(degree=1, penalty=Penalty(), validation=None)
+    return Model(fit_summary(summary, choice, Origin(formula="", conventions={})))
 
 
 def fractions(values):
@@ -35,7 +42,8 @@ def fractions(values):
 def test_double_double_arithmetic_keeps_thirty_digits():
     random = np.random.default_rng(0)
     a, b = (
-        extended(random.uniform(1, 2, (9, 9))) / extended(random.uniform(1, 2, (9, 9)))
+        DoubleDouble.of(random.uniform(1, 2, (9, 9)))
+        / DoubleDouble.of(random.uniform(1, 2, (9, 9)))
         for _ in range(2)
     )
     a, b = a.scaled(2.0 ** (40 * np.arange(9))), b.scaled(2.0 ** (-40 * np.arange(9))[:, None])
@@ -45,15 +53,16 @@ def test_double_double_arithmetic_keeps_thirty_digits():
         (a * b, x * y),
         (a / b, x / y),
         (a @ b, x @ y),
+        (a.sum(axis=1), x.sum(axis=1)),
+        (b.gram(), y @ y.T),
         (a.sqrt() * a.sqrt(), x),
     ]:
         assert isinstance(got, DoubleDouble)
         assert np.abs(fractions(got) / want - 1).max() < 1e-31
 
 
-@pytest.mark.parametrize(
-    ("precision", "compiled"), [(p, c) for p in Precision for c in {False, p != Precision.FINE}]
-)
+@pytest.mark.parametrize("precision", Precision)
+@pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize("formula", ["y ~ a*b + a^2", "y ~ a + I(b + 0)", "y ~ a*C(g)"])
 def test_each_precision_stays_within_its_error_bound(formula, precision, compiled):
     """Few distinct values are the hard case: their rounding errors do not cancel."""
@@ -62,10 +71,10 @@ def test_each_precision_stays_within_its_error_bound(formula, precision, compile
         "g": random.integers(0, 2, rows)
     }
     tiled = {name: np.tile(column, repeats) for name, column in table.items()}
-    summary = summary_of(tiled, formula, precision, "w", compiled=compiled)
-    frame, exact = summary.frame, np.frompyfunc(Fraction, 1, 1)
+    summary = summary_of(tiled, formula, precision, "w", may_compile=compiled)
+    scaling, exact = summary.scaling, np.frompyfunc(Fraction, 1, 1)
     columns = [table[name] for name in ("ay" if "C(g)" in formula else "aby")]
-    z = (exact(columns) - exact(frame.centre.T)) * exact(frame.scale[:, None])
+    z = (exact(columns) - exact(scaling.centre.T)) * exact(scaling.scale[:, None])
     features = np.ones((len(summary.layout.index), rows), dtype=object)
     for (powers, cell), i in summary.layout.index.items():
         for factor in [
@@ -74,18 +83,21 @@ def test_each_precision_stays_within_its_error_bound(formula, precision, compile
         ]:
             features[i] *= factor
     want = (
-        (features * exact(table["w"])) @ features.T * repeats / Fraction(4) ** frame.weight_exponent
+        (features * exact(table["w"]))
+        @ features.T
+        * repeats
+        / Fraction(4) ** scaling.weight_exponent
     )
     # Each feature, and each monomial less its sum over the levels, whose rounding must cancel.
     ways = np.eye(len(features), dtype=int).tolist()
     for powers in {powers for powers, cell in summary.layout.index if cell}:
         ways.append([(own == powers) * (-1 if cell else 1) for own, cell in summary.layout.index])
     ways = np.array(ways)
-    bound = np.sqrt(((ways @ exact(summary.error[0])) * ways).sum(axis=1).astype(float))
+    bound = np.sqrt(((ways @ exact(summary.gram.error[0])) * ways).sum(axis=1).astype(float))
     assert (
-        np.abs(ways @ (fractions(summary.products[0]) - want) @ ways.T) <= np.outer(bound, bound)
+        np.abs(ways @ (fractions(summary.gram.values[0]) - want) @ ways.T) <= np.outer(bound, bound)
     ).all()
-    assert (summary.low[0, 0], summary.high[0, 0], summary.count[0]) == (
+    assert (summary.stats.low[0, 0], summary.stats.high[0, 0], summary.stats.count[0]) == (
         min(table["a"]),
         max(table["a"]),
         rows * repeats,
@@ -123,7 +135,7 @@ def test_merged_in_any_order_equals_whole(seed, cuts, random):
         summary_of({k: v[span] for k, v in table.items()}, FORMULA, weights="w") for span in spans
     ]
     random.shuffle(parts)
-    assert_promise(model_of(sum(parts[1:], parts[0])), answer_for(table), every_digit=True)
+    assert_promise(model_of(reduce(add_summaries, parts)), answer_for(table), every_digit=True)
 
 
 def test_one_summary_for_each_key():
@@ -140,13 +152,13 @@ def test_one_summary_for_each_key():
         )
         for span, count in ((slice(0, 41), 2), (slice(41, 90), 3))
     ]
-    summary = halves[0] + halves[1]
+    summary = add_summaries(*halves)
     assert summary.keys == tuple(names)
     for code in range(3):
         assert_promise(
-            model_of(summary.picked(np.array([code])).trimmed()),
+            model_of(trim(summary.select(np.array([code])))),
             answer_for({k: v[codes == code] for k, v in table.items()}),
         )
     whole = summary_of(table, FORMULA, weights="w")
-    np.testing.assert_allclose(summary.total().moments(), whole.moments(), rtol=1e-13)
-    assert summary.total().log_weights == pytest.approx(np.log(table["w"]).sum(), abs=1e-9)
+    np.testing.assert_allclose(pool_keys(summary).moments, whole.moments, rtol=1e-13)
+    assert pool_keys(summary).stats.log_weights == pytest.approx(np.log(table["w"]).sum(), abs=1e-9)

@@ -165,11 +165,11 @@ def test_files_and_streams_restart_on_the_rows(stores, tmp_path):
         np.testing.assert_allclose(model.predict(stores), within(stores, 1), atol=1e-8)
 
 
-def test_a_stream_too_long_to_keep_cannot_restart(stores, monkeypatch):
-    # The real limit is 1 GB, which is too much for a test to write.
-    monkeypatch.setattr("kaiki.formula.table._KEPT_FOR_RESTART", 1_000)
-    with pytest.raises(kaiki.LimitError, match="write it to a Parquet file"):
-        kaiki.fit(as_stream(stores), "y ~ year + store")
+def test_a_stream_whose_levels_come_after_its_first_rows_are_gone():
+    store = np.concatenate([np.zeros(3_000_000, int), np.arange(5_000)])
+    table = pa.table({"store": store, "y": np.random.default_rng(0).normal(size=len(store))})
+    with pytest.raises(kaiki.LimitError, match="levels came late"):
+        kaiki.fit(table.to_reader(max_chunksize=100_000), "y ~ C(store)")
 
 
 @pytest.mark.parametrize("solver", ["gd", "sgd", kaiki.SGD(batch_size=16, sampling="replace")])

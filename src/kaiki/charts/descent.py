@@ -11,15 +11,13 @@ from kaiki.charts.axis import Axis
 from kaiki.charts.chart import BLUE, DASHES, DOT, INK, RED, Chart, Key, dots, guide, line
 from kaiki.charts.history import cost_chart, in_view, thinned
 from kaiki.charts.plane import Plane
-from kaiki.charts.refit import cost_surface
-from kaiki.charts.study import Study, picked
+from kaiki.charts.study import Study, picked, refit
 from kaiki.charts.sweep import Sweep, lone_column, straight
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import Surface
 from kaiki.formula.rows import evaluate_variables, level_codes
 from kaiki.numerics.arrays import Floats
-from kaiki.solve.basis import SparseRows
-from kaiki.solve.penalised import Penalty
+from kaiki.solve.design_matrix import DesignMatrix, RowEncoder
 from kaiki.view.layout import number
 
 _CURVE_POINTS, _MOVING_ROWS, _MOST_NAMED = 32, 100, 3
@@ -30,15 +28,14 @@ class Moving:
     """What any coefficients predict: their curve through the data, or for several columns some rows' predictions."""
 
     surface: Surface
-    features: SparseRows
+    features: DesignMatrix
     chart: Chart  # its last layer is the one that moves
 
     @staticmethod
     def of(study: Study, run: Descent) -> Moving:
         model, design = study.model, study.model.design
-        surface = cost_surface(
-            model.summary, Penalty(model.ridge, 0.0, model.standardize), study.rows
-        )
+        exact = refit(model, model.summary, model.penalty._replace(lasso=0.0), study.rows)
+        surface = Surface(exact.summary, exact.solution)
         if (column := lone_column(study)) is not None:
             is_line = straight(model, column)
             sweep = Sweep.of(study, column, 2 if is_line else _CURVE_POINTS)
@@ -51,16 +48,16 @@ class Moving:
             place[rows.labels[name].codes]
             for place, (name, _) in zip(recode, design.categories, strict=True)
         ]
-        features = surface.basis.rows(
+        features = RowEncoder(surface.basis).encode(
             evaluate_variables(design.variables[:-1], rows.numbers, rows.size), codes
         )
         best = _predictions(surface, features, surface.optimum[None])[0]
         seen = _predictions(surface, features, run.theta[thinned(in_view(run), 60)])
-        y = Axis.around(model.target, actual, best, seen)
+        y = Axis.around(model.results.target, actual, best, seen)
         if column is None:
             x, y = (
-                Axis.around(f"Actual {model.target}", actual),
-                replace(y, title=f"Predicted {model.target}"),
+                Axis.around(f"Actual {model.results.target}", actual),
+                replace(y, title=f"Predicted {model.results.target}"),
             )
             layers = [guide(x.ends, x.ends), dots(actual, best, RED, name="model")]
             key = [Key("Rows at this step", RED, DOT), Key("Predicted exactly", INK, DASHES)]
@@ -122,6 +119,6 @@ def readings(run: Descent) -> list[tuple[str, Floats]]:
     return [*named, ("Value" if run.optimal_cost is None else "Cost", run.cost)]
 
 
-def _predictions(surface: Surface, features: SparseRows, theta: Floats) -> Floats:
-    exponents = surface.basis.frame.exponents(surface.basis.features)
+def _predictions(surface: Surface, features: DesignMatrix, theta: Floats) -> Floats:
+    exponents = surface.basis.scaling.feature_exponents(surface.basis.features)
     return features.dot(np.ldexp(theta, exponents[:-1]).T).T

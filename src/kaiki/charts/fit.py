@@ -24,7 +24,7 @@ from kaiki.charts.chart import (
 from kaiki.charts.effects import effect_chart, ranked_columns, strongest_terms
 from kaiki.charts.study import Study
 from kaiki.charts.sweep import Sweep, lone_column, predicted, straight
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.view.equation import equation
 
 _MOST_CURVES, _LONGEST_EQUATION = 4, 12
@@ -44,16 +44,20 @@ def fit_charts(study: Study) -> list[Chart]:
     return [_predictions(study), *effects, *curves]
 
 
-def short_equation(model: Fitted) -> str:
-    return " ".join(equation(model)) if len(model.terms) <= _LONGEST_EQUATION else model.formula
+def short_equation(model: Fit) -> str:
+    return (
+        " ".join(equation(model))
+        if len(model.results.terms) <= _LONGEST_EQUATION
+        else model.formula
+    )
 
 
 def _curve(sweep: Sweep) -> Chart:
     study, model = sweep.study, sweep.study.model
     mean = predicted(model, sweep.rows).mean
     sure = (
-        predicted(model, sweep.rows, "confidence").reach
-        if model.solution.optimal
+        predicted(model, sweep.rows, "confidence").half_width
+        if model.solution.is_optimum
         else np.zeros(len(mean))
     )
     points, key = sweep.scatter()
@@ -64,7 +68,7 @@ def _curve(sweep: Sweep) -> Chart:
         key.append(Key("95% band for the mean", tint(GREY if sweep.category else RED), BOX))
         # A new row's spread depends on its weight, and several such bands would hide one another.
         if sweep.whole and not sweep.category and model.design.weights is None:
-            reach = predicted(model, sweep.rows, "prediction").reach
+            reach = predicted(model, sweep.rows, "prediction").half_width
             bands.append(band(sweep.x, mean, reach, tint(GREY, 0.7)))
             key.append(Key("95% band for a new row", tint(GREY, 0.16), BOX))
     for number in np.unique(sweep.series):
@@ -73,12 +77,14 @@ def _curve(sweep: Sweep) -> Chart:
         curves.append(line(sweep.x[own], mean[own], colour))
     # A pole between the rows must not flatten the rest of the chart.
     data = Axis.around("", sweep.heights, margin=1.5)
-    y = Axis.around(model.target, sweep.heights, np.clip([mean - reach, mean + reach], *data.ends))
+    y = Axis.around(
+        model.results.target, sweep.heights, np.clip([mean - reach, mean + reach], *data.ends)
+    )
     caption = short_equation(model) + "\n" if sweep.whole else HELD
     if np.isnan(mean).any():
         caption += " The curve is left out where the rows do not determine it."
     return Chart(
-        f"{model.target} against {sweep.column}",
+        f"{model.results.target} against {sweep.column}",
         (caption + study.remark()).replace("\n ", "\n").strip(),
         sweep.axis,
         y,
@@ -89,7 +95,7 @@ def _curve(sweep: Sweep) -> Chart:
 
 
 def _predictions(study: Study) -> Chart:
-    target = study.model.target
+    target = study.model.results.target
     x, y = (
         Axis.around(f"{word} {target}", study.actual, study.predicted)
         for word in ("Actual", "Predicted")

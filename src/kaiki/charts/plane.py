@@ -53,7 +53,7 @@ class Plane:
         for i in pair:
             title = (
                 names[i]
-                if i == 0 and surface.summary.layout.design.intercept
+                if i == 0 and surface.summary.design.intercept
                 else f"Coefficient of {names[i]}"
             )
             beyond = [

@@ -16,7 +16,7 @@ from kaiki.charts.selection import selection_charts
 from kaiki.charts.study import Study
 from kaiki.charts.sweep import lone_column
 from kaiki.errors import UsageError, printable
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 
 KINDS = ("fit", "residuals", "descent", "all")
 
@@ -67,7 +67,7 @@ class Picture:
         return Figure([*rows, checks] if checks else rows, heading, study.files)
 
 
-def failure(model: Fitted) -> str:
+def failure(model: Fit) -> str:
     """What went wrong, if the model is the exact fit that stands in for a descent that raised an error."""
     if (run := model.descent) is None or model.solution.gap is not None:
         return ""

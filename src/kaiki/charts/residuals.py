@@ -31,7 +31,7 @@ def residual_charts(study: Study) -> list[Chart]:
 
 def _residuals(study: Study) -> Chart:
     fitted, residual = study.predicted, study.residual
-    x = Axis.around(f"Predicted {study.model.target}", fitted)
+    x = Axis.around(f"Predicted {study.model.results.target}", fitted)
     # A perfect fit's rounding errors must not be magnified into a pattern.
     y = Axis.around(
         "Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(study.actual)
@@ -58,7 +58,9 @@ def _quantiles(study: Study) -> Chart:
     from scipy import special
 
     found = np.sort(study.studentized[~np.isnan(study.studentized)])
-    expected = special.stdtrit(study.model.df_resid - 1, (np.arange(len(found)) + 0.5) / len(found))
+    expected = special.stdtrit(
+        study.model.results.df_resid - 1, (np.arange(len(found)) + 0.5) / len(found)
+    )
     x, y = (
         Axis.around("Expected from normal errors", expected),
         Axis.around("Studentized residual", found, expected),

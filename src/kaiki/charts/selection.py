@@ -27,18 +27,18 @@ from kaiki.charts.chart import (
 from kaiki.charts.effects import ranked_columns
 from kaiki.charts.fit import HELD
 from kaiki.charts.penalty import given_path_chart, path_chart
-from kaiki.charts.refit import cost_surface
-from kaiki.charts.study import Study
+from kaiki.charts.study import Study, refit
 from kaiki.charts.sweep import Sweep, predicted
 from kaiki.errors import KaikiError, PrecisionError
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.penalised import Penalty
-from kaiki.solve.validation import Trials
-from kaiki.summary.accumulate import summarise
-from kaiki.summary.products import Precision
+from kaiki.solve.selection.validation import Trials
+from kaiki.summary.batch import summarise_batch
+from kaiki.summary.layout import find_layout
+from kaiki.summary.rounding import Precision
 
 _WIDEST_PATH = (
     300  # for a strength that was given, a path is solved afresh only up to this many terms
@@ -55,25 +55,28 @@ def selection_charts(study: Study) -> list[Chart]:
     if found and (path := found.path) and path.coef is not None:
         name = "lasso" if np.ptp(path.lasso) else "ridge"
         # Where both were chosen, the lasso's path is shown at the chosen ridge.
-        own = (path.ridge == model.ridge) | (name == "ridge")
+        own = (path.ridge == model.penalty.ridge) | (name == "ridge")
         path = replace(path, **{key: values[own] for key, values in vars(path).items()})
         assert path.coef is not None
         chart = path_chart(model, name, strengths := getattr(path, name), path.coef, "Chosen")
         rule = "The strength with the least held-out error is chosen."
-        charts += [_errors(model, path, chart.x, strengths, getattr(model, name), rule), chart]
-    elif (model.ridge or model.lasso) and len(model.terms) <= _WIDEST_PATH:
+        charts += [
+            _errors(model, path, chart.x, strengths, getattr(model.penalty, name), rule),
+            chart,
+        ]
+    elif (model.penalty.ridge or model.penalty.lasso) and len(model.results.terms) <= _WIDEST_PATH:
         with suppress(PrecisionError):  # the weak end of a path may be past solving
             charts.append(given_path_chart(model))
     return charts
 
 
-def _errors(model: Fitted, tried: Trials, x: Axis, at: Floats, chosen: float, rule: str) -> Chart:
+def _errors(model: Fit, tried: Trials, x: Axis, at: Floats, chosen: float, rule: str) -> Chart:
     training, held_out, error = tried.training_mse, tried.held_out_mse, tried.standard_error
     # A wildly over-fitted degree leaves the top of the chart, so that the rest can be told apart.
     top = np.minimum(held_out + error, 1e3 * np.nanmax(training))
     wide = training.min() > 0 and np.nanmax(top) > 8 * training.min()
     y = Axis.around(
-        f"Mean squared error of {model.target}",
+        f"Mean squared error of {model.results.target}",
         training,
         top,
         np.maximum(held_out - error, training / 2),
@@ -136,14 +139,16 @@ def _degrees(study: Study, tried: Trials) -> list[Chart]:
     caption = "Too low a degree misses the shape, and too high a degree follows the noise."
     caption += f" {HELD}" * (not sweep.whole)
     caption += study.remark() and f"{study.remark()} The other degrees are fitted to that sample."
-    y = Axis.around(model.target, sweep.heights, margin=0.12)
+    y = Axis.around(model.results.target, sweep.heights, margin=0.12)
     return [Chart("Too simple, chosen and too complex", caption, sweep.axis, y, layers, key)]
 
 
-def _at_degree(study: Study, tried: Trials, index: int) -> Fitted | None:
+def _at_degree(study: Study, tried: Trials, index: int) -> Fit | None:
     """One of the models that were tried, fitted to the sample. None if the sample cannot determine it."""
     model, design = study.model, study.model.design
-    penalty = Penalty(float(tried.ridge[index]), float(tried.lasso[index]), model.standardize)
+    penalty = Penalty(
+        float(tried.ridge[index]), float(tried.lasso[index]), model.penalty.standardize
+    )
     with suppress(KaikiError):
         sides = parse_formula(model.formula)
         assert sides is not None
@@ -152,8 +157,7 @@ def _at_degree(study: Study, tried: Trials, index: int) -> Fitted | None:
             sides, study.source, degree=degree, intercept=design.intercept, weights=design.weights
         )
         if (other.variables, other.categories) == (design.variables, design.categories):
-            surface = cost_surface(
-                summarise(other, study.rows, Precision.FULL), penalty, study.rows
-            )
-            return Fitted.of(surface.summary, surface.exact, formula=model.formula, penalty=penalty)
+            layout = find_layout(other, study.rows)
+            summary = summarise_batch(study.rows, layout, Precision.DOUBLE_DOUBLE)
+            return refit(model, summary, penalty, study.rows)
     return None

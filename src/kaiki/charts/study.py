@@ -7,13 +7,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.analysis.diagnostics.by_row import ByRow
 from kaiki.analysis.diagnostics.run import Diagnostics, diagnose
 from kaiki.data import Batch, Labels, Source
 from kaiki.data.passes import release_read_buffers
 from kaiki.formula.rows import evaluate_variables, observed_batch
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import Residuals
+from kaiki.model.building import Origin, fit_summary
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import measure_residuals
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.solve.penalised import Penalty
+from kaiki.solve.selection import Choice
+from kaiki.summary.summary import Summary
 
 SAMPLE_ROWS = 2_000
 
@@ -22,7 +27,7 @@ SAMPLE_ROWS = 2_000
 class Study:
     """A model with the rows to draw: all that it was fitted on, or a random sample. Arrays have an entry for each."""
 
-    model: Fitted
+    model: Fit
     source: Source
     diagnostics: (
         Diagnostics | None
@@ -46,31 +51,40 @@ class Study:
         """The sentence that ends the caption of a chart that shows only some rows."""
         shown = self.rows.size if shown is None else shown
         return (
-            f" Shows a random sample of {shown:,} of the {self.model.n:,} rows."
-            if shown < self.model.n
+            f" Shows a random sample of {shown:,} of the {self.model.results.n:,} rows."
+            if shown < self.model.results.n
             else ""
         )
 
 
 @np.errstate(all="ignore")
 def examine(
-    model: Fitted, source: Source, progress: Callable[[float | None], None] = lambda share: None
+    model: Fit, source: Source, progress: Callable[[float | None], None] = lambda share: None
 ) -> Study:
     """Raises DataError if these are not the rows that the model was fitted on."""
     design, kept = model.design, list[Batch]()
     batches = _sampling(model, source.batches(design.columns, fitting=True), kept, progress)
-    checkable = model.solution.optimal and model.df_resid > 0
+    checkable = model.solution.is_optimum and model.results.df_resid > 0
     diagnostics = diagnose(model, batches, per_row=False) if checkable else None
     if diagnostics is None:
-        Residuals(model, per_row=False).over(batches)
+        measure_residuals(model, batches, lambda chunk: 0)  # which checks that they are its rows
     if source.files:
         release_read_buffers()
     rows = observed_batch(design, kept)
-    _, residual, leverage, _, studentized, cooks = (
-        Residuals(model, per_row=True).over([rows], whole=False).by_row()
+    parts = measure_residuals(
+        model, [rows], lambda chunk: [ByRow.of(model, chunk)], whole_table=False
     )
+    _, residual, leverage, _, studentized, cooks = ByRow.join(parts)
     (actual,) = evaluate_variables(design.variables[-1:], rows.numbers, rows.size)
     return Study(model, source, diagnostics, rows, actual, residual, leverage, studentized, cooks)
+
+
+def refit(model: Fit, summary: Summary, penalty: Penalty, rows: Batch) -> Fit:
+    """Solve a summary again. If `rows` are all of its rows, they serve for the last digits."""
+    choice = Choice(degree=1, penalty=penalty, validation=None)
+    origin = Origin(formula=model.formula, conventions={})
+    is_whole = rows.size == summary.row_count
+    return fit_summary(summary, choice, origin, (lambda: [rows]) if is_whole else None)
 
 
 def picked(batch: Batch, rows: Ints) -> Batch:
@@ -83,13 +97,13 @@ def picked(batch: Batch, rows: Ints) -> Batch:
 
 
 def _sampling(
-    model: Fitted,
+    model: Fit,
     batches: Iterable[Batch],
     kept: list[Batch],
     progress: Callable[[float | None], None],
 ) -> Iterator[Batch]:
     """Pass the batches on, and keep each row with the same chance. The seed is fixed, so pictures repeat."""
-    random, chance, held = np.random.default_rng(0), min(SAMPLE_ROWS / model.n, 1.0), 0
+    random, chance, held = np.random.default_rng(0), min(SAMPLE_ROWS / model.results.n, 1.0), 0
     for batch in batches:
         yield batch
         progress(batch.progress)

@@ -12,8 +12,9 @@ from kaiki.charts.study import Study, picked
 from kaiki.data import Batch, Kind, Labels
 from kaiki.formula.expression import Name, names
 from kaiki.formula.rows import evaluate_variables
-from kaiki.model.equations import Interval, Predicted
-from kaiki.model.fitted import Fitted
+from kaiki.model.equations import Predicted
+from kaiki.model.fit import Fit
+from kaiki.model.intervals import Interval
 from kaiki.model.prediction import Predictor
 from kaiki.numerics.arrays import Floats, Ints
 
@@ -101,7 +102,7 @@ class Sweep:
         return layers, key
 
 
-def numeric_columns(model: Fitted) -> list[str]:
+def numeric_columns(model: Fit) -> list[str]:
     return names(*model.design.variables[:-1])
 
 
@@ -115,7 +116,7 @@ def lone_column(study: Study) -> str | None:
     )
 
 
-def straight(model: Fitted, column: str) -> bool:
+def straight(model: Fit, column: str) -> bool:
     """Whether the prediction is a straight line in this column."""
     design = model.design
     uses = {i for i, node in enumerate(design.variables[:-1]) if column in names(node)}
@@ -125,8 +126,8 @@ def straight(model: Fitted, column: str) -> bool:
     )
 
 
-def predicted(model: Fitted, rows: Batch, kind: str | None = None) -> Predicted:
-    return Predictor(model, Interval(kind, 0.95) if kind else None).predict(rows, compiled=False)
+def predicted(model: Fit, rows: Batch, kind: str | None = None) -> Predicted:
+    return Predictor(model, Interval(kind, 0.95) if kind else None).predict(rows, may_compile=False)
 
 
 def _typical(study: Study, column: str, values: Floats) -> Batch:

@@ -5,9 +5,9 @@ import json
 import click
 from click import argument
 
+from kaiki.api.functions import compare
 from kaiki.cli import options
-from kaiki.model.comparison import compare
-from kaiki.saved import load_model
+from kaiki.cli.saved import load_model
 
 EXAMPLES = """\b
 Examples:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import click
 from click import Choice, option
 
+from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
+from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import emit, output_file, remark
 from kaiki.errors import UsageError, quoted, series
 from kaiki.formula.expression import Name
-from kaiki.saved import load, load_model
 
 EXAMPLES = """\b
 Examples:
@@ -59,10 +60,10 @@ def command(
         [model.export(to, dialect=dialect, cells=cells).encode(errors="backslashreplace") + b"\n"],
         output,
     )
-    if to == "excel" and (places := cell_references(model.design.input_order, cells)):
+    if to == "excel" and (places := cell_references(unwrap(model).design.input_order, cells)):
         read = series([f"{quoted(name)} from {place}" for name, place in places.items()])
         remark([f"The formula reads {read} (see --cell)."])
-    if to != "latex" and not isinstance(model.design.variables[-1], Name):
+    if to != "latex" and not isinstance(unwrap(model).design.variables[-1], Name):
         remark([f"The predictions are of {model.target}."])
 
 

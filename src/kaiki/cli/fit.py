@@ -9,6 +9,8 @@ import click
 from click import Choice, argument, option
 
 from kaiki.analysis.diagnostics.run import Diagnostics
+from kaiki.api.functions import unwrap, wrap
+from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
 from kaiki.cli.terminal import progress_bar, show
@@ -16,11 +18,10 @@ from kaiki.data import File
 from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
-from kaiki.fitting import fit
-from kaiki.grouping import fit_groups
-from kaiki.model.reading import open_for
+from kaiki.fitting import run_plan
+from kaiki.model.reading import open_known_rows
 from kaiki.output import refuse_read_only, refuse_to_overwrite
-from kaiki.result import Model
+from kaiki.plan import Options, make_plan
 
 EXAMPLES = """\b
 Examples:
@@ -109,31 +110,20 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         refuse_read_only(save)
     asked = (given[name] for name in ("plot", "report", "plot_steps", "plot_kind"))
     pictures = Pictures.asked(*asked, descends=settings != "exact", inputs=paths, save=save)
-    if diagnose and (choices["ridge"] or choices["lasso"]):
-        raise UsageError(
-            "--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised fit."
-        )
-    if given["by"]:
-        single = given | {"solver": settings != "exact", "diagnose": diagnose}
-        if used := [
-            name
-            for name in ("solver", "cv", "robust", "diagnose", "plot", "report")
-            if single[name]
-        ]:
-            raise UsageError(
-                f"--by cannot be combined with --{used[0]}. Fit that group's rows by themselves."
-            )
-        _fit_groups(file, target, given["by"], choices, save, shown)
-        return
-    choices |= {
-        "solver": settings,
-        "cv": given["cv"],
-        "seed": given["seed"] or 0,
-        "robust": given["robust"],
-    }
+    follow_ups = {"diagnose": diagnose, "plot": given["plot"], "report": given["report"]}
+    checked = Options.check(
+        **choices,
+        solver=settings,
+        cv=given["cv"],
+        seed=given["seed"] or 0,
+        robust=given["robust"],
+        follow_ups=tuple(filter(follow_ups.get, follow_ups)),
+    )
     try:
         with progress_bar("Fitting") as progress:
-            model = fit(file, target, progress=progress, **choices)
+            by = given["by"] or None
+            plan = make_plan(file, target, checked, weights=given["weights"], by=by)
+            model = wrap(run_plan(plan, progress))
     except DescentError as error:
         if pictures and error.model is not None:
             _draw(error.model, file, pictures)
@@ -142,27 +132,11 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     try:
         if save is not None:
             model.save(save)
-        found = _draw(model, file, pictures) if pictures else None
-        diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
+        if isinstance(model, Model):
+            found = _draw(model, file, pictures) if pictures else None
+            diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
         show(model, shown, diagnostics)
-
-
-def _fit_groups(
-    file: File,
-    target: str | None,
-    by: Sequence[str],
-    choices: dict[str, Any],
-    save: str | None,
-    form: str,
-) -> None:
-    with progress_bar("Fitting") as progress:
-        groups = fit_groups(file, target, by=by, progress=progress, **choices)
-    try:
-        if save is not None:
-            groups.save(save)
-    finally:
-        show(groups, form)
 
 
 def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
@@ -170,7 +144,7 @@ def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
     from kaiki.charts.study import examine
 
     with progress_bar("Drawing") as progress:
-        study = examine(model, open_for(model, file, labelled=True), progress)
+        study = examine(unwrap(model), open_known_rows(unwrap(model), file), progress)
         pictures.of_fit(study)
     return study.diagnostics
 
@@ -189,7 +163,7 @@ def _choices(given: dict[str, Any]) -> dict[str, Any]:
     numbers = {
         name: options.number_or_auto(f"--{name}", given[name], kind) for name, kind in kinds.items()
     }
-    return numbers | {name: given[name] for name in ("intercept", "weights", "standardize")}
+    return numbers | {name: given[name] for name in ("intercept", "standardize")}
 
 
 def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:

@@ -9,24 +9,22 @@ from typing import Any, NamedTuple
 import click
 from click import Choice, option
 
+from kaiki.analysis.calibration.inversion import STATUSES, Calibrator
+from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
+from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import emit, output_file, progress_bar, remark
 from kaiki.data import Batch, Column, File, Source
 from kaiki.data.raw import ahead
 from kaiki.data.spelling import free_names
 from kaiki.errors import UsageError
 from kaiki.formula.expression import Name
-from kaiki.grouping import Groups
-from kaiki.analysis.calibration.inversion import STATUSES, Calibrator
-from kaiki.model.equations import Interval
-from kaiki.model.groups import GroupPredictor
-from kaiki.model.prediction import Predicting, Predictor
-from kaiki.model.reading import open_for
-from kaiki.model.supplied import NewWeights
-from kaiki.output import replacing
-from kaiki.result import Model
-from kaiki.saved import load, load_model
+from kaiki.model.fit import Fit
+from kaiki.model.intervals import Interval
+from kaiki.model.prediction import Predictor
+from kaiki.model.reading import NewWeights, open_new_rows
 from kaiki.numerics.threads import thread_count
+from kaiki.output import replacing
 
 EXAMPLES = """\b
 Examples:
@@ -40,12 +38,21 @@ Examples:
 @options.model_path
 @options.paths
 @option(
-    "--interval", type=Choice(["prediction", "confidence"]), help="Add bounds for a new observation, or for the mean."
+    "--interval",
+    type=Choice(["prediction", "confidence"]),
+    help="Add bounds for a new observation, or for the mean.",
 )
 @option("--level", type=float, metavar="L", help="The interval's level. By default 0.95.")
-@option("--invert", is_flag=True, help="Calibrate: FILE holds measured values of the target. Find the x of each.")
 @option(
-    "--replicates", type=float, metavar="M", help="With --invert: each value is the mean of this many measurements."
+    "--invert",
+    is_flag=True,
+    help="Calibrate: FILE holds measured values of the target. Find the x of each.",
+)
+@option(
+    "--replicates",
+    type=float,
+    metavar="M",
+    help="With --invert: each value is the mean of this many measurements.",
 )
 @option(
     "--weights",
@@ -85,9 +92,11 @@ def command(
     given = _number_or_name(weights)
     if invert:
         replicates = 1 if replicates is None else replicates
-        answers = _inversions(Calibrator(load_model(model_path), level, replicates, given), file)
+        answers = _inversions(
+            Calibrator(unwrap(load_model(model_path)), level, replicates, given), file
+        )
     else:
-        model = load(model_path)
+        model = unwrap(load(model_path))
         new_weights = NewWeights.of(model.design, given).source
         wanted = Interval(interval, level, new_weights) if interval else None
         answers = _predictions(model, file, wanted)
@@ -108,28 +117,39 @@ class _Answers(NamedTuple):
     source: Source
     inputs: Sequence[Column]
     names: Sequence[str]
-    rows: Iterator[tuple[Batch, Sequence[Any]]]  # batches with their cells, each with an Arrow array for every column
+    rows: Iterator[
+        tuple[Batch, Sequence[Any]]
+    ]  # batches with their cells, each with an Arrow array for every column
     notes: Callable[[], Iterable[str]]  # complete once the rows have ended
 
 
-def _predictions(model: Model | Groups, file: File, interval: Interval | None) -> _Answers:
+def _predictions(model: Fit, file: File, interval: Interval | None) -> _Answers:
     from kaiki.view.table import as_arrow
 
-    if isinstance(model, Groups):
-        predictor: Predicting = GroupPredictor(model, interval, check_range=True)
-    else:
-        predictor = Predictor(model, interval, check_range=True)
-    source = open_for(model, file)
+    predictor = Predictor(model, interval, check_range=True)
+    source = open_new_rows(model, file)
 
     def rows() -> Iterator[tuple[Batch, Sequence[Any]]]:
         for batch, (mean, reach, outside) in predictor.batches(source, keep_cells=True):
-            yield batch, [*map(as_arrow, [mean, *([mean - reach, mean + reach] if interval else []), outside])]
+            yield (
+                batch,
+                [
+                    *map(
+                        as_arrow,
+                        [mean, *([mean - reach, mean + reach] if interval else []), outside],
+                    )
+                ],
+            )
 
     def notes() -> Iterator[str]:
-        yield from predictor.notes()
+        yield from predictor.tally.notes()
         if not isinstance(model.design.variables[-1], Name):
             yield f"The predictions are of {model.design.feature_name(model.design.target)}."
-        if interval and isinstance(model, Model) and not (model.solution.optimal and model.df_resid):
+        if (
+            interval
+            and not model.is_grouped
+            and not (model.solution.is_optimum and model.results.df_resid)
+        ):
             yield "The intervals are blank, because this model has no standard errors."
 
     names = ["prediction", *(["low", "high"] if interval else []), "outside_range"]
@@ -145,7 +165,9 @@ def _inversions(calibrator: Calibrator, file: File) -> _Answers:
         (batch, [*map(as_arrow, values), words.take(as_arrow(status))])
         for batch, (*values, status) in calibrator.batches(source, keep_cells=True)
     )
-    return _Answers(source, [calibrator.measured], ["estimate", "low", "high", "status"], rows, calibrator.notes)
+    return _Answers(
+        source, [calibrator.measured], ["estimate", "low", "high", "status"], rows, calibrator.notes
+    )
 
 
 def _write(answers: _Answers, output: str | None, table: File) -> None:
@@ -211,5 +233,10 @@ def _record_batches(answers: _Answers) -> Iterator[Any]:
     retyped = Retyping(answers.source, answers.inputs)
     for batch, added in answers.rows:
         assert batch.cells is not None
-        own = [heading or f"column{number}" for number, heading in enumerate(batch.cells.schema.names, 1)]
-        yield pa.RecordBatch.from_arrays([*retyped(batch), *added], free_names([], [*own, *answers.names]))
+        own = [
+            heading or f"column{number}"
+            for number, heading in enumerate(batch.cells.schema.names, 1)
+        ]
+        yield pa.RecordBatch.from_arrays(
+            [*retyped(batch), *added], free_names([], [*own, *answers.names])
+        )

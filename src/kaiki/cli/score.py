@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 from kaiki.cli import options
+from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import progress_bar, remark
 from kaiki.data import File
-from kaiki.saved import load_model
 
 EXAMPLES = """\b
 Examples:

@@ -2,9 +2,9 @@
 
 import click
 
+from kaiki.api.functions import load
 from kaiki.cli import options
 from kaiki.cli.terminal import show
-from kaiki.saved import load
 
 EXAMPLES = """\b
 Examples:

@@ -13,10 +13,12 @@ from threading import Thread
 from typing import Any, TextIO
 
 from kaiki.analysis.diagnostics.run import Diagnostics
+from kaiki.api.functions import unwrap
+from kaiki.api.groups import Groups
+from kaiki.api.model import Model
 from kaiki.errors import OutputError, UsageError, printable, quoted
-from kaiki.grouping import Groups
+from kaiki.model.groups import GroupIndex
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
-from kaiki.result import Model
 from kaiki.view.groups import describe_groups
 from kaiki.view.layout import paragraphs
 from kaiki.view.text import describe
@@ -45,7 +47,7 @@ def show(model: Model | Groups, form: str, diagnostics: Diagnostics | None = Non
 
         emit(table_text(model.table(), form))
         tried = (
-            validation_sections(model, sys.maxsize)
+            validation_sections(unwrap(model), sys.maxsize)
             if isinstance(model, Model) and model.validation
             else iter(())
         )
@@ -57,10 +59,10 @@ def show(model: Model | Groups, form: str, diagnostics: Diagnostics | None = Non
             ]
         )
     elif isinstance(model, Groups):
-        print(describe_groups(model, model.notes, fold))
+        print(describe_groups(GroupIndex(unwrap(model)), model.notes, fold))
     else:
         print(
-            describe(model, fold),
+            describe(unwrap(model), fold),
             *([paragraphs(diagnostics.advice, fold)] if diagnostics else []),
             sep="\n\n",
         )

@@ -6,11 +6,11 @@ from typing import Any
 import click
 from click import argument, option
 
+from kaiki.api.functions import load, merge
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
 from kaiki.data import File
 from kaiki.output import Commit, locked, refuse_to_overwrite
-from kaiki.saved import load, merge
 
 EXAMPLES = """\b
 Examples:

@@ -12,7 +12,15 @@ import python_calamine as calamine
 from kaiki.data.clocks import mend_times
 from kaiki.data.extent import check_extent, too_many_cells
 from kaiki.data.file import File, Path
-from kaiki.data.layout import HEAD_ROWS, Layout, Row, find_layout, footnote_notes, is_empty, is_footnote
+from kaiki.data.layout import (
+    HEAD_ROWS,
+    Layout,
+    Row,
+    find_layout,
+    footnote_notes,
+    is_empty,
+    is_footnote,
+)
 from kaiki.data.memory import Columns
 from kaiki.data.raw import LAST_ROWS, Cells, Chunk, RawTable, Request
 from kaiki.data.spelling import Names

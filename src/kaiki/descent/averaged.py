@@ -23,7 +23,7 @@ from kaiki.descent.stochastic import stochastic_rates
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.descent.walker import Rule, Walker
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.double_double import extended
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.solve.solution import Solution
 
@@ -36,7 +36,7 @@ _MARGIN = 0.8  # of the promised distance
 
 
 def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, Descent]:
-    size, n = len(surface.exact.coef), int(surface.summary.count[0])
+    size, n = len(surface.exact.coef[0]), int(surface.summary.stats.count[0])
     batch_size = settings.batch_size or _BATCH_PER_TERM * size
     # On evened-out axes a drawn row's squared length is at most about 4p.
     rate = 0.75 / (1 + 4 * size / batch_size)
@@ -63,7 +63,7 @@ def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solutio
         None,
         limit,
         best,
-        working=extended(path.theta),
+        working=DoubleDouble.of(path.theta),
         rule=rule,
     )
     failed = path.status == "diverged" or (
@@ -83,8 +83,8 @@ def averaged_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solutio
 
 def _longest_possible(surface: Surface) -> float:
     """The squared length of a row that had every column at its farthest from zero."""
-    reach = np.maximum(-surface.summary.low[0], surface.summary.high[0])
-    terms = surface.summary.layout.design.terms
+    reach = np.maximum(-surface.summary.stats.low[0], surface.summary.stats.high[0])
+    terms = surface.summary.design.terms
     return float(
         sum(
             np.prod([reach[variable] ** (2 * power) for variable, power in powers])
@@ -97,9 +97,9 @@ def _stretches(
     surface: Surface, settings: SGD, table: Table, rule: Rule, dealer: Dealer
 ) -> Iterator[Stretch]:
     """Rounds on ever larger pools of rows. One is enough unless a few wild targets decide the fit."""
-    bowl, n, batch_size = surface.working, int(surface.summary.count[0]), rule.batch_size
-    theta, weight = surface.working_start(settings.start), surface.summary.products.hi[0, 0, 0]
-    whitening = surface.exact.whitening * np.sqrt(weight)
+    bowl, n, batch_size = surface.working, int(surface.summary.stats.count[0]), rule.batch_size
+    theta, weight = surface.working_start(settings.start), surface.summary.gram.values.hi[0, 0, 0]
+    whitening = surface.exact.inverse_cholesky[0] * np.sqrt(weight)
     random = np.random.default_rng(settings.seed)
     cost, done = float(bowl.excess(theta)), 0
     yield starting(theta, cost)
@@ -172,7 +172,7 @@ def _pool(
     A row of great leverage is split into several light copies, so that no batch can throw the run. A table of
     fewer rows is kept whole. Leverages sum to p, so one pass in any order draws the pool.
     """
-    size, n = len(whitening), int(dealer.summary.count[0])
+    size, n = len(whitening), int(dealer.summary.stats.count[0])
     sketch = np.eye(size) if size <= 2 * _SKETCH else random.standard_normal((size, _SKETCH))
     axes = whitening.T @ (sketch / np.linalg.norm(sketch))
 

@@ -12,15 +12,17 @@ from kaiki.descent.record import ConvergenceError, Descent
 from kaiki.descent.settings import GradientDescent
 from kaiki.descent.surface import Surface
 from kaiki.numerics.arrays import Floats
-from kaiki.numerics.double_double import DoubleDouble, extended
-from kaiki.solve.solution import COEFFICIENT_TOLERANCE, Solution, spreads
+from kaiki.numerics.double_double import DoubleDouble
+from kaiki.solve.accuracy import COEFFICIENT_TOLERANCE
+from kaiki.solve.equations import written_norms
+from kaiki.solve.solution import Solution
 
 # The run ends when the gradient is this small beside the target, which is all that double-double can resolve.
 _FLAT = 1e-30
 
 
 def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solution, Descent]:
-    size, start = len(surface.exact.coef), surface.working_start(settings.start)
+    size, start = len(surface.exact.coef[0]), surface.working_start(settings.start)
     factor = surface.weight if settings.cost == "sum" else 1.0
     path = descend(
         _steps(surface, start, by_change=bool(settings.tol)),
@@ -55,11 +57,11 @@ def conjugate_descent(surface: Surface, settings: GradientDescent) -> tuple[Solu
 
 
 def _agrees(surface: Surface, reached: Solution) -> bool:
-    (spread,) = spreads(surface.summary, surface.exact.basis)
-    largest = (np.abs(surface.exact.coef) * spread[:-1]).max(initial=spread[-1])
+    (spread,) = written_norms(surface.summary, surface.exact.basis)
+    largest = (np.abs(surface.exact.coef[0]) * spread[:-1]).max(initial=spread[-1])
     return bool(
         (
-            np.abs(reached.coef - surface.exact.coef) * spread[:-1]
+            np.abs(reached.coef[0] - surface.exact.coef[0]) * spread[:-1]
             <= COEFFICIENT_TOLERANCE * largest
         ).all()
     )
@@ -69,7 +71,7 @@ def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stre
     """Each step goes to the lowest point along the gradient, made conjugate to the directions before it."""
     products, bowl, size = surface.working_products[0], surface.working, len(start)
     curve, precondition = products[:-1, :-1].multiplier(), _preconditioner(surface)
-    theta = extended(start[:, None])
+    theta = DoubleDouble.of(start[:, None])
     downhill = products[:-1, -1:] - curve(theta)
     target = np.sqrt(products.hi[-1, -1]) or 1.0
     directions, curved = np.zeros((size, size)), np.zeros((size, size))
@@ -82,11 +84,11 @@ def _steps(surface: Surface, start: Floats, *, by_change: bool) -> Iterator[Stre
         direction = (precondition @ downhill.hi[:, 0]) @ precondition
         for _ in range(2):
             direction = direction - (curved[:held] @ direction) @ directions[:held]
-        along = extended(direction[:, None])
+        along = DoubleDouble.of(direction[:, None])
         bend = curve(along)
         if (curvature := direction @ bend.hi[:, 0]) > 0:
             directions[held], curved[held] = direction, bend.hi[:, 0] / curvature
-            length = extended(np.array(direction @ downhill.hi[:, 0] / curvature))
+            length = DoubleDouble.of(np.array(direction @ downhill.hi[:, 0] / curvature))
             theta, downhill = theta + along * length, downhill - bend * length
         before, cost = cost, float(bowl.excess(theta.hi[:, 0]))
         change = (
@@ -104,7 +106,7 @@ def _preconditioner(surface: Surface) -> Floats:
     """Rows that centre and scale each term, and make the powers of one variable orthogonal to one another."""
     exact = surface.working_products[0, :-1, :-1]
     products, result = exact.hi, np.eye(exact.shape[0])
-    if surface.summary.layout.design.intercept:
+    if surface.summary.design.intercept:
         means = exact[:1] / exact[0, 0]
         products, result[1:, 0] = (exact - means.mT * exact[:1]).hi, -means.hi[0, 1:]
         products[0, 0] = exact.hi[0, 0]

@@ -49,7 +49,7 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
         path.status,
         path.steps,
         run.rate,
-        tuple(surface.summary.layout.design.names(surface.features)),
+        tuple(surface.summary.design.names(surface.features)),
         path.step,
         theta,
         (path.cost + surface.least) * run.factor,
@@ -78,9 +78,11 @@ def diagnosed(surface: Surface, run: Run) -> tuple[Solution, Descent]:
         ):
             said.append(" ".join(_slowness(surface, run, scaled_steps)))
             descent = replace(descent, scaled_steps=scaled_steps)
-    if solution.optimal and not surface.perfect:
-        said.append(_shortfall(solution, int(surface.summary.count[0]) - len(solution.coef)))
-    if surface.exact.optimal and not solution.optimal:
+    if solution.is_optimum and not surface.perfect:
+        said.append(
+            _shortfall(solution, int(surface.summary.stats.count[0]) - len(solution.coef[0]))
+        )
+    if surface.exact.is_optimum and not solution.is_optimum:
         said.append(
             f"Standard errors and intervals appear only within {NEAR:.1%} of the least cost."
         )
@@ -171,17 +173,17 @@ def _distance(surface: Surface, descent: Descent, solution: Solution, excess: fl
         cost = f"a cost {gap} the least"
     else:
         cost = f"a cost of {descent.cost[-1]:.3g} where a perfect fit has 0"
-    reached, best = solution.coef, surface.exact.coef
+    reached, best = solution.coef[0], surface.exact.coef[0]
     if len(best) <= 4:
         return f"It ended at {point(reached)}, with {cost}. The optimum is {point(best)}."
-    worst = int(np.argmax(np.abs(reached - best) / surface.exact.unit_stderr))
+    worst = int(np.argmax(np.abs(reached - best) / surface.exact.unit_stderr[0]))
     name = quoted(np.array(descent.names, object)[surface.kept][worst])
     return f"It ended with {cost}. Farthest off is {name}: {reached[worst]:.6g}, where the optimum has {best[worst]:.6g}."
 
 
 def _shortfall(solution: Solution, df: int) -> str:
-    errors = df and np.max(np.abs(solution.coef_gap()) / solution.unit_stderr) / math.sqrt(
-        solution.residual / df
+    errors = df and np.max(np.abs(solution.coef_gap()[0]) / solution.unit_stderr[0]) / math.sqrt(
+        solution.rss[0] / df
     )
     if not errors > 0.3:
         return ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -14,6 +15,7 @@ from kaiki.formula.rows import level_codes, observations
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.threads import split_into_chunks
 from kaiki.solve.basis import Basis
+from kaiki.solve.design_matrix import RowEncoder
 from kaiki.summary.summary import Summary
 
 
@@ -72,6 +74,10 @@ class Dealer:
     )
     heaviest: float = 1.0  # the greatest weight dealt so far
 
+    @cached_property
+    def _encoder(self) -> RowEncoder:
+        return RowEncoder(self.basis)
+
     @property
     def order(self) -> Ints:
         """Which feature each entry of the kernel's θ belongs to."""
@@ -103,8 +109,8 @@ class Dealer:
         constant, count = int(design.intercept), len(design.variables)
         names = [node.name for node in design.variables if isinstance(node, Name)]
         if (
-            batch.size != self.summary.count[0]
-            or self.summary.dropped
+            batch.size != self.summary.stats.count[0]
+            or self.summary.stats.dropped
             or not 1 < len(names) == count
         ):
             return None
@@ -140,7 +146,7 @@ class Dealer:
     def _copied(self, batch: Batch, span: slice, recode: list[Ints]) -> Hand:
         basis, design = self.basis, self.basis.layout.design
         constant, rows = int(design.intercept), observations(design, batch, span)
-        features = basis.rows(rows.values, rows.recode(recode))
+        features = self._encoder.encode(rows.values, rows.recode(recode))
         (values, fixed, varying), count = features, len(features.fixed)
         if self.standardising is not None:
             mean, scale = self.standardising
@@ -151,9 +157,9 @@ class Dealer:
         cells[:, :dense] = values[constant:count].T
         cells[:, dense::2] = (values[count:] * (varying >= 0)).T
         cells[:, dense + 1 :: 2] = np.argsort(self.order)[varying].T
-        target = (rows.values[len(design.variables) - 1] - basis.target_centre) * basis.frame.scale[
-            -1
-        ]
+        target = (
+            rows.values[len(design.variables) - 1] - basis.target_centre[0]
+        ) * basis.scaling.scale[-1]
         unshifted = np.array([np.zeros(dense + 1), np.ones(dense + 1)])
         return Hand(
             cells,

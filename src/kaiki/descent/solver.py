@@ -18,11 +18,11 @@ from kaiki.solve.solution import Solution
 def run_descent(
     settings: GradientDescent | SGD, surface: Surface, table: Table
 ) -> tuple[Solution, Descent]:
-    if not len(surface.exact.coef):
+    if not len(surface.exact.coef[0]):
         raise DataError(
             "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
         )
-    if np.abs(surface.summary.frame.exponents(surface.basis.features)).max() > 450:
+    if np.abs(surface.summary.scaling.feature_exponents(surface.basis.features)).max() > 450:
         raise PrecisionError(
             "The squares of these columns are beyond float64. Change their units, or solve exactly."
         )

@@ -21,7 +21,7 @@ from kaiki.descent.surface import Surface
 from kaiki.descent.walker import Rule, Walker
 from kaiki.numerics.arrays import Ints
 from kaiki.solve.solution import Solution
-from kaiki.summary.frame import Frame
+from kaiki.summary.scaling import Scaling
 
 # With no `epochs`, a run takes this many, or more if that makes fewer updates than the second figure.
 _EPOCHS, _UPDATES = 5, 10_000
@@ -32,13 +32,18 @@ def plain_sgd(surface: Surface, settings: SGD, table: Table) -> tuple[Solution, 
     """θ ← θ − rate·w·(f(x) − y)·x, where w is the row's weight over the mean weight."""
     scaled = standardises(settings)
     bowl, first = surface.bowl(scaled), surface.start(settings.start, scaled)
-    n, frame = int(surface.summary.count[0]), surface.summary.frame
+    n, scaling = int(surface.summary.stats.count[0]), surface.summary.scaling
     batch_size = min(settings.batch_size or 1, n)
     per_epoch = -(-n // batch_size)
     epochs = settings.epochs
     if epochs is None:
         epochs = max(_EPOCHS, -(-_UPDATES // per_epoch)) * (1 if settings.tol is None else 20)
-    as_given = replace(surface.basis, frame=Frame(frame.centre, np.zeros_like(frame.exponent), 0))
+    as_given = replace(
+        surface.basis,
+        scaling=Scaling(
+            centre=scaling.centre, exponent=np.zeros_like(scaling.exponent), weight_exponent=0
+        ),
+    )
     dealer = Dealer(
         surface.summary, as_given, surface.weight / n, surface.standardising() if scaled else None
     )

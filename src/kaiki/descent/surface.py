@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,12 +13,11 @@ from kaiki.descent.bowl import FEW_TERMS, Bowl
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Feature
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
-from kaiki.numerics.double_double import DoubleDouble, extended
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
-from kaiki.solve.penalised import Penalised, Penalty
-from kaiki.solve.scaling import Moments, affine
 from kaiki.solve.solution import Solution
-from kaiki.summary.expansion import Expansion
+from kaiki.solve.standardise import moments_from_sums, standardising_change
+from kaiki.summary.basis_change import BasisChange
 from kaiki.summary.summary import Summary
 
 # A run has reached the optimum when its cost is within this share of the least. Where the fit is perfect or nearly
@@ -36,25 +34,10 @@ class Surface:
 
     summary: Summary
     exact: Solution
-    shrinkage: Floats | None = (
-        None  # what a ridge adds to the diagonal of the working features' products
-    )
 
-    @staticmethod
-    def of(
-        summary: Summary,
-        penalty: Penalty,
-        least_squares: Callable[[Summary], Solution],
-        *,
-        final: bool = True,
-    ) -> Surface:
-        """With its minimum, which `least_squares` finds where there is no penalty."""
-        if not penalty.applies:
-            return Surface(summary, least_squares(summary))
-        terms = Penalised.of(summary, penalty.standardize)
-        return Surface(
-            terms.summary, terms.solve(penalty, final=final), terms.shrinkage(penalty.ridge)
-        )
+    @property
+    def shrinkage(self) -> Floats | None:
+        return self.exact.shrinkage
 
     @property
     def features(self) -> list[Feature]:
@@ -64,8 +47,8 @@ class Surface:
     @cached_property
     def basis(self) -> Basis:
         """The features as written."""
-        every = [*self.features, self.summary.layout.design.target]
-        return Basis(self.summary.layout, self.summary.frame, every, [()] * len(every))
+        every = [*self.features, self.summary.design.target]
+        return replace(self.exact.basis, features=every, centred=[()] * len(every))
 
     @property
     def kept(self) -> np.typing.NDArray[np.bool_]:
@@ -74,15 +57,12 @@ class Surface:
     @property
     def weight(self) -> float:
         """The sum of the weights: the number of rows, if there are none."""
-        return float(np.ldexp(self._weight, 2 * self.summary.frame.weight_exponent))
+        return float(np.ldexp(self._weight, 2 * self.summary.scaling.weight_exponent))
 
     @property
     def least(self) -> float:
-        return (
-            (self.exact.residual + self._penalty(self.exact.working))
-            * self._unit**2
-            / (2 * self._weight)
-        )
+        penalised_rss = float(self.exact.rss[0]) + self._penalty(self.exact.working[0])
+        return penalised_rss * self._unit**2 / (2 * self._weight)
 
     @property
     def perfect(self) -> bool:
@@ -101,14 +81,14 @@ class Surface:
     @cached_property
     def optimum(self) -> Floats:
         optimum = np.zeros(len(self.features))
-        optimum[self.kept] = self.exact.coef
+        optimum[self.kept] = self.exact.coef[0]
         return optimum
 
     def start(self, given: Any, scaled: bool = False) -> Floats:
         """A user's first θ, which by default is zero, on the columns as given or standardised."""
         values = np.array(given or [0.0], np.float64)
         if len(values) not in (1, len(self.features)):
-            terms = listed(self.summary.layout.design.names(self.features))
+            terms = listed(self.summary.design.names(self.features))
             raise UsageError(
                 f"start has {counted(len(values), 'number')}, but there is one for each term: {terms}."
             )
@@ -124,7 +104,7 @@ class Surface:
     @cached_property
     def scaled(self) -> Bowl:
         mean, scale = self._standardising
-        expansion = affine(np.append(mean, 0), np.append(scale, 1))
+        expansion = standardising_change(np.append(mean, 0), np.append(scale, 1))
         (products, cross), ridge = self._raw_products, self._raw_penalty
         penalty = ridge and (expansion.sandwich(ridge[0]), expansion.apply(ridge[1]))
         sizes = np.append(np.ones(len(mean)), self._unit)
@@ -154,7 +134,7 @@ class Surface:
 
     @cached_property
     def working_products(self) -> DoubleDouble:
-        products: DoubleDouble = self._to_working.sandwich(self.summary.products)
+        products: DoubleDouble = self._to_working.sandwich(self.summary.gram.values)
         return products if self.shrinkage is None else products + np.diag(self.shrinkage)
 
     @cached_property
@@ -164,37 +144,40 @@ class Surface:
 
     def working_start(self, given: Any) -> Floats:
         return (
-            np.zeros(len(self.exact.coef)) if given is None else self.to_working(self.start(given))
+            np.zeros(len(self.exact.coef[0]))
+            if given is None
+            else self.to_working(self.start(given))
         )
 
     def to_working(self, theta: Floats) -> Floats:
         """The working coefficients that predict as `theta` does on the columns as given."""
         gap = (self.raw.root @ theta - self.raw.goal) * math.sqrt(self._weight) / self._unit
-        return self.exact.working + gap @ self.exact.whitening
+        working: Floats = self.exact.working[0] + gap @ self.exact.inverse_cholesky[0]
+        return working
 
     def solution(self, theta: Floats, working: Floats, excess: float) -> Solution:
         """The end point of a run as a solution. What aliased terms hold passes to the terms that determine them."""
         if theta[~self.kept].any():
-            theta = self.exact.basis.user_coefficients(extended(working[None]))[0]
+            theta = self.exact.basis.user_coefficients(DoubleDouble.of(working[None]))[0]
         more = (
             excess * 2 * self._weight / self._unit**2
-            + self._penalty(self.exact.working)
+            + self._penalty(self.exact.working[0])
             - self._penalty(working)
         )
-        residual, explained = self.exact.residual + more, self.exact.explained - more
+        residual, explained = self.exact.rss[0] + more, self.exact.explained[0] - more
         if self.perfect and self.at_optimum(excess):
-            residual, explained = self.exact.residual, self.exact.explained
+            residual, explained = self.exact.rss[0], self.exact.explained[0]
         # Short of a perfect fit, the residuals are the run's own shortfall, and say nothing about any noise.
         arrived = self.at_optimum(excess) if self.perfect else excess <= self.near
-        coef, optimal = theta[self.kept], self.exact.optimal and arrived
+        coef, optimal = theta[self.kept], self.exact.is_optimum and arrived
         return replace(
             self.exact,
-            coef=coef,
-            working=working,
-            remainder=np.empty(0),
-            residual=residual,
-            explained=explained,
-            optimal=optimal,
+            coef=coef[None],
+            working=working[None],
+            remainder=None,
+            rss=np.array([residual]),
+            explained=np.array([explained]),
+            is_optimum=bool(optimal),
             gap=working - self.exact.working,
         )
 
@@ -203,31 +186,31 @@ class Surface:
 
     @property
     def _weight(self) -> float:
-        return float(self.summary.products.hi[0, 0, 0])
+        return float(self.summary.gram.values.hi[0, 0, 0])
 
     @cached_property
     def _variance(self) -> float:
         """The target's, or for a constant one its square."""
-        (mean,), (spread,) = self.summary.moments()
+        (mean,), (spread,) = self.summary.moments
         return float(spread[-1] or mean[-1] or 1.0) ** 2
 
     @property
     def _unit(self) -> float:
-        return math.ldexp(1.0, int(self.summary.frame.exponent[-1]))
+        return math.ldexp(1.0, int(self.summary.scaling.exponent[-1]))
 
     @cached_property
     def _sizes(self) -> Floats:
-        return np.ldexp(1.0, self.summary.frame.exponents(self.basis.features))
+        return np.ldexp(1.0, self.summary.scaling.feature_exponents(self.basis.features))
 
     @cached_property
-    def _to_working(self) -> Expansion:
-        return self.exact.basis.from_summary(self.summary.products)
+    def _to_working(self) -> BasisChange:
+        return self.exact.basis.working_from_summary(self.summary.gram.values)
 
     @cached_property
     def _raw_products(self) -> tuple[DoubleDouble, DoubleDouble]:
         """Of the features as written: with one another, and with the working features."""
-        expansion = self.basis.from_summary(self.summary.products)
-        half = expansion.apply(self.summary.products).mT
+        expansion = self.basis.working_from_summary(self.summary.gram.values)
+        half = expansion.apply(self.summary.gram.values).mT
         return expansion.apply(half), self._to_working.apply(half).mT
 
     @cached_property
@@ -235,18 +218,20 @@ class Surface:
         """What a ridge adds to each of the raw products."""
         if self.shrinkage is None:
             return None
-        picked = extended(np.eye(len(self.features) + 1)[None, np.append(self.kept, True)])
-        working = self.exact.basis.to_raw(picked, back=True).apply(picked)
-        cross = working.mT * extended(self.shrinkage)
+        picked = DoubleDouble.of(np.eye(len(self.features) + 1)[None, np.append(self.kept, True)])
+        working = self.exact.basis.from_written(picked).apply(picked)
+        cross = working.mT * DoubleDouble.of(self.shrinkage)
         return cross @ working, cross
 
     @cached_property
     def _standardising(self) -> tuple[Floats, Floats]:
         """Without an intercept nothing is centred. A column that never varies becomes 0."""
         products, diagonal = self._raw_products[0][0], np.arange(len(self.features))
-        centred = extended((diagonal > 0) * float(self.summary.layout.design.intercept))
-        mean, spread = Moments.of(
-            products[0, :-1] * centred, products[diagonal, diagonal], self.summary.products[0, 0, 0]
+        centred = DoubleDouble.of((diagonal > 0) * float(self.summary.design.intercept))
+        mean, spread = moments_from_sums(
+            products[0, :-1] * centred,
+            products[diagonal, diagonal],
+            self.summary.gram.values[0, 0, 0],
         )
         return mean, reciprocal_or_zero(spread)
 
@@ -273,11 +258,11 @@ class Surface:
 
     def _whitened(self, cross: DoubleDouble) -> Floats:
         """Floats lose about half the digits of the greatest variance inflation, at a tenth of double-double's time."""
-        whitening = self.exact.whitening
+        whitening: Floats = self.exact.inverse_cholesky[0]
         if len(whitening) > FEW_TERMS:
             inflation = (
                 np.vecdot(whitening.T, whitening.T) * self.working_products.hi[0].diagonal()[:-1]
             )
             if inflation.max() < 1e4:
                 return whitening @ cross.hi
-        return (extended(whitening) @ cross).hi
+        return (DoubleDouble.of(whitening) @ cross).hi

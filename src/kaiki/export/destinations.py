@@ -8,16 +8,16 @@ from kaiki.export.excel import as_excel, cell_references
 from kaiki.export.latex import as_latex
 from kaiki.export.python import as_python
 from kaiki.export.tree import tree_of
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 
 MAX_TERMS = 100_000
 
 
-def export(model: Fitted, kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> str:
+def export(model: Fit, kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> str:
     check_options(kind, dialect, cells)
-    if len(model.terms) > MAX_TERMS:
+    if len(model.results.terms) > MAX_TERMS:
         raise LimitError(
-            f"The model has {len(model.terms):,} terms; the limit for an export is {MAX_TERMS:,}. Take its table of "
+            f"The model has {len(model.results.terms):,} terms; the limit for an export is {MAX_TERMS:,}. Take its table of "
             "coefficients instead: --to csv, or .table()."
         )
     match kind:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from kaiki.errors import printable
 from kaiki.export.syntax import Binding, Signed, Syntax, Text
 from kaiki.formula.expression import Number
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.view.equation import rounded_parts
 
 _LINE = 58  # about how many characters fit across a page
@@ -37,7 +37,7 @@ _NAMES = {
 }
 
 
-def as_latex(model: Fitted) -> str:
+def as_latex(model: Fit) -> str:
     latex, design = _Latex(), model.design
     left = latex.arithmetic(design.variables[-1]).text
     lines = [""]

@@ -14,13 +14,11 @@ from kaiki.data.memory import column_names
 from kaiki.data.numerals import BOOLEANS
 from kaiki.data.style import RESPELLED
 from kaiki.errors import LimitError, quoted
-from kaiki.formula.design import Feature, Powers
+from kaiki.formula.design import Powers
 from kaiki.formula.expression import Chain, Expression, Name, Number, Power, names
-from kaiki.model.equations import estimability_conditions
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
-from kaiki.solve.estimability import Condition
-from kaiki.summary.summary import Summary
+from kaiki.solve.aliasing.estimability import Condition
 from kaiki.view.equation import Part, centred_parts, target_scale
 
 MILLISECONDS = 86_400_000  # in a day
@@ -95,7 +93,7 @@ class Tree:
     constraints: tuple[Constraint, ...]
 
 
-def tree_of(model: Fitted) -> Tree:
+def tree_of(model: Fit) -> Tree:
     design, layout = model.design, model.solution.basis.layout
     read = [
         _category(column, levels, model.conventions.get(column.name, {}))
@@ -134,7 +132,7 @@ def tree_of(model: Fitted) -> Tree:
         name: known["heading"] for name, known in model.conventions.items() if "heading" in known
     }
     return Tree(
-        target=model.target,
+        target=model.results.target,
         columns=columns,
         numbers=_numbers(model),
         categories=categories,
@@ -144,8 +142,9 @@ def tree_of(model: Fitted) -> Tree:
     )
 
 
-def _constraints(model: Fitted, read: Sequence[_Category]) -> tuple[Constraint, ...]:
-    conditions = [each for each in estimability_conditions(model) if each.features]
+def _constraints(model: Fit, read: Sequence[_Category]) -> tuple[Constraint, ...]:
+    null_space = model.equations[0].null_space
+    conditions = [each for each in null_space.conditions() if each.features] if null_space else []
     if sum(len(each.features) for each in conditions) > _MOST_CONSTRAINT_PARTS:
         raise LimitError(
             f"Other terms determine {len(conditions):,} of the model's terms. That is too many "
@@ -155,7 +154,7 @@ def _constraints(model: Fitted, read: Sequence[_Category]) -> tuple[Constraint, 
     return tuple(_constraint(model, each, read) for each in conditions)
 
 
-def _constraint(model: Fitted, condition: Condition, read: Sequence[_Category]) -> Constraint:
+def _constraint(model: Fit, condition: Condition, read: Sequence[_Category]) -> Constraint:
     """Features that differ only in their levels share one look-up.
 
     A part that is only rounding beside the largest is left out, and the tolerance takes it up.
@@ -186,12 +185,12 @@ def _constraint(model: Fitted, condition: Condition, read: Sequence[_Category]) 
     return Constraint(tuple(parts), float(f"{tolerance:.2g}"))
 
 
-def _largest_value(model: Fitted, powers: Powers, centre: Sequence[float]) -> float:
+def _largest_value(model: Fit, powers: Powers, centre: Sequence[float]) -> float:
     """The largest size of a centred feature, within the ranges of the fitted rows."""
     size = 1.0
     for variable, power in powers:
-        above = model.census.high[0, variable] - centre[variable]
-        below = centre[variable] - model.census.low[0, variable]
+        above = model.summary.stats.high[0, variable] - centre[variable]
+        below = centre[variable] - model.summary.stats.low[0, variable]
         size *= float(max(above, below)) ** power
     return size
 
@@ -201,27 +200,23 @@ def _centred_power(variable: Expression, centre: float, power: int) -> Expressio
     return base if power == 1 else Power(base, Number(power))
 
 
-def _seen(model: Fitted, categories: tuple[int, ...]) -> list[tuple[str, ...]]:
+def _seen(model: Fit, categories: tuple[int, ...]) -> list[tuple[str, ...]]:
     """The combinations of some categories' levels that the fit had rows for."""
     layout = model.solution.basis.layout
     cells = list(product(*(layout.levels[category] for category in categories)))
     if len(categories) < 2:
         return cells
-    filled = model.census.filled
-    return [
-        cell
-        for cell in cells
-        if filled[layout.index[Feature((), tuple(zip(categories, cell, strict=True)))]]
-    ]
+    with_rows = {feature.cell for feature, i in layout.index.items() if model.summary.filled[i]}
+    return [cell for cell in cells if tuple(zip(categories, cell, strict=True)) in with_rows]
 
 
-def _numbers(model: Fitted) -> dict[str, Input]:
-    design, census, block = model.design, model.census, column_names(model.design.matrix_width)
+def _numbers(model: Fit) -> dict[str, Input]:
+    design, summary, block = model.design, model.summary, column_names(model.design.matrix_width)
     place = {node: i for i, node in enumerate([*design.tracked, *map(Name, block)])}
 
     def typed(name: str) -> Input:
         i = place[Name(name)]
-        low, high = census.low[0, i], census.high[0, i]
+        low, high = summary.stats.low[0, i], summary.stats.high[0, i]
         if design.numbers.get(name) is Kind.DATE:
             return Input(name, "clock" if low >= 0 and high < 1 else "date")
         known = model.conventions.get(name, {})
@@ -230,9 +225,9 @@ def _numbers(model: Fitted) -> dict[str, Input]:
         if known.get("type") == "duration":
             return Input(name, "duration")
         binary = {low, high} <= {0, 1}
-        if binary and isinstance(census, Summary) and i < len(design.variables):
+        if binary and not summary.is_wide and i < len(design.variables):
             # Between 0 and 1, only a column of nothing else has the variance m(1 - m).
-            mean, spread = (moment[0, i] for moment in census.moments())
+            mean, spread = (moment[0, i] for moment in summary.moments)
             binary = bool(np.isclose(spread**2, mean * (1 - mean), rtol=1e-6, atol=1e-12))
         return Input(name, "flag" if binary else "number")
 

@@ -47,14 +47,6 @@ _MOST_PREFETCHED_BYTES = 1024  # of a record. The processor itself follows a lon
 _HASH_BITS = 16
 _HASH_MULTIPLIER = 40_503  # 2^16 over the golden ratio
 
-# The callers move the sums away after about this many rows, which bounds their rounding.
-RUN = 2**18
-
-
-def run_rounding(rows: Ints) -> Floats:
-    """Return a bound on the relative error of sums of so many rows."""
-    return 2.0**-100 + 2.0**-108 * np.minimum(rows, 2 * RUN)
-
 
 class _Halves(NamedTuple):
     """Lines of double-doubles."""

@@ -3,22 +3,28 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from kaiki.errors import UsageError, counted, listed
-from kaiki.formula.expression import Name
+from kaiki.formula.expression import Expression, Name
 from kaiki.formula.rows import evaluate_variables
-from kaiki.model.covariance import effects
-from kaiki.model.fitted import Fitted
-from kaiki.numerics.arrays import Floats, reciprocal_or_zero
-from kaiki.numerics.double_double import extended
+from kaiki.model.fit import Fit
+from kaiki.numerics.arrays import Floats, Ints, reciprocal_or_zero
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.record import Record
 from kaiki.solve.basis import Basis
+from kaiki.solve.design_matrix import RowEncoder
+
+_SIGNIFICANCE = 0.05
+_SAME_ROWS = 1e-9  # how nearly two fits' moments agree if they come from the same rows
+_NESTED = 1e-6  # the share of a term that may be left over, by rounding, if others can make it
+_PROBE_ROWS_PER_TERM = 4
+_SPARE_PROBE_ROWS = 100
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Comparison(Record):
     """Whether the larger model's further terms explain more than chance would."""
 
@@ -30,141 +36,167 @@ class Comparison(Record):
     robust: bool  # whether it is the Wald test with the larger model's HC3 covariance
 
     def __str__(self) -> str:
-        verdict = (
-            "improves the fit by more than chance"
-            if self.p < 0.05
-            else "improves the fit no more than chance"
-        )
-        test = f"F({self.df}, {self.df_resid}) {self.f_statistic:.4g}, p {self.p:.3g}"
+        added = listed(self.added)
         if math.isnan(self.p):
-            return f"The test of adding {listed(self.added)} is undefined: the rows leave no measure of its error."
-        return f"{'Robust (HC3) ' if self.robust else ''}{test}. Adding {listed(self.added)} {verdict} would, at the 5% level."
+            return (
+                f"The test of adding {added} is undefined: the rows leave no measure of its error."
+            )
+        name = "Robust (HC3) F" if self.robust else "F"
+        amount = "by more than" if self.p < _SIGNIFICANCE else "no more than"
+        return (
+            f"{name}({self.df}, {self.df_resid}) {self.f_statistic:.4g}, p {self.p:.3g}. "
+            f"Adding {added} improves the fit {amount} chance would, at the 5% level."
+        )
 
 
 @np.errstate(all="ignore")
-def compare(first: Fitted, second: Fitted) -> Comparison:
-    """Test two least-squares fits on the same rows, in either order, where one has all that the other has."""
+def compare(first: Fit, second: Fit) -> Comparison:
+    """Test two single models, in either order, where one can make all that the other has."""
     from scipy import special
 
-    if not (isinstance(first, Fitted) and isinstance(second, Fitted)):
-        raise UsageError("compare takes two models. Open a saved one with kaiki.load.")
-    small, large = sorted((first, second), key=lambda model: -model.df_resid)
-    if not (small.solution.optimal and large.solution.optimal):
-        raise UsageError(
-            "The F-test needs two least-squares optima, not a penalised fit or an unfinished descent."
-        )
-    if small.target != large.target:
-        raise UsageError(
-            f"The models have different targets: {listed([small.target, large.target])}."
-        )
-    if small.n != large.n:
-        raise UsageError(
-            f"One model has {counted(small.n, 'row')} and the other {large.n:,}. The F-test needs the same rows: "
-            "first drop those that lack a cell which either model uses."
-        )
-    if not _same_rows(small, large):
-        raise UsageError(
-            "The models were fitted on different rows or weights. The F-test needs the same ones."
-        )
-    combinations, beyond = _in_larger_terms(small, large)
-    if beyond:
-        raise UsageError(
-            f"By their formulas the models are not nested: the larger cannot make {listed(beyond, 3)}. "
-            "Add that to it, or compare their AIC."
-        )
-    df, df_resid = int(small.df_resid - large.df_resid), int(large.df_resid)
+    small, large = sorted((first, second), key=lambda fit: -fit.results.df_resid)
+    _require_comparable(small, large)
+    combinations = _express_in_larger(small, large)
+    df = int(small.results.df_resid - large.results.df_resid)
+    df_resid = int(large.results.df_resid)
     if not (df and df_resid):
         raise UsageError(
             "The larger model needs more coefficients than the smaller, and fewer than it has rows."
         )
-    ratio = np.float64(small.sigma) / large.sigma
-    f_statistic = float(np.maximum((ratio**2 * small.df_resid - df_resid) / df, 0))
-    if small.robust or large.robust:
-        f_statistic = _wald(large, combinations, df)
-    added = tuple(term for term in large.terms if term not in {*small.terms, *large.aliased})
+
+    if small.results.robust or large.results.robust:
+        f_statistic = _wald_f(large, combinations, df)
+    else:
+        ratio = np.float64(small.results.sigma) / large.results.sigma
+        f_statistic = float(np.maximum((ratio**2 * small.results.df_resid - df_resid) / df, 0))
+    not_added = {*small.results.terms, *large.results.aliased}
     return Comparison(
-        added,
-        f_statistic,
-        df,
-        df_resid,
-        float(special.fdtrc(df, df_resid, f_statistic)),
-        large.robust,
+        added=tuple(term for term in large.results.terms if term not in not_added),
+        f_statistic=f_statistic,
+        df=df,
+        df_resid=df_resid,
+        p=float(special.fdtrc(df, df_resid, f_statistic)),
+        robust=large.results.robust,
     )
 
 
-def _same_rows(small: Fitted, large: Fitted) -> bool:
-    """Whether the weights agree, and the mean and spread of every variable that both have."""
-    ours, theirs = (
-        dict(zip(m.design.variables, np.vstack(m.summary.moments()).T, strict=True))
-        for m in (small, large)
-    )
-    same = [
-        np.allclose(ours[node], theirs[node], rtol=1e-9, atol=1e-9 * ours[node][1])
-        for node in ours.keys() & theirs.keys()
-    ]
-    return (
-        all(same)
-        and abs(small.summary.log_weights[0] - large.summary.log_weights[0]) <= 1e-9 * small.n
-    )
-
-
-def _wald(large: Fitted, combinations: Floats, df: int) -> float:
-    """Test that the larger model has no effect outside the span of some combinations of its terms."""
-    if large.covariance is None:
+def _require_comparable(small: Fit, large: Fit) -> None:
+    if not (small.solution.is_optimum and large.solution.is_optimum):
         raise UsageError(
-            "A robust comparison needs the larger model's robust covariance, which it does not have. Fit it again with "
-            "robust=True or --robust."
+            "The F-test needs two least-squares optima, not a penalised fit or an unfinished "
+            "descent."
         )
-    summary, solution = large.summary, large.solution
-    every = Basis.of(summary.layout, summary.frame, summary.layout.terms)
-    half = every.from_summary(summary.products).apply(summary.products).mT
-    crossed = solution.basis.from_summary(summary.products).apply(half)[0, :-1, :-1]
-    spanned = (extended(solution.whitening) @ crossed @ extended(combinations)).hi
-    axes = np.linalg.qr(spanned, mode="complete").Q
-    return large.covariance.wald(effects(solution, large.df_resid), axes[:, -df:].T)
+    targets = [small.results.target, large.results.target]
+    if targets[0] != targets[1]:
+        raise UsageError(f"The models have different targets: {listed(targets)}.")
+    if small.results.n != large.results.n:
+        raise UsageError(
+            f"One model has {counted(small.results.n, 'row')} and the other {large.results.n:,}. "
+            "The F-test needs the same rows: first drop those that lack a cell which either model "
+            "uses."
+        )
+    if not _have_same_rows(small, large):
+        raise UsageError(
+            "The models were fitted on different rows or weights. The F-test needs the same ones."
+        )
 
 
-def _in_larger_terms(small: Fitted, large: Fitted) -> tuple[Floats, list[str]]:
-    """Each of the smaller model's terms as a combination of the larger's, and the names of those that are none.
+def _have_same_rows(small: Fit, large: Fit) -> bool:
+    """Whether the weights agree, and the moments of every variable that both have."""
 
-    This is judged on made-up rows within their ranges.
+    def moments_of(fit: Fit) -> dict[Expression, Floats]:
+        pairs = np.vstack(fit.summary.moments).T  # a mean and a standard deviation each
+        return dict(zip(fit.design.variables, pairs, strict=True))
+
+    ours = moments_of(small)
+    theirs = moments_of(large)
+    for variable in ours.keys() & theirs.keys():
+        tolerance = _SAME_ROWS * ours[variable][1]
+        if not np.allclose(ours[variable], theirs[variable], rtol=_SAME_ROWS, atol=tolerance):
+            return False
+    log_weight_gap = small.summary.stats.log_weights[0] - large.summary.stats.log_weights[0]
+    return bool(abs(log_weight_gap) <= _SAME_ROWS * small.results.n)
+
+
+def _express_in_larger(small: Fit, large: Fit) -> Floats:
+    """Return each working term of the smaller model as a combination of all the larger's terms.
+
+    The result is (larger's terms, smaller's terms). It is found on made-up rows within the fitted
+    ranges, since the real rows are gone. Models that are not nested are refused.
     """
-    random, size = np.random.default_rng(0), 4 * len(large.terms) + 100
-    table: dict[str, Any] = {}
-    for model in (small, large):
-        for node, low, high in zip(
-            model.design.tracked, model.summary.low[0], model.summary.high[0], strict=True
-        ):
-            if isinstance(node, Name):
-                table[node.name] = random.uniform(low, high, size)
-    labels = {}
-    for model in (small, large):
-        for (name, _), levels in zip(
-            model.design.categories, model.summary.layout.levels, strict=True
-        ):
-            labels[name] = codes = random.permutation(size) % len(levels)
-            with suppress(
-                ValueError
-            ):  # where C(x) stands for x, x takes only the values of its levels
-                table[name] = np.array(levels, np.float64)[codes]
+    probe = _make_probe(small, large)
+    needed = _evaluate(small.solution.basis, probe)
+    offered = _evaluate(_basis_of_all_terms(large), probe)
+    is_defined = np.isfinite(needed).all(axis=1) & np.isfinite(offered).all(axis=1)
+    needed = needed[is_defined]
+    scale = reciprocal_or_zero(np.linalg.norm(offered[is_defined], axis=0))
+    offered = offered[is_defined] * scale
 
-    def features(model: Fitted, basis: Basis) -> Floats:
-        values = evaluate_variables(model.design.variables, table, size)
-        rows: Floats = basis.rows(
-            values, [labels[name] for name, _ in model.design.categories]
-        ).dense(len(basis.features) - 1)
-        return rows.T
-
-    needed = features(small, small.solution.basis)
-    offered = features(
-        large, Basis.of(large.summary.layout, large.summary.frame, large.summary.layout.terms)
-    )
-    valid = np.isfinite(needed).all(axis=1) & np.isfinite(offered).all(axis=1)
-    scale = reciprocal_or_zero(np.linalg.norm(offered[valid], axis=0))
-    needed, offered = needed[valid], offered[valid] * scale
     combinations = np.linalg.lstsq(offered, needed)[0]
-    left = np.linalg.norm(needed - offered @ combinations, axis=0)
-    names = small.design.names(small.solution.basis.features[:-1])
-    return combinations * scale[:, None], [
-        names[i] for i in np.flatnonzero(left > 1e-6 * np.linalg.norm(needed, axis=0)).tolist()
-    ]
+    left_over = np.linalg.norm(needed - offered @ combinations, axis=0)
+    beyond = np.flatnonzero(left_over > _NESTED * np.linalg.norm(needed, axis=0))
+    if len(beyond):
+        names = small.design.names(small.solution.basis.terms)
+        raise UsageError(
+            "By their formulas the models are not nested: the larger cannot make "
+            f"{listed([names[i] for i in beyond], 3)}. Add that to it, or compare their AIC."
+        )
+    unscaled: Floats = combinations * scale[:, None]
+    return unscaled
+
+
+def _wald_f(large: Fit, combinations: Floats, df: int) -> float:
+    """Test that the larger model has no effect outside the span of some combinations of its terms."""
+    if large.covariance.meat is None:
+        raise UsageError(
+            "A robust comparison needs the larger model's robust covariance, which it does not "
+            "have. Fit it again with robust=True or --robust."
+        )
+    solution = large.solution
+    gram = large.summary.gram.values
+    with_all_terms = _basis_of_all_terms(large).working_from_summary(gram).apply(gram).mT
+    crossed = solution.basis.working_from_summary(gram).apply(with_all_terms)[0, :-1, :-1]
+    # The smaller model's terms on the larger's orthonormal axes. The last axes of Q lie outside them.
+    spanned = (
+        DoubleDouble.of(solution.inverse_cholesky[0]) @ crossed @ DoubleDouble.of(combinations)
+    )
+    axes = np.linalg.qr(spanned.hi, mode="complete").Q
+    return large.covariance.wald_f(solution, large.results.df_resid, axes[:, -df:].T)
+
+
+def _basis_of_all_terms(fit: Fit) -> Basis:
+    """Aliased terms are among them, since the smaller model may have kept one."""
+    layout = fit.summary.layout
+    return Basis.of(layout, fit.summary.scaling, [t for t in layout.terms if t in layout.index])
+
+
+class _Probe(NamedTuple):
+    size: int
+    numbers: dict[str, Floats]
+    codes: dict[str, Ints]
+
+
+def _make_probe(small: Fit, large: Fit) -> _Probe:
+    random = np.random.default_rng(0)
+    size = _PROBE_ROWS_PER_TERM * large.summary.layout.size + _SPARE_PROBE_ROWS
+    probe = _Probe(size, numbers={}, codes={})
+    for fit in (small, large):
+        stats = fit.summary.stats
+        for node, low, high in zip(fit.design.tracked, stats.low[0], stats.high[0], strict=True):
+            if isinstance(node, Name):
+                probe.numbers[node.name] = random.uniform(low, high, size)
+    for fit in (small, large):
+        for column, levels in zip(fit.design.categories, fit.summary.layout.levels, strict=True):
+            codes = random.permutation(size) % len(levels)
+            probe.codes[column.name] = codes
+            with suppress(ValueError):  # where C(x) stands for x, x takes only its levels' values
+                probe.numbers[column.name] = np.array(levels, np.float64)[codes]
+    return probe
+
+
+def _evaluate(basis: Basis, probe: _Probe) -> Floats:
+    """Return the design matrix of the made-up rows, as (rows, terms)."""
+    design = basis.layout.design
+    values = evaluate_variables(design.variables, probe.numbers, probe.size)
+    codes = [probe.codes[column.name] for column in design.categories]
+    return RowEncoder(basis).encode(values, codes).dense(len(basis.terms)).T

@@ -1,67 +1,91 @@
-"""The covariance of a fit's coefficients, and the standard errors and Wald tests that follow.
+"""The covariance of a fit's coefficients, and the standard errors and tests that follow from it.
 
-A covariance is held on orthonormal axes: those on which the weighted terms have XᵀX = I. There the
-classical covariance is sigma² times the identity, and any other kind is sigma² times its `meat`.
+Every kind of covariance is a sandwich, (XᵀWX)⁻¹ · M · (XᵀWX)⁻¹, and kinds differ only in the *meat*
+M. It is held on *orthonormal axes*, where each row x becomes q = R·x for the solution's
+`inverse_cholesky` R. There XᵀWX is the identity, so the covariance is just sigma² times the meat,
+and the classical meat is the identity too. This also keeps the digits that centring saved.
+
+To add a kind, give it a name in `CovarianceKind`, and sum its meat as `robust` does for HC3.
+Standard errors, F, comparisons and saving all read only this class.
 """
 
 from dataclasses import dataclass
+from enum import StrEnum
 
 import numpy as np
 
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.solution import Solution
 
-# A unit direction with more than this share on rows of leverage 1 has no HC3 variance.
+# A direction with more than this share of its length on rows of leverage 1 has no robust variance.
 _UNDEFINED_SHARE = 1e-9
+
+
+class CovarianceKind(StrEnum):
+    CLASSICAL = "classical"
+    HC3 = "hc3"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Covariance:
-    """HC3 (MacKinnon and White, 1985). Both matrices have a row and a column for each fitted term.
+    """Any kind but the classical one is for a solution of one key. Matrices are (terms, terms)."""
 
-    With q a row's weighted terms on the orthonormal axes, e its residual over sigma, and h its
-    leverage, `meat` is Σ q·qᵀ·e²/(1 − h)². `undefined` is Σ q·qᵀ over the rows where h is 1.
-    """
+    kind: CovarianceKind
+    meat: Floats | None = None  # in units of sigma²; None stands for the identity
+    # Σ w·q·qᵀ over the rows that say nothing of their own variance, because their leverage is 1.
+    undefined: Floats | None = None
+    # Files of format 3 and earlier hold only the robust standard errors: one for each fitted term.
+    saved_stderr: Floats | None = None
 
-    meat: Floats
-    undefined: Floats
+    def standard_errors(self, solution: Solution, mean_square: Floats) -> Floats:
+        """Return (keys, terms), in the user's units. `mean_square` is each key's `rss`/df."""
+        if self.saved_stderr is not None:
+            return self.saved_stderr[None]
+        classical = solution.unit_stderr * np.sqrt(mean_square)[:, None]
+        if self.meat is None:
+            return classical
 
-    def variance_ratios(self, directions: Floats) -> Floats:
-        """Return how many times the classical variance each row of `directions` has."""
-        lengths = np.vecdot(directions, directions)
-        ratios = np.abs(np.vecdot(directions @ self.meat, directions)) / lengths
-        shares = np.vecdot(directions @ self.undefined, directions) / lengths
-        return np.where(shares > _UNDEFINED_SHARE, np.nan, ratios)
+        # Row j is the written coefficient j, as a combination of those on the orthonormal axes.
+        axes = np.pad(solution.inverse_cholesky.mT, ((0, 0), (0, 1), (0, 0)))
+        directions = solution.basis.to_written(axes).apply(axes)[0, :-1]
+        directions = directions / np.abs(directions).max(axis=1, keepdims=True, initial=0)
+        ratios = np.abs(_rayleigh_quotients(self.meat, directions))
+        return classical * np.sqrt(np.where(self._is_undefined(directions), np.nan, ratios))
 
-    def wald(self, effects: Floats, directions: Floats) -> float:
-        """Return the F statistic for the hypothesis that `directions @ effects` is 0.
+    def wald_f(self, solution: Solution, df_resid: float, directions: Floats) -> float:
+        """Return the F statistic for the hypothesis that the coefficients are 0 in some directions.
 
-        `effects` are the coefficients on the orthonormal axes, over sigma. The rows of `directions`
-        are orthonormal. F = dᵀ V⁻¹ d / rows, with d = directions @ effects and V its covariance.
+        `directions` is (hypotheses, terms), with orthonormal rows, on the orthonormal axes. With
+        d the coefficients in those directions and V their covariance, F = dᵀV⁻¹d / hypotheses.
         """
-        if not len(directions) or np.isnan(self.variance_ratios(directions)).any():
+        if not len(directions) or self._is_undefined(directions).any():
             return np.nan
-        variances, axes = np.linalg.eigh(directions @ self.meat @ directions.T)
+        meat = np.eye(directions.shape[1]) if self.meat is None else self.meat
+        variances, axes = np.linalg.eigh(directions @ meat @ directions.T)
         if not variances[0] > len(variances) * np.finfo(np.float64).eps * variances[-1]:
             return np.nan
-        return float(np.mean((directions @ effects @ axes) ** 2 / variances))
+        distances = directions @ _orthonormal_coefficients(solution, df_resid) @ axes
+        return float(np.mean(distances**2 / variances))
+
+    def _is_undefined(self, directions: Floats) -> np.typing.NDArray[np.bool_]:
+        if self.undefined is None:
+            return np.zeros(len(directions), bool)
+        return _rayleigh_quotients(self.undefined, directions) > _UNDEFINED_SHARE
 
 
-def standard_errors(solution: Solution, covariance: Covariance, df_resid: float) -> Floats:
-    """Return one for each of the design's terms, in the user's units. An aliased term has NaN."""
-    basis = solution.basis
-    whitening = np.pad(solution.whitening.T, ((0, 1), (0, 0)))[None]
-    directions = basis.to_raw(whitening).apply(whitening)[0, :-1]
-    directions /= np.abs(directions).max(axis=1, keepdims=True, initial=0)
-    classical = solution.unit_stderr * np.sqrt(solution.residual / df_resid if df_resid else np.nan)
-    result = np.full(len(basis.kept), np.nan)
-    result[basis.kept] = classical * np.sqrt(covariance.variance_ratios(directions))
-    return result
+CLASSICAL = Covariance(kind=CovarianceKind.CLASSICAL)
 
 
-def effects(solution: Solution, df_resid: float) -> Floats:
-    """Return the optimum's coefficients on the orthonormal axes, over sigma."""
+def _rayleigh_quotients(matrix: Floats, rows: Floats) -> Floats:
+    """Return uᵀMu / uᵀu for each row u."""
+    quotients: Floats = np.vecdot(rows @ matrix, rows) / np.vecdot(rows, rows)
+    return quotients
+
+
+def _orthonormal_coefficients(solution: Solution, df_resid: float) -> Floats:
+    """Return the optimum's coefficients on the orthonormal axes, in units of sigma."""
     working = solution.working if solution.gap is None else solution.working - solution.gap
-    found = np.linalg.solve(solution.whitening.T, solution.basis.uncentred(working))
-    over_sigma: Floats = found * np.sqrt(np.divide(df_resid, solution.residual))
-    return over_sigma
+    uncentred = solution.basis.restore_target_centre(working[0])
+    coefficients = np.linalg.solve(solution.inverse_cholesky[0].T, uncentred)
+    in_sigmas: Floats = coefficients * np.sqrt(df_resid / solution.rss[0])
+    return in_sigmas

@@ -1,265 +1,271 @@
-"""Fitted equations, one for each key, and their values on some rows."""
+"""The fitted equations of one solution, and their values on some rows."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
-from numbers import Real
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from kaiki.data import Batch
-from kaiki.errors import UsageError, quoted
-from kaiki.formula.expression import Name, names
+from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import evaluate_variables
-from kaiki.model.fitted import Fitted
+from kaiki.model.intervals import Interval
+from kaiki.model.statistics import Statistics
 from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.threads import map_threads, split_into_chunks
-from kaiki.solve.basis import Basis
-from kaiki.solve.estimability import Condition, NullSpace
-from kaiki.summary.direct import in_place, worth_compiling
+from kaiki.solve.aliasing.estimability import NullSpace
+from kaiki.solve.design_matrix import RowEncoder
+from kaiki.solve.solution import Solution
+from kaiki.summary.in_place import column_addresses
+from kaiki.summary.layout import Categories
+from kaiki.summary.rearrange import trim
 from kaiki.summary.summary import Summary
+from kaiki.summary.task import worth_compiling
 
-_null_spaces: WeakKeyDictionary[Fitted, NullSpace | None] = WeakKeyDictionary()
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-
-def has_null_space(model: Fitted) -> bool:
-    """Whether other coefficients would fit as well. A penalty leaves only one solution."""
-    return bool(model.aliased) and isinstance(model.census, Summary) and not model.penalty.applies
-
-
-def null_space(model: Fitted) -> NullSpace | None:
-    """Found when it is first needed, and kept for as long as the model."""
-    if not has_null_space(model):
-        return None
-    if model not in _null_spaces:
-        solution = model.solution
-        _null_spaces[model] = NullSpace.of(model.summary, solution.basis, solution.whitening[None])
-    return _null_spaces[model]
+_LEAST_THREAD_ROWS = 2**16
+_LEAST_COMPILED_THREAD_ROWS = 2**14
 
 
-def estimability_conditions(model: Fitted) -> list[Condition]:
-    """What a row of known levels must meet for the model to estimate it. Most models have none."""
-    found = null_space(model)
-    return [] if found is None else list(found.conditions())
+class Wanted(NamedTuple):
+    """What to find beside the predictions."""
 
-
-def usable_weights(cells: Floats) -> Floats:
-    """Weights as floats, with NaN for a negative one, and 0 for -0."""
-    return np.where(cells < 0, np.nan, np.abs(cells, dtype=np.float64))
-
-
-@dataclass(frozen=True)
-class Interval:
-    """For the mean at a row ("confidence"), or for one new observation there ("prediction")."""
-
-    kind: str
-    level: float
-    # Of the new observations: one for all, or their column, or None for the model's own column.
-    weights: float | str | None = None
-
-    def __post_init__(self) -> None:
-        if self.kind not in ("prediction", "confidence"):
-            raise UsageError(
-                f'The interval is "prediction" or "confidence", not {quoted(str(self.kind))}.'
-            )
-        if not (isinstance(self.level, Real) and 0 < self.level < 1):
-            raise UsageError(
-                f"The level lies between 0 and 1, such as 0.95; {quoted(str(self.level))} does not."
-            )
-
-    def weights_in(self, batch: Batch, span: slice) -> Floats | float:
-        """The weights of some rows. One that is missing or negative is NaN."""
-        if not isinstance(self.weights, str):
-            return 1.0 if self.weights is None else self.weights
-        return usable_weights(batch.numbers[self.weights][span])
-
-    def quantile(self, df: Floats | float) -> Floats:
-        from scipy import special
-
-        distinct, which = np.unique(df, return_inverse=True)
-        quantile: Floats = -special.stdtrit(distinct, (1 - self.level) / 2)[which]
-        return quantile
-
-    def error(
-        self,
-        sigma: Floats | float,
-        leverage: Floats,
-        gap: Floats | float,
-        weight: Floats | float = 1.0,
-    ) -> Floats:
-        """sigma·sqrt(h), or sqrt(h + 1/weight) for a new observation, with any descent's gap."""
-        error: Floats = sigma * np.sqrt(
-            leverage + 1 / weight if self.kind == "prediction" else leverage
-        )
-        return np.hypot(error, gap) if np.ndim(gap) or gap else error
-
-    def reach(self, model: Fitted, leverage: Floats, gap: Floats | float) -> Floats:
-        """Half the width."""
-        sigma = model.sigma if model.solution.optimal else np.nan
-        return self.quantile(model.df_resid) * self.error(sigma, leverage, gap)
+    interval: Interval | None = None
+    check_range: bool = False
 
 
 class Predicted(NamedTuple):
-    """One entry for each row of a batch. A row with no prediction has NaN."""
+    """One entry for each row of a batch. An array that was not wanted is empty."""
 
-    mean: Floats
-    reach: Floats  # half the width of the interval; empty if none was asked for
-    outside: Mask  # empty if the fitted range was not asked about
-
-    @staticmethod
-    def blank(size: int, interval: bool, ranges: bool) -> Predicted:
-        """Its floats are yet to be filled."""
-        return Predicted(np.empty(size), np.empty(size * interval), np.zeros(size * ranges, bool))
-
-
-@dataclass(frozen=True)
-class Equations:
-    """The arrays have one entry for each of the basis's keys, and are as in `Solution` and `Summary`."""
-
-    basis: Basis  # that predicts
-    working: Floats
-    fitted: Basis  # that `whitening` and `gap` are for
-    whitening: Floats
-    sigma: Floats  # NaN where there are no standard errors
-    df_resid: Floats
-    low: Floats
-    high: Floats
-    filled: Mask
-    gap: Floats | None = None
-    null_space: NullSpace | None = None
+    mean: Floats  # NaN for a row with no prediction
+    half_width: Floats  # of the interval
+    outside: Mask  # whether a number is outside the fitted range
 
     @staticmethod
-    def of(model: Fitted) -> Equations:
-        solution, census = model.solution, model.census
-        sigma = np.array([model.sigma if solution.optimal else np.nan])
-        basis, working = solution.equation
-        return Equations(
-            basis=basis,
-            working=working[None],
-            fitted=solution.basis,
-            whitening=solution.whitening[None],
-            sigma=sigma,
-            df_resid=np.array([model.df_resid]),
-            low=census.low,
-            high=census.high,
-            filled=census.filled,
-            gap=solution.gap,
-            null_space=null_space(model),
+    def allocate(size: int, wanted: Wanted) -> Predicted:
+        """The floats are yet to be filled."""
+        return Predicted(
+            mean=np.empty(size),
+            half_width=np.empty(size if wanted.interval else 0),
+            outside=np.zeros(size if wanted.check_range else 0, bool),
         )
 
+
+class PointValues(NamedTuple):
+    mean: Floats
+    leverage: Floats  # xᵀ(XᵀWX)⁻¹x, in the units of the user's weights; empty unless asked for
+    gap: Floats | float  # after a descent, how far the mean is from the optimum's
+
+
+class Equations:
+    """One equation for each key of a solution. Keys are given by their positions in it.
+
+    Everything beyond the coefficients is worked out when it is first needed.
+    """
+
+    def __init__(
+        self, summary: Summary, solution: Solution, statistics: Statistics, *, penalised: bool
+    ) -> None:
+        self.solution = solution
+        self.layout = solution.basis.layout
+        self.low = summary.stats.low[solution.keys]
+        self.high = summary.stats.high[solution.keys]
+        self._summary = summary
+        self._df_resid = statistics.df_resid
+        # Away from the optimum there are no standard errors, and so no intervals.
+        self._sigma = statistics.sigma if solution.is_optimum else statistics.sigma * np.nan
+        self.is_unique = penalised or summary.is_wide or bool(solution.basis.kept.all())
+
     @cached_property
-    def seen(self) -> dict[tuple[int, ...], Mask]:
-        """For each interaction of categories, which cells the fit saw. Cell -1 is unseen."""
+    def null_space(self) -> NullSpace | None:
+        """What a row must meet to be estimated. None if no other coefficients would fit as well."""
+        if self.is_unique:
+            return None
+        return NullSpace.of(self._own_summary, self.solution.basis, self.solution.inverse_cholesky)
+
+    @cached_property
+    def seen_cells(self) -> dict[Categories, Mask]:
+        """For each interaction of categories, which cells had rows. The last entry is cell −1's."""
+        blocks = [block for block in self.layout.blocks if len(block.categories) > 1]
+        filled = self._own_summary.filled if blocks else np.empty(0, bool)
         return {
-            block.categories: np.append(self.filled[block.positions()[0]], False)
-            for block in self.basis.layout.blocks
-            if len(block.categories) > 1
+            block.categories: np.append(filled[block.positions()[0]], False) for block in blocks
         }
 
     def at(
-        self, values: Floats, codes: list[Ints], key: Ints | int = 0, *, doubts: bool
-    ) -> tuple[Floats, Floats, Floats | float]:
-        """Given rows as `Basis.rows` takes them: their predictions and, with `doubts`, what `Interval.error` needs."""
-        rows, unit = self.basis.rows(values, codes, key), 1 / self.basis.frame.scale[-1]
-        mean = rows.dot_by(self.working, key) * unit + self.basis.target_centres[key]
-        if not doubts:
-            return mean, np.empty(0), 0.0
-        rows = rows if self.fitted is self.basis else self.fitted.rows(values, codes, key)
-        whitened = rows.dot_by(self._axes, key)
-        return (
+        self, values: Floats, codes: Sequence[Ints], keys: Ints | int = 0, *, with_errors: bool
+    ) -> PointValues:
+        """Evaluate rows that are given as `RowEncoder.encode` takes them."""
+        basis, coefficients = self.solution.predicting_form
+        unit = 1 / basis.scaling.scale[-1]
+        rows = self._encoder.encode(values, codes, keys)
+        mean = rows.dot_by_key(coefficients, keys) * unit + basis.target_centre[keys]
+        if not with_errors:
+            return PointValues(mean, leverage=np.empty(0), gap=0.0)
+
+        if basis is not self.solution.basis:
+            rows = self.solution.encoder.encode(values, codes, keys)
+        on_axes = rows.dot_by_key(self._orthonormal_axes, keys)
+        gap = self.solution.gap
+        return PointValues(
             mean,
-            np.einsum("ij,ij->i", whitened, whitened),
-            0.0 if self.gap is None else rows.dot(self.gap) * unit,
+            leverage=np.einsum("ij,ij->i", on_axes, on_axes),
+            gap=0.0 if gap is None else rows.dot_by_key(gap, keys) * unit,
         )
 
-    @cached_property
-    def _axes(self) -> Floats:
-        return np.ldexp(self.whitening.mT, -self.basis.frame.weight_exponent, order="C")
+    def half_width(
+        self,
+        interval: Interval,
+        found: PointValues,
+        keys: Ints | int = 0,
+        weights: Floats | float = 1.0,
+    ) -> Floats:
+        error = interval.error(self._sigma[keys], found.leverage, found.gap, weights)
+        half_width: Floats = interval.quantile(self._df_resid)[keys] * error
+        return half_width
 
-    def values(
+    def predict_columns(
         self,
         batch: Batch,
-        recode: list[Ints],
-        interval: Interval | None,
+        recodings: Sequence[Ints],
         keys: Ints | None,
+        wanted: Wanted,
         *,
-        ranges: bool,
-        compiled: bool,
+        may_compile: bool,
     ) -> tuple[Predicted, Mask]:
-        """The equations' values, and which rows with a value the fit cannot estimate.
+        """Return a batch's values, and which rows have a value though the fit cannot estimate them.
 
-        Without `keys` there is one equation. With `ranges`, `outside` marks at least the rows that
-        are. The mask is empty for a fit of full rank.
+        `recodings` is from `level_codes`. Without `keys` there is one equation. `outside` may mark
+        more rows than are outside. The mask is empty for a fit of full rank.
         """
-        basis, design = self.basis, self.basis.layout.design
-        mean, reach, outside = result = Predicted.blank(batch.size, bool(interval), ranges)
+        result = Predicted.allocate(batch.size, wanted)
         rejected = np.zeros(0 if self.null_space is None else batch.size, bool)
-        only_means = interval is None and keys is None and self.null_space is None
-        if compiled and only_means and self._in_place(batch, result):
+        only_means = wanted.interval is None and keys is None and self.null_space is None
+        if may_compile and only_means and self._predict_in_place(batch, result):
             return result, rejected
-        terms = design.variables[:-1]
-        nodes = [*terms, *map(Name, names(*(node for node in terms if not isinstance(node, Name))))]
-        tracked = (
-            [*map({node: i for i, node in enumerate(design.tracked)}.__getitem__, nodes)]
-            if ranges
-            else []
-        )
-        labels = [batch.labels[name].codes for name, _ in design.categories]
-        quantile = interval.quantile(self.df_resid) if interval else np.empty(0)
+
+        design = self.layout.design
+        floats_per_row = len(self.solution.basis.terms) if wanted.interval else len(design.terms)
 
         @np.errstate(all="ignore")
         def predict_range(whole: slice) -> None:
-            for span in split_into_chunks(
-                whole, self.working.shape[1] if interval else len(design.terms)
-            ):
-                values = evaluate_variables(
-                    nodes,
-                    {name: x[span] for name, x in batch.numbers.items()},
-                    span.stop - span.start,
-                )
-                codes = [place[column[span]] for place, column in zip(recode, labels, strict=True)]
-                sound = np.isfinite(values).all(axis=0)
-                for column in codes:
-                    sound &= column >= 0
-                codes = [np.maximum(column, 0) for column in codes]
-                for categories, seen in self.seen.items():
-                    sound &= seen[basis.layout.cell_codes(categories, codes)]
-                key = 0 if keys is None else keys[span]
-                fitted, leverage, gap = self.at(values, codes, key, doubts=bool(interval))
-                mean[span] = np.where(sound, fitted, np.nan)
+            for span in split_into_chunks(whole, floats_per_row):
+                own_keys = 0 if keys is None else keys[span]
+                values, codes, is_known = self._read(batch, recodings, span)
+                found = self.at(values, codes, own_keys, with_errors=wanted.interval is not None)
+                result.mean[span] = np.where(is_known, found.mean, np.nan)
                 if self.null_space is not None:
-                    rejected[span] = sound & self.null_space.rejects(values, codes, key)
-                if ranges:
-                    low, high = (
-                        np.atleast_2d(ends[key])[:, tracked].T for ends in (self.low, self.high)
-                    )
-                    outside[span] = ((values < low) | (values > high)).any(axis=0)
-                if interval:
-                    weights = interval.weights_in(batch, span)
-                    error = interval.error(self.sigma[key], leverage, gap, weights)
-                    reach[span] = quantile[key] * error
+                    rejected[span] = is_known & self.null_space.rejects(values, codes, own_keys)
+                if wanted.check_range:
+                    result.outside[span] = self._is_outside(values, own_keys)
+                if wanted.interval is not None:
+                    weights = wanted.interval.weights_in(batch, span)
+                    half_width = self.half_width(wanted.interval, found, own_keys, weights)
+                    result.half_width[span] = half_width
 
-        map_threads(predict_range, batch.size, 2**16)
+        map_threads(predict_range, batch.size, _LEAST_THREAD_ROWS)
         return result, rejected
 
-    def _in_place(self, batch: Batch, result: Predicted) -> bool:
-        """By the compiled loop, if the terms are plain columns and so many that loading it pays."""
-        basis, design = self.basis, self.basis.layout.design
-        if not (basis.is_linear and worth_compiling(batch.size, len(design.variables) - 1)):
+    def predict_matrix(
+        self, matrix: csr_array, coef: Floats, wanted: Wanted
+    ) -> tuple[Predicted, Mask]:
+        """The same, with no interval, where the terms are the columns of a sparse matrix."""
+        first_slope = int(self.layout.design.intercept)
+        mean = matrix @ coef[first_slope:] + coef[:first_slope].sum()
+        outside = self._is_matrix_outside(matrix) if wanted.check_range else np.empty(0, bool)
+        rejected = np.empty(0, bool)
+        if self.null_space is not None:
+            rejected = self.null_space.rejects_sparse(matrix) & ~np.isnan(mean)
+        return Predicted(mean, np.empty(0), outside), rejected
+
+    @cached_property
+    def _own_summary(self) -> Summary:
+        if not self.layout.design.by:
+            return self._summary
+        return trim(self._summary.select(self.solution.keys))
+
+    @cached_property
+    def _encoder(self) -> RowEncoder:
+        return RowEncoder(self.solution.predicting_form.basis)
+
+    @cached_property
+    def _orthonormal_axes(self) -> Floats:
+        """(keys, terms, terms): turns a row into q, where |q|² is xᵀ(XᵀWX)⁻¹x."""
+        exponent = -self.solution.basis.scaling.weight_exponent
+        return np.ldexp(self.solution.inverse_cholesky.mT, exponent, order="C")
+
+    @cached_property
+    def _inputs(self) -> list[Expression]:
+        """The terms' variables, and then the columns inside them, which must be finite too."""
+        variables = self.layout.design.variables[:-1]
+        inside = names(*(node for node in variables if not isinstance(node, Name)))
+        return [*variables, *map(Name, inside)]
+
+    def _read(
+        self, batch: Batch, recodings: Sequence[Ints], span: slice
+    ) -> tuple[Floats, list[Ints], Mask]:
+        """Return some rows' inputs and levels, and whether each row has all of them."""
+        numbers = {name: column[span] for name, column in batch.numbers.items()}
+        values = evaluate_variables(self._inputs, numbers, span.stop - span.start)
+        is_known = np.logical_and.reduce(np.isfinite(values), axis=0)
+        codes = []
+        for recoding, column in zip(recodings, self.layout.design.categories, strict=True):
+            own = recoding[batch.labels[column.name].codes[span]]
+            is_known &= own >= 0
+            codes.append(np.maximum(own, 0))
+        for categories, seen in self.seen_cells.items():
+            is_known &= seen[self.layout.cell_codes(categories, codes)]
+        return values, codes, is_known
+
+    def _is_outside(self, values: Floats, keys: Ints | int) -> Mask:
+        position_of = {node: i for i, node in enumerate(self.layout.design.tracked)}
+        columns = [position_of[node] for node in self._inputs]
+        low = np.atleast_2d(self.low[keys])[:, columns].T
+        high = np.atleast_2d(self.high[keys])[:, columns].T
+        outside: Mask = np.any((values < low) | (values > high), axis=0)
+        return outside
+
+    def _is_matrix_outside(self, matrix: csr_array) -> Mask:
+        """The cells that a sparse row leaves out are 0, which may be outside a column's range."""
+        row_count, width = matrix.shape
+        columns = slice(-width, None) if self.layout.design.matrix_width else slice(width)
+        low = self.low[0, columns]
+        high = self.high[0, columns]
+        row_of = np.arange(row_count).repeat(np.diff(matrix.indptr))
+
+        never_zero = (low > 0) | (high < 0)
+        stored = np.bincount(row_of[never_zero[matrix.indices]], minlength=row_count)
+        outside: Mask = stored < never_zero.sum()
+        is_beyond = (matrix.data < low[matrix.indices]) | (matrix.data > high[matrix.indices])
+        outside[row_of[is_beyond]] = True
+        return outside
+
+    def _predict_in_place(self, batch: Batch, result: Predicted) -> bool:
+        """Use the compiled loop if the terms are plain columns, and enough to pay for loading it."""
+        basis, coefficients = self.solution.predicting_form
+        design = self.layout.design
+        if not (worth_compiling(batch.size, len(design.variables) - 1) and basis.is_linear):
             return False
-        if (columns := in_place(design.variables[:-1], batch)) is None:
+        columns = column_addresses(design.variables[:-1], batch)
+        if columns is None:
             return False
         from kaiki.kernels.predict import combine
 
-        coefficients = (
-            np.concatenate([np.zeros(1 - design.intercept), self.working[0]])
-            / basis.frame.scale[-1]
-        )
-        coefficients[0] += basis.target_centre
+        weights = coefficients[0] / basis.scaling.scale[-1]
+        if not design.intercept:
+            weights = np.append(0.0, weights)
+        weights[0] += basis.target_centre[0]
         ranges = np.column_stack([self.low[0], self.high[0]])[: len(columns)].ravel()
-        job = basis.linear_shift, coefficients, ranges, result.mean, result.outside
-        map_threads(lambda span: combine(columns, span.start, span.stop, *job), batch.size, 2**14)
+
+        def predict_range(span: slice) -> None:
+            shift = basis.linear_shift
+            combine(
+                columns, span.start, span.stop, shift, weights, ranges, result.mean, result.outside
+            )
+
+        map_threads(predict_range, batch.size, _LEAST_COMPILED_THREAD_ROWS)
         return True

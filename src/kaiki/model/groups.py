@@ -1,288 +1,198 @@
-"""One fit for each group of a table's rows, all solved from one summary."""
+"""A fit of many groups: their keys as users write them, their statuses, and their coefficients."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import json
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, Self, TypeAlias
+from dataclasses import replace
+from enum import IntEnum
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kaiki.data import Batch, Kind, Progress, Source
-from kaiki.data.passes import passes
-from kaiki.data.style import Conventions
-from kaiki.data.table import EmptyTableError
-from kaiki.errors import listed
-from kaiki.formula.design import Design
-from kaiki.formula.rows import count_missing
-from kaiki.model.equations import Equations, Interval, Predicted
-from kaiki.model.fitted import used_conventions
-from kaiki.model.prediction import Predicting
-from kaiki.model.statistics import Quality, p_value
+from kaiki.data import Kind, open_source
+from kaiki.errors import DataError, GroupError, counted, printable
+from kaiki.model.building import Origin, fit_summary
+from kaiki.model.fit import Fit
+from kaiki.model.statistics import p_values
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.threads import serial_blas
-from kaiki.solve.estimability import NullSpace
-from kaiki.solve.groups import Outcome, Solved, solve_groups
-from kaiki.solve.penalised import Penalty
-from kaiki.solve.streaming import no_rows
-from kaiki.summary.groups import group_keys, key_labels, summarise_groups
-from kaiki.summary.summary import Summary, added
+from kaiki.solve.selection import Choice
+from kaiki.solve.solver import has_too_few_rows
+from kaiki.summary.groups import group_keys, split_keys
+from kaiki.summary.rearrange import trim
+from kaiki.summary.summary import WHOLE_TABLE
 
-# A group's label as text, a number or a truth value; or a tuple of them, where several columns make the groups.
-Key: TypeAlias = Any
-
-STATUSES = ("ok", "aliased terms", "no residual", "too few rows", "imprecise")
-OK, ALIASED, SATURATED, TOO_SMALL, IMPRECISE = range(5)
+_LARGEST_EXACT_FLOAT = 2**53
 
 
-class Tidy(NamedTuple):
-    """One entry for each term of each group, in order. A group with no fit has one entry, with term -1."""
+class Status(IntEnum):
+    """The last two have no model."""
 
-    group: Ints  # as it stands in the summary
-    term: Ints  # among `names`
-    names: list[str]
-    numbers: dict[str, Floats]
-
-
-def summarised(
-    design: Design, source: Source, progress: Progress | None, before: Summary | None = None
-) -> Summary:
-    with passes(source, design.columns, progress) as table, serial_blas(True):
-        work = partial(_partition, design)
-        summary = added(
-            before, work(table.batches, 0) if table.spread is None else table.spread(work, added)
-        )
-    if summary is None or not summary.count.any():
-        raise no_rows(summary)
-    if "" in summary.keys:
-        return replace(
-            summary.picked(np.flatnonzero(list(map(bool, summary.keys)))), dropped=summary.dropped
-        )
-    return summary
-
-
-def _partition(
-    design: Design, batches: Callable[[], Iterable[Batch]], number: int
-) -> Summary | None:
-    with suppress(EmptyTableError):
-        return summarise_groups(design, batches())
-    return None
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupFits:
-    """What a set of groups knows."""
-
-    formula: str
-    degree: int
-    penalty: Penalty
-    summary: Summary
-    outcome: Outcome
-    reading_notes: tuple[str, ...]
-    conventions: Conventions
-    files: tuple[str, ...]
-
-    @classmethod
-    def of(
-        cls,
-        summary: Summary,
-        *,
-        formula: str,
-        degree: int,
-        penalty: Penalty,
-        notes: Sequence[str],
-        conventions: Conventions,
-        files: Sequence[str] = (),
-    ) -> Self:
-        conventions = used_conventions(conventions, summary.layout, summary.keys)
-        outcome = solve_groups(summary, penalty)
-        return cls(
-            formula, degree, penalty, summary, outcome, tuple(notes), conventions, tuple(files)
-        )
+    OK = 0
+    ALIASED_TERMS = 1
+    NO_RESIDUAL = 2
+    TOO_FEW_ROWS = 3
+    IMPRECISE = 4
 
     @property
-    def design(self) -> Design:
-        return self.summary.layout.design
+    def text(self) -> str:
+        return self.name.lower().replace("_", " ")
 
-    @property
-    def by(self) -> tuple[str, ...]:
-        """The columns that make the groups."""
-        return tuple(name for name, _ in self.design.by)
+
+class GroupTable(NamedTuple):
+    """One entry for each term of each group, in order. A group with no model has one entry."""
+
+    group: Ints  # its position in the summary
+    term: Ints  # its position in `term_names`, or −1 for a group with no model
+    term_names: list[str]
+    columns: dict[str, Floats | Ints]  # coef, stderr, t, p, n, r_squared and sigma
+
+
+class GroupIndex:
+    """Finds the groups of a fit. A *position* is a key's place in the summary."""
+
+    def __init__(self, fit: Fit) -> None:
+        self.fit = fit
+        self.by = tuple(column.name for column in fit.design.by)
 
     @cached_property
     def key_columns(self) -> list[Sequence[Any]]:
-        """For each column in `by`, its value in each of the summary's keys."""
-        columns = key_labels(self.design, self.summary.keys)
-        return [
-            _values(labels, kind) for labels, (_, kind) in zip(columns, self.design.by, strict=True)
-        ]
+        """For each column that makes the groups, its value at each position."""
+        design = self.fit.design
+        labels = split_keys(design, self.fit.summary.keys)
+        return [_as_values(own, column.kind) for own, column in zip(labels, design.by, strict=True)]
 
     @cached_property
-    def natural_keys(self) -> Sequence[Key]:
-        return (
-            self.key_columns[0] if len(self.by) == 1 else list(zip(*self.key_columns, strict=True))
-        )
+    def keys(self) -> Sequence[Any]:
+        """Each position's key as a user writes it: a value, or a tuple for several columns."""
+        if len(self.by) == 1:
+            return self.key_columns[0]
+        return list(zip(*self.key_columns, strict=True))
 
     @cached_property
     def order(self) -> Ints:
-        return np.array(
-            sorted(range(len(self.summary.keys)), key=self.natural_keys.__getitem__), np.intp
-        )
+        """The positions, sorted by key."""
+        return np.array(sorted(range(len(self.keys)), key=self.keys.__getitem__), np.intp)
 
     @cached_property
-    def numbering(self) -> dict[str, int]:
-        return {key: i for i, key in enumerate(self.summary.keys)}
+    def statuses(self) -> Ints:
+        """The `Status` at each position."""
+        summary = self.fit.summary
+        too_few = has_too_few_rows(summary, self.fit.penalty)
+        statuses = np.where(too_few, Status.TOO_FEW_ROWS.value, Status.IMPRECISE.value)
+        for solution in self.fit.solutions:
+            if solution.basis.kept.all():
+                has_residual = summary.stats.count[solution.keys] > solution.parameters
+                statuses[solution.keys] = np.where(has_residual, Status.OK, Status.NO_RESIDUAL)
+            else:
+                statuses[solution.keys] = Status.ALIASED_TERMS
+        return statuses
 
-    @cached_property
-    def status_codes(self) -> Ints:
-        parts, part, _, too_small = self.outcome
-        aliased = np.array([not solved.solutions.basis.kept.all() for solved in parts] + [False])[
-            part
-        ]
-        saturated = (
-            self.summary.count <= np.array([solved.parameters for solved in parts] + [0])[part]
-        )
-        return np.select(
-            [too_small, part < 0, aliased, saturated],
-            [TOO_SMALL, IMPRECISE, ALIASED, SATURATED],
-            OK,
-        )
+    @property
+    def has_model(self) -> np.typing.NDArray[np.bool_]:
+        solution_of, _ = self.fit.key_places
+        return solution_of >= 0
 
-    def quality(self, solved: Solved) -> Quality:
-        keys, found, parameters, _ = solved
-        df = self.summary.count[keys] - parameters
-        return Quality.of(found.basis, self._varies[keys], found.residual, found.explained, df)
+    def find(self, key: Hashable) -> int | None:
+        """Return a key's position. It is read as a cell would be, so 3, 3.0 and "3" are one."""
+        positions = self.fit.key_positions
+        if type(key) in (str, int):  # the usual keys need no reading
+            label = key if isinstance(key, str) else json.dumps(key)
+            if label in positions:
+                return positions[label]
 
-    def equations(self, part: int) -> Equations:
-        """Those of one of the outcome's parts, found when they are first needed."""
-        if part not in self._equations:
-            self._equations[part] = self._find_equations(self.outcome.parts[part])
-        return self._equations[part]
+        values = key if isinstance(key, tuple) else (key,)
+        if len(values) != len(self.by):
+            return None
+        row = {name: [value] for name, value in zip(self.by, values, strict=True)}
+        try:
+            batch = next(open_source(row, conventions={}).batches(self.fit.design.by))
+        except DataError:
+            return None
+        return positions.get(group_keys(self.fit.design, batch).names[0])
 
-    @cached_property
-    def _equations(self) -> dict[int, Equations]:
-        return {}
+    def extract(self, key: Hashable) -> Fit:
+        """Return one group's fit, as if its rows had been fitted by themselves."""
+        fit = self.fit
+        position = self.find(key)
+        if position is None:
+            raise GroupError(f"There is no group {printable(repr(key))}.")
+        if not self.has_model[position]:
+            rows = counted(int(fit.summary.stats.count[position]), "row")
+            status = Status(self.statuses[position]).text
+            raise GroupError(
+                f"The group {printable(repr(key))}, of {rows}, has no model: {status}."
+            )
 
-    def _find_equations(self, solved: Solved) -> Equations:
-        keys, found, _, filled = solved
-        null_space = None
-        if not (found.basis.kept.all() or self.penalty.applies):
-            summary = self.summary.picked(keys).trimmed()
-            null_space = NullSpace.of(summary, found.basis, found.whitening)
-        basis, working = found.basis.for_predicting(found.working, found.remainder)
-        quality = self.quality(solved)
-        return Equations(
-            basis=basis,
-            working=working,
-            fitted=found.basis,
-            whitening=found.whitening,
-            sigma=quality.sigma,
-            df_resid=quality.df_resid,
-            low=self.summary.low[keys],
-            high=self.summary.high[keys],
-            filled=filled,
-            null_space=null_space,
-        )
+        design = replace(fit.design, by=())
+        inputs = {column.name for column in design.inputs}
+        order = tuple(name for name in design.input_order if name in inputs)
+        design = replace(design, input_order=order)
+        summary = trim(fit.summary.select(np.array([position])))
+        summary = replace(summary, keys=WHOLE_TABLE, layout=replace(summary.layout, design=design))
 
-    @cached_property
-    def _varies(self) -> np.typing.NDArray[np.bool_]:
-        return self.summary.varies()
+        read = {column.name for column in design.columns}
+        conventions = {name: known for name, known in fit.conventions.items() if name in read}
+        choice = Choice(degree=fit.degree, penalty=fit.penalty, validation=None)
+        origin = Origin(formula=fit.formula, conventions=conventions, files=fit.files)
+        return fit_summary(summary, choice, origin)
 
     @cached_property
     @np.errstate(all="ignore")
-    def tidy(self) -> Tidy:
-        parts, part, _, _ = self.outcome
-        sizes = np.array([len(solved.solutions.basis.kept) for solved in parts] + [1])[part][
-            self.order
-        ]
+    def table(self) -> GroupTable:
+        fit = self.fit
+        sizes = np.ones(len(self.keys), np.intp)
+        for solution in fit.solutions:
+            sizes[solution.keys] = len(solution.basis.kept)
+        sorted_sizes = sizes[self.order]
         starts = np.empty(len(sizes), np.intp)
-        starts[self.order] = sizes.cumsum() - sizes
-        group, every = self.order.repeat(sizes), self.summary.layout.terms
-        term, numbering = np.full(len(group), -1), {feature: i for i, feature in enumerate(every)}
-        coef, stderr, df, r_squared, sigma = np.full((5, len(group)), np.nan)
-        for number, solved in enumerate(parts):
-            found, quality, own = (
-                solved.solutions,
-                self.quality(solved),
-                part[solved.keys] == number,
-            )
-            rows = starts[solved.keys[own], None] + np.arange(len(found.basis.kept))
-            term[rows], coef[rows] = (
-                [numbering[feature] for feature in found.basis.layout.terms],
-                0.0,
-            )
-            kept = rows[:, found.basis.kept]
-            coef[kept], stderr[kept] = (
-                found.coef[own],
-                (found.unit_stderr * np.sqrt(quality.variance)[:, None])[own],
-            )
-            for column, values in (
-                (df, quality.df_resid),
-                (r_squared, quality.r_squared),
-                (sigma, quality.sigma),
-            ):
-                column[rows] = values[own, None]
-        numbers = {
+        starts[self.order] = sorted_sizes.cumsum() - sorted_sizes
+        group = self.order.repeat(sorted_sizes)
+
+        all_terms = fit.summary.layout.terms
+        position_of = {term: i for i, term in enumerate(all_terms)}
+        term = np.full(len(group), -1)
+        coef, stderr, df_resid, r_squared, sigma = np.full((5, len(group)), np.nan)
+        for solution, statistics in zip(fit.solutions, fit.statistics, strict=True):
+            basis = solution.basis
+            entries = starts[solution.keys, None] + np.arange(len(basis.kept))  # (keys, terms)
+            term[entries] = [position_of[own] for own in basis.layout.terms]
+            coef[entries] = 0.0
+            coef[entries[:, basis.kept]] = solution.coef
+            stderr[entries[:, basis.kept]] = statistics.stderr
+            df_resid[entries] = statistics.df_resid[:, None]
+            r_squared[entries] = statistics.r_squared[:, None]
+            sigma[entries] = statistics.sigma[:, None]
+
+        t = coef / stderr
+        columns: dict[str, Floats | Ints] = {
             "coef": coef,
             "stderr": stderr,
-            "t": coef / stderr,
-            "p": p_value(coef / stderr, df),
+            "t": t,
+            "p": p_values(t, df_resid),
+            "n": fit.summary.stats.count[group],
+            "r_squared": r_squared,
+            "sigma": sigma,
         }
-        numbers |= {"n": self.summary.count[group], "r_squared": r_squared, "sigma": sigma}
-        return Tidy(group, term, self.design.names(every), numbers)
+        return GroupTable(group, term, fit.design.names(all_terms), columns)
 
 
-def _values(labels: Sequence[str], kind: Kind) -> Sequence[Any]:
-    """Labels as the numbers or truth values that they spell, if they all do."""
+def _as_values(labels: Sequence[str], kind: Kind) -> Sequence[Any]:
+    """Return labels as the numbers or truth values that they spell, if they all do."""
     distinct = set(labels)
     if distinct <= {"true", "false"}:
         return [label == "true" for label in labels]
-    for read in (int, float) if kind is Kind.LEVEL else ():
-        with suppress(ValueError, OverflowError):
-            values = list(map(read, labels))
-            if len(set(values)) == len(distinct) and (
-                read is int or all(abs(value) < 2**53 for value in values)
-            ):
-                return values
+    if kind is not Kind.LEVEL:
+        return labels
+    with suppress(ValueError):
+        whole_numbers = list(map(int, labels))
+        if len(set(whole_numbers)) == len(distinct):
+            return whole_numbers
+    with suppress(ValueError, OverflowError):
+        numbers = list(map(float, labels))
+        are_exact = all(abs(number) < _LARGEST_EXACT_FLOAT for number in numbers)
+        if are_exact and len(set(numbers)) == len(distinct):
+            return numbers
     return labels
-
-
-class GroupPredictor(Predicting):
-    """Predicts each row by its own group's fit."""
-
-    def __init__(
-        self, groups: GroupFits, interval: Interval | None = None, *, check_range: bool = False
-    ) -> None:
-        super().__init__(groups.design, groups.penalty, interval, check_range)
-        self._groups = groups
-
-    def predict(self, batch: Batch, *, compiled: bool) -> Predicted:
-        groups, labels = self._groups, group_keys(self.design, batch)
-        key = np.array([*(groups.numbering.get(name, -1) for name in labels.names), -1])[
-            labels.codes
-        ]
-        part = np.append(groups.outcome.part, -1)[key]
-        order = np.argsort(
-            part.astype(np.min_scalar_type(-len(groups.outcome.parts) - 1)), kind="stable"
-        )
-        unfitted, *fitted = np.split(order, np.bincount(part + 1).cumsum()[:-1])
-
-        counts, unfitted = count_missing(batch, unfitted)
-        self.missing += counts
-        columns = [batch.labels[name] for name in groups.by]
-        self._count_unseen(
-            f"an unseen group of {listed(groups.by)}", columns, unfitted[key[unfitted] < 0]
-        )
-        self._count_unseen("a group that has no fit", columns, unfitted[key[unfitted] >= 0])
-
-        result = Predicted.blank(batch.size, bool(self.interval), self.check_range)
-        result.mean[:] = result.reach[:] = np.nan
-        for number, rows in enumerate(fitted):
-            if len(rows):
-                places = groups.outcome.place[key[rows]]
-                found = self._predicted(groups.equations(number), batch.picked(rows), places, False)
-                for whole, values in zip(result, found, strict=True):
-                    whole[rows[: len(values)]] = values
-        return result

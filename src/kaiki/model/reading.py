@@ -1,89 +1,163 @@
-"""Opening a table for a model, to be read as the fitted one was."""
+"""Opening a table for a fit that exists, so that it is read as the fitted table was.
 
-from typing import Any, Protocol
+The target, the weights and the groups may be given beside the table. They then take the place of
+their column, so that column must have no other use.
+"""
 
-from kaiki.data import Source, open_source
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kaiki.data import Column, Kind, Source, open_source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.memory import column_names
 from kaiki.data.pairing import find_own_column
-from kaiki.data.style import Conventions
+from kaiki.data.spelling import free_name
 from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
+from kaiki.model.fit import Fit
+
+_NEVER_WIDE = 2**62  # so that only a sparse matrix counts as a matrix
 
 
-class Reader(Protocol):
-    """A model, or a set of groups."""
+class NewWeights(NamedTuple):
+    """The weights of new observations."""
 
-    @property
-    def design(self) -> Design: ...
+    source: float | str | None  # one for all rows, or their column, or None for the model's column
+    beside: dict[str, Any]  # that column, if it stands beside the table
 
-    @property
-    def conventions(self) -> Conventions: ...
+    @staticmethod
+    def of(design: Design, weights: Any) -> NewWeights:
+        """From a `weights` argument: None, a column's name, a number, or a number for each row."""
+        if weights is None:
+            return NewWeights(None, {})
+        if design.weights is None:
+            raise UsageError("This model was fitted without weights, so new rows have none either.")
+        if isinstance(weights, str):
+            return NewWeights(weights, {})
+        if isinstance(weights, np.ndarray) and weights.ndim == 0:
+            weights = weights.item()
+        if not isinstance(weights, Real):
+            name = free_name("weights=", [column.name for column in design.columns])
+            return NewWeights(name, {name: weights})
+        if not 0 < float(weights) < math.inf:
+            raise UsageError(f"A weight is a number above 0; {quoted(str(weights))} is not.")
+        return NewWeights(float(weights), {})
 
 
-def open_for(
-    model: Reader,
+def open_new_rows(
+    fit: Fit, data: Any, weights: NewWeights | None = None, *, by: Any = None
+) -> Source:
+    """Open a table to predict for."""
+    beside = {} if weights is None else dict(weights.beside)
+    if by is not None:
+        beside |= _place_values(fit.design, data, "by", by)
+    return _open(fit, data, beside, target=(), by_position=True, certain=False)
+
+
+def open_known_rows(
+    fit: Fit,
     data: Any,
     y: Any = None,
     weights: Any = None,
     *,
     by: Any = None,
-    labelled: bool = False,
     certain: bool = False,
 ) -> Source:
-    """If the table is `labelled` with the target, then `y` and `weights` may be given apart from it, as to `fit`.
+    """Open a table whose target is known, given as it would be to `fit`.
 
-    An update is `certain` of its sheet, because the wrong rows could not be taken out again.
+    An update must be `certain` of its sheet, because the wrong rows could not be taken out again.
     """
-    design, extra = model.design, {}
-    target = names(design.variables[-1]) if labelled else []
-    given = (
-        ("y", y, target),
-        ("weights", weights, [design.weights] if design.weights else []),
-        ("by", by, [x for x, _ in design.by]),
+    beside: dict[str, Any] = {}
+    for argument, values in {"y": y, "weights": weights, "by": by}.items():
+        if values is not None:
+            beside |= _place_values(fit.design, data, argument, values)
+    target = names(fit.design.variables[-1])
+    # Columns with no names can go by position only if the target is not among them.
+    return _open(fit, data, beside, target=target, by_position=y is not None, certain=certain)
+
+
+def find_weight_column(design: Design, source: Source, name: str, others: list[Column]) -> Column:
+    """Return the table's column of weights, which is read together with some `others`."""
+    with suppress(DataError):
+        found = source.find(name)
+        # Names match loosely, and a term "W" must not pass for the weights "w".
+        if found == name or all(found != other.name for other in others):
+            return Column(name, design.numbers.get(name, Kind.NUMBER))
+    raise UsageError(
+        "After a weighted fit, this interval needs the weight of each new row. Give the table a "
+        f"column {quoted(name)}, or give the weight itself with weights= or --weights."
     )
-    for role, values, columns in given:
-        if values is None or (
-            isinstance(values, list | tuple)
-            and len(values) == len(columns)
-            and list(values) == columns
-        ):
-            continue
-        if not columns:
-            raise UsageError("This model was fitted without weights.")
-        if isinstance(values, str) and [values] == columns:
-            continue
-        if isinstance(values, str) or len(columns) > 1:
-            raise UsageError(
-                f"This model reads {role} from {listed(columns)}. Name the table's columns so."
-            )
-        if role == "weights" and _has_another_role(design, columns[0]):
-            if find_own_column(data, values) == columns[0]:
-                continue
-            raise UsageError(
-                f"This model's weights are the column {quoted(columns[0])}, which its formula or "
-                "groups use too, so other weights cannot take its place. Leave out weights."
-            )
-        extra[str(columns[0])] = values
-    order = [name for name in design.input_order if name not in extra]
-    options: dict[str, Any] = {
-        "na": design.na,
-        "conventions": model.conventions,
-        "certain": certain,
+
+
+def _place_values(design: Design, data: Any, argument: str, values: Any) -> dict[str, Any]:
+    """Return the values of y, weights or by under their column's name, or nothing if not needed."""
+    roles = {
+        "terms": [*names(*design.variables[:-1]), *(column.name for column in design.categories)],
+        "y": names(design.variables[-1]),
+        "weights": [] if design.weights is None else [design.weights],
+        "by": [column.name for column in design.by],
     }
-    if is_matrix(data, 1 if design.matrix_width else 2**62):
+    columns = roles.pop(argument)
+    if argument == "y":
+        del roles["weights"]  # weights such as 1/y are meant to follow the target
+    if not columns:
+        raise UsageError("This model was fitted without weights.")
+    if _are_the_names(values, columns):
+        return {}
+    if isinstance(values, str) or len(columns) > 1:
+        raise UsageError(
+            f"This model reads {argument} from {listed(columns)}. Name the table's columns so."
+        )
+
+    (column,) = columns
+    if all(column not in others for others in roles.values()):
+        return {column: values}
+    if find_own_column(data, values) == column:
+        return {}
+    raise UsageError(
+        f"{argument}= cannot take the place of column {quoted(column)}, which the model has "
+        f"another use for. Put the values in that column, and leave out {argument}=."
+    )
+
+
+def _are_the_names(values: Any, columns: Sequence[str]) -> bool:
+    given = values if isinstance(values, list | tuple) else [values]
+    if len(given) != len(columns):
+        return False
+    return all(isinstance(value, str) for value in given) and list(given) == list(columns)
+
+
+def _open(
+    fit: Fit,
+    data: Any,
+    beside: Mapping[str, Any],
+    *,
+    target: Sequence[str],
+    by_position: bool,
+    certain: bool,
+) -> Source:
+    design = fit.design
+    inputs = [name for name in design.input_order if name not in beside]
+    options: dict[str, Any] = {"na": design.na, "conventions": fit.conventions, "certain": certain}
+
+    if is_matrix(data, 1 if design.matrix_width else _NEVER_WIDE):
         if design.matrix_width not in (0, data.shape[1]):
             raise DataError(
-                f"The table has {counted(data.shape[1], 'column')}, but the model needs {design.matrix_width:,}."
+                f"The table has {counted(data.shape[1], 'column')}, but the model needs "
+                f"{design.matrix_width:,}."
             )
-        return Matrix(data, extra, positional=() if labelled and y is None else order, **options)
-    order = order or column_names(design.matrix_width)
-    wanted = [*order, *(name for name in target if name not in extra)]
+        return Matrix(data, beside, positional=inputs if by_position else (), **options)
+
+    inputs = inputs or column_names(design.matrix_width)
+    wanted = [*inputs, *(name for name in target if name not in beside)]
     return open_source(
-        data, wanted, extra=extra, positional=() if labelled and y is None else order, **options
+        data, wanted, extra=beside, positional=inputs if by_position else (), **options
     )
-
-
-def _has_another_role(design: Design, weights: str) -> bool:
-    return weights in design.input_order or weights in names(design.variables[-1])

@@ -1,23 +1,26 @@
 """How well a model predicts rows whose target is known."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from kaiki.data import Column, Source
+from kaiki.data import Batch, Column, Progress, Source
 from kaiki.errors import DataError, counted
-from kaiki.formula.expression import names
+from kaiki.formula.expression import Expression, names
 from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.model.prediction import Predictor
+from kaiki.model.tally import Tally
+from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import split_into_chunks
 from kaiki.record import Record
 
+_FLOATS_PER_ROW = 4
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Score(Record):
-    """Every row counts alike. R² compares the predictions with the mean of these rows, so it may be negative."""
+    """Every row counts alike. R² compares with the mean of these rows, so it may be negative."""
 
     n: int
     rmse: float
@@ -26,48 +29,78 @@ class Score(Record):
     notes: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"RMSE {self.rmse:.6g}, MAE {self.mae:.6g}, R² {self.r_squared:.4f}, {counted(self.n, 'row')}"
+        errors = f"RMSE {self.rmse:.6g}, MAE {self.mae:.6g}"
+        return f"{errors}, R² {self.r_squared:.4f}, {counted(self.n, 'row')}"
 
 
 @np.errstate(all="ignore")
-def score(model: Fitted, source: Source, progress: Callable[[float | None], None]) -> Score:
-    design, predictor = model.design, Predictor(model, check_range=True)
-    target, scale = design.variables[-1], model.census.frame.scale[-1]
-    read = names(target)
-    columns = dict.fromkeys(
-        [*predictor.columns(source), *(Column(name, design.numbers[name]) for name in read)]
-    )
-    n, mean, spread, squares, sizes = 0, 0.0, np.float64(0), 0.0, 0.0
-    for batch in source.batches(list(columns), fitting=True):
-        predicted = predictor.predict(batch, compiled=not source.files).mean
-        for span in split_into_chunks(slice(0, batch.size), 4):
-            (actual,) = evaluate_variables(
-                [target], {name: batch.numbers[name][span] for name in read}, span.stop - span.start
-            )
-            errors = (actual - predicted[span]) * scale
-            if not (known := np.isfinite(errors)).all():
-                missing, complete = count_missing(
-                    batch,
-                    span.start + np.flatnonzero(~np.isfinite(actual) & ~np.isnan(predicted[span])),
-                )
-                if len(complete):
-                    raise bad_value_error([target], None, batch, int(complete[0]))
-                predictor.missing += missing
-                actual, errors = actual[known], errors[known]
-            if count := len(errors):
-                y = (actual - model.census.frame.centre[0, -1]) * scale
-                gap, n = y.mean() - mean, n + count
-                mean += gap * count / n
-                spread += (
-                    y.var() * count + gap**2 * count * (n - count) / n
-                )  # Chan, Golub and LeVeque (1979)
-                squares, sizes = (
-                    squares + np.einsum("i,i", errors, errors),
-                    sizes + np.abs(errors).sum(),
-                )
-        progress(batch.progress)
-    notes = (*source.notes, *predictor.notes(lead="No score"))
-    if not n:
+def score(fit: Fit, source: Source, progress: Progress | None) -> Score:
+    design = fit.design
+    target = design.variables[-1]
+    predictor = Predictor(fit, check_range=True)
+    target_columns = [Column(name, design.numbers[name]) for name in names(target)]
+    columns = list(dict.fromkeys([*predictor.columns(source), *target_columns]))
+
+    # The sums are in scaled units, so that their squares cannot overflow.
+    centre = fit.summary.scaling.centre[0, -1]
+    scale = fit.summary.scaling.scale[-1]
+    sums = _ErrorSums()
+    for batch in source.batches(columns, fitting=True):
+        predicted = predictor.predict(batch, may_compile=not source.files).mean
+        for span in split_into_chunks(slice(0, batch.size), _FLOATS_PER_ROW):
+            actual, errors = _compare(target, batch, span, predicted[span], predictor.tally)
+            sums.add((actual - centre) * scale, errors * scale)
+        if progress is not None:
+            progress(batch.progress)
+
+    notes = (*source.notes, *predictor.tally.notes(lead="No score"))
+    if not sums.count:
         raise DataError(" ".join(["No row can be scored.", *notes]))
-    r_squared = float(1 - squares / spread) if spread else np.nan
-    return Score(n, float(np.sqrt(squares / n) / scale), float(sizes / n / scale), r_squared, notes)
+    return Score(
+        n=sums.count,
+        rmse=float(np.sqrt(sums.squared_errors / sums.count) / scale),
+        mae=float(sums.absolute_errors / sums.count / scale),
+        r_squared=1 - sums.squared_errors / sums.total_squares if sums.total_squares else np.nan,
+        notes=notes,
+    )
+
+
+def _compare(
+    target: Expression, batch: Batch, span: slice, predicted: Floats, tally: Tally
+) -> tuple[Floats, Floats]:
+    """Return the targets and the errors of those rows of a span that have both."""
+    numbers = {name: batch.numbers[name][span] for name in names(target)}
+    (actual,) = evaluate_variables([target], numbers, len(predicted))
+    errors = actual - predicted
+    is_known = np.isfinite(errors)
+    if is_known.all():
+        return actual, errors
+
+    lacks_target = ~np.isfinite(actual) & ~np.isnan(predicted)
+    missing, complete = count_missing(batch, span.start + np.flatnonzero(lacks_target))
+    if len(complete):
+        raise bad_value_error([target], None, batch, int(complete[0]))
+    tally.missing += missing
+    return actual[is_known], errors[is_known]
+
+
+class _ErrorSums:
+    def __init__(self) -> None:
+        self.count = 0
+        self.squared_errors = 0.0
+        self.absolute_errors = 0.0
+        self.total_squares = 0.0  # of the targets about their mean
+        self._mean = 0.0
+
+    def add(self, targets: Floats, errors: Floats) -> None:
+        """Means and sums of squares are pooled as by Chan, Golub and LeVeque (1979)."""
+        added = len(errors)
+        if not added:
+            return
+        earlier = self.count
+        self.count += added
+        shift = targets.mean() - self._mean
+        self._mean += float(shift * added / self.count)
+        self.total_squares += float(targets.var() * added + shift**2 * added * earlier / self.count)
+        self.squared_errors += float(np.einsum("i,i", errors, errors))
+        self.absolute_errors += float(np.abs(errors).sum())

@@ -1,42 +1,57 @@
-"""The statistics that one fit and many groups have in common, as R's `lm` defines them."""
+"""The statistics of each key of a solution, as R's `lm` defines them."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.model.covariance import Covariance
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import map_threads
-from kaiki.solve.basis import Basis
+from kaiki.solve.solution import Solution
+from kaiki.summary.summary import Summary
+
+_LEAST_THREAD_VALUES = 2**14
 
 
-class Quality(NamedTuple):
-    """Of one fit, or arrays with an entry for each of several. What is undefined is NaN."""
+@dataclass(frozen=True, kw_only=True)
+class Statistics:
+    """Arrays have one entry for each key. What is undefined is NaN."""
 
-    df_resid: Any
-    variance: Any  # of the residuals, in the frame's units
-    sigma: Any
-    r_squared: Any
-
-    @staticmethod
-    @np.errstate(all="ignore")
-    def of(basis: Basis, varies: Any, residual: Any, explained: Any, df_resid: Any) -> "Quality":
-        variance, total = (
-            np.divide(residual, np.where(df_resid > 0, df_resid, np.nan)),
-            explained + residual,
-        )
-        sigma = np.ldexp(
-            np.sqrt(variance), int(basis.frame.exponent[-1]) + basis.frame.weight_exponent
-        )
-        defined = varies if basis.layout.design.intercept else total > 0
-        return Quality(df_resid, variance, sigma, explained / np.where(defined, total, np.nan))
+    df_resid: Floats
+    mean_square: Floats  # the residual sum of squares over `df_resid`, in scaled units
+    sigma: Floats
+    r_squared: Floats
+    stderr: Floats  # (keys, terms). Away from the least-squares optimum there are none
 
 
-def p_value(t: Floats, df_resid: Floats | float) -> Floats:
-    """Two-sided."""
+@np.errstate(all="ignore")
+def compute_statistics(summary: Summary, solution: Solution, covariance: Covariance) -> Statistics:
+    df_resid = summary.stats.count[solution.keys] - float(solution.parameters)
+    mean_square = solution.rss / np.where(df_resid > 0, df_resid, np.nan)
+    total = solution.explained + solution.rss
+    has_total = summary.target_varies[solution.keys] if summary.design.intercept else total > 0
+    if solution.is_optimum:
+        stderr = covariance.standard_errors(solution, mean_square)
+    else:
+        stderr = np.full(solution.coef.shape, np.nan)
+    return Statistics(
+        df_resid=df_resid,
+        mean_square=mean_square,
+        sigma=np.ldexp(np.sqrt(mean_square), solution.basis.scaling.residual_exponent),
+        r_squared=solution.explained / np.where(has_total, total, np.nan),
+        stderr=stderr,
+    )
+
+
+def p_values(t: Floats, df_resid: Floats | float) -> Floats:
+    """Return two-sided p-values of Student's t. `df_resid` is one number, or one for each t."""
     from scipy import special
 
-    if not isinstance(df_resid, np.ndarray):
-        return 2 * special.stdtr(df_resid, -np.abs(t))
-    return np.concatenate(
-        map_threads(lambda span: 2 * special.stdtr(df_resid[span], -np.abs(t[span])), len(t), 2**14)
-    )
+    def compute(span: slice) -> Floats:
+        df = df_resid[span] if isinstance(df_resid, np.ndarray) else df_resid
+        tails: Floats = 2 * special.stdtr(df, -np.abs(t[span]))
+        return tails
+
+    if len(t) < _LEAST_THREAD_VALUES:
+        return compute(slice(None))
+    return np.concatenate(map_threads(compute, len(t), _LEAST_THREAD_VALUES))

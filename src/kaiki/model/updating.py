@@ -1,87 +1,66 @@
-"""One fit on more rows, from the summary that a model holds."""
+"""Adding rows to a fit, by adding to the summary that it holds."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import TypeVar
 
 from kaiki.data import Progress, Source
-from kaiki.data.style import Conventions, joined_conventions
-from kaiki.descent.surface import Surface
-from kaiki.errors import PrecisionError, series
-from kaiki.formula.table import table_for
-from kaiki.model.fitted import Fitted
-from kaiki.model.notes import fit_notes, penalty_notes
-from kaiki.solve.streaming import Summarised, one_pass
+from kaiki.data.passes import open_table
+from kaiki.data.style import joined_conventions
+from kaiki.errors import PrecisionError
+from kaiki.formula.matrix import offer_sparse
+from kaiki.model.building import Origin, build_fit, reading_notes
+from kaiki.model.covariance import CovarianceKind
+from kaiki.model.fit import Fit
+from kaiki.model.notes import Note, NoteKind
+from kaiki.solve.selection import Search
+from kaiki.solve.table import solve_table
 
-Updated = TypeVar("Updated", bound=Fitted)
-_CARRIED_NOTES = 20  # or a model that is updated daily would gather a note on each day's file
+_MOST_CARRIED_NOTES = 20  # or a model that is updated daily would gather a note on each day's file
 
 
-def update(model: Updated, source: Source, progress: Progress | None) -> Updated:
-    def minimum(table: Summarised) -> Surface:
-        return Surface.of(table.total, model.penalty, table.least_squares, final=table.final)
+def update(fit: Fit, source: Source, progress: Progress | None) -> Fit:
+    """Return the fit on the earlier rows and the source's, with the same degree and penalty."""
+    fit.summary.require_gram("Updates")
+    search = Search.fixed(fit.design, fit.degree, fit.penalty)
+    with open_table(source, fit.design.columns, progress) as table, mention_one_fit():
+        table = offer_sparse(table, fit.design, source)
+        optimum = solve_table(table, search, earlier=fit.summary)
+    assert optimum is not None
 
-    before = model.require_summary("Updates")
-    with table_for(model.design, source, progress, again=False) as table, without_old_rows():
-        surface = one_pass(model.design, table, None, minimum, before=before)
-    updated = refitted([model], model, surface, source.notes, source.conventions, source.files)
-    if updated.n == model.n:
-        return replace(updated, notes=("The new table has no rows to add.", *updated.notes))
-    return updated
+    notes = carry_notes([fit], reading_notes(source))
+    if optimum.summary.row_count == fit.summary.row_count:
+        notes.insert(0, Note(NoteKind.FIT, "The new table has no rows to add."))
+    origin = Origin(
+        formula=fit.formula,
+        chosen=fit.chosen,
+        notes=notes,
+        conventions=joined_conventions(fit.conventions, source.conventions),
+        files=tuple(dict.fromkeys([*fit.files, *source.files])),
+    )
+    return build_fit(optimum, origin)
+
+
+def carry_notes(fits: Sequence[Fit], new: Sequence[Note] = ()) -> list[Note]:
+    """Return the notes of some fits that stay true of their sum, and then the new notes."""
+    earlier = [note for fit in fits for note in fit.notes if note.is_lasting]
+    if any(fit.descent is not None for fit in fits):
+        text = "The rows were added exactly, so this is the optimum and not the descent's end."
+        earlier.append(Note(NoteKind.HISTORY, text))
+    if any(fit.covariance.kind is not CovarianceKind.CLASSICAL for fit in fits):
+        text = (
+            "The standard errors are classical, not HC3: robust errors need all the rows at once."
+        )
+        earlier.append(Note(NoteKind.HISTORY, text))
+
+    new_by_text = {note.text: note for note in new}
+    carried = {note.text: note for note in earlier if note.text not in new_by_text}
+    return [*list(carried.values())[-_MOST_CARRIED_NOTES:], *new_by_text.values()]
 
 
 @contextmanager
-def without_old_rows() -> Iterator[None]:
+def mention_one_fit() -> Iterator[None]:
+    """Add to a PrecisionError that the earlier rows could have been summed more finely."""
     try:
         yield
     except PrecisionError as error:
         raise PrecisionError(f"{error} One fit on all the rows may still succeed.") from None
-
-
-def carried_notes(earlier: Sequence[str], new: Sequence[str]) -> list[str]:
-    return [
-        *list(dict.fromkeys(note for note in earlier if note not in new))[-_CARRIED_NOTES:],
-        *new,
-    ]
-
-
-def refitted(
-    models: Sequence[Updated],
-    lead: Updated,
-    surface: Surface,
-    notes: Sequence[str],
-    conventions: Conventions,
-    files: Sequence[str],
-) -> Updated:
-    """With the degree and the penalty of the `lead`."""
-    earlier = [note for model in models for note in model.lasting_notes]
-    if any(model.descent for model in models):
-        earlier.append(
-            "The rows were added exactly, so this is the optimum and not the descent's end."
-        )
-    if any(model.robust for model in models):
-        earlier.append(
-            "The standard errors are classical, not HC3: robust errors need all the rows at once."
-        )
-    lasting = carried_notes(earlier, notes)
-    notes = [*lasting, *fit_notes(surface.summary, surface.exact), *_choice_notes(lead)]
-    return lead.of(
-        surface.summary,
-        surface.exact,
-        formula=models[0].formula,
-        degree=models[0].degree,
-        penalty=lead.penalty,
-        chosen=lead.chosen,
-        notes=list(dict.fromkeys(notes)),
-        lasting_notes=lasting,
-        conventions=joined_conventions(*(model.conventions for model in models), conventions),
-        files=[*dict.fromkeys([*(path for model in models for path in model.files), *files])],
-    )
-
-
-def _choice_notes(model: Fitted) -> Iterator[str]:
-    yield from penalty_notes(model.penalty)
-    if model.chosen:
-        values = series([f"{name} {getattr(model, name):.4g}" for name in model.chosen])
-        yield f"Kept {values}, which cross-validation chose on earlier rows. To choose afresh, fit all the rows."

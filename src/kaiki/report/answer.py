@@ -16,48 +16,53 @@ from kaiki.data import Kind
 from kaiki.data.dates import as_iso
 from kaiki.errors import counted, series
 from kaiki.formula.expression import Name, names
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.view.layout import number
 
 _MOST_FINDINGS = 5
 
 
-def headline(model: Fitted) -> str:
+def headline(model: Fit) -> str:
     columns = model.design.input_order
     if not columns:
-        return f"The average of {model.target}"
-    return f"How {model.target} varies with {series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
+        return f"The average of {model.results.target}"
+    return f"How {model.results.target} varies with {series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
 
 
-def verdict(model: Fitted) -> str:
-    target, rows = model.target, counted(model.n, "row")
-    if model.solution.residual == 0:
-        return (
-            f"The model passes exactly through {f'all {rows}' if model.n > 1 else 'the one row'}."
-        )
-    said = (
-        f"Over {rows}, the model explains {percent(model.r_squared)} of the variation in {target}"
-    )
+def verdict(model: Fit) -> str:
+    target, rows = model.results.target, counted(model.results.n, "row")
+    if model.solution.rss[0] == 0:
+        return f"The model passes exactly through {f'all {rows}' if model.results.n > 1 else 'the one row'}."
+    said = f"Over {rows}, the model explains {percent(model.results.r_squared)} of the variation in {target}"
     said += "." if model.design.intercept else " about zero."
     if not model.design.input_order:
-        said = f"Over {rows}, {target} averages {readable(model.coef[0])}."
-    elif not model.r_squared > 0:
+        said = f"Over {rows}, {target} averages {readable(model.results.coef[0])}."
+    elif not model.results.r_squared > 0:
         said = f"Over {rows}, the model predicts {target} no better than a constant does."
     weight = " for a row of weight 1" * (model.design.weights is not None)
-    said += f" Its predictions are typically off by about {readable(model.sigma)}{weight}." * (
-        model.sigma > 0
+    said += (
+        f" Its predictions are typically off by about {readable(model.results.sigma)}{weight}."
+        * (model.results.sigma > 0)
     )
-    return said + " A fit this good could arise by chance." * bool(model.f_p > 0.05)
+    return said + " A fit this good could arise by chance." * bool(model.results.f_p > 0.05)
 
 
-def figures(model: Fitted) -> list[tuple[str, str]]:
+def figures(model: Fit) -> list[tuple[str, str]]:
     """The few numbers that sum the fit up, each with its meaning."""
     held_out = abs(model.validation.held_out_mse) ** 0.5 if model.validation else math.nan
     found = [
-        (model.r_squared, percent(model.r_squared), "of the variation explained (R²)"),
-        (model.sigma, readable(model.sigma), "typical error (sigma)"),
+        (
+            model.results.r_squared,
+            percent(model.results.r_squared),
+            "of the variation explained (R²)",
+        ),
+        (model.results.sigma, readable(model.results.sigma), "typical error (sigma)"),
         (held_out, readable(held_out), "error on held-out rows (RMSE)"),
-        (model.n, f"{model.n:,}", "rows fitted" if model.n > 1 else "row fitted"),
+        (
+            model.results.n,
+            f"{model.results.n:,}",
+            "rows fitted" if model.results.n > 1 else "row fitted",
+        ),
     ]
     return [(text, meaning) for value, text, meaning in found if math.isfinite(value)]
 
@@ -75,7 +80,9 @@ def findings(study: Study) -> Iterator[str]:
     ]
     shapes = Counter(column for columns in set(reads) for column in columns)
     groups = list(
-        dict.fromkeys(reads[i] for i in strongest_terms(model) if reads[i] and model.coef[i])
+        dict.fromkeys(
+            reads[i] for i in strongest_terms(model) if reads[i] and model.results.coef[i]
+        )
     )
     groups = [group for group in groups if len(group) > 1 or shapes[group[0]] == 1]
     for group in groups[:_MOST_FINDINGS]:
@@ -83,15 +90,19 @@ def findings(study: Study) -> Iterator[str]:
         if others:
             yield f"{series(group)} act together: the effect of each depends on the rest."
         elif column not in numeric_columns(model):
-            yield _levels(model, column, {features[i].cell[0][1]: model.coef[i] for i in terms})
+            yield _levels(
+                model, column, {features[i].cell[0][1]: model.results.coef[i] for i in terms}
+            )
         elif straight(model, column) and isinstance(
             design.variables[features[terms[0]].powers[0][0]], Name
         ):
             yield _slope(model, column, terms[0])
         else:
             yield _curve(Sweep.of(study, column, by_level=False))
-    if model.lasso and (dropped := int((model.coef[int(design.intercept) :] == 0).sum())):
-        yield f"The lasso dropped {dropped:,} of the {counted(len(model.terms) - design.intercept, 'term')}."
+    if model.penalty.lasso and (
+        dropped := int((model.results.coef[int(design.intercept) :] == 0).sum())
+    ):
+        yield f"The lasso dropped {dropped:,} of the {counted(len(model.results.terms) - design.intercept, 'term')}."
 
 
 def percent(share: float) -> str:
@@ -104,14 +115,18 @@ def readable(value: float) -> str:
     return f"{float(f'{value:.3g}'):,.0f}" if 100 <= abs(value) < 1e12 else number(value, 3)
 
 
-def _slope(model: Fitted, column: str, term: int) -> str:
-    slope, low, high = model.coef[term], model.ci_low[term], model.ci_high[term]
+def _slope(model: Fit, column: str, term: int) -> str:
+    slope, low, high = (
+        model.results.coef[term],
+        model.results.ci_low[term],
+        model.results.ci_high[term],
+    )
     unit = (
         f"day later in {column}"
         if model.design.numbers[column] is Kind.DATE
         else f"extra unit of {column}"
     )
-    said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.target}"
+    said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.results.target}"
     if not low < high:
         return f"{said}."
     if low < 0 < high:
@@ -121,22 +136,20 @@ def _slope(model: Fitted, column: str, term: int) -> str:
     return f"{said} (95% interval {readable(least)} to {readable(most)})."
 
 
-def _levels(model: Fitted, column: str, effects: dict[str, float]) -> str:
+def _levels(model: Fit, column: str, effects: dict[str, float]) -> str:
     levels = model.summary.layout.levels[
         [name for name, _ in model.design.categories].index(column)
     ]
     low, *_, high = sorted([*levels, levels[0]], key=lambda level: effects.get(level, 0.0))
     gap = readable(effects.get(high, 0.0) - effects.get(low, 0.0))
-    return (
-        f"By {column}, {model.target} is highest for {high} and lowest for {low}, a gap of {gap}."
-    )
+    return f"By {column}, {model.results.target} is highest for {high} and lowest for {low}, a gap of {gap}."
 
 
 def _curve(sweep: Sweep) -> str:
     model, x = sweep.study.model, sweep.x
     y = predicted(model, sweep.rows).mean
     if np.isnan(y).any():
-        return f"The rows do not determine how {model.target} changes with {sweep.column} alone."
+        return f"The rows do not determine how {model.results.target} changes with {sweep.column} alone."
     rising = np.diff(y) > 0
     turns = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(y) - 1]
     dated = model.design.numbers[sweep.column] is Kind.DATE
@@ -148,6 +161,8 @@ def _curve(sweep: Sweep) -> str:
 
     if len(turns) > 5:
         ends = f"its lowest is {at(int(y.argmin()))} and its highest {at(int(y.argmax()))}"
-        return f"Along {sweep.column}, {model.target} rises and falls several times: {ends}."
+        return (
+            f"Along {sweep.column}, {model.results.target} rises and falls several times: {ends}."
+        )
     moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
-    return f"Along {sweep.column}, {model.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
+    return f"Along {sweep.column}, {model.results.target} follows a curve: from {at(0)} it {', then '.join(moves)}."

@@ -14,7 +14,7 @@ from kaiki.charts.study import Study
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import NEAR
 from kaiki.errors import counted, listed, printable, series
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.report import answer
 from kaiki.report.explorer import table_explorer
 from kaiki.report.page import Page, section
@@ -72,7 +72,11 @@ def _answer(study: Study) -> str:
         parts.append(
             tag("p", "The numbers on this page are those of the exact fit that it was heading for.")
         )
-    elif run is not None and not model.solution.optimal and not (model.ridge and _arrived(run)):
+    elif (
+        run is not None
+        and not model.solution.is_optimum
+        and not (model.penalty.ridge and _arrived(run))
+    ):
         parts.append(
             tag(
                 "p",
@@ -81,14 +85,12 @@ def _answer(study: Study) -> str:
             )
         )
     parts.append(tag("p", answer.verdict(model), "lead"))
-    if model.aliased:
-        repeats = (
-            f"Other terms determine {listed(model.aliased, 5)}, so they carry that effect too."
-        )
+    if model.results.aliased:
+        repeats = f"Other terms determine {listed(model.results.aliased, 5)}, so they carry that effect too."
         parts.append(tag("p", repeats, "warning"))
     if findings := list(answer.findings(study)):
         held = "Each holds the other columns fixed. " * (
-            len(model.design.input_order) > 1 and not model.aliased
+            len(model.design.input_order) > 1 and not model.results.aliased
         )
         parts += [
             bullets(findings),
@@ -105,30 +107,34 @@ def _answer(study: Study) -> str:
     return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'
 
 
-def _choice_title(model: Fitted) -> str:
+def _choice_title(model: Fit) -> str:
     has = {
         "degree": model.validation and model.validation.by_degree,
-        "penalty": model.ridge or model.lasso,
+        "penalty": model.penalty.ridge or model.penalty.lasso,
     }
     return f"The {' and the '.join(name for name in has if has[name]) or 'held-out error'}"
 
 
 def _rows(study: Study) -> str:
     model = study.model
-    dropped = model.summary.dropped.total()
-    said = f"The fit uses {f'{model.n:,} of the' if dropped else 'all'} {counted(model.n + dropped, 'row')}."
+    dropped = model.summary.stats.dropped.total()
+    said = f"The fit uses {f'{model.results.n:,} of the' if dropped else 'all'} {counted(model.results.n + dropped, 'row')}."
     if model.design.weights is not None:
         said += f" They are weighted by {model.design.weights}."
     if study.remark():
         said += f" Charts draw a random sample of {study.rows.size:,}; the coefficients and checks come from them all."
-    return tag("p", said) + bullets([_without_folders(study, note) for note in model.notes])
+    return tag("p", said) + bullets([_without_folders(study, note) for note in model.results.notes])
 
 
 def _advice(study: Study) -> str:
-    if study.diagnostics is None and study.model.solution.optimal:
+    if study.diagnostics is None and study.model.solution.is_optimum:
         return tag("p", "The fit has no rows to spare, so there is nothing to check.")
     if study.diagnostics is None:
-        kind = "A penalised fit" if study.model.ridge or study.model.lasso else "This descent"
+        kind = (
+            "A penalised fit"
+            if study.model.penalty.ridge or study.model.penalty.lasso
+            else "This descent"
+        )
         return tag(
             "p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply."
         )

@@ -73,7 +73,7 @@ def family(run: Descent) -> str:
 def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Ladder]:
     """The plain rules, from the user's start. A sample's rows stand for the first draws of a long epoch."""
     start, ladders = own.theta[0].tolist(), {}
-    table = Table(lambda: [study.rows], in_memory=study.rows.size == study.model.n)
+    table = Table(batches=lambda: [study.rows], in_memory=study.rows.size == study.model.results.n)
 
     def batch(scale: bool, rate: float) -> Descent:
         settings = GradientDescent(rate, steps=STEPS, start=start, scale=scale)

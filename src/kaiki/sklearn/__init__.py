@@ -7,12 +7,12 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from kaiki.api.functions import unwrap
+from kaiki.api.model import Model
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import DataError, KaikiWarning, PrecisionError, UsageError, counted
-from kaiki.model.equations import has_null_space
 from kaiki.numerics.arrays import Floats
-from kaiki.result import Model
-from kaiki.solve.minimum_norm import minimise_norm
+from kaiki.solve.aliasing.minimum_norm import minimise_norm
 from kaiki.summary.summary import Summary
 
 try:
@@ -138,7 +138,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         models = self._predictors
         coef = np.zeros((len(models), self.n_features_in_, max(model.degree for model in models)))
         for row, model in zip(coef, models, strict=True):
-            row[:, : model.degree] = model.coef[model.design.intercept :].reshape(-1, model.degree)
+            row[:, : model.degree] = model.coef[unwrap(model).design.intercept :].reshape(
+                -1, model.degree
+            )
         coef.flags.writeable = False  # changing it would change no prediction
         return coef.reshape(len(models), -1) if isinstance(self.model_, list) else coef.ravel()
 
@@ -146,7 +148,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def intercept_(self) -> float | Floats:
         """One for each target. Without an intercept, 0.0."""
         models = self._predictors
-        if not models[0].design.intercept:
+        if not unwrap(models[0]).design.intercept:
             return 0.0
         return (
             np.array([model.coef[0] for model in models])
@@ -158,9 +160,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def rank_(self) -> int:
         """How many slopes are not aliased."""
         model = max(self._models, key=lambda model: model.degree)
-        if model.penalty.applies or not isinstance(model.census, Summary):
+        if unwrap(model).penalty.applies or unwrap(model).summary.is_wide:
             raise AttributeError("A penalised or very wide fit has no rank_.")
-        return len(model.terms) - len(model.aliased) - model.design.intercept
+        return len(model.terms) - len(model.aliased) - unwrap(model).design.intercept
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -183,7 +185,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
     def _keep(self, fitted: Model | list[Model]) -> None:
         models = fitted if isinstance(fitted, list) else [fitted]
-        deficient = filter(has_null_space, models)
+        deficient = [
+            model for model in models if model.aliased and not unwrap(model).equations[0].is_unique
+        ]
         self._least_norm = {model: _with_least_norm(model) for model in deficient}
         self.model_ = fitted
 
@@ -251,5 +255,5 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
 def _with_least_norm(model: Model) -> Model:
     """A copy that serves only for its coefficients and predictions, and estimates every row."""
-    solution = minimise_norm(model.summary, model.solution)
-    return replace(model, coef=solution.coef, solution=solution, aliased=())
+    solution = minimise_norm(unwrap(model).summary, unwrap(model).solution)
+    return Model(replace(unwrap(model), solutions=[solution]))

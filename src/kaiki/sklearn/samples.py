@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import assert_all_finite, check_array
 
+from kaiki.api.functions import unwrap
+from kaiki.api.model import Model
 from kaiki.data import Kind, open_source
 from kaiki.data.spelling import free_name
 from kaiki.errors import DataError, KaikiError
@@ -15,9 +17,9 @@ from kaiki.fitting import fit
 from kaiki.formula.expression import Name
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.prediction import Predictor
-from kaiki.model.reading import open_for
+from kaiki.model.reading import open_new_rows
 from kaiki.numerics.arrays import Floats
-from kaiki.result import Model
+from kaiki.summary.rearrange import reorder
 
 _MOST_NAMED = MAX_FEATURES - 2  # a wider frame is fitted as a matrix, whose columns have no names
 
@@ -35,10 +37,12 @@ class Features:
         return hasattr(self.values, "tocsr")
 
     def predicted_by(self, model: Model) -> Floats:
-        predictor = Predictor(model)
+        predictor = Predictor(unwrap(model))
         with _refusing_gaps(self.require_finite):
-            predictions = predictor.whole(open_for(model, self.table_for(model))).mean
-            if predictor.missing.total():
+            predictions = predictor.predict_all(
+                open_new_rows(unwrap(model), self.table_for(model))
+            ).mean
+            if predictor.tally.missing.total():
                 raise DataError("X has missing values.")
         return predictions
 
@@ -46,9 +50,9 @@ class Features:
         """Columns go by position, as they do in scikit-learn."""
         if not isinstance(self.values, list):
             return self.values
-        if model.design.matrix_width:
+        if unwrap(model).design.matrix_width:
             return np.column_stack(self.values)
-        return dict(zip(model.design.input_order, self.values, strict=True))
+        return dict(zip(unwrap(model).design.input_order, self.values, strict=True))
 
     def require_finite(self) -> None:
         for piece in self.pieces:
@@ -81,7 +85,7 @@ class Samples:
         return self._without_gaps(lambda: fit(table, formula, weights=self.weights, **options))
 
     def added_to(self, model: Model, y: Any) -> Model:
-        weights, design = self.weights, model.design
+        weights, design = self.weights, unwrap(model).design
         if weights is None and design.weights is not None:
             weights = np.ones(len(y))
         elif (
@@ -89,7 +93,9 @@ class Samples:
         ):  # the earlier rows each had a weight of 1
             name = free_name("weights", design.numbers)
             design = replace(design, weights=name, numbers={**design.numbers, name: Kind.NUMBER})
-            model = replace(model, census=model.require_summary("Updates").reordered(design))
+            fitted = unwrap(model)
+            fitted.summary.require_gram("Updates")
+            model = Model(replace(fitted, summary=reorder(fitted.summary, design)))
         return self._without_gaps(
             lambda: model.update(self.features.table_for(model), y, weights=weights)
         )
@@ -104,7 +110,9 @@ class Samples:
     def _without_gaps(self, work: Callable[[], Model]) -> Model:
         with _refusing_gaps(self.require_finite):
             model = work()
-            if model.census.dropped.keys() - {None}:  # None counts the rows of weight 0
+            if unwrap(model).summary.stats.dropped.keys() - {
+                None
+            }:  # None counts the rows of weight 0
                 raise DataError("X, y or sample_weight has missing values.")
         return model
 

@@ -1,1 +1,11 @@
-"""The one pass: any number of rows become the weighted cross-products of their features."""
+"""From rows to a `Summary`: the Gram matrix XᵀWX of the terms and the target, with an error bound.
+
+Read the modules in this order:
+
+- `summary` is the type. `layout` lists its features, and `scaling` centres and scales them.
+- `accumulate` reads a table, and `batch` sums one batch by the kernel that suits it.
+- `chunked`, `in_place`, `sparse` and `by_key` are those kernels. `rounding` has their bounds.
+- `combine` adds summaries, with the help of `rescale` and `rearrange`.
+
+Nothing here solves anything. The precision to sum in is chosen by `kaiki.solve.precision`.
+"""

@@ -1,262 +1,100 @@
-"""From a batch of rows to its summary."""
+"""The one pass over a table that gives its summary, on this machine or on a cluster."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import replace
-from functools import reduce
-from operator import add
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Protocol
 
-import numpy as np
-
-from kaiki.data import Batch, Labels
-from kaiki.errors import PrecisionError
+from kaiki.data import Batch
+from kaiki.data.passes import Table
+from kaiki.data.table import EmptyTableError
+from kaiki.errors import DataError, counted, quoted
 from kaiki.formula.design import Design
-from kaiki.formula.rows import Rows, level_codes, observations
-from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH
-from kaiki.numerics.arrays import Ints
-from kaiki.numerics.threads import map_threads, split_into_chunks
-from kaiki.summary.direct import (
-    KERNEL_ROUNDING,
-    LEAST_ROWS,
-    direct_summary,
-    kernel_products,
-    worth_compiling,
-)
-from kaiki.summary.frame import Frame, round_centre
-from kaiki.summary.layout import Layout, check_keys, check_width, degree, interactions
-from kaiki.summary.products import (
-    ROUNDING,
-    Precision,
-    assembled,
-    block_pairs,
-    dense_piece,
-    monomials,
-    piece_by_cell,
-    with_error,
-)
+from kaiki.formula.matrix import read_as_matrix
+from kaiki.summary.combine import add_optional
+from kaiki.summary.layout import Layout, find_layout
 from kaiki.summary.summary import Summary
-from kaiki.summary.sums import Sums
 
-_SAMPLE_ROWS = 256
-_FEW_KEYS = 32
+# With fewer columns, or a greater share of non-zeros, a sparse matrix is summed faster as dense.
+_FEW_COLUMNS = 100
+_FEW_NONZEROS = 0.1
 
 
-@np.errstate(all="ignore")
-def summarise(
-    design: Design,
-    batch: Batch,
-    precision: Precision,
-    *,
-    keys: Labels | None = None,
-    near: Summary | None = None,
-    compiled: bool = False,
-) -> Summary:
-    """The summary of a batch, with one entry for each of the `keys` that label its rows.
+class Accumulator(Protocol):
+    """A running summary. One kind sums groups, and one chooses a precision for each batch."""
 
-    It takes the centre of `near` where that is close enough, which makes adding the two cheap. `compiled` allows
-    the Numba kernel, which takes half a second to load.
+    @property
+    def layout(self) -> Layout | None:
+        """That of the rows so far, or None if there are none."""
+
+    def add(self, batch: Batch, layout: Layout) -> None:
+        """Add a batch, whose own levels are those of `layout`."""
+
+    def result(self) -> Summary | None:
+        """Return the summary of the rows so far."""
+
+    def for_partition(self, number: int) -> Accumulator:
+        """Return an empty accumulator of the same kind, for one partition on a cluster."""
+
+
+def accumulate(
+    table: Table, design: Design, accumulator: Accumulator, *, stop_if_wide: bool = False
+) -> Summary | None:
+    """Add every row of a table to an accumulator, and return its summary.
+
+    Levels may turn out too many for a Gram matrix. That is a LimitError, or with `stop_if_wide`
+    the result None.
     """
-    layout, key_count = layout_of(design, batch), 1 if keys is None else len(keys.names)
-    check_keys(key_count, layout)
-    sample = sampled(design, batch)
-    frame = guess_frame(sample, len(design.variables), near, key_count)
+    if table.spread is not None:
+        work = partial(_accumulate_partition, design, accumulator.for_partition)
+        return require_rows(add_optional(accumulator.result(), table.spread(work, add_optional)))
 
-    compiled = compiled and worth_compiling(batch.size, len(layout.monomials))
-
-    def attempt(frame: Frame) -> Summary:
-        summary = (
-            direct_summary(layout, frame, batch, sample, precision)
-            if compiled and keys is None
-            else None
-        )
-        return summary or _chunked(layout, frame, batch, keys, precision, compiled)
-
-    summary = attempt(frame)
-    if (better := _corrected_frame(summary)) is not None:
-        summary = attempt(better)
-    return finite(summary).trimmed()
-
-
-def skips_fine(design: Design, batch: Batch, *, compiled: bool) -> bool:
-    """The kernel has nothing between the other two precisions, and on few rows a further attempt costs the most."""
-    return not design.categories and (
-        compiled or not worth_compiling(batch.size, len(design.terms))
-    )
+    if _is_very_sparse(table):
+        table = read_as_matrix(design, table)
+    try:
+        for batch in table.batches():
+            layout = find_layout(design, batch)
+            if stop_if_wide and design.categories:
+                grown = layout.union(accumulator.layout or layout)
+                if grown.is_wide:
+                    return None
+                if accumulator.layout is None or grown.size > accumulator.layout.size:
+                    table.keep_longer()  # while new levels come, they may yet be too many
+            accumulator.add(batch, layout)
+    except EmptyTableError:
+        if accumulator.layout is None:  # an update may add no rows, but a fit needs some
+            raise
+    return require_rows(accumulator.result())
 
 
-def finite(summary: Summary) -> Summary:
-    if not np.isfinite(summary.products.hi).all():
-        raise PrecisionError(
-            "The values or weights span too wide a range for float64. Rescale the largest of them."
-        )
-    return summary
+def require_rows(summary: Summary | None) -> Summary:
+    """Return a summary that has rows, or say why there are none."""
+    if summary is not None and summary.row_count:
+        return summary
+    if summary is None or not summary.stats.dropped:
+        raise DataError("The table has no rows.")
+    name, count = summary.stats.dropped.most_common(1)[0]
+    cause = "a weight of 0" if name is None else f"no value in column {quoted(name)}"
+    raise DataError(f"No rows are left to fit: {counted(count, 'row')} had {cause}.")
 
 
-def sampled(design: Design, batch: Batch) -> Rows:
-    step = max(1, batch.size // max(_SAMPLE_ROWS, 3 * len(design.variables)))
-    return observations(design, batch, slice(0, batch.size, step), strict=False)
+def _accumulate_partition(
+    design: Design,
+    start: Callable[[int], Accumulator],
+    batches: Callable[[], Iterable[Batch]],
+    number: int,
+) -> Summary | None:
+    accumulator = start(number)
+    with suppress(EmptyTableError):
+        for batch in batches():
+            accumulator.add(batch, find_layout(design, batch))
+    return accumulator.result()
 
 
-def layout_of(design: Design, batch: Batch) -> Layout:
-    """With the levels, and the combinations of levels, that a batch has."""
-    columns = [batch.labels[name] for name, _ in design.categories]
-    levels = []
-    for labels in columns:
-        present = np.zeros(len(labels.names) + 1, dtype=bool)
-        present[labels.codes] = True
-        levels.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
-    if not interactions(design):
-        return Layout.of(design, levels)
-    every = Layout.of(design, levels, MAX_WIDTH)
-    codes = [
-        place[labels.codes]
-        for place, labels in zip(level_codes(design, every.levels, batch), columns, strict=True)
-    ]
-    combinations = {}
-    for categories in interactions(design):
-        complete = np.all([codes[i] >= 0 for i in categories], axis=0)
-        cells = np.flatnonzero(np.bincount(every.cell_codes(categories, codes)[complete]))
-        check_width(len(cells), MAX_FEATURES)
-        found = np.unravel_index(cells, [len(levels[i]) or 1 for i in categories], order="F")
-        names = [
-            [every.levels[i][code] for code in own.tolist()]
-            for i, own in zip(categories, found, strict=True)
-        ]
-        combinations[categories] = list(zip(*names, strict=True))
-    return Layout.of(design, levels, combinations=combinations)
-
-
-def guess_frame(sample: Rows, count: int, near: Summary | None = None, key_count: int = 1) -> Frame:
-    values = sample.values[:count]
-    if not values.size:
-        return Frame(np.zeros((key_count, count)), np.zeros(count, np.intp), 0)
-    weights = np.ones(values.shape[1]) if sample.weights is None else sample.weights
-    largest = weights.max()
-    shares = weights / largest
-    shares /= shares.sum()
-    low, high = values.min(axis=1), values.max(axis=1)
-    mean = np.minimum(np.maximum(values @ shares, low), high)
-    preferred = near.frame.centre[0] if near is not None else None
-    centre = round_centre(mean, np.abs(values - mean[:, None]) @ shares, preferred)
-    return Frame.around(
-        centre[None].repeat(key_count, axis=0), low, high, math.frexp(largest)[1] // 2
-    )
-
-
-def _corrected_frame(summary: Summary) -> Frame | None:
-    """A better frame, if the sample put the centre far from some key's rows or missed their size by far."""
-    frame, count = summary.frame, len(summary.frame.exponent)
-    low, high = summary.low[:, :count], summary.high[:, :count]
-    astray = (low <= high) & (
-        np.maximum(high - frame.centre, frame.centre - low) > 4 * (high - low)
-    )
-    centre = frame.centre
-    if astray.any():
-        middle = np.where(low == high, low, round_centre(low / 2 + high / 2, high / 4 - low / 4))
-        centre = np.where(astray, middle, centre)
-    better = Frame.around(centre, low, high, frame.weight_exponent)
-    top = degree(next(reversed(summary.layout.monomials)))
-    return (
-        better
-        if astray.any() or np.abs(better.exponent - frame.exponent).max() * top > 200
-        else None
-    )
-
-
-def _chunked(
-    layout: Layout,
-    frame: Frame,
-    batch: Batch,
-    keys: Labels | None,
-    precision: Precision,
-    compiled: bool,
-) -> Summary:
-    """Sum a batch in chunks that fit the processor's cache, one range of rows to a thread."""
-    key_names = ("",) if keys is None else tuple(keys.names)
-    key_count, pairs = len(key_names), block_pairs(layout)
-    recode = level_codes(layout.design, layout.levels, batch)
-    by_kernel = compiled and not layout.design.categories
-    # The slices of the finer precisions take room too.
-    width = (
-        len(frame.exponent)
-        if by_kernel
-        else len(layout.monomials) * (1 if precision is Precision.FAST else 6)
-    )
-
-    # Summing key by key takes a call for each key, and summing by key one for each pair of monomials.
-    apart = (
-        1
-        < key_count
-        <= max(min(_FEW_KEYS, batch.size // LEAST_ROWS), len(layout.monomials) ** 2 // 8)
-    )
-
-    def sums_of(rows: Rows, frame: Frame, key: Ints | None) -> Sums:
-        if by_kernel and key is None and rows.values.shape[1] >= LEAST_ROWS:
-            return Sums.of(
-                [kernel_products(layout, frame, rows.values, rows.weights, precision)],
-                rows,
-                None,
-                1,
-            )
-        codes = rows.recode(recode)
-        features, count = (
-            monomials(layout, frame, rows.values, rows.weights, key, precision),
-            len(frame.centre),
-        )
-        pieces = [dense_piece(features, precision)] if key is None else []
-        pieces += [
-            piece_by_cell(layout, pair, features, codes, (key, count), precision, compiled)
-            for pair in pairs[len(pieces) :]
-        ]
-        return Sums.of(pieces, rows, key, count)
-
-    def chunk_sums(span: slice) -> Sums:
-        rows = observations(layout.design, batch, span)
-        if keys is None or not apart:
-            return sums_of(
-                rows, frame, None if keys is None else keys.codes[rows.positions].astype(np.intp)
-            )
-        parts = [
-            sums_of(
-                rows.select(np.flatnonzero(keys.codes[rows.positions] == k)),
-                replace(frame, centre=centre[None]),
-                None,
-            )
-            for k, centre in enumerate(frame.centre)
-        ]
-        return Sums.stacked(
-            parts,
-            [len(left.monomials) * len(right.monomials) for left, right in pairs],
-            rows.dropped,
-        )
-
-    @np.errstate(all="ignore")
-    def range_sums(span: slice) -> Sums:
-        return reduce(
-            add, map(chunk_sums, split_into_chunks(span, width, key_count if apart else 1))
-        )
-
-    # A file's reader has threads of its own, and light work would only take turns with them.
-    sums = reduce(
-        add,
-        map_threads(
-            range_sums, batch.size, max(2048, 2**17 // width if compiled else 2**25 // width**2)
-        ),
-    )
-    relative = max(ROUNDING[precision], KERNEL_ROUNDING[precision] if by_kernel else 0)
-    products, error = with_error(
-        layout, assembled(layout, sums.pieces, key_count), relative, precision
-    )
-    return Summary(
-        layout,
-        key_names,
-        frame,
-        products,
-        error,
-        sums.count,
-        sums.log_weights,
-        sums.low,
-        sums.high,
-        sums.dropped,
-    )
+def _is_very_sparse(table: Table) -> bool:
+    matrix = table.sparse
+    if matrix is None or matrix.width <= _FEW_COLUMNS:
+        return False
+    return bool(matrix.entries < _FEW_NONZEROS * matrix.rows * matrix.width)

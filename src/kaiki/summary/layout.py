@@ -1,277 +1,305 @@
-"""The features that a summary holds: a design's terms, every lower power of them, and every level."""
+"""Which features a summary holds, and in what order.
+
+A *feature* is one column of the design matrix: a monomial in the variables, on the rows of one
+*cell* and 0 elsewhere. A cell is a combination of levels, and the empty cell is every row.
+
+A summary holds more features than the model has terms. It keeps every level, so that any can be the
+baseline. It also keeps every lower power, because moving a variable's centre mixes each power with
+the lower ones. For `y ~ x^2 + g` the features are 1, x, y, x², g[a], g[b].
+"""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kaiki.data import Kind
+from kaiki.data import Batch, Kind
 from kaiki.errors import LimitError, quoted
-from kaiki.formula.design import Design, Feature, Powers
+from kaiki.formula.design import Design, Feature, Levels, Powers, Term
+from kaiki.formula.rows import level_codes
 from kaiki.formula.terms import MAX_FEATURES, MAX_WIDTH
 from kaiki.numerics.arrays import Ints
-from kaiki.numerics.double_double import Reals, joined
+from kaiki.numerics.reals import Real, concatenate
+from kaiki.summary.monomials import degree, divide, expand_shift
 
-_MOST_PRODUCTS = 50_000_000
+Categories: TypeAlias = tuple[int, ...]  # positions in `Design.categories`
+Combination: TypeAlias = tuple[str, ...]  # one level of each of some categories
 
-# For some interactions of categories, the combinations of their levels that occur.
-Combinations: TypeAlias = Mapping[tuple[int, ...], Iterable[tuple[str, ...]]]
-
-
-def degree(powers: Powers) -> int:
-    return sum([power for _, power in powers])
-
-
-def binomials(powers: Powers) -> list[tuple[Powers, Powers, int]]:
-    """The terms of the product of (z + d)^power: the powers of z, the powers of d, and how many there are."""
-    terms: list[tuple[Powers, Powers, int]] = [((), (), 1)]
-    for variable, power in powers:
-        factor: list[tuple[Powers, Powers, int]] = [(((variable, power),), (), 1)]
-        for k in range(power - 1, 0, -1):
-            factor.append((((variable, k),), ((variable, power - k),), math.comb(power, k)))
-        factor.append(((), ((variable, power),), 1))
-        terms = [
-            (z + more_z, d + more_d, n * m) for z, d, n in terms for more_z, more_d, m in factor
-        ]
-    return terms
-
-
-def times(powers: Powers, other: Powers, exponent: int = 1) -> Powers:
-    """The monomial powers * other^exponent."""
-    if not other:
-        return powers
-    result = dict(powers)
-    for variable, power in other:
-        result[variable] = result.get(variable, 0) + exponent * power
-    return tuple(sorted([pair for pair in result.items() if pair[1]]))
-
-
-def ordered(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
-    """Levels in code-point order, or in numeric order when C() was given numbers."""
-    numeric = kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in levels)
-    try:
-        return tuple(sorted(sorted(levels), key=float) if numeric else sorted(levels))
-    except ValueError:
-        return tuple(sorted(levels))
+_MOST_GRAM_ENTRIES = 50_000_000  # over all keys; each takes 24 bytes
+_MANY_LEVELS = 50  # a category with more is the likely cause of too wide a model
 
 
 class Block(NamedTuple):
     """The features that share a set of categories: each monomial in turn, on each cell in turn."""
 
-    categories: tuple[int, ...]
-    monomials: list[int]
-    cells: int
-    start: int
+    categories: Categories
+    monomials: Sequence[int]  # positions in `Layout.monomials`
+    cell_count: int
+    start: int  # the position of its first feature
+
+    @property
+    def stop(self) -> int:
+        return self.start + len(self.monomials) * self.cell_count
 
     def positions(self) -> Ints:
-        """Where its features stand, by monomial and cell."""
-        return self.start + np.arange(len(self.monomials) * self.cells).reshape(
-            len(self.monomials), self.cells
-        )
+        """Return where its features stand: (monomials, cells)."""
+        return np.arange(self.start, self.stop).reshape(len(self.monomials), self.cell_count)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
-    """Shifting a variable mixes each power with the lower ones, so only this closed set can be re-centred."""
+    """The features of one design on some levels."""
 
     design: Design
-    levels: tuple[tuple[str, ...], ...]
-    monomials: dict[Powers, int]  # 1, each variable, then the higher products
-    blocks: list[Block]  # the first has no category, and all the monomials
-    combinations: dict[
-        tuple[int, ...], tuple[tuple[str, ...], ...]
-    ]  # the first category varies fastest
+    levels: tuple[tuple[str, ...], ...]  # of each category, in order
+    # The cells of each interaction of categories. One that is not listed has all possible cells.
+    combinations: Mapping[Categories, tuple[Combination, ...]]
+    # The position of each monomial: 1, each variable, the target, then the higher products.
+    monomials: Mapping[Powers, int]
+    blocks: Sequence[Block]  # the first has no category, and all the monomials
 
     @staticmethod
     def of(
         design: Design,
-        levels: Sequence[Sequence[str]],
-        most: int = MAX_FEATURES,
-        *,
-        combinations: Combinations | None = None,
-    ) -> "Layout":
-        """An interaction that is among the `combinations` has only those cells, and any other has all."""
-        advice = _advice(design, levels)
-        used: dict[tuple[int, ...], set[Powers]] = {(): set()}
-        for powers, categories in design.terms:
-            if categories or degree(powers) > 1:
-                check_width(math.prod([power + 1 for _, power in powers]), most, advice)
-                used.setdefault(categories, set()).update(
-                    [kept for kept, _, _ in binomials(powers)]
-                )
-                check_width(len(used[categories]), most, advice)
-        higher = sorted(
-            (degree(powers), powers) for powers in set().union(*used.values()) if degree(powers) > 1
-        )
-        every = [
-            (),
-            *[((variable, 1),) for variable in range(len(design.variables))],
-            *[p for _, p in higher],
-        ]
-        monomials = {powers: i for i, powers in enumerate(every)}
-        used[()] = set(every)
-        in_order = tuple(
-            ordered(found, kind) for found, (_, kind) in zip(levels, design.categories, strict=True)
-        )
-        blocks, size, size_of_all = [], 0, 0
-        held = {}
-        for categories, members in used.items():
-            count = math.prod([len(levels[category]) for category in categories])
-            size_of_all += len(members) * count
-            check_width(size_of_all, MAX_WIDTH, advice)
-            if combinations is not None and categories in combinations:
-                held[categories] = _in_order(
-                    combinations[categories], [in_order[i] for i in categories]
-                )
-                count = len(held[categories])
-            blocks.append(
-                Block(categories, sorted([monomials[powers] for powers in members]), count, size)
-            )
-            size += len(members) * count
-        check_width(size + design.matrix_width, most, advice)
-        return Layout(design, in_order, monomials, blocks, held)
+        levels: Levels,
+        combinations: Mapping[Categories, Iterable[Combination]] | None = None,
+    ) -> Layout:
+        """Levels and combinations may come in any order."""
+        monomials, members = _close_under_division(design.terms, len(design.variables))
+        possible_cells = {among: math.prod([len(levels[i]) for i in among]) for among in members}
+        width = sum([len(members[among]) * possible_cells[among] for among in members])
+        require_width(width + design.matrix_width, _width_advice(design, levels))
 
-    def joined(self, other: "Layout") -> "Layout":
-        """With the levels and cells of both."""
-        if self.has_cells_of(other):
-            return self
-        levels = [
-            list({*ours, *theirs}) for ours, theirs in zip(self.levels, other.levels, strict=True)
-        ]
-        combinations = {
-            categories: {*self.cell_labels(categories), *other.cell_labels(categories)}
-            for categories in interactions(self.design)
+        ordered = tuple(
+            _order_levels(found, column.kind)
+            for found, column in zip(levels, design.categories, strict=True)
+        )
+        cells = {
+            among: _order_combinations(found, [ordered[i] for i in among])
+            for among, found in (combinations or {}).items()
+            if among in members
         }
-        return Layout.of(self.design, levels, combinations=combinations)
-
-    def has_cells_of(self, other: "Layout") -> bool:
-        """Whether the two have the same levels and combinations of levels."""
-        return self.levels == other.levels and self.combinations == other.combinations
-
-    def cell_labels(self, categories: tuple[int, ...]) -> Sequence[tuple[str, ...]]:
-        """The levels in each cell of a block, in order."""
-        if categories in self.combinations:
-            return self.combinations[categories]
-        return [labels[::-1] for labels in product(*[self.levels[i] for i in reversed(categories)])]
+        blocks: list[Block] = []
+        for among, own in members.items():
+            cell_count = len(cells[among]) if among in cells else possible_cells[among]
+            blocks.append(Block(among, own, cell_count, start=blocks[-1].stop if blocks else 0))
+        return Layout(
+            design=design, levels=ordered, combinations=cells, monomials=monomials, blocks=blocks
+        )
 
     @property
     def size(self) -> int:
         """How many features there are."""
-        last = self.blocks[-1]
-        return last.start + len(last.monomials) * last.cells
+        return self.blocks[-1].stop
 
     @cached_property
     def terms(self) -> list[Feature]:
-        """The model's own features, one for each coefficient."""
+        """The model's own features, one for each coefficient. Empty cells are among them."""
         return self.design.features(self.levels)
 
     @cached_property
     def index(self) -> dict[Feature, int]:
-        """Every feature and its position."""
-        every = list(self.monomials)
+        """The position of every feature."""
+        monomials = list(self.monomials)
         features = []
         for block in self.blocks:
-            found = [
-                tuple(zip(block.categories, x, strict=True))
-                for x in self.cell_labels(block.categories)
+            cells = [
+                tuple(zip(block.categories, combination, strict=True))
+                for combination in self.cells_of(block.categories)
             ]
-            features += [
-                Feature(every[monomial], cell) for monomial in block.monomials for cell in found
-            ]
-        return {feature: i for i, feature in enumerate(features)}
+            features += [Feature(monomials[i], cell) for i in block.monomials for cell in cells]
+        return {feature: position for position, feature in enumerate(features)}
 
-    def cell_codes(self, categories: tuple[int, ...], codes: Sequence[Ints]) -> Ints:
-        """Each row's cell in the block of some categories, or -1 for a combination that it lacks."""
-        cell = grid_codes([codes[i] for i in categories], [len(self.levels[i]) for i in categories])
-        return self._cell_in_grid[categories][cell] if categories in self.combinations else cell
+    def cells_of(self, categories: Categories) -> Sequence[Combination]:
+        """Return the cells of a block in order: the first category varies fastest, as in R."""
+        if categories in self.combinations:
+            return self.combinations[categories]
+        slowest_first = [self.levels[i] for i in reversed(categories)]
+        return [combination[::-1] for combination in product(*slowest_first)]
+
+    def cell_codes(self, categories: Categories, codes: Sequence[Ints]) -> Ints:
+        """Return each row's cell in a block, or -1 for a combination that the block lacks.
+
+        `codes` gives each row's level in every category of the design.
+        """
+        sizes = [len(self.levels[i]) for i in categories]
+        place = _place_in_grid([codes[i] for i in categories], sizes)
+        return self._cell_at[categories][place] if categories in self.combinations else place
 
     @cached_property
-    def _cell_in_grid(self) -> dict[tuple[int, ...], Ints]:
-        """For each interaction, the cell of every possible combination of its levels, or -1."""
-        tables = {}
-        for categories, held in self.combinations.items():
+    def _cell_at(self) -> dict[Categories, Ints]:
+        """For each listed interaction, the cell at each place in the grid of all its levels."""
+        grids = {}
+        for categories, combinations in self.combinations.items():
             levels = [self.levels[i] for i in categories]
-            tables[categories] = np.full(math.prod(map(len, levels)), -1)
-            tables[categories][_places_in_grid(held, levels)] = np.arange(len(held))
-        return tables
+            grid = np.full(math.prod(map(len, levels)), -1)
+            grid[_places_of(combinations, levels)] = np.arange(len(combinations))
+            grids[categories] = grid
+        return grids
 
     @cached_property
     def factors(self) -> list[tuple[int, int]]:
-        """For each higher monomial, the two earlier ones that it is the product of."""
-        higher = list(self.monomials)[1 + len(self.design.variables) :]
-        return [
-            (self.monomials[times(powers, ((powers[-1][0], 1),), -1)], 1 + powers[-1][0])
-            for powers in higher
-        ]
+        """For each monomial of degree 2 or more, two earlier ones that it is the product of."""
+        pairs = []
+        for powers in list(self.monomials)[1 + len(self.design.variables) :]:
+            last_variable = ((powers[-1][0], 1),)
+            rest = divide(powers, last_variable)
+            pairs.append((self.monomials[rest], self.monomials[last_variable]))
+        return pairs
 
-    def raised(self, linear: Reals) -> Reals:
-        """One row for each monomial, given the rows for 1 and each variable."""
+    def evaluate_monomials(self, linear: Real) -> Real:
+        """Given a row for 1 and for each variable, return a row for each monomial."""
         if not self.factors:
             return linear
         rows = [linear[i : i + 1] for i in range(linear.shape[0])]
-        for a, b in self.factors:
-            rows.append(rows[a] * rows[b])
-        return joined(rows)
+        for first, second in self.factors:
+            rows.append(rows[first] * rows[second])
+        return concatenate(rows)
+
+    def has_same_cells(self, other: Layout) -> bool:
+        return self.levels == other.levels and self.combinations == other.combinations
+
+    def union(self, other: Layout) -> Layout:
+        """Return the layout with the levels and cells of both."""
+        if self.has_same_cells(other):
+            return self
+        levels = [list({*a, *b}) for a, b in zip(self.levels, other.levels, strict=True)]
+        combinations = {
+            among: [*self.cells_of(among), *other.cells_of(among)]
+            for among in interactions(self.design)
+        }
+        return Layout.of(self.design, levels, combinations)
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether it has too many features for a Gram matrix."""
+        return self.size + self.design.matrix_width > MAX_FEATURES
+
+    def require_room(self, key_count: int) -> None:
+        """Refuse a layout that is past the limits for this many Gram matrices."""
+        if self.is_wide:
+            raise LimitError(
+                f"The model needs at least {self.size + self.design.matrix_width:,} columns of "
+                "numbers; the limit for updates, merges, groups and clusters is "
+                f"{MAX_FEATURES:,}. {_width_advice(self.design, self.levels)}"
+            )
+        if key_count * self.size**2 > _MOST_GRAM_ENTRIES:
+            keys = "groups" if self.design.by else "folds"
+            raise LimitError(
+                f"{key_count:,} {keys} of {self.size:,} columns of numbers are past the limit: the "
+                f"{keys} times the square of the columns may be {_MOST_GRAM_ENTRIES:,}. Use fewer "
+                f"{keys} or terms."
+            )
 
 
-def interactions(design: Design) -> list[tuple[int, ...]]:
-    """Each set of two or more categories that make a term together."""
-    return list(dict.fromkeys(term.categories for term in design.terms if len(term.categories) > 1))
+def find_layout(design: Design, batch: Batch) -> Layout:
+    """Return the layout with the levels, and the combinations of levels, that a batch has."""
+    columns = [batch.labels[column.name] for column in design.categories]
+    levels = []
+    for labels in columns:
+        present = np.zeros(len(labels.names) + 1, dtype=bool)  # the last is for a missing label
+        present[labels.codes] = True
+        levels.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
+    full = Layout.of(design, levels)
+    if not columns or not interactions(design):
+        return full
+
+    recodings = level_codes(design, full.levels, batch)
+    codes = [recoding[labels.codes] for recoding, labels in zip(recodings, columns, strict=True)]
+    combinations = {among: _find_combinations(full, among, codes) for among in interactions(design)}
+    return Layout.of(design, levels, combinations)
 
 
-def grid_codes(codes: Sequence[Ints], sizes: Sequence[int]) -> Ints:
-    """Number each combination of some codes, with the first varying fastest."""
-    result = codes[-1]
-    for column, size in zip(codes[-2::-1], sizes[-2::-1], strict=True):
-        result = result * size + column
-    return result
+def interactions(design: Design) -> list[Categories]:
+    """Return each set of two or more categories that make a term together."""
+    found = [term.categories for term in design.terms if len(term.categories) > 1]
+    return list(dict.fromkeys(found))
 
 
-def _places_in_grid(cells: Sequence[tuple[str, ...]], levels: Sequence[Sequence[str]]) -> Ints:
+def require_width(width: int, advice: str = "Use fewer terms.") -> None:
+    """Refuse a model that is too wide for any solver."""
+    if width > MAX_WIDTH:
+        raise LimitError(
+            f"The model needs at least {width:,} columns of numbers; the limit is {MAX_WIDTH:,}. "
+            + advice
+        )
+
+
+@lru_cache(maxsize=8)
+def _close_under_division(
+    terms: tuple[Term, ...], variable_count: int
+) -> tuple[Mapping[Powers, int], Mapping[Categories, Sequence[int]]]:
+    """Return every monomial that divides a term, and those that each set of categories needs."""
+    needed: dict[Categories, set[Powers]] = {(): set()}
+    for powers, categories in terms:
+        require_width(math.prod([power + 1 for _, power in powers]))
+        divisors = [term.kept for term in expand_shift(powers, powers)]
+        needed.setdefault(categories, set()).update(divisors)
+        require_width(len(needed[categories]))
+
+    linear: list[Powers] = [((variable, 1),) for variable in range(variable_count)]
+    higher = [powers for powers in set().union(*needed.values()) if degree(powers) > 1]
+    higher.sort(key=lambda powers: (degree(powers), powers))
+    positions = {powers: i for i, powers in enumerate([(), *linear, *higher])}
+    needed[()] = set(positions)
+    members = {among: sorted(map(positions.__getitem__, own)) for among, own in needed.items()}
+    return positions, members
+
+
+def _order_levels(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
+    """Sort in code-point order, or in numeric order when C() was given numbers."""
+    by_text = sorted(levels)
+    if kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in levels):
+        try:
+            return tuple(sorted(by_text, key=float))
+        except ValueError:  # such as "1st"
+            pass
+    return tuple(by_text)
+
+
+def _order_combinations(found: Iterable[Combination], levels: Levels) -> tuple[Combination, ...]:
+    distinct = list(set(found))
+    return tuple(distinct[i] for i in np.argsort(_places_of(distinct, levels)).tolist())
+
+
+def _find_combinations(full: Layout, among: Categories, codes: Sequence[Ints]) -> list[Combination]:
+    """Return the cells that some row is in, given a layout that has all possible cells."""
+    complete = np.all([codes[i] >= 0 for i in among], axis=0)
+    places = np.flatnonzero(np.bincount(full.cell_codes(among, codes)[complete]))
+    columns = []
+    for category in among:
+        levels = full.levels[category]
+        places, own = np.divmod(places, len(levels))
+        columns.append([levels[code] for code in own.tolist()])
+    return list(zip(*columns, strict=True))
+
+
+def _places_of(combinations: Sequence[Combination], levels: Levels) -> Ints:
+    """Return where each combination stands in the grid of all the levels."""
     codes = []
     for i, names in enumerate(levels):
         code_of = {name: code for code, name in enumerate(names)}
-        codes.append(np.array([code_of[cell[i]] for cell in cells], np.intp))
-    return grid_codes(codes, [len(names) for names in levels])
+        codes.append(np.array([code_of[combination[i]] for combination in combinations], np.intp))
+    return _place_in_grid(codes, [len(names) for names in levels])
 
 
-def _in_order(
-    cells: Iterable[tuple[str, ...]], levels: Sequence[Sequence[str]]
-) -> tuple[tuple[str, ...], ...]:
-    distinct = list(set(cells))
-    return tuple(distinct[i] for i in np.argsort(_places_in_grid(distinct, levels)).tolist())
+def _place_in_grid(codes: Sequence[Ints], sizes: Sequence[int]) -> Ints:
+    """Return codes[0] + sizes[0]·(codes[1] + sizes[1]·(...))."""
+    place = codes[-1]
+    for i in reversed(range(len(codes) - 1)):
+        place = place * sizes[i] + codes[i]
+    return place
 
 
-class TooWideError(LimitError):
-    """More columns than a summary holds. A plain fit goes on without one."""
-
-
-def check_width(size: int, most: int = MAX_WIDTH, advice: str = "Use fewer terms.") -> None:
-    if size > most:
-        limit = f"the limit is {MAX_WIDTH:,}"
-        if size <= MAX_WIDTH:
-            limit = f"the limit for updates, merges, groups and clusters is {most:,}"
-        error = LimitError if size > MAX_WIDTH else TooWideError
-        raise error(f"The model needs at least {size:,} columns of numbers; {limit}. {advice}")
-
-
-def check_keys(count: int, layout: Layout) -> None:
-    if count * layout.size**2 > _MOST_PRODUCTS:
-        keys = "groups" if layout.design.by else "folds"
-        raise LimitError(
-            f"{count:,} {keys} of {layout.size:,} columns of numbers are past the limit: the {keys} times the square "
-            f"of the columns may be {_MOST_PRODUCTS:,}. Use fewer {keys} or terms."
-        )
-
-
-def _advice(design: Design, levels: Sequence[Sequence[str]]) -> str:
-    if levels and len(most := max(levels, key=len)) > 50:
-        name = quoted(design.categories[levels.index(most)].name)
-        return (
-            f"Column {name} has at least {len(most):,} levels: leave it out, or group its levels."
-        )
-    return "Use fewer terms."
+def _width_advice(design: Design, levels: Levels) -> str:
+    counts = [len(found) for found in levels]
+    if max(counts, default=0) <= _MANY_LEVELS:
+        return "Use fewer terms."
+    name = quoted(design.categories[counts.index(max(counts))].name)
+    return f"Column {name} has at least {max(counts):,} levels: leave it out, or group its levels."

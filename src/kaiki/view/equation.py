@@ -10,9 +10,8 @@ import numpy as np
 from kaiki.data.memory import column_names
 from kaiki.formula.design import Cell, Feature, Powers
 from kaiki.formula.expression import PRECEDENCE, Chain, Expression, Name, Number, Power, enclosed
-from kaiki.model.fitted import Fitted
-from kaiki.summary.census import Census
-from kaiki.summary.layout import times
+from kaiki.model.fit import Fit
+from kaiki.summary.monomials import divide
 
 # Over the fitted range, the equation is within this share of the target's spread (or of its size, if that is less).
 _TOLERANCE = 1e-6
@@ -29,7 +28,7 @@ class Part(NamedTuple):
     size: float  # the most that the factors come to over the fitted range
 
 
-def equation(model: Fitted) -> list[str]:
+def equation(model: Fit) -> list[str]:
     """The left side and each signed term, to be joined with spaces. [g = "a"] is 1 on such rows and 0 elsewhere."""
     terms = []
     for value, factors, cell, _ in rounded_parts(model):
@@ -49,13 +48,13 @@ def equation(model: Fitted) -> list[str]:
     ]
 
 
-def rounded_parts(model: Fitted) -> list[Part]:
+def rounded_parts(model: Fit) -> list[Part]:
     """For reading: the terms as the user wrote them, or centred where that would take too many digits."""
     solution, features = model.solution, model.solution.basis.features[:-1]
     tolerance = _TOLERANCE * target_scale(model) / max(1, len(features) + model.design.matrix_width)
     raw = [
         (value, feature, ())
-        for value, feature in zip(solution.coef.tolist(), features, strict=True)
+        for value, feature in zip(solution.coef[0].tolist(), features, strict=True)
     ]
     parts = list(_rounded(_parts(model, raw, 0), tolerance))
     if any(
@@ -66,41 +65,41 @@ def rounded_parts(model: Fitted) -> list[Part]:
     return parts
 
 
-def centred_parts(model: Fitted, blur: float) -> list[Part]:
+def centred_parts(model: Fit, blur: float) -> list[Part]:
     """The form that predicts, with the constant first.
 
     blur: how far a centre may move to be shorter, as a share of its variable's range.
     """
-    basis, coefficients = model.solution.equation
-    values = np.ldexp(coefficients, basis.units).tolist()
+    basis, coefficients = model.solution.predicting_form
+    values = np.ldexp(coefficients[0], basis.unit_exponents).tolist()
     terms: list[tuple[float, Feature, Powers]] = list(
-        zip(values, basis.features, basis.shifted, strict=False)
+        zip(values, basis.features, basis.centred, strict=False)
     )
     constant = terms.pop(0)[0] if basis.features[0] == Feature(()) else 0.0
-    return list(_parts(model, [(constant + basis.target_centre, Feature(()), ()), *terms], blur))
+    return list(_parts(model, [(constant + basis.target_centre[0], Feature(()), ()), *terms], blur))
 
 
-def target_scale(model: Fitted) -> float:
-    if isinstance(model.census, Census):  # which knows only the range
+def target_scale(model: Fit) -> float:
+    if model.summary.is_wide:  # which knows only the range
         target = len(model.design.variables) - 1
-        low, high = model.census.low[0, target], model.census.high[0, target]
+        low, high = model.summary.stats.low[0, target], model.summary.stats.high[0, target]
         return float((high - low) / 4 or abs(high) or 1.0)
-    (mean,), (spread,) = model.census.moments()
+    (mean,), (spread,) = model.summary.moments
     return float(spread[-1] or abs(mean[-1]) or 1.0)
 
 
 def _parts(
-    model: Fitted, terms: Iterable[tuple[float, Feature, Powers]], blur: float
+    model: Fit, terms: Iterable[tuple[float, Feature, Powers]], blur: float
 ) -> Iterator[Part]:
     """Each term is a coefficient, a feature, and the powers of it that are centred. Any block follows them."""
     low, high, centres = (
-        model.census.low[0],
-        model.census.high[0],
-        model.solution.basis.frame.centre[0],
+        model.summary.stats.low[0],
+        model.summary.stats.high[0],
+        model.solution.basis.scaling.centre[0],
     )
     for value, (powers, cell), shifted in terms:
         factors, sizes = [], []
-        for part, centred in ((times(powers, shifted, -1), False), (shifted, True)):
+        for part, centred in ((divide(powers, shifted), False), (shifted, True)):
             for variable, power in part:
                 node, centre = model.design.variables[variable], float(centres[variable]) * centred
                 reach = float(max(high[variable] - centre, centre - low[variable]))
@@ -115,7 +114,7 @@ def _parts(
     reaches = np.maximum(high, -low)[len(model.design.tracked) :].tolist()
     for name, value, reach in zip(
         column_names(model.design.matrix_width),
-        model.solution.slopes.tolist(),
+        model.solution.matrix_coef.tolist(),
         reaches,
         strict=True,
     ):

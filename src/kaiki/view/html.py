@@ -5,19 +5,19 @@ import sys
 from collections.abc import Sequence
 
 from kaiki.errors import printable
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.view.text import coefficient_columns, heading, quality
 from kaiki.view.validation import validation_sections
 
 
-def notebook(model: Fitted) -> str:
+def notebook(model: Fit) -> str:
     """The classes keep a notebook from reading a name between dollar signs as mathematics."""
     choosing = [f"<pre>{html.escape(text)}</pre>" for text in validation_sections(model, 100)]
-    said = [*(model.descent.diagnosis if model.descent else ()), *model.notes]
+    said = [*(model.descent.diagnosis if model.descent else ()), *model.results.notes]
     return f'<div class="tex2jax_ignore mathjax_ignore">{coefficients(model)}{"".join(choosing)}{bullets(said)}</div>'
 
 
-def coefficients(model: Fitted) -> str:
+def coefficients(model: Fit) -> str:
     """The equation, the table, and the fit's quality."""
     equation = " ".join(tag("span", part) for part in heading(model))
     lines = tag("p", quality(model, sys.maxsize).replace("\n", ". "), "quality")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from kaiki.data.arrow import from_strings, typed, whole
 from kaiki.data.raw import ahead, chunk_rows
 from kaiki.errors import printable
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.threads import thread_count
 from kaiki.view.csv import as_text, header_line, is_number, is_plain, joined, lines, scalar
 
@@ -22,9 +22,12 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$^{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def coefficient_table(model: Fitted) -> Any:
+def coefficient_table(model: Fit) -> Any:
     names = ["coef", "stderr", "t", "p", "ci_low", "ci_high"]
-    columns = [from_strings(model.terms), *(as_arrow(getattr(model, name)) for name in names)]
+    columns = [
+        from_strings(model.results.terms),
+        *(as_arrow(getattr(model.results, name)) for name in names),
+    ]
     return pa.Table.from_arrays(columns, ["term", *names])
 
 

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from kaiki.descent.record import Descent
 from kaiki.errors import counted, printable, quoted
-from kaiki.model.fitted import Fitted
-from kaiki.summary.census import Census
+from kaiki.model.fit import Fit
 from kaiki.view.equation import equation
 from kaiki.view.layout import aligned, blank, folded, number, paragraphs
 from kaiki.view.validation import validation_sections
@@ -16,7 +15,7 @@ _LONGEST_EQUATION = 40
 _FIRST_TERMS = 20  # that are shown of a model with no summary
 
 
-def describe(model: Fitted, width: int = 100) -> str:
+def describe(model: Fit, width: int = 100) -> str:
     """Prose is folded at `width`. The table never is."""
     sections = [
         folded(heading(model), width, "    "),
@@ -26,8 +25,8 @@ def describe(model: Fitted, width: int = 100) -> str:
     sections += validation_sections(model, width)
     if model.descent is not None:
         sections.append(paragraphs(model.descent.diagnosis, width))
-    if model.notes:
-        sections.append(paragraphs([f"Note: {note}" for note in model.notes], width))
+    if model.results.notes:
+        sections.append(paragraphs([f"Note: {note}" for note in model.results.notes], width))
     return "\n\n".join(sections)
 
 
@@ -49,8 +48,8 @@ def describe_path(run: Descent, width: int) -> str:
     )
 
 
-def heading(model: Fitted) -> list[str]:
-    short = len(model.terms) <= _LONGEST_EQUATION and not isinstance(model.census, Census)
+def heading(model: Fit) -> list[str]:
+    short = len(model.results.terms) <= _LONGEST_EQUATION and not model.summary.is_wide
     return equation(model) if short else with_degree(model.formula, model.degree).split(" ")
 
 
@@ -58,55 +57,67 @@ def with_degree(formula: str, degree: int) -> str:
     return f"{formula}, to degree {degree}" if degree > 1 else formula
 
 
-def coefficient_columns(model: Fitted) -> list[list[str]]:
-    if isinstance(model.census, Census) and len(model.terms) > _FIRST_TERMS:
-        rest = f"and {len(model.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
+def coefficient_columns(model: Fit) -> list[list[str]]:
+    if model.summary.is_wide and len(model.results.terms) > _FIRST_TERMS:
+        rest = f"and {len(model.results.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
         terms, coef = (
-            map(printable, model.terms[:_FIRST_TERMS]),
-            _numbers(model.coef[:_FIRST_TERMS], 6),
+            map(printable, model.results.terms[:_FIRST_TERMS]),
+            _numbers(model.results.coef[:_FIRST_TERMS], 6),
         )
         return [["Term", *terms, rest], ["Coefficient", *coef, ""]]
-    columns = [["Term", *map(printable, model.terms)], ["Coefficient", *_numbers(model.coef, 6)]]
-    if (model.stderr > 0).any():
+    columns = [
+        ["Term", *map(printable, model.results.terms)],
+        ["Coefficient", *_numbers(model.results.coef, 6)],
+    ]
+    if (model.results.stderr > 0).any():
         columns += [
-            ["HC3 error" if model.robust else "Std. error", *_numbers(model.stderr, 4)],
-            ["t", *(blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}") for t in model.t)],
-            ["p", *map(_p_value, model.p)],
-            ["95% low", *_numbers(model.ci_low, 4, model.stderr)],
-            ["95% high", *_numbers(model.ci_high, 4, model.stderr)],
+            [
+                "HC3 error" if model.results.robust else "Std. error",
+                *_numbers(model.results.stderr, 4),
+            ],
+            [
+                "t",
+                *(
+                    blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
+                    for t in model.results.t
+                ),
+            ],
+            ["p", *map(_p_value, model.results.p)],
+            ["95% low", *_numbers(model.results.ci_low, 4, model.results.stderr)],
+            ["95% high", *_numbers(model.results.ci_high, 4, model.results.stderr)],
         ]
-    aliased = set(model.aliased)
+    aliased = set(model.results.aliased)
     columns[1][1:] = [
         "aliased" if term in aliased else cell
-        for term, cell in zip(model.terms, columns[1][1:], strict=True)
+        for term, cell in zip(model.results.terms, columns[1][1:], strict=True)
     ]
     return columns
 
 
-def quality(model: Fitted, width: int) -> str:
+def quality(model: Fit, width: int) -> str:
     fit = [
-        (model.r_squared, f"R² {share_of_variance(model.r_squared)}"),
-        (model.adj_r_squared, f"adjusted {share_of_variance(model.adj_r_squared)}"),
-        (model.sigma, f"sigma {number(model.sigma, 4)}"),
+        (model.results.r_squared, f"R² {share_of_variance(model.results.r_squared)}"),
+        (model.results.adj_r_squared, f"adjusted {share_of_variance(model.results.adj_r_squared)}"),
+        (model.results.sigma, f"sigma {number(model.results.sigma, 4)}"),
         (
             0,
-            counted(model.n, "row")
-            + (f" weighted by {quoted(model.weights)}" if model.weights else ""),
+            counted(model.results.n, "row")
+            + (f" weighted by {quoted(model.results.weights)}" if model.results.weights else ""),
         ),
     ]
-    df_model = model.n - model.df_resid - model.design.intercept
-    p = _p_value(model.f_p)
+    df_model = model.results.n - model.results.df_resid - model.design.intercept
+    p = _p_value(model.results.f_p)
     kind = ""
-    if model.robust:  # the first versions of the saved format hold no covariance
-        kind = "Classical " if model.covariance is None else "HC3 "
+    if model.results.robust:  # the first versions of the saved format hold no covariance
+        kind = "Classical " if model.covariance.meat is None else "HC3 "
     tests = [
         (
-            model.f_statistic,
-            f"{kind}F({df_model}, {model.df_resid}) {number(model.f_statistic, 4)}",
+            model.results.f_statistic,
+            f"{kind}F({df_model}, {model.results.df_resid}) {number(model.results.f_statistic, 4)}",
         ),
-        (model.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
-        (model.aic, f"AIC {model.aic:.1f}"),
-        (model.bic, f"BIC {model.bic:.1f}"),
+        (model.results.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
+        (model.results.aic, f"AIC {model.results.aic:.1f}"),
+        (model.results.bic, f"BIC {model.results.bic:.1f}"),
     ]
     lines = [
         ", ".join(text for value, text in line if math.isfinite(value)) for line in (fit, tests)

@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator
 
 from kaiki.errors import counted
-from kaiki.model.fitted import Fitted
-from kaiki.solve.validation import Trials, Validation
+from kaiki.model.fit import Fit
+from kaiki.solve.selection.validation import Trials, Validation
 from kaiki.view.layout import aligned, number, paragraphs
 
 _HEADING_LINES = 2  # of a table: the names, and the rule under them
 
 
-def validation_sections(model: Fitted, width: int) -> Iterator[str]:
+def validation_sections(model: Fit, width: int) -> Iterator[str]:
     """Yield the sentences on the penalty and the held-out error, and then any table of degrees."""
     validation = model.validation
     sentences = []
-    if model.ridge or model.lasso:
+    if model.penalty.ridge or model.penalty.lasso:
         sentences.append(_describe_penalty(model))
     if validation is not None:
         sentences.append(_describe_errors(model, validation))
@@ -29,18 +29,20 @@ def validation_sections(model: Fitted, width: int) -> Iterator[str]:
         yield table + "\n" + paragraphs([f"Degree {model.degree} is {rule}."], width)
 
 
-def _describe_penalty(model: Fitted) -> str:
-    strengths = {"ridge": model.ridge, "lasso": model.lasso}
+def _describe_penalty(model: Fit) -> str:
+    strengths = {"ridge": model.penalty.ridge, "lasso": model.penalty.lasso}
     used = " and ".join(f"{name} {value:.4g}" for name, value in strengths.items() if value)
     clauses = [f"Penalised by {used}"]
     if model.validation and model.validation.path:
         clauses.append(f"the best of {len(model.validation.path.ridge)} tried")
-    if not math.isnan(model.df_resid):
-        clauses.append(f"leaving {model.n - model.df_resid:.3g} effective coefficients")
+    if not math.isnan(model.results.df_resid):
+        clauses.append(
+            f"leaving {model.results.n - model.results.df_resid:.3g} effective coefficients"
+        )
     return ", ".join(clauses) + "."
 
 
-def _describe_errors(model: Fitted, validation: Validation) -> str:
+def _describe_errors(model: Fit, validation: Validation) -> str:
     method = f"Over {counted(validation.folds, 'fold')}"
     if validation.leave_one_out:
         method = "Leaving out one row at a time"

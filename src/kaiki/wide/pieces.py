@@ -11,36 +11,41 @@ from kaiki.data import Batch
 from kaiki.data.passes import recorded
 from kaiki.formula.rows import level_codes
 from kaiki.numerics.arrays import Floats
-from kaiki.solve.basis import Basis, SparseRows
-from kaiki.summary.census import Census, observed
-from kaiki.summary.sparse import Piece, kept_rows
+from kaiki.solve.basis import Basis
+from kaiki.solve.design_matrix import DesignMatrix, RowEncoder
+from kaiki.summary.sparse import SparseRows, observed_matrix
+from kaiki.summary.summary import Summary
+from kaiki.summary.wide import iterate_observations
 
-Pieces: TypeAlias = Callable[[], Iterable[Piece]]
+Pieces: TypeAlias = Callable[[], Iterable[SparseRows]]
 
 
-def pieces_of(batches: Iterable[Batch], census: Census, basis: Basis) -> Iterator[Piece]:
-    """The columns are the working features after any intercept, or the block. This marks the census's `filled`."""
-    layout, design, frame = census.layout, census.layout.design, census.frame
+def pieces_of(batches: Iterable[Batch], summary: Summary, basis: Basis) -> Iterator[SparseRows]:
+    """The columns are the working features after any intercept, or the block. This marks the summary's `filled`."""
+    layout, design, scaling = summary.layout, summary.design, summary.scaling
+    encoder = RowEncoder(basis)
     recoded, recode = None, []
-    for batch, rows in observed(design, batches):
+    for batch, rows in iterate_observations(design, batches):
         if not rows.values.shape[1]:
             continue
         if batch is not recoded:
             recoded, recode = batch, level_codes(design, layout.levels, batch)
         codes = rows.recode(recode)
         for block in layout.blocks[1:]:
-            census.filled[block.start + layout.cell_codes(block.categories, codes)] = True
+            summary.filled[block.start + layout.cell_codes(block.categories, codes)] = True
         if design.matrix_width:
-            matrix = kept_rows(batch, rows)
+            matrix = observed_matrix(batch, rows)
         else:
             matrix = _compressed(
-                basis.rows(rows.values, codes), len(basis.features) - 1, design.intercept
+                encoder.encode(rows.values, codes), len(basis.features) - 1, design.intercept
             )
-        target = (rows.values[len(design.variables) - 1] - basis.target_centre) * frame.scale[-1]
-        yield Piece.of(matrix, target, rows, frame)
+        target = (rows.values[len(design.variables) - 1] - basis.target_centre[0]) * scaling.scale[
+            -1
+        ]
+        yield SparseRows(matrix, target, scaling.scale_weights(rows.weights))
 
 
-def _compressed(rows: SparseRows, width: int, first: int) -> Any:
+def _compressed(rows: DesignMatrix, width: int, first: int) -> Any:
     size = rows.values.shape[1]
     columns = np.concatenate(
         [rows.fixed[:, None].repeat(size, axis=1), rows.varying], dtype=np.int32, casting="unsafe"
@@ -52,7 +57,7 @@ def _compressed(rows: SparseRows, width: int, first: int) -> Any:
     )
 
 
-def shifted(piece: Piece, shift: Floats) -> Piece:
+def shifted(piece: SparseRows, shift: Floats) -> SparseRows:
     """With `shift` subtracted from every row."""
     columns, size = np.flatnonzero(shift), len(piece.target)
     parts = (
@@ -64,12 +69,14 @@ def shifted(piece: Piece, shift: Floats) -> Piece:
 
 
 @contextmanager
-def held(pieces: Iterable[Piece], in_memory: bool) -> Iterator[Pieces]:
+def held(pieces: Iterable[SparseRows], in_memory: bool) -> Iterator[Pieces]:
     """As one piece if the table is in memory, and otherwise in a temporary file."""
     if in_memory and len(pieces := list(pieces)) > 1:
         matrices, targets, weights = zip(*pieces, strict=True)
         pieces = [
-            Piece(sparse.vstack(matrices, "csr"), np.concatenate(targets), np.concatenate(weights))
+            SparseRows(
+                sparse.vstack(matrices, "csr"), np.concatenate(targets), np.concatenate(weights)
+            )
         ]
         del matrices
     with nullcontext(pieces.__iter__) if in_memory else recorded(pieces) as read:

@@ -6,6 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints, diagonal, reciprocal_or_zero
+from kaiki.solve.design_matrix import RowEncoder
 from kaiki.wide.system import System
 
 # Turns the negative gradient into a direction to step in.
@@ -18,7 +19,7 @@ _FLAT_CURVATURE = 1e-13  # on standardised columns; a smaller one may be only ro
 def by_level(system: System) -> Preconditioner:
     """Divides by the diagonal (Jacobi), but inverts together the terms of one level, such as its constant and slope."""
     scale, mean, blocks = reciprocal_or_zero(system.diagonal), system.mean, []
-    for slots in system.basis.level_columns():
+    for slots in RowEncoder(system.basis).positions_by_cell():
         columns = slots[:, slots.min(axis=0) >= 0] - system.intercept
         if not 1 < len(columns) <= _MOST_DIRECTIONS or system.shift[columns].any():
             continue
@@ -54,7 +55,7 @@ class SharedTerms:
         dense = [np.array([i]) for i, (_, cell) in enumerate(features) if not cell]
         if len(dense) > _MOST_DIRECTIONS:
             dense = []
-        slots = [slot for slots in system.basis.level_columns() for slot in slots]
+        slots = [slot for slots in RowEncoder(system.basis).positions_by_cell() for slot in slots]
         levels = [slot[slot >= 0] - system.intercept for slot in slots]
         self._system = system
         self._sets = (levels + dense)[: 2 * _MOST_DIRECTIONS]

@@ -17,7 +17,7 @@ from kaiki.wide.system import System
 
 def stochastic_preconditioner(system: System, settings: SGD) -> Preconditioner:
     """An epoch of variance-reduced updates (Johnson and Zhang, 2013), as a guess at the way to the minimum."""
-    n, width = int(system.census.count[0]), int(np.count_nonzero(system.diagonal)) + 1
+    n, width = int(system.summary.stats.count[0]), int(np.count_nonzero(system.diagonal)) + 1
     state, random = (
         _state(system, reciprocal_or_zero(system.diagonal)),
         np.random.default_rng(settings.seed),
@@ -53,14 +53,14 @@ def step_sizes(system: System, scaled: bool) -> Floats:
         return reciprocal_or_zero(
             system.variance if system.intercept else system.columns.squares / system.weight
         )
-    return reciprocal_or_zero(system.units * system.census.frame.scale[-1]) ** 2
+    return reciprocal_or_zero(system.units * system.summary.scaling.scale[-1]) ** 2
 
 
 def classroom(
     system: System, settings: SGD, rate: float, steps: Floats, start: Point
 ) -> Iterator[Point]:
     """θ ← θ − rate·w·(f(x) − y)·x, with a point after each epoch."""
-    n, random = int(system.census.count[0]), np.random.default_rng(settings.seed)
+    n, random = int(system.summary.stats.count[0]), np.random.default_rng(settings.seed)
     state, constant = (
         _state(system, steps),
         np.array([start.constant, system.intercept], np.float64),
@@ -94,7 +94,9 @@ def _state(system: System, steps: Floats) -> Floats:
     state = np.zeros((len(steps), 4))
     state[:, STEP], state[:, DRAG] = (
         steps,
-        system.shrinkage * system.census.count[0] * reciprocal_or_zero(system.columns.nonzero),
+        system.shrinkage
+        * system.summary.stats.count[0]
+        * reciprocal_or_zero(system.columns.nonzero),
     )
     return state
 

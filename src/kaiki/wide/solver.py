@@ -18,12 +18,11 @@ from kaiki.descent.settings import SGD, GradientDescent, Settings, standardises
 from kaiki.descent.surface import NEAR, NEAR_PERFECT, Surface
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
-from kaiki.formula.table import whole_rows
-from kaiki.numerics.double_double import extended
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import serial_blas
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
-from kaiki.summary.census import Census
+from kaiki.summary.summary import Summary
 from kaiki.wide.conjugate import FLAT, Point, conjugate, conjugate_refined
 from kaiki.wide.preconditioning import by_level
 from kaiki.wide.runs import classroom, step_sizes, stochastic_preconditioner
@@ -36,10 +35,10 @@ _EPOCHS = 5  # of the classroom rule, by default; twenty times as many with a `t
 @np.errstate(all="ignore")
 def solve_wide(
     design: Design, table: Table, penalty: Penalty, settings: Settings
-) -> tuple[Census, Solution, Descent | None]:
+) -> tuple[Summary, Solution, Descent | None]:
     """With no `settings`, by conjugate gradients run to convergence. The record of a descent holds only its costs."""
     with (
-        posed(*whole_rows(design, table), penalty, as_written=_is_raw(settings)) as system,
+        posed(design, table, penalty, as_written=_is_raw(settings)) as system,
         serial_blas(True),
     ):
         run, end = _run(system, settings, table, history=False)
@@ -51,7 +50,7 @@ def solve_wide(
                 descent,
             )
         return (
-            system.census,
+            system.summary,
             system.solution(end.slopes, end.constant),
             descent if settings else None,
         )
@@ -63,15 +62,13 @@ def sparse_sgd(
 ) -> tuple[Solution, Descent]:
     """The same steps, for a matrix whose summary is there to measure them."""
     with (
-        posed(
-            *whole_rows(surface.summary.layout.design, table), penalty, as_written=_is_raw(settings)
-        ) as system,
+        posed(surface.summary.design, table, penalty, as_written=_is_raw(settings)) as system,
         serial_blas(True),
     ):
         run, _ = _run(system, settings, table, history=True)
     working = np.array([*map(surface.to_working, run.path.theta)])
     path = run.path._replace(cost=surface.working.excess(working))
-    return diagnosed(surface, replace(run, path=path, working=extended(working)))
+    return diagnosed(surface, replace(run, path=path, working=DoubleDouble.of(working)))
 
 
 def _run(system: System, settings: Settings, table: Table, *, history: bool) -> tuple[Run, Point]:
@@ -149,7 +146,7 @@ def _conjugate(system: System, settings: GradientDescent | None, start: Point) -
     settings = settings or GradientDescent()
     points = conjugate_refined(system, start.slopes, by_level(system))
     factor = (
-        math.ldexp(system.weight, 2 * system.census.frame.weight_exponent)
+        math.ldexp(system.weight, 2 * system.summary.scaling.weight_exponent)
         if settings.cost == "sum"
         else 1.0
     )
@@ -202,7 +199,7 @@ def _start(system: System, settings: Settings) -> Point:
     given, first = np.array((settings and settings.start) or []), int(system.intercept)
     slopes, constant = np.zeros(len(system.shift)), 0.0
     if len(given):
-        if not system.census.layout.design.matrix_width or len(given) not in (
+        if not system.summary.design.matrix_width or len(given) not in (
             1,
             first + len(slopes),
         ):
@@ -211,7 +208,7 @@ def _start(system: System, settings: Settings) -> Point:
             )
         theta = np.broadcast_to(given, first + len(slopes))
         slopes, constant = theta[first:] / system.units, theta[0] * first
-    constant = (constant - system.basis.target_centre) * system.census.frame.scale[
+    constant = (constant - system.basis.target_centre[0]) * system.summary.scaling.scale[
         -1
     ] + system.shift @ slopes
     plain = (
@@ -237,4 +234,4 @@ def _is_open_ended(settings: Settings) -> bool:
 
 def _unit(system: System) -> float:
     """What turns a cost into the user's units."""
-    return float(system.census.frame.scale[-1] ** -2)
+    return float(system.summary.scaling.scale[-1] ** -2)

@@ -11,19 +11,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from kaiki.data.passes import Table, recorded
+from kaiki.data.passes import Table
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
+from kaiki.formula.matrix import as_matrix_design, read_as_matrix
 from kaiki.kernels.wide import add_gradient, add_precise_gradient
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
-from kaiki.numerics.double_double import DoubleDouble, extended
+from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads
+from kaiki.solve.accuracy import Accuracy, Verdict
 from kaiki.solve.basis import Basis
-from kaiki.solve.penalised import Penalty, penalised_basis
+from kaiki.solve.penalised import Penalty
+from kaiki.solve.penalised.terms import penalised_basis
 from kaiki.solve.solution import Solution
-from kaiki.solve.streaming import no_rows
-from kaiki.summary.census import Census, take_census
-from kaiki.summary.sparse import ColumnSums, Piece
+from kaiki.summary.accumulate import require_rows
+from kaiki.summary.sparse import ColumnSums, SparseRows
+from kaiki.summary.summary import Summary
+from kaiki.summary.wide import summarise_wide
 from kaiki.wide.pieces import Pieces, held, pieces_of, shifted
 
 PERFECT = 1e-22  # residual squares below this share of the target's count as 0
@@ -35,48 +39,50 @@ Result = TypeVar("Result")
 def posed(design: Design, table: Table, penalty: Penalty, *, as_written: bool) -> Iterator[System]:
     """Unless the terms are wanted `as_written`, they are centred as far as that keeps the zeros."""
     with ExitStack() as stack:
-        batches = (
-            table.batches if table.replayable else stack.enter_context(recorded(table.batches()))
-        )
-        census = take_census(design, batches())
-        if not census.count[0]:
-            raise no_rows(census)
-        layout, frame, width = (
-            census.layout,
-            census.frame,
-            len(census.layout.terms) - design.intercept + design.matrix_width,
+        if table.sparse is not None:
+            design = as_matrix_design(design, table.sparse.width)
+            table = read_as_matrix(design, table)
+        batches = table.batches
+        summary = require_rows(summarise_wide(design, batches()))
+        layout, scaling, width = (
+            summary.layout,
+            summary.scaling,
+            len(summary.layout.terms) - design.intercept + design.matrix_width,
         )
         if penalty.applies or as_written:
             basis = penalised_basis(
-                layout, frame, layout.terms, penalty.standardize and not as_written
+                layout, scaling, layout.terms, penalty.standardize and not as_written
             )
         else:
-            basis = Basis.of(layout, frame, layout.terms)
-        pieces = stack.enter_context(held(pieces_of(batches(), census, basis), table.in_memory))
+            basis = Basis.of(layout, scaling, layout.terms)
+        pieces = stack.enter_context(held(pieces_of(batches(), summary, basis), table.in_memory))
         columns = ColumnSums.of(pieces(), width)
         if design.matrix_width:
-            low, high = np.append(census.low, columns.low), np.append(census.high, columns.high)
-            census = replace(census, low=low[None], high=high[None])
+            low, high = (
+                np.append(summary.stats.low, columns.low),
+                np.append(summary.stats.high, columns.high),
+            )
+            summary = replace(summary, stats=replace(summary.stats, low=low[None], high=high[None]))
         weight = sum(piece.weights.sum() or len(piece.target) for piece in pieces())
         sizes = np.maximum(-columns.low, columns.high)
         if sizes.max() > 1e140 or sizes[sizes > 0].min(initial=1) < 1e-140:
             raise PrecisionError(
                 "The squares of these columns are beyond float64. Change their units."
             )
-        shift = columns.shift(weight) * (design.intercept and not as_written)
+        shift = columns.choose_centres(weight) * (design.intercept and not as_written)
         if shift.any():
             pieces = stack.enter_context(
                 held((shifted(piece, shift) for piece in pieces()), table.in_memory)
             )
             columns = ColumnSums.of(pieces(), width)
-        yield System(census, basis, penalty, pieces, columns, shift, float(weight))
+        yield System(summary, basis, penalty, pieces, columns, shift, float(weight))
 
 
 @dataclass(frozen=True)
 class System:
     """An intercept is not among the unknowns: it is whatever makes the residuals' mean 0."""
 
-    census: Census
+    summary: Summary
     basis: Basis
     penalty: Penalty
     pieces: Pieces
@@ -86,14 +92,14 @@ class System:
 
     @property
     def intercept(self) -> bool:
-        return self.census.layout.design.intercept
+        return self.summary.design.intercept
 
     @cached_property
     def units(self) -> Floats:
         """What turns each slope into the user's units."""
-        if self.census.layout.design.matrix_width:
-            return np.full(len(self.shift), 1 / self.census.frame.scale[-1])
-        return np.ldexp(1.0, self.basis.units[self.intercept :])
+        if self.summary.design.matrix_width:
+            return np.full(len(self.shift), 1 / self.summary.scaling.scale[-1])
+        return np.ldexp(1.0, self.basis.unit_exponents[self.intercept :])
 
     @cached_property
     def mean(self) -> Floats:
@@ -111,7 +117,7 @@ class System:
     def shrinkage(self) -> Floats:
         ridge, _, standardize = self.penalty
         return ridge * (
-            self.variance if standardize else (self.units * self.census.frame.scale[-1]) ** 2
+            self.variance if standardize else (self.units * self.summary.scaling.scale[-1]) ** 2
         )
 
     @cached_property
@@ -182,7 +188,7 @@ class System:
         """The negative gradient, from sums in double-double. It costs a few passes."""
         constant = self.constant(slopes)
 
-        def add(out: Floats, piece: Piece, span: tuple[int, int]) -> None:
+        def add(out: Floats, piece: SparseRows, span: tuple[int, int]) -> None:
             _, target, weights = piece
             add_precise_gradient(out, piece.arrays, target, weights, span, slopes, constant)
 
@@ -191,7 +197,7 @@ class System:
         return -self._gradient(slopes, products=sums[:-1], total=sums[-1])
 
     def _pass(self, slopes: Floats, constant: float, aim: float) -> tuple[Floats, float]:
-        def add(out: Floats, piece: Piece, span: tuple[int, int]) -> tuple[float, float]:
+        def add(out: Floats, piece: SparseRows, span: tuple[int, int]) -> tuple[float, float]:
             _, target, weights = piece
             return add_gradient(out, piece.arrays, target, weights, span, slopes, constant, aim)
 
@@ -205,7 +211,7 @@ class System:
         return gradient * (self.diagonal > 0)
 
     def _sum_rows(
-        self, add: Callable[[Floats, Piece, tuple[int, int]], Result], shape: tuple[int, ...]
+        self, add: Callable[[Floats, SparseRows, tuple[int, int]], Result], shape: tuple[int, ...]
     ) -> tuple[list[Floats], list[Result]]:
         """Call `add` on all spans of rows. Returns each thread's array, and what each call gave."""
         outs: dict[int, Floats] = {}
@@ -218,36 +224,39 @@ class System:
 
         results = []
         for piece in self.pieces():
-            results += map_threads(add_span, len(piece.target), max(piece.least_rows, 1024))
+            results += map_threads(add_span, len(piece.target), max(piece.least_thread_rows, 1024))
         return [outs[thread] for thread in sorted(outs)], results
 
     def solution(self, slopes: Floats, constant: float) -> Solution:
         squares, (total, all_squares) = self._pass(slopes, constant, 1.0)[1], self._target_sums
-        centre = self.basis.target_centre * self.census.frame.scale[-1]
+        centre = self.basis.target_centre[0] * self.summary.scaling.scale[-1]
         about = (
             -(total**2) / self.weight
             if self.intercept
             else centre * (2 * total + centre * self.weight)
         )
         squares = squares if squares > PERFECT * all_squares else 0.0
-        working, block = self._working(slopes, constant), self.census.layout.design.matrix_width
+        working, block = self._working(slopes, constant), self.summary.design.matrix_width
         return Solution(
-            self.basis,
-            self.basis.user_coefficients(extended(working[None]))[0],
-            working,
-            np.empty((0, 0)),
-            np.empty(0),
-            squares,
-            all_squares + about - squares,
-            math.nan,
-            optimal=False,
-            slopes=(slopes * self.units)[:block],
+            keys=np.arange(1),
+            basis=self.basis,
+            accuracy=Accuracy.of_verdict(Verdict.WITHIN_TOLERANCE),
+            coef=self.basis.user_coefficients(DoubleDouble.of(working[None])),
+            working=working[None],
+            inverse_cholesky=np.empty((1, 0, 0)),
+            unit_stderr=np.empty((1, 0)),
+            rss=np.array([squares]),
+            explained=np.array([all_squares + about - squares]),
+            parameters=math.nan,
+            is_optimum=False,
+            matrix_coef=(slopes * self.units)[:block],
         )
 
     def coefficients(self, slopes: Floats, constant: float) -> Floats:
         """Of a block, with any intercept, in the user's units."""
         first = (
-            self._working(slopes, constant) / self.census.frame.scale[-1] + self.basis.target_centre
+            self._working(slopes, constant) / self.summary.scaling.scale[-1]
+            + self.basis.target_centre[0]
         )
         return np.append(first, slopes * self.units)
 

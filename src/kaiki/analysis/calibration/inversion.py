@@ -25,9 +25,10 @@ from kaiki.data.memory import column_names
 from kaiki.errors import KaikiWarning, LimitError, UsageError, counted, listed, quoted
 from kaiki.formula.expression import Name, evaluate, names
 from kaiki.formula.rows import evaluate_variables
-from kaiki.model.equations import Equations, Interval, usable_weights
-from kaiki.model.fitted import Fitted
-from kaiki.model.supplied import NewWeights, weight_column
+from kaiki.model.equations import Equations, PointValues
+from kaiki.model.fit import Fit
+from kaiki.model.intervals import Interval, usable_weights
+from kaiki.model.reading import NewWeights, find_weight_column
 from kaiki.numerics.arrays import Floats, Mask
 from kaiki.numerics.threads import map_threads, split_into_chunks
 
@@ -48,7 +49,7 @@ class Inversion(NamedTuple):
 
 
 def invert(
-    model: Fitted,
+    model: Fit,
     readings: Any,
     level: float,
     replicates: float,
@@ -68,7 +69,7 @@ class Calibrator:
 
     def __init__(
         self,
-        model: Fitted,
+        model: Fit,
         level: float = 0.95,
         replicates: float = 1,
         weights: Any = None,
@@ -82,7 +83,7 @@ class Calibrator:
             )
         if len(measured) > 1 or measured[0] in design.input_order:
             raise UsageError(
-                f"Inverting needs a target made of one other column, which {quoted(model.target)} is not."
+                f"Inverting needs a target made of one other column, which {quoted(model.results.target)} is not."
             )
         if not (isinstance(replicates, Real) and float(replicates) > 0):
             raise UsageError(
@@ -90,11 +91,13 @@ class Calibrator:
             )
         self.unknown: Column = design.inputs[0]
         self.measured: Column = Column(measured[0], design.numbers[measured[0]])
-        self._equations: Equations = Equations.of(model)
+        self._equations: Equations = model.equations[0]
         self._counts: Counter[int] = Counter()
         self._replicates: float = float(replicates)
         self._banded: bool = (
-            model.solution.optimal and model.df_resid > 0 and not (model.ridge or model.lasso)
+            model.solution.is_optimum
+            and model.results.df_resid > 0
+            and not (model.penalty.ridge or model.penalty.lasso)
         )
         given = NewWeights.of(design, weights)
         self._beside: dict[str, Any] = given.beside
@@ -105,7 +108,9 @@ class Calibrator:
         self._reads_weights: bool = self._banded and in_table
         place = design.tracked.index(Name(self.unknown.name))
         with np.errstate(all="ignore"):
-            self._tabulate(float(model.census.low[0, place]), float(model.census.high[0, place]))
+            self._tabulate(
+                float(model.summary.stats.low[0, place]), float(model.summary.stats.high[0, place])
+            )
 
     def open(self, data: Any) -> Source:
         """Readings: one, several, or a table with the target's column."""
@@ -135,7 +140,9 @@ class Calibrator:
         """The status is given by its place in STATUSES."""
         columns = [self.measured]
         if self._reads_weights:
-            columns.append(weight_column(self.model.design, source, str(self._weights), columns))
+            columns.append(
+                find_weight_column(self.model.design, source, str(self._weights), columns)
+            )
         for batch in source.batches(list(dict.fromkeys(columns)), keep_cells=keep_cells):
             weights = None
             if self._reads_weights:
@@ -256,9 +263,9 @@ class Calibrator:
 
     def _band(self, x: Floats) -> BandPoints:
         values = self._variables(x)
-        mean, leverage, gap = self._equations.at(values, [], doubts=True)
+        mean, leverage, gap = self._equations.at(values, [], with_errors=True)
         # A perfect fit has a band of no width, which the least unit gives without dividing by 0.
-        sigma = max(self.model.sigma, _TINY)
+        sigma = max(self.model.results.sigma, _TINY)
         return BandPoints(
             mean=np.where(np.isfinite(values).all(axis=0), mean, np.nan),
             leverage=leverage + (gap / sigma) ** 2,
@@ -267,14 +274,15 @@ class Calibrator:
 
     @cached_property
     def _quantile(self) -> float:
-        return float(self._interval.quantile(self.model.df_resid))
+        return float(self._interval.quantile(self.model.results.df_resid))
 
     def _curve(self, x: Floats, side: int = 0) -> Floats:
         """The prediction, or the band's upper (1) or lower (-1) edge. Outside the model's domain it is NaN."""
         values = self._variables(x)
-        y, leverage, gap = self._equations.at(values, [], doubts=bool(side))
+        y, leverage, gap = self._equations.at(values, [], with_errors=bool(side))
         if side:
-            y += side * self._interval.reach(self.model, leverage + self._variance(x), gap)
+            found = PointValues(y, leverage + self._variance(x), gap)
+            y += side * self._equations.half_width(self._interval, found)
         return np.where(np.isfinite(y) & np.isfinite(values).all(axis=0), y, np.nan)
 
     def _tabulate(self, low: float, high: float) -> None:

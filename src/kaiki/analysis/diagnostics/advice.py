@@ -6,7 +6,7 @@ from kaiki.analysis.diagnostics.curve_sums import highest_powers
 from kaiki.analysis.diagnostics.findings import Fault, Findings
 from kaiki.analysis.diagnostics.influence import InfluentialRow, Outliers
 from kaiki.errors import counted, listed, quoted
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 
 _CHECK_THE_CELL = "Check for a typing error, or a code that means missing."
@@ -16,7 +16,7 @@ _LISTED_TERMS = 5
 _MOST_SIGMAS = 10_000
 
 
-def advise(model: Fitted, found: Findings, faults: list[Fault], vif: Floats) -> list[str]:
+def advise(model: Fit, found: Findings, faults: list[Fault], vif: Floats) -> list[str]:
     """Return a paragraph for each fault, or say that there is no warning."""
     if not faults:
         return _describe_no_fault(found)
@@ -53,7 +53,7 @@ def _describe_no_fault(found: Findings) -> list[str]:
     return sentences
 
 
-def _describe_curvature(model: Fitted, curvature: Curvature) -> str:
+def _describe_curvature(model: Fit, curvature: Curvature) -> str:
     gain = f"would explain {curvature.check.size:.0%} of what is left"
     if curvature.is_constant:
         return f"The fit is forced through zero, and an intercept {gain}. Try it with one."
@@ -81,8 +81,8 @@ def _describe_autocorrelation(check: Check) -> str:
     )
 
 
-def _describe_unequal_variance(model: Fitted) -> str:
-    if model.robust:
+def _describe_unequal_variance(model: Fit) -> str:
+    if model.results.robust:
         return (
             "The residuals' spread changes with the terms. "
             "The standard errors allow for that; prediction intervals do not."
@@ -93,7 +93,7 @@ def _describe_unequal_variance(model: Fitted) -> str:
     )
 
 
-def _describe_lone_values(model: Fitted, outliers: Outliers) -> str:
+def _describe_lone_values(model: Fit, outliers: Outliers) -> str:
     sentences = []
     for variable, places in outliers.lone_values.items():
         name = quoted(model.design.variable_name(variable))
@@ -123,8 +123,8 @@ def _describe_row(row: InfluentialRow) -> str:
     return f"{row.place} (residual {sigmas} sigma, Cook's distance {row.cooks_distance:.2g})"
 
 
-def _describe_collinearity(model: Fitted, terms: list[int], vif: Floats) -> str:
-    names = listed([model.terms[term] for term in terms], _LISTED_TERMS)
+def _describe_collinearity(model: Fit, terms: list[int], vif: Floats) -> str:
+    names = listed([model.results.terms[term] for term in terms], _LISTED_TERMS)
     return (
         f"Other terms nearly determine {names} (VIF up to {vif[terms].max():,.0f}), "
         "so their separate effects are hidden. "

@@ -1,7 +1,7 @@
 """What the checks of a fit's assumptions share: their result, and the columns that they test.
 
-Each check has a record of sums. Its `measure` takes a piece of the rows, `+` joins the sums of
-consecutive pieces, and a function turns the total into a `Check`.
+Each check has a record of sums. Its `measure` takes a chunk of the rows, `+` joins the sums of
+consecutive chunks, and a function turns the total into a `Check`.
 """
 
 from __future__ import annotations
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import Piece
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import Chunk
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
 from kaiki.record import Record
 
@@ -47,23 +47,23 @@ class Check(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Standardised:
-    """A piece's variables and, last, its fitted values: z = (value - mean)/standard deviation."""
+    """A chunk's variables and, last, its fitted values: z = (value - mean)/standard deviation."""
 
     z: Floats  # (variables + 1, rows)
     root_weights: Floats  # (rows,), of weights that sum to 1 over the table
     weighted: Floats  # z times `root_weights`
 
     @staticmethod
-    def of(model: Fitted, piece: Piece) -> Standardised:
+    def of(model: Fit, chunk: Chunk) -> Standardised:
         summary = model.summary
-        (mean,), (deviation,) = summary.moments()
-        fitted = piece.fitted / summary.frame.scale[-1] + model.solution.basis.target_centre
+        (mean,), (deviation,) = summary.moments
+        fitted = chunk.fitted / summary.scaling.scale[-1] + model.solution.basis.target_centre[0]
 
-        z = piece.rows.values[: len(mean)] - mean[:, None]
+        z = chunk.rows.values[: len(mean)] - mean[:, None]
         z[-1] = fitted - mean[-1]
         z *= reciprocal_or_zero(deviation)[:, None]
-        total_weight = summary.products.hi[0, 0, 0]
-        root_weights = piece.roots / np.sqrt(total_weight)
+        total_weight = summary.gram.values.hi[0, 0, 0]
+        root_weights = chunk.roots / np.sqrt(total_weight)
         return Standardised(z=z, root_weights=root_weights, weighted=z * root_weights)
 
 

@@ -5,9 +5,9 @@ from collections import Counter
 import numpy as np
 
 from kaiki.analysis.diagnostics.checks import USUAL_LEVEL
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
-from kaiki.solve.solution import spreads
+from kaiki.solve.equations import written_norms
 
 # The customary limit: the other terms explain 90% of this one's variance.
 _HIGH_VIF = 10
@@ -15,21 +15,21 @@ _HIGH_VIF = 10
 _CLEAR_T = 4
 
 
-def variance_inflation(model: Fitted) -> Floats:
+def variance_inflation(model: Fit) -> Floats:
     """Return each term's VIF = 1/(1 - R²), for its R² on the other terms. The intercept has NaN.
 
     That is how many times larger its coefficient's variance is than if it were unrelated to them.
     """
     basis = model.solution.basis
-    unit_stderr = np.ldexp(model.solution.unit_stderr, -basis.units)
-    vif = np.full(len(model.terms), np.nan)
-    vif[basis.kept] = (unit_stderr * spreads(model.summary, basis)[0, :-1]) ** 2
+    unit_stderr = np.ldexp(model.solution.unit_stderr[0], -basis.unit_exponents)
+    vif = np.full(len(model.results.terms), np.nan)
+    vif[basis.kept] = (unit_stderr * written_norms(model.summary, basis)[0, :-1]) ** 2
     if model.design.intercept:
         vif[0] = np.nan
     return vif
 
 
-def find_hidden_terms(model: Fitted, vif: Floats) -> tuple[int, ...]:
+def find_hidden_terms(model: Fit, vif: Floats) -> tuple[int, ...]:
     """Return the plain columns that are not significant, but would be if they were unrelated.
 
     Powers and products are left out. They are bound to resemble their columns, which does no harm.
@@ -41,7 +41,7 @@ def find_hidden_terms(model: Fitted, vif: Floats) -> tuple[int, ...]:
     for term, (powers, cell) in enumerate(model.summary.layout.terms):
         is_plain = len(powers) == 1 and not cell and uses[powers[0][0]] == 1
         if is_plain and vif[term] >= _HIGH_VIF:
-            t_if_unrelated = abs(model.t[term]) * np.sqrt(vif[term])
-            if model.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
+            t_if_unrelated = abs(model.results.t[term]) * np.sqrt(vif[term])
+            if model.results.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
                 hidden.append(term)
     return tuple(hidden)

@@ -13,7 +13,7 @@ import numpy as np
 from kaiki.analysis.diagnostics.autocorrelation import DifferenceSums, DurbinWatson
 from kaiki.analysis.diagnostics.checks import Check, explained_squares, inverse_root
 from kaiki.analysis.diagnostics.curve_sums import Candidates, CurveSums
-from kaiki.model.fitted import Fitted
+from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 
 # A curve that explains less of the residual sum of squares changes sigma by under 1%.
@@ -60,7 +60,7 @@ class _CurveTest:
 
 
 def check_curvature(
-    model: Fitted,
+    model: Fit,
     candidates: Candidates,
     sums: CurveSums,
     differences: DifferenceSums,
@@ -99,7 +99,7 @@ def check_curvature(
     )
 
 
-def _test_candidate(model: Fitted, sums: CurveSums, position: int) -> _CurveTest | None:
+def _test_candidate(model: Fit, sums: CurveSums, position: int) -> _CurveTest | None:
     """F = (share/df)/((1 - share)/(df_resid - df)). None if it adds nothing, or fits every row."""
     from scipy import special
 
@@ -108,10 +108,10 @@ def _test_candidate(model: Fitted, sums: CurveSums, position: int) -> _CurveTest
     with_residual = sums.plain.with_others[position, :, -1] - slopes @ sums.terms_with_residual
     root = inverse_root(own - slopes @ slopes.T, own.diagonal())
     df = len(root)
-    if not 0 < df < model.df_resid:
+    if not 0 < df < model.results.df_resid:
         return None
-    share = min(explained_squares(root, with_residual) / model.df_resid, 1)
-    f = np.float64(share / df) * (model.df_resid - df) / (1 - share)
+    share = min(explained_squares(root, with_residual) / model.results.df_resid, 1)
+    f = np.float64(share / df) * (model.results.df_resid - df) / (1 - share)
     return _CurveTest(
         position=position,
         slopes=slopes,
@@ -119,7 +119,7 @@ def _test_candidate(model: Fitted, sums: CurveSums, position: int) -> _CurveTest
         root=root,
         share=share,
         f=float(f),
-        p=float(special.fdtrc(df, model.df_resid - df, f)),
+        p=float(special.fdtrc(df, model.results.df_resid - df, f)),
     )
 
 
@@ -137,7 +137,7 @@ def _robust_p(curve: _CurveTest, sums: CurveSums) -> float:
 
 
 def _separate_from_autocorrelation(
-    model: Fitted,
+    model: Fit,
     curve: _CurveTest,
     sums: CurveSums,
     differences: DifferenceSums,
@@ -164,17 +164,19 @@ def _separate_from_autocorrelation(
     curve_steps = b @ steps_gram @ b
     steps_left = differences.gram[-1, -1] - 2 * b @ steps_with_residual + curve_steps
 
-    df_left = model.df_resid - curve.df
+    df_left = model.results.df_resid - curve.df
     before = DurbinWatson.of(model, differences)
-    trace_left = before.mean * model.df_resid - np.trace(curve.root @ steps_gram @ curve.root.T)
+    trace_left = before.mean * model.results.df_resid - np.trace(
+        curve.root @ steps_gram @ curve.root.T
+    )
     after = replace(  # two more terms hardly change the variance
         before,
-        statistic=steps_left / ((1 - curve.share) * model.df_resid),
+        statistic=steps_left / ((1 - curve.share) * model.results.df_resid),
         mean=trace_left / df_left,
     )
 
     residual_correlation = 1 - after.statistic / 2
-    curve_correlation = 1 - curve_steps / (curve.share * model.df_resid) / 2
+    curve_correlation = 1 - curve_steps / (curve.share * model.results.df_resid) / 2
     product = max(float(residual_correlation * curve_correlation), 0.0)
     f = curve.f * (1 - product) / (1 + product)
     return float(special.fdtrc(curve.df, df_left, f)), after.p

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kaiki.analysis.diagnostics.checks import Standardised
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import Piece
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import Chunk
 from kaiki.numerics.arrays import Floats, Ints
 
 
@@ -25,7 +25,7 @@ class Candidates:
     has_constant: bool
 
     @staticmethod
-    def of(model: Fitted) -> Candidates:
+    def of(model: Fit) -> Candidates:
         design = model.design
         powers = highest_powers(model)
         columns = len(powers) + len(design.categories)
@@ -90,20 +90,20 @@ class CurveSums:
     last: _Row
 
     @staticmethod
-    def measure(piece: Piece, pairs: Floats, qe_steps: Floats) -> CurveSums:
+    def measure(chunk: Chunk, pairs: Floats, qe_steps: Floats) -> CurveSums:
         """`pairs` is from `Candidates.evaluate`, and is overwritten. `qe_steps` is Δ[Q, e]."""
-        plain = PairProducts.of(pairs, piece.qe)
+        plain = PairProducts.of(pairs, chunk.qe)
         steps = PairProducts.of(np.diff(pairs), qe_steps)
-        first = _Row(pairs=pairs[..., :1].copy(), qe=piece.qe[:, :1].copy())
-        last = _Row(pairs=pairs[..., -1:].copy(), qe=piece.qe[:, -1:].copy())
+        first = _Row(pairs=pairs[..., :1].copy(), qe=chunk.qe[:, :1].copy())
+        last = _Row(pairs=pairs[..., -1:].copy(), qe=chunk.qe[:, -1:].copy())
 
-        pairs *= piece.e
-        scaled_terms = piece.q * piece.e
+        pairs *= chunk.e
+        scaled_terms = chunk.q * chunk.e
         return CurveSums(
             plain=plain,
             robust=PairProducts.of(pairs, scaled_terms),
             steps=steps,
-            terms_with_residual=piece.q.dot(piece.e),
+            terms_with_residual=chunk.q.dot(chunk.e),
             robust_gram=scaled_terms.dot(scaled_terms.T),
             first=first,
             last=last,
@@ -122,7 +122,7 @@ class CurveSums:
         )
 
 
-def highest_powers(model: Fitted) -> Ints:
+def highest_powers(model: Fit) -> Ints:
     """Return the highest power in the model of each variable but the target."""
     powers = np.ones(len(model.design.variables) - 1, np.intp)
     for term in model.design.terms:

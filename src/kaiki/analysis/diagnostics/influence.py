@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kaiki.analysis.diagnostics.by_row import ByRow
 from kaiki.analysis.diagnostics.checks import WARNING_LEVEL, Standardised
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import ByRow, Piece
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import Chunk
 from kaiki.record import Record
 
 _LISTED_ROWS = 5
@@ -85,13 +86,13 @@ class InfluenceSums:
     extremes: list[_ExtremeValue]
 
     @staticmethod
-    def measure(model: Fitted, piece: Piece, columns: Standardised) -> InfluenceSums:
-        far = piece.e[np.abs(piece.e) > _FAR_SIGMAS]
+    def measure(model: Fit, chunk: Chunk, columns: Standardised) -> InfluenceSums:
+        far = chunk.e[np.abs(chunk.e) > _FAR_SIGMAS]
         return InfluenceSums(
-            candidates=_most_influential(model, piece),
+            candidates=_most_influential(model, chunk),
             far_rows=len(far),
             far_squares=float(far @ far),
-            extremes=_extreme_values(piece, columns),
+            extremes=_extreme_values(chunk, columns),
         )
 
     def __add__(self, later: InfluenceSums) -> InfluenceSums:
@@ -104,13 +105,13 @@ class InfluenceSums:
         )
 
 
-def find_outliers(model: Fitted, sums: InfluenceSums) -> Outliers:
-    far_share = sums.far_squares / model.df_resid
+def find_outliers(model: Fit, sums: InfluenceSums) -> Outliers:
+    far_share = sums.far_squares / model.results.df_resid
     is_crowd = sums.far_rows > 1 and far_share >= _CROWD_SHARE
     lone_values = {}
     for variable in sorted({value.variable for value in sums.extremes}):
         values = [value for value in sums.extremes if value.variable == variable]
-        if _are_lone(values, rows=model.n):
+        if _are_lone(values, rows=model.results.n):
             lone_values[variable] = [value.locate() for value in values]
     # Leaving out a row with studentized residual t divides the sum of squares by 1 + t²/(df - 1).
     worst = max((abs(row.studentized) for row in sums.candidates), default=0.0)
@@ -118,14 +119,14 @@ def find_outliers(model: Fitted, sums: InfluenceSums) -> Outliers:
         rows=tuple(_judge_row(model, row, is_crowd=is_crowd) for row in sums.candidates),
         far_rows=sums.far_rows,
         far_share=far_share,
-        share_without_worst=1 / (1 + worst * worst / (model.df_resid - 1)),
+        share_without_worst=1 / (1 + worst * worst / (model.results.df_resid - 1)),
         is_crowd=is_crowd,
         lone_values=lone_values,
     )
 
 
-def _most_influential(model: Fitted, piece: Piece) -> list[_Candidate]:
-    by_row = ByRow.of(model, piece)
+def _most_influential(model: Fit, chunk: Chunk) -> list[_Candidate]:
+    by_row = ByRow.of(model, chunk)
     distances = by_row.cooks_distance
     last = min(_LISTED_ROWS, len(distances)) - 1
     cutoff = -np.partition(-distances, last)[last]
@@ -137,13 +138,13 @@ def _most_influential(model: Fitted, piece: Piece) -> list[_Candidate]:
             cooks_distance=float(distances[row]),
             studentized=float(by_row.studentized_external[row]),
             leverage=float(by_row.leverage[row]),
-            locate=piece.place(row),
+            locate=chunk.place(row),
         )
         for row in rows[order[:_LISTED_ROWS]].tolist()
     ]
 
 
-def _extreme_values(piece: Piece, columns: Standardised) -> list[_ExtremeValue]:
+def _extreme_values(chunk: Chunk, columns: Standardised) -> list[_ExtremeValue]:
     weighted = columns.weighted[:-1]
     may_have_one = np.vecdot(weighted, weighted) > _EXTREME_Z**2
     return [
@@ -151,22 +152,22 @@ def _extreme_values(piece: Piece, columns: Standardised) -> list[_ExtremeValue]:
             variable=variable,
             root_weight=columns.root_weights[row],
             z=columns.z[variable, row],
-            locate=piece.place(row),
+            locate=chunk.place(row),
         )
         for variable in np.flatnonzero(may_have_one).tolist()
         for row in np.flatnonzero(np.abs(weighted[variable]) > _EXTREME_Z).tolist()
     ]
 
 
-def _judge_row(model: Fitted, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
+def _judge_row(model: Fit, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
     """Bonferroni's outlier test, on the studentized residual t (Cook and Weisberg, 1982)."""
     from scipy import special
 
     t = row.studentized
-    p = 2 * special.stdtr(model.df_resid - 1, -abs(t))
-    is_outlier = p * model.n < WARNING_LEVEL
+    p = 2 * special.stdtr(model.results.df_resid - 1, -abs(t))
+    is_outlier = p * model.results.n < WARNING_LEVEL
     moves_fit = row.cooks_distance >= _LEAST_COOKS_DISTANCE
-    moves_sigma = t * t >= _LEAST_RESIDUAL_SHARE * model.df_resid
+    moves_sigma = t * t >= _LEAST_RESIDUAL_SHARE * model.results.df_resid
     is_in_crowd = is_crowd and abs(t) > _FAR_SIGMAS
     return InfluentialRow(
         place=row.locate(),

@@ -13,6 +13,7 @@ from kaiki.analysis.diagnostics.autocorrelation import (
     DurbinWatson,
     check_autocorrelation,
 )
+from kaiki.analysis.diagnostics.by_row import ByRow
 from kaiki.analysis.diagnostics.checks import Check, Standardised
 from kaiki.analysis.diagnostics.collinearity import find_hidden_terms, variance_inflation
 from kaiki.analysis.diagnostics.curvature import check_curvature
@@ -29,8 +30,9 @@ from kaiki.analysis.diagnostics.variance import (
 )
 from kaiki.data import Batch
 from kaiki.errors import UsageError
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import Piece, Residuals
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import Chunk, measure_residuals
+from kaiki.model.robust import HC3Sums
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
 
@@ -74,6 +76,8 @@ class _Sums:
     differences: DifferenceSums
     variance: VarianceSums
     influence: InfluenceSums
+    hc3: HC3Sums
+    by_row: list[ByRow]  # empty unless it is wanted
 
     def __add__(self, later: _Sums) -> _Sums:
         return _Sums(
@@ -81,16 +85,17 @@ class _Sums:
             differences=self.differences + later.differences,
             variance=self.variance + later.variance,
             influence=self.influence + later.influence,
+            hc3=self.hc3 + later.hc3,
+            by_row=self.by_row + later.by_row,
         )
 
 
 @np.errstate(all="ignore")
-def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
+def diagnose(model: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
     """Check a model against `batches`, which must be the rows that it was fitted on."""
     _require_optimum(model)
     candidates = Candidates.of(model)
-    residuals = _read_rows(model, batches, candidates, per_row=per_row)
-    (sums,) = residuals.totals
+    sums = _read_rows(model, batches, candidates, per_row=per_row)
     vif = variance_inflation(model)
     found = _run_checks(model, candidates, sums, vif)
     faults = blame(found)
@@ -104,50 +109,53 @@ def diagnose(model: Fitted, batches: Iterable[Batch], *, per_row: bool) -> Diagn
         durbin_watson=found.durbin_watson,
         breusch_pagan=found.breusch_pagan,
         influential=found.outliers.rows,
-        robust_stderr=residuals.robust_stderr(),
+        robust_stderr=replace(model, covariance=sums.hc3.covariance()).results.stderr,
         vif=vif,
     )
     if per_row:
-        return replace(diagnostics, **residuals.by_row()._asdict())
+        return replace(diagnostics, **ByRow.join(sums.by_row)._asdict())
     return diagnostics
 
 
-def _require_optimum(model: Fitted) -> None:
-    model.require_summary("Diagnostics")
-    if model.solution.optimal:
+def _require_optimum(model: Fit) -> None:
+    model.summary.require_gram("Diagnostics")
+    if model.solution.is_optimum:
         return
-    kind = "a penalised fit" if model.ridge or model.lasso else "a descent that has not reached it"
+    kind = "a penalised fit" if model.penalty.applies else "a descent that has not reached it"
     reason = "Diagnostics describe the least-squares optimum"
     raise UsageError(f"{reason}, so they cannot be given for {kind}.")
 
 
 def _read_rows(
-    model: Fitted,
+    model: Fit,
     batches: Iterable[Batch],
     candidates: Candidates,
     *,
     per_row: bool,
-) -> Residuals:
+) -> _Sums:
     large_terms = find_large_terms(model)
 
-    def measure(piece: Piece) -> tuple[_Sums]:
-        columns = Standardised.of(model, piece)
-        steps = np.diff(piece.qe)
-        sums = _Sums(
-            curves=CurveSums.measure(piece, candidates.evaluate(columns), steps),
-            differences=DifferenceSums.measure(piece.qe, steps),
-            variance=VarianceSums.measure(piece, columns, large_terms),
-            influence=InfluenceSums.measure(model, piece, columns),
+    def measure(chunk: Chunk) -> _Sums:
+        columns = Standardised.of(model, chunk)
+        steps = np.diff(chunk.qe)
+        return _Sums(
+            curves=CurveSums.measure(chunk, candidates.evaluate(columns), steps),
+            differences=DifferenceSums.measure(chunk.qe, steps),
+            variance=VarianceSums.measure(chunk, columns, large_terms),
+            influence=InfluenceSums.measure(model, chunk, columns),
+            hc3=HC3Sums.measure(chunk),
+            by_row=[ByRow.of(model, chunk)] if per_row else [],
         )
-        return (sums,)
 
-    return Residuals(model, per_row=per_row, measure=measure).over(batches)
+    return measure_residuals(model, batches, measure)
 
 
-def _run_checks(model: Fitted, candidates: Candidates, sums: _Sums, vif: Floats) -> Findings:
+def _run_checks(model: Fit, candidates: Candidates, sums: _Sums, vif: Floats) -> Findings:
     hidden_terms = find_hidden_terms(model, vif)
-    _, deviations = model.summary.moments()
-    has_residuals = model.sigma > _PERFECT_FIT * deviations[0, -1] and model.df_resid > 1
+    _, deviations = model.summary.moments
+    has_residuals = (
+        model.results.sigma > _PERFECT_FIT * deviations[0, -1] and model.results.df_resid > 1
+    )
     if not has_residuals:
         return Findings(hidden_terms=hidden_terms)
     return Findings(

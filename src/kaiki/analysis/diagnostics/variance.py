@@ -12,8 +12,8 @@ import numpy as np
 
 from kaiki.analysis.diagnostics.checks import Check, Standardised, explained_squares, inverse_root
 from kaiki.formula.design import Feature
-from kaiki.model.fitted import Fitted
-from kaiki.model.residuals import Piece
+from kaiki.model.fit import Fit
+from kaiki.model.residuals import Chunk
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
 
@@ -46,37 +46,37 @@ class VarianceSums:
     extended: Floats  # the terms of large levels, each |z|, and e²/(1 - leverage)
 
     @staticmethod
-    def measure(piece: Piece, columns: Standardised, large_terms: Ints) -> VarianceSums:
-        squares = piece.e**2
-        usual = np.empty((len(piece.q) + 2, len(squares)))
+    def measure(chunk: Chunk, columns: Standardised, large_terms: Ints) -> VarianceSums:
+        squares = chunk.e**2
+        usual = np.empty((len(chunk.q) + 2, len(squares)))
         usual[0] = 1
-        np.divide(piece.q, piece.roots, out=usual[1:-1])
+        np.divide(chunk.q, chunk.roots, out=usual[1:-1])
         usual[-1] = squares
 
-        terms = piece.features.values
-        if len(piece.features.varying):
-            terms = piece.features.dense(len(piece.q))[large_terms]
+        terms = chunk.features.values
+        if len(chunk.features.varying):
+            terms = chunk.features.dense(len(chunk.q))[large_terms]
         extended = np.empty((len(terms) + len(columns.z) + 2, len(squares)))
         extended[0] = 1
         extended[1 : 1 + len(terms)] = terms
         np.abs(columns.z, out=extended[1 + len(terms) : -1])
-        extended[-1] = squares / piece.room
+        extended[-1] = squares / chunk.one_minus_leverage
         # A row with a coefficient to itself has no studentized residual.
-        extended[:, np.flatnonzero(np.isinf(piece.room))] = 0
+        extended[:, np.flatnonzero(np.isinf(chunk.one_minus_leverage))] = 0
         return VarianceSums(usual=usual.dot(usual.T), extended=extended.dot(extended.T))
 
     def __add__(self, later: VarianceSums) -> VarianceSums:
         return VarianceSums(usual=self.usual + later.usual, extended=self.extended + later.extended)
 
 
-def find_large_terms(model: Fitted) -> Ints:
+def find_large_terms(model: Fit) -> Ints:
     """Return the positions of the terms that do not belong to a small level."""
     summary = model.summary
-    squares = summary.products.hi[0].diagonal()
-    rows = squares / squares[0] * model.n
+    squares = summary.gram.values.hi[0].diagonal()
+    rows = squares / squares[0] * model.results.n
     features = model.solution.basis.features[:-1]
     indicators = [summary.layout.index[Feature((), feature.cell)] for feature in features]
-    least_rows = min(_LARGE_LEVEL_ROWS, _LARGE_LEVEL_SHARE * model.n)
+    least_rows = min(_LARGE_LEVEL_ROWS, _LARGE_LEVEL_SHARE * model.results.n)
     return np.flatnonzero(rows[indicators] >= least_rows)
 
 
@@ -94,7 +94,7 @@ def compute_breusch_pagan(sums: VarianceSums) -> BreuschPagan:
     return BreuschPagan(statistic=statistic, df=df, p=float(special.chdtrc(df, statistic)))
 
 
-def check_variance(model: Fitted, sums: VarianceSums) -> Check:
+def check_variance(model: Fit, sums: VarianceSums) -> Check:
     """The test that decides the warning.
 
     It differs from the usual one in three ways. Each variable's distance from its mean is a
@@ -109,12 +109,12 @@ def check_variance(model: Fitted, sums: VarianceSums) -> Check:
     centred = _centre(sums.extended)
     root = inverse_root(centred[:-1, :-1], sums.extended.diagonal()[1:-1])
     df = len(root)
-    if not (0 < df < model.df_resid and _squares_differ(sums.extended)):
+    if not (0 < df < model.results.df_resid and _squares_differ(sums.extended)):
         return Check()
     explained = explained_squares(root, centred[:-1, -1])
-    statistic = model.df_resid * explained / centred[-1, -1]
+    statistic = model.results.df_resid * explained / centred[-1, -1]
 
-    beyond_chance = max(explained - df * centred[-1, -1] / model.df_resid, 0)
+    beyond_chance = max(explained - df * centred[-1, -1] / model.results.df_resid, 0)
     rows = sums.extended[0, 0]
     total = sums.extended[0, -1]
     return Check.judge(

@@ -1,0 +1,183 @@
+"""A fitted model, with the things that a user does with it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from kaiki.analysis.calibration import Inversion, invert
+from kaiki.analysis.diagnostics import Diagnostics, diagnose
+from kaiki.data import Progress
+from kaiki.errors import counted, printable
+from kaiki.model.fit import Fit
+from kaiki.model.intervals import Interval
+from kaiki.model.prediction import Predictor
+from kaiki.model.reading import NewWeights, open_known_rows, open_new_rows
+from kaiki.model.results import Results
+from kaiki.model.scoring import Score, score
+from kaiki.model.updating import update
+from kaiki.numerics.arrays import Floats, Mask
+from kaiki.output import checked_path, refuse_to_overwrite
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from kaiki.charts import Figure
+
+
+class Model(Results):
+    """A fitted regression. It is immutable. `print` it for the equation, the table and the notes.
+
+    `terms`, `coef`, `stderr`, `t`, `p`, `ci_low` and `ci_high` have one entry for each term, in the
+    user's units. Make one with `kaiki.fit` or `kaiki.load`.
+    """
+
+    _fit: Fit
+
+    def __init__(self, fit: Fit) -> None:
+        vars(self).update(vars(fit.results), _fit=fit)
+
+    def summary(self) -> str:
+        """Return what `print` shows: the equation, the coefficients, the statistics and notes."""
+        return _Text(self)
+
+    def predict(self, data: Any) -> Floats:
+        """Return one prediction for each row. Columns go by name, or by position if they have none.
+
+        A row with a missing cell gets NaN. So does a row with a level that the fit never saw, or
+        one that it cannot estimate, and those bring a warning.
+        """
+        return Predictor(self._fit).predict_all(open_new_rows(self._fit, data)).mean
+
+    def predict_interval(
+        self, data: Any, kind: str = "prediction", level: float = 0.95, *, weights: Any = None
+    ) -> tuple[Floats, Floats]:
+        """Return the low and high ends, for a new observation or for the mean ("confidence").
+
+        weights: after a weighted fit, those of the new observations: one number, one for each row,
+            or a column's name. By default they are in the table, under the model's name for them.
+        """
+        given = NewWeights.of(self._fit.design, weights)
+        predictor = Predictor(self._fit, Interval(kind, level, given.source))
+        mean, half_width, _ = predictor.predict_all(open_new_rows(self._fit, data, given))
+        return mean - half_width, mean + half_width
+
+    def outside_range(self, data: Any) -> Mask:
+        """Return, for each row, whether one of its numbers lies outside the fitted range."""
+        predictor = Predictor(self._fit, check_range=True)
+        return predictor.predict_all(open_new_rows(self._fit, data)).outside
+
+    def invert(
+        self, y: Any, level: float = 0.95, *, replicates: float = 1, weights: Any = None
+    ) -> Inversion:
+        """For a model of one column: return the `x` that yields each measured y, with its interval.
+
+        y: one reading, several, or a table that has the target's column, in that column's units.
+        replicates: how many measurements each reading is the mean of.
+        weights: after a weighted fit, those of the measurements, as for `predict_interval`.
+        """
+        return invert(self._fit, y, level, replicates, weights)
+
+    def score(self, data: Any, y: Any = None, *, progress: Progress | None = None) -> Score:
+        """Return RMSE, MAE and R² on rows whose target is known. It may be given apart, as `y`."""
+        return score(self._fit, open_known_rows(self._fit, data, y), progress)
+
+    def update(
+        self, data: Any, y: Any = None, *, weights: Any = None, progress: Progress | None = None
+    ) -> Model:
+        """Return the fit on this model's rows and these, which are given as they were to `fit`."""
+        source = open_known_rows(self._fit, data, y, weights, certain=True)
+        return Model(update(self._fit, source, progress))
+
+    def diagnose(
+        self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True
+    ) -> Diagnostics:
+        """Check the fit against the rows that it was made from, given as they were to `fit`.
+
+        With `per_row=False`, the arrays with an entry for each row are not kept, so memory is flat.
+        """
+        source = open_known_rows(self._fit, data, y, weights)
+        batches = source.batches(self._fit.design.columns, fitting=True)
+        return diagnose(self._fit, batches, per_row=per_row)
+
+    def plot(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        kind: str | None = None,
+        steps: Sequence[int] | None = None,
+    ) -> Figure:
+        """Return a picture, which a notebook shows and `save` writes. Give the rows as to `fit`.
+
+        kind: "fit", "residuals", "descent" or "all". By default it is the descent if there was
+            one, and otherwise the fit.
+        steps: the steps of a descent to draw, one row for each.
+        """
+        from kaiki.charts.plot import Picture
+        from kaiki.charts.study import examine
+
+        picture = Picture.of(kind, steps, descends=self.descent is not None)
+        return picture.figure(examine(self._fit, open_known_rows(self._fit, data, y, weights)))
+
+    def report(
+        self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None
+    ) -> None:
+        """Write one HTML file that works offline: the answer, charts, diagnostics and any descent."""
+        from kaiki.charts.study import examine
+        from kaiki.report.model import write_report
+
+        source = open_known_rows(self._fit, data, y, weights)
+        refuse_to_overwrite(checked_path(path), [*self._fit.files, *source.files])
+        write_report(examine(self._fit, source), path)
+
+    def table(self) -> pa.Table:
+        """Return a row for each term: term, coef, stderr, t, p, ci_low and ci_high, or null."""
+        from kaiki.view.table import coefficient_table
+
+        return coefficient_table(self._fit)
+
+    def export(
+        self, kind: str, *, dialect: str | None = None, cells: Mapping[str, str] | None = None
+    ) -> str:
+        """Return the model as "sql", a formula for "excel", a function in "python", or "latex".
+
+        dialect: "sqlite", "duckdb", "postgres" or "mysql". MySQL needs it, and so does a model that
+            uses a date.
+        cells: where the formula finds each column, as in {"size": "B2"}. By default they stand side
+            by side from A2.
+        """
+        from kaiki.export.destinations import export
+
+        return export(self._fit, kind, dialect, cells)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. The file holds sums, and no rows."""
+        from kaiki.model import storage
+
+        storage.save(self._fit, path)
+
+    def __str__(self) -> str:
+        from kaiki.view.text import describe
+
+        return describe(self._fit)
+
+    def _repr_html_(self) -> str:
+        from kaiki.view.html import notebook
+
+        return notebook(self._fit)
+
+    def __repr__(self) -> str:
+        rows = counted(self.n, "row")
+        return f"<Model: {printable(self.formula)}, {rows}, R² {self.r_squared:.4g}>"
+
+
+class _Text(str):
+    """A string that a prompt or a notebook shows as it is, with no quotes or escapes."""
+
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return self[:]

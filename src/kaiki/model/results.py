@@ -1,0 +1,164 @@
+"""The numbers of a single model, as a user reads them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from itertools import compress
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from kaiki.data.memory import column_names
+from kaiki.model.covariance import Covariance
+from kaiki.model.statistics import Statistics, p_values
+from kaiki.numerics.arrays import Floats
+from kaiki.record import Record
+from kaiki.solve.solution import Solution
+from kaiki.summary.summary import Summary
+
+if TYPE_CHECKING:
+    from kaiki.descent.record import Descent
+    from kaiki.solve.selection.validation import Validation
+
+_CONFIDENCE = 0.95
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Results(Record):
+    """The documented attributes of a `Model`. An undefined number is NaN."""
+
+    formula: str
+    target: str
+    terms: tuple[str, ...]
+    coef: Floats
+    stderr: Floats
+    t: Floats
+    p: Floats
+    ci_low: Floats  # of the 95% confidence interval
+    ci_high: Floats
+    n: int
+    df_resid: float  # a whole number, except under a ridge
+    sigma: float
+    r_squared: float
+    adj_r_squared: float
+    f_statistic: float
+    f_p: float
+    aic: float
+    bic: float
+    aliased: tuple[str, ...]
+    weights: str | None  # their column
+    degree: int
+    ridge: float
+    lasso: float
+    standardize: bool
+    robust: bool  # whether the standard errors are HC3
+    notes: tuple[str, ...]
+    descent: Descent | None
+    validation: Validation | None
+
+
+class CoefficientTable(NamedTuple):
+    """One entry for each of the model's terms, aliased or not."""
+
+    terms: tuple[str, ...]
+    coef: Floats
+    stderr: Floats
+    t: Floats
+    p: Floats
+    ci_low: Floats
+    ci_high: Floats
+    aliased: tuple[str, ...]
+
+
+class Overall(NamedTuple):
+    """What is said of the fit as a whole."""
+
+    n: int
+    df_resid: float
+    sigma: float
+    r_squared: float
+    adj_r_squared: float
+    f_statistic: float
+    f_p: float
+    aic: float
+    bic: float
+
+
+def tabulate_coefficients(solution: Solution, statistics: Statistics) -> CoefficientTable:
+    from scipy import special
+
+    layout = solution.basis.layout
+    matrix_width = layout.design.matrix_width
+    terms = layout.design.names(layout.terms) + column_names(matrix_width)
+    kept = solution.basis.kept
+
+    def for_all_terms(values: Floats, absent: float) -> Floats:
+        result = np.full(len(terms), absent)
+        result[: len(kept)][kept] = values[0]
+        return result
+
+    coef = for_all_terms(solution.coef, absent=0.0)
+    coef[len(kept) :] = solution.matrix_coef
+    stderr = for_all_terms(statistics.stderr, absent=np.nan)
+    # On many rows, a descent within 0.1% of the least cost can still be many standard errors from
+    # the optimum. So tests and intervals allow for its gap too.
+    error = stderr
+    if solution.gap is not None:
+        error = np.hypot(stderr, for_all_terms(solution.coef_gap(), absent=np.nan))
+
+    df_resid = float(statistics.df_resid[0])
+    t = coef / error
+    half_width = error * special.stdtrit(df_resid, (1 + _CONFIDENCE) / 2)
+    return CoefficientTable(
+        terms=tuple(terms),
+        coef=coef,
+        stderr=stderr,
+        t=t,
+        p=p_values(t, df_resid),
+        ci_low=coef - half_width,
+        ci_high=coef + half_width,
+        aliased=tuple(compress(terms, ~kept)),
+    )
+
+
+def assess_overall(
+    summary: Summary, solution: Solution, statistics: Statistics, covariance: Covariance
+) -> Overall:
+    """The likelihood is Gaussian, and AIC and BIC count sigma as a parameter, as R does."""
+    from scipy import special
+
+    n = summary.row_count
+    parameters = solution.parameters
+    first_slope = int(summary.design.intercept)
+    df_model = parameters - first_slope
+    df_resid = n - parameters
+    explained = solution.explained[0]
+    mean_square = statistics.mean_square[0]
+    r_squared = float(statistics.r_squared[0])
+    adjusted = (explained - df_model * mean_square) / (explained + solution.rss[0])
+
+    # Away from the optimum the usual theory does not hold, so nothing is inferred.
+    f_statistic = math.nan
+    deviance = math.nan  # −2 · log-likelihood
+    if solution.is_optimum:
+        if covariance.meat is not None and solution.rss[0] > 0:
+            slope_axes = np.eye(len(solution.basis.terms))[first_slope:]
+            f_statistic = covariance.wald_f(solution, df_resid, slope_axes)
+        elif df_model:
+            f_statistic = float(max(explained, 0) / df_model / mean_square)
+        log_unit = summary.scaling.residual_exponent * math.log(4)
+        log_variance = np.log(mean_square * df_resid / n) + log_unit
+        deviance = n * (math.log(2 * math.pi) + 1 + log_variance) - summary.stats.log_weights[0]
+
+    return Overall(
+        n=n,
+        df_resid=df_resid,
+        sigma=float(statistics.sigma[0]),
+        r_squared=r_squared,
+        adj_r_squared=math.nan if math.isnan(r_squared) else float(adjusted),
+        f_statistic=f_statistic,
+        f_p=float(special.fdtrc(df_model, df_resid, f_statistic)),
+        aic=float(deviance + 2 * (parameters + 1)),
+        bic=float(deviance + math.log(n) * (parameters + 1)),
+    )

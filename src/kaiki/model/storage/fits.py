@@ -1,0 +1,119 @@
+"""A whole fit as JSON values, and back."""
+
+import numpy as np
+
+from kaiki.descent.record import Descent
+from kaiki.model.building import Origin, fit_summary
+from kaiki.model.covariance import CLASSICAL, Covariance, CovarianceKind
+from kaiki.model.fit import Fit, conventions_in_use
+from kaiki.model.groups import GroupIndex
+from kaiki.model.notes import Note, NoteKind
+from kaiki.model.storage.parts import (
+    design_from_json,
+    design_to_json,
+    solution_from_json,
+    solution_to_json,
+    summary_from_json,
+    summary_to_json,
+)
+from kaiki.model.storage.values import Json, pack_triangles, read_texts, require, unpack_triangles
+from kaiki.record import from_plain, plain
+from kaiki.solve.penalised import Penalty
+from kaiki.solve.selection import Choice
+from kaiki.solve.selection.validation import Validation
+from kaiki.solve.solution import Solution
+
+
+def fit_to_json(fit: Fit) -> Json:
+    """Groups keep only their summary and their lasting notes. Loading solves them again."""
+    lasting_notes = [note.text for note in fit.notes if note.is_lasting]
+    head = {"formula": fit.formula, "degree": fit.degree, "penalty": fit.penalty._asdict()}
+    tail = {"design": design_to_json(fit.design), "conventions": fit.conventions}
+    if fit.is_grouped:
+        return {**head, "notes": lasting_notes, "summary": summary_to_json(fit.summary), **tail}
+
+    results = fit.results
+    return {
+        **head,
+        "terms": list(results.terms),
+        "coef": plain(results.coef),
+        "notes": list(results.notes),
+        "lasting_notes": lasting_notes,
+        "chosen": fit.chosen,
+        "summary": summary_to_json(fit.summary),
+        "solution": solution_to_json(fit.solution),
+        "descent": plain(fit.descent),
+        "validation": plain(fit.validation),
+        "robust_stderr": plain(results.stderr) if results.robust else None,
+        "robust_covariance": _covariance_to_json(fit.covariance),
+        **tail,
+    }
+
+
+def fit_from_json(body: Json) -> Fit:
+    summary = summary_from_json(body["summary"], design_from_json(body["design"]))
+    (formula,) = read_texts([body["formula"]])
+    degree = int(body["degree"])
+    penalty = Penalty(
+        ridge=float(body["penalty"]["ridge"]),
+        lasso=float(body["penalty"]["lasso"]),
+        standardize=bool(body["penalty"]["standardize"]),
+    )
+    conventions = {
+        name: dict(zip(known, read_texts(known.values()), strict=True))
+        for name, known in body["conventions"].items()
+    }
+    texts = read_texts(body["notes"])
+
+    if summary.design.by:
+        choice = Choice(degree=degree, penalty=penalty, validation=None)
+        notes = [Note(NoteKind.READING, text) for text in texts]
+        origin = Origin(formula=formula, notes=notes, conventions=conventions)
+        groups = fit_summary(summary, choice, origin)
+        require(len(GroupIndex(groups).key_columns) == len(summary.design.by))
+        return groups
+
+    chosen = read_texts(body["chosen"])
+    require(set(chosen) <= {"degree", "ridge", "lasso"})
+    lasting = set(read_texts(body["lasting_notes"]))
+    solution = solution_from_json(body["solution"], summary, has_ridge=penalty.ridge > 0)
+    fit = Fit(
+        formula=formula,
+        degree=degree,
+        penalty=penalty,
+        chosen=chosen,
+        summary=summary,
+        solutions=[solution],
+        covariance=_covariance_from_json(body, solution),
+        descent=from_plain(Descent | None, body["descent"]),
+        validation=from_plain(Validation | None, body["validation"]),
+        notes=tuple(Note(NoteKind.READING if x in lasting else NoteKind.FIT, x) for x in texts),
+        conventions=conventions_in_use(conventions, summary),
+    )
+    require(fit.results.n)  # working out the results shows whether the parts agree
+    return fit
+
+
+def _covariance_to_json(covariance: Covariance) -> Json | None:
+    if covariance.meat is None or covariance.undefined is None:
+        return None
+    return {
+        "meat": pack_triangles(covariance.meat),
+        "undefined": pack_triangles(covariance.undefined),
+    }
+
+
+def _covariance_from_json(body: Json, solution: Solution) -> Covariance:
+    if body["robust_stderr"] is None:
+        return CLASSICAL
+    saved = body["robust_covariance"]
+    if saved is None:
+        kept = solution.basis.kept
+        stderr = np.array(body["robust_stderr"], np.float64).reshape(len(kept))
+        return Covariance(kind=CovarianceKind.HC3, saved_stderr=stderr[kept])
+    size = len(solution.basis.terms)
+    return Covariance(
+        kind=CovarianceKind.HC3,
+        meat=unpack_triangles(saved["meat"], 1, size)[0],
+        undefined=unpack_triangles(saved["undefined"], 1, size)[0],
+    )

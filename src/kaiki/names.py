@@ -1,0 +1,54 @@
+"""The public names."""
+
+from kaiki.analysis.calibration.inversion import Inversion
+from kaiki.api.functions import compare, load, merge
+from kaiki.api.groups import Groups
+from kaiki.api.model import Model
+from kaiki.data import File
+from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
+from kaiki.descent.settings import SGD, GradientDescent
+from kaiki.errors import (
+    ClusterError,
+    DataError,
+    FormulaError,
+    GroupError,
+    KaikiError,
+    KaikiWarning,
+    LimitError,
+    ModelFileError,
+    OutputError,
+    PrecisionError,
+    UsageError,
+)
+from kaiki.fitting import fit, fit_groups
+from kaiki.minimization.minimizing import minimize
+
+__all__ = [
+    "SGD",
+    "ClusterError",
+    "ConvergenceError",
+    "DataError",
+    "Descent",
+    "DescentError",
+    "DivergenceError",
+    "File",
+    "FormulaError",
+    "GradientDescent",
+    "GroupError",
+    "Groups",
+    "Inversion",
+    "KaikiError",
+    "KaikiWarning",
+    "LimitError",
+    "Model",
+    "ModelFileError",
+    "OutputError",
+    "PrecisionError",
+    "UsageError",
+    "compare",
+    "fit",
+    "fit_groups",
+    "load",
+    "merge",
+    "minimize",
+]

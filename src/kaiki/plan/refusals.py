@@ -1,0 +1,70 @@
+"""The combinations that a fit cannot do, and what to do instead."""
+
+from kaiki.descent.settings import SGD, GradientDescent
+from kaiki.errors import UsageError
+from kaiki.formula.terms import MAX_FEATURES
+from kaiki.plan.options import Options
+
+
+def refuse_conflicts(options: Options) -> None:
+    """Refuse options that cannot go together on any table."""
+    if options.lasso and options.descent is not None:
+        solver = "sgd" if isinstance(options.descent, SGD) else "gd"
+        raise UsageError(
+            f"The lasso cannot be combined with the {solver} solver: its cost has no gradient at "
+            "0. Use the exact solver, or ridge."
+        )
+    if options.is_penalised and options.robust:
+        raise UsageError(
+            "Robust standard errors cannot be combined with ridge or lasso: a penalised fit has no "
+            "standard errors."
+        )
+    if options.is_penalised and "diagnose" in options.follow_ups:
+        raise UsageError(
+            "--diagnose cannot be combined with --ridge or --lasso: it describes the unpenalised "
+            "fit."
+        )
+
+
+def refuse_for_groups(options: Options) -> None:
+    if options.has_auto:
+        raise UsageError(
+            'Groups cannot be combined with "auto". Choose the degree or penalty first, and give '
+            "its value."
+        )
+    # Only the command line can ask for these: `fit_groups` has no such arguments.
+    given = {"solver": options.descent, "cv": options.folds, "robust": options.robust}
+    for name in [*filter(given.get, given), *options.follow_ups]:
+        raise UsageError(
+            f"--by cannot be combined with --{name}. Fit that group's rows by themselves."
+        )
+
+
+def refuse_on_cluster(options: Options) -> None:
+    needs_rows = {
+        "Robust standard errors": options.robust,
+        "SGD": isinstance(options.descent, SGD),
+    }
+    for what in filter(needs_rows.get, needs_rows):
+        raise UsageError(
+            f"{what} cannot be used on a Dask cluster, whose workers send only summaries. Use the "
+            "exact solver or gd there, or fit on one machine."
+        )
+
+
+def refuse_for_wide_model(options: Options) -> None:
+    descent = options.descent
+    needs_gram = {
+        'Cross-validation and "auto"': options.folds is not None,
+        "The lasso": bool(options.lasso),
+        "Robust standard errors": options.robust,
+        "Batch descent with a rate, momentum or scale": (
+            isinstance(descent, GradientDescent) and descent.plain
+        ),
+    }
+    for what in filter(needs_gram.get, needs_gram):
+        raise UsageError(
+            f"{what} cannot be combined with more than {MAX_FEATURES:,} columns of numbers, "
+            "counting each level of a category. Use fewer terms, or the exact solver with a ridge "
+            "that you choose."
+        )

@@ -1,0 +1,137 @@
+"""The plan of a fit: which models to try, by which route, and in how many passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import Any
+
+from kaiki.data import Progress, Source
+from kaiki.data.matrix import Matrix
+from kaiki.data.passes import Table, open_table
+from kaiki.descent.settings import SGD
+from kaiki.formula.design import Design
+from kaiki.formula.matrix import is_whole_matrix, offer_sparse
+from kaiki.formula.terms import MAX_FEATURES, check_degree
+from kaiki.plan import refusals
+from kaiki.plan.arguments import Problem, open_problem
+from kaiki.plan.options import Options
+from kaiki.solve.selection import Search
+from kaiki.summary.layout import Layout
+
+# A degree that is chosen goes up to the first of these limits.
+_HIGHEST_DEGREE = 10
+_MOST_TERMS = 1_000
+# SGD goes by the non-zeros of a sparse matrix of more than this many cells. With more than this
+# many terms it also does without a Gram matrix, whose solving would dwarf the run.
+_SMALL_MATRIX = 2**22
+_MOST_TERMS_BESIDE_SGD = 1_000
+
+
+class Route(Enum):
+    SUMMARY = "one pass gives a Gram matrix, and everything is found from that"
+    ROWS = "the model is too wide for a Gram matrix, so the rows are read again and again"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    source: Source
+    formula: str
+    options: Options
+    search: Search
+    route: Route
+    notes: Sequence[str]  # on the columns that the formula leaves out
+
+    @property
+    def may_widen(self) -> bool:
+        """Whether the ROWS route can take over, should a category have too many levels."""
+        return self.source.spread is None and not self.search.widest.by
+
+    @property
+    def descends_on_nonzeros(self) -> bool:
+        source = self.source
+        if not (isinstance(self.options.descent, SGD) and isinstance(source, Matrix)):
+            return False
+        is_large = source.rows * source.width > _SMALL_MATRIX
+        return source.is_sparse and is_large and is_whole_matrix(self.search.widest, source)
+
+    def is_too_wide_to_descend(self, layout: Layout) -> bool:
+        """A descent has a coordinate for each cell of an interaction, filled or not."""
+        return self.options.descent is not None and len(layout.terms) > MAX_FEATURES
+
+    def widen(self) -> Plan:
+        """Return the plan for the ROWS route, or refuse the options that it cannot serve."""
+        refusals.refuse_for_wide_model(self.options)
+        return replace(self, route=Route.ROWS)
+
+    @contextmanager
+    def open_table(self, progress: Progress | None) -> Iterator[Table]:
+        """Open the source. A stream is copied if its rows are sure to be read more than once."""
+        design = self.search.widest
+        with open_table(self.source, design.columns, progress) as table:
+            if self.options.robust or isinstance(self.options.descent, SGD):
+                table.keep_all()
+            yield offer_sparse(table, design, self.source)
+
+
+def make_plan(
+    data: Any, target: Any, options: Options, *, weights: Any = None, by: Any = None
+) -> Plan:
+    """Open the table, bind the formula, and refuse what cannot be done, all before any fitting."""
+    refusals.refuse_conflicts(options)
+    if by is not None:
+        refusals.refuse_for_groups(options)
+    problem = open_problem(data, target, weights, by)
+    designs, notes = _make_designs(problem, options)
+    if problem.source.spread is not None:
+        refusals.refuse_on_cluster(options)
+
+    search = Search(
+        designs=designs,
+        ridge=options.ridge,
+        lasso=options.lasso,
+        standardize=options.standardize,
+        folds=options.folds,
+    )
+    plan = Plan(
+        source=problem.source,
+        formula=problem.formula,
+        options=options,
+        search=search,
+        route=Route.SUMMARY,
+        notes=notes,
+    )
+    return plan.widen() if _needs_rows_route(plan) else plan
+
+
+def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design], list[str]]:
+    """Return the design of each degree to try, and the notes on the columns left out."""
+    lowest = 1 if options.degree == "auto" else options.degree
+    check_degree(lowest)
+    first, notes = problem.make_design(lowest, options.intercept)
+    designs = {lowest: first}
+    has_numbers = len(first.variables) + first.matrix_width > 1
+    if options.degree != "auto" or not has_numbers:
+        return designs, notes
+
+    for degree in range(2, _HIGHEST_DEGREE + 1):
+        terms = len(designs[degree - 1].terms) + len(first.variables)
+        if degree > 2 and terms > _MOST_TERMS:
+            break
+        designs[degree], _ = problem.make_design(degree, options.intercept)
+    return designs, notes
+
+
+def _needs_rows_route(plan: Plan) -> bool:
+    """Whether the formula alone shows that the ROWS route is needed, whatever the levels."""
+    design = plan.search.widest
+    least = Layout.of(design, [[""] for _ in design.categories])
+    if not plan.may_widen:
+        least.require_room(key_count=1)
+    if least.is_wide:
+        return True
+    needs_gram = plan.options.robust or plan.options.folds is not None
+    is_slow_to_solve = len(design.terms) > _MOST_TERMS_BESIDE_SGD
+    return is_slow_to_solve and not needs_gram and plan.descends_on_nonzeros

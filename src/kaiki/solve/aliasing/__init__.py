@@ -1,0 +1,1 @@
+"""What follows from aliased terms: what determines them, and which rows can still be estimated."""

@@ -1,0 +1,178 @@
+"""From factored normal equations to a solution, with a bound on the error of each of its numbers.
+
+Let v = (−b, 1) be the residual's coefficients, and g the row of (XᵀWX)⁻¹ that gives one written
+coefficient. To first order, an error E in the Gram matrix moves
+
+    that coefficient by gᵀEv,   its variance by gᵀEg,   and the residual sum of squares by vᵀEv.
+
+The bound B on E (see `summary.Gram`) turns these into √(gᵀBg · vᵀBv), gᵀBg and vᵀBv.
+"""
+
+from __future__ import annotations
+
+from typing import TypeVar
+
+import numpy as np
+
+from kaiki.numerics.arrays import Decimals, Floats, diagonal
+from kaiki.numerics.double_double import DoubleDouble
+from kaiki.numerics.reals import Real, in_precision_of, to_floats
+from kaiki.solve.accuracy import Estimates, Tolerance, Verdict, judge
+from kaiki.solve.basis import Basis
+from kaiki.solve.equations import NormalEquations, written_norms
+from kaiki.solve.factor import FLOAT_ROUNDING, Factors
+from kaiki.solve.solution import Solution
+from kaiki.summary.summary import Summary
+
+FactorReal = TypeVar("FactorReal", Floats, DoubleDouble, Decimals)
+
+_CANCELLING = (
+    1e8  # past this ratio of the terms' squares to the target's, predictions lose 4 digits
+)
+_LEAST_FLOAT = float(np.finfo(np.float64).tiny)
+
+
+def solve_factored(
+    equations: NormalEquations[Real],
+    factors: Factors[FactorReal],
+    tolerance: Tolerance,
+    *,
+    penalised: bool = False,
+) -> Solution:
+    """Read the solution from the factors, and judge it.
+
+    With `penalised`, the Gram matrix holds a penalty, so the last pivot is never 0 by construction.
+    """
+    summary = equations.summary
+    basis = equations.basis
+    inverse = to_floats(factors.inverse)
+    written_inverse, working, remainder = _uncentre(basis, factors)
+
+    roots = np.sqrt(factors.pivots[:, :-1])
+    inverse_cholesky = inverse[:, :-1, :-1] / roots[:, :, None]
+    written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None]
+    variance = np.einsum("kij,kij->ki", written_cholesky, written_cholesky)
+
+    # The rows of `directions` are each g, and then v.
+    directions = np.zeros(inverse.shape)
+    directions[:, :-1, :-1] = written_cholesky @ inverse_cholesky
+    directions[:, -1] = inverse[:, -1]
+    squares = diagonal(to_floats(equations.gram))
+    coef_error, variance_error, rss_error = _bound_errors(
+        directions, equations.error, squares, factors
+    )
+
+    coef = -written_inverse[:, :-1, -1]
+    coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
+    df_resid = summary.stats.count - (0 if penalised else len(basis.terms))
+    rss = factors.pivots[:, -1]
+    estimates = Estimates(
+        coef=coef,
+        coef_error=coef_error,
+        variance=variance,
+        variance_error=variance_error,
+        rss=np.where((rss > rss_error) & (df_resid != 0), rss, 0.0),
+        rss_error=rss_error,
+        df_resid=df_resid,
+        norms=written_norms(summary, basis),
+        independence=factors.pivots[:, :-1] / squares[:, :-1],
+        residual_exponent=summary.scaling.residual_exponent,
+    )
+
+    user_coef = np.ldexp(coef, basis.unit_exponents)
+    size = np.abs(user_coef)
+    is_out_of_range = (coef != 0) & ((size < _LEAST_FLOAT) | (size == np.inf))
+    accuracy = judge(estimates, tolerance)
+    if is_out_of_range.any():
+        is_out_of_range &= accuracy.is_usable[:, None]
+        accuracy = accuracy.overrule(Verdict.OUT_OF_RANGE, is_out_of_range)
+    accuracy = accuracy.overrule(Verdict.RANK_UNCERTAIN, factors.aliased)
+
+    if not basis.is_wholly_centred:
+        cancelled = np.vecdot(inverse[:, -1] ** 2, squares)
+        needs_remainder = (cancelled > _CANCELLING * estimates.norms[:, -1] ** 2).any()
+    else:
+        needs_remainder = False
+    return Solution(
+        keys=np.arange(len(coef)),
+        basis=basis,
+        accuracy=accuracy,
+        coef=user_coef,
+        working=working,
+        remainder=remainder if needs_remainder else None,
+        inverse_cholesky=inverse_cholesky,
+        unit_stderr=np.ldexp(np.sqrt(variance), basis.unit_exponents),
+        rss=estimates.rss,
+        explained=_explained_squares(summary, basis, factors.explained),
+        parameters=len(basis.terms),
+    )
+
+
+def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Floats]:
+    """Return L⁻ᵀ for the written features, then the working coefficients and their remainder.
+
+    Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
+    """
+    inverse = factors.inverse
+    if factors.correction is None:
+        written = to_floats(basis.to_written(inverse).apply(inverse.mT))
+        precise = -inverse[:, -1, :-1]
+        working = to_floats(precise)
+        return written, working, to_floats(precise - in_precision_of(inverse, working))
+
+    last_row = DoubleDouble.sum_of(to_floats(inverse)[:, -1], factors.correction)
+    to_written = basis.to_written(last_row)
+    written = to_written.apply(to_floats(inverse).mT).copy()
+    written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
+    return written, -last_row.hi[:, :-1], -last_row.lo[:, :-1]
+
+
+def _bound_errors(
+    directions: Floats, bound: Floats, squares: Floats, factors: Factors[Real]
+) -> tuple[Floats, Floats, Floats]:
+    """Return the errors of the coefficients, of their variances, and of the residual sum.
+
+    `squares` is the diagonal of the Gram matrix.
+    """
+    from_sums = _quadratic_forms(directions, bound)
+    coef_error = np.sqrt(from_sums[:, :-1]) * np.sqrt(from_sums[:, -1:])
+    if not (isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64):
+        return coef_error, from_sums[:, :-1], from_sums[:, -1]  # the bound covers the factoring
+
+    # Factoring in floats acts as a further error in the Gram matrix. After refinement it acts on
+    # the correction alone, and no longer on all of v.
+    if factors.correction is not None:
+        directions[:, -1] = factors.correction
+    from_factors = np.matvec(directions**2, FLOAT_ROUNDING * np.abs(squares))
+    coef_error += np.sqrt(from_factors[:, :-1]) * np.sqrt(from_factors[:, -1:])
+    total = from_sums + from_factors
+    return coef_error, total[:, :-1], total[:, -1]
+
+
+def _quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
+    """Return |uᵀMu| for each row u, as (keys, rows), where M is symmetric.
+
+    Above its diagonal an error bound is often 0 in all its rows, or in all but the first. Only the
+    others are multiplied.
+    """
+    total = np.einsum("kij,kij,kj->ki", rows, rows, diagonal(matrices))
+    if np.count_nonzero(matrices) > np.count_nonzero(diagonal(matrices)):
+        is_above = np.triu((matrices != 0).any(axis=0), 1)
+        used = np.flatnonzero(is_above.any(axis=1))
+        crossed = rows @ (matrices[:, used] * is_above[used]).mT
+        total += 2 * np.einsum("kij,kij->ki", crossed, rows[:, :, used])
+    magnitudes: Floats = np.abs(total)
+    return magnitudes
+
+
+def _explained_squares(summary: Summary, basis: Basis, by_term: Floats) -> Floats:
+    """Add up what the terms explain. The total less the residual would lose a small R²'s digits."""
+    if summary.design.intercept:
+        explained: Floats = np.add.reduce(by_term[:, 1:], axis=1)
+        return explained
+
+    # With no intercept the sum is about zero. So add what centring took: Σw·(z + c)² − Σw·z².
+    centre = basis.target_centre * summary.scaling.scale[-1]
+    centred_sum = summary.gram.values.hi[:, 0, summary.scaling.variable_count]
+    restored: Floats = centre * (2 * centred_sum + centre * summary.gram.total_weight)
+    return np.asarray(by_term.sum(axis=1) + restored)

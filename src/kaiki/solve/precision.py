@@ -1,0 +1,156 @@
+"""Choosing the precision in which each batch is summed.
+
+Floats are several times faster than double-double, and are enough for most large tables. Whether
+they are enough depends on the data. So a batch is summed in floats and added to the summary, and
+that summary is solved as a trial. If the trial is not within tolerance, the batch is summed again
+in double-double while it is still in memory.
+
+Later rows can still make earlier rounding matter. `kaiki.solve.table` checks the final solution,
+and in that rare case reads the table once more.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kaiki.data import Batch
+from kaiki.solve.accuracy import SMALL_ROWS, SMALL_TERMS, Tolerance, Verdict, is_small
+from kaiki.solve.equations import filled_terms
+from kaiki.solve.least_squares import solve_in_double_double, solve_in_floats
+from kaiki.solve.solution import Solution
+from kaiki.summary.batch import summarise_batch
+from kaiki.summary.combine import add_summaries, pool_keys
+from kaiki.summary.folds import Folds
+from kaiki.summary.layout import Layout
+from kaiki.summary.rounding import Precision
+from kaiki.summary.summary import Summary
+
+# A trial costs a solve, so a table that can be read again has one only when its rows grow this much.
+_GROWTH_BETWEEN_TRIALS = 4
+# A table that cannot be read again has a trial for every batch, and keeps this margin in hand.
+_ONE_PASS_MARGIN = 30.0
+_CHEAP_CELLS = 400_000  # rows times features, which take some 20 ms in double-double
+_ROWS_PER_PARTITION = 2**40  # partitions do not know one another's sizes, so each gets this many
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """What the choice of precision depends on, apart from the rows."""
+
+    folds: Folds | None
+    in_memory: bool  # so that loading Numba pays; a file's time goes on parsing
+    replayable: bool
+    allow_floats: bool = True
+
+
+class AdaptiveAccumulator:
+    """Sums each batch in the cheapest precision that keeps the accuracy promise."""
+
+    def __init__(
+        self, reading: Reading, earlier: Summary | None = None, first_row: int = 0
+    ) -> None:
+        self._reading = reading
+        self._summary = earlier
+        self._is_update = earlier is not None
+        self._next_row = first_row  # counting dropped rows too, since they take their turn in folds
+        self._rows_at_last_trial = 0
+        self._last_trial_passed = True
+        self.used_floats = False
+        # The least-squares solution of all the rows so far, if the last batch's trial found it.
+        self.solution: Solution | None = None
+
+    @property
+    def layout(self) -> Layout | None:
+        return None if self._summary is None else self._summary.layout
+
+    def add(self, batch: Batch, layout: Layout) -> None:
+        rows = batch.size + (0 if self._summary is None else self._summary.row_count)
+        self.solution = None
+        summary = None
+        if self._may_use_floats(batch, layout, rows):
+            if self._is_trial_due(rows):
+                summary = self._try_floats(batch, layout)
+            elif self._last_trial_passed:
+                summary = self._sum(batch, layout, Precision.FLOAT)
+
+        if summary is None:
+            summary = self._sum(batch, layout, Precision.DOUBLE_DOUBLE)
+        else:
+            self.used_floats = True
+        self._summary = summary
+        self._next_row += batch.size
+
+    def result(self) -> Summary | None:
+        return self._summary
+
+    def for_partition(self, number: int) -> AdaptiveAccumulator:
+        allow_floats = self._reading.allow_floats
+        reading = Reading(
+            folds=self._reading.folds, in_memory=True, replayable=True, allow_floats=allow_floats
+        )
+        return AdaptiveAccumulator(reading, first_row=number * _ROWS_PER_PARTITION)
+
+    def _may_use_floats(self, batch: Batch, layout: Layout, rows: int) -> bool:
+        if not self._reading.allow_floats:
+            return False
+        if batch.matrix is not None:  # the sparse kernel has only double-double
+            return False
+        terms = len(layout.design.terms)
+        if rows <= terms:  # the terms are bound to be aliased, which floats cannot prove
+            return False
+        is_owed_every_digit = rows <= SMALL_ROWS and terms <= SMALL_TERMS
+        return not is_owed_every_digit
+
+    def _is_trial_due(self, rows: int) -> bool:
+        if not self._reading.replayable:
+            return True
+        return rows >= _GROWTH_BETWEEN_TRIALS * self._rows_at_last_trial
+
+    def _try_floats(self, batch: Batch, layout: Layout) -> Summary | None:
+        """Return the summary with this batch summed in floats, if that is accurate enough."""
+        summary = self._sum(batch, layout, Precision.FLOAT)
+        if is_small(summary):  # so many rows were dropped that it is owed every digit after all
+            return None
+        total = pool_keys(summary)
+        is_cheap = total.row_count * total.layout.size <= _CHEAP_CELLS
+        tolerance = Tolerance(
+            margin=1.0 if self._reading.replayable else _ONE_PASS_MARGIN,
+            lasting=self._is_update or is_cheap,  # for the sake of later updates
+        )
+        self.solution = _solve_trial(total, tolerance)
+        self._rows_at_last_trial = total.row_count
+        self._last_trial_passed = self.solution is not None
+        return summary if self._last_trial_passed else None
+
+    def _sum(self, batch: Batch, layout: Layout, precision: Precision) -> Summary:
+        """Return the summary so far, with a batch added."""
+        folds = self._reading.folds
+        earlier = self._summary
+        stop = self._next_row + batch.size
+        part = summarise_batch(
+            batch,
+            layout,
+            precision,
+            keys=None if folds is None else folds.labels(self._next_row, stop),
+            preferred_centre=None if earlier is None else earlier.scaling.centre[0],
+            may_compile=self._reading.in_memory,
+        )
+        return part if earlier is None else add_summaries(earlier, part)
+
+
+@np.errstate(all="ignore")
+def _solve_trial(summary: Summary, tolerance: Tolerance) -> Solution | None:
+    """Return the least-squares solution if it is within tolerance.
+
+    Sums in floats are coarser than a solve in floats, so a finer solve would not make up for them.
+    It is needed only to prove terms aliased, as sums by cell can.
+    """
+    if not summary.row_count:
+        return None
+    terms = filled_terms(summary)
+    (solution,) = solve_in_floats(summary, terms=terms, tolerance=tolerance)
+    if solution.accuracy.verdict[0] == Verdict.RANK_UNCERTAIN:
+        (solution,) = solve_in_double_double(summary, terms=terms, tolerance=tolerance)
+    return solution if solution.is_within_tolerance else None

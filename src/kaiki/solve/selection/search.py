@@ -1,0 +1,169 @@
+"""Cross-validation, and choosing the degree and the penalties by it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from kaiki.data import Batch, Labels
+from kaiki.errors import DataError
+from kaiki.formula.design import Design
+from kaiki.formula.rows import observed_batch
+from kaiki.solve.least_squares import ReadRows
+from kaiki.solve.penalised import Penalty
+from kaiki.solve.selection.degree import simplest_adequate, supported_designs
+from kaiki.solve.selection.fold_errors import (
+    FoldErrors,
+    Strength,
+    least_squares_errors,
+    penalised_errors,
+)
+from kaiki.solve.selection.splits import Split, split_folds
+from kaiki.solve.selection.trials import FoldSizes, trials_by_degree, trials_by_strength
+from kaiki.solve.selection.validation import Validation
+from kaiki.summary.batch import summarise_batch
+from kaiki.summary.folds import Folds
+from kaiki.summary.layout import find_layout
+from kaiki.summary.rounding import Precision
+from kaiki.summary.summary import Summary
+
+# Up to both of these, leaving out one row at a time is cheap, and no row can be spared.
+_FEW_ROWS = 50
+_FEW_FEATURES = 100
+# Residuals below this share of the target's standard deviation are rounding error.
+_ROUNDING_SHARE = 1e-13
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """What to try."""
+
+    designs: Mapping[int, Design]  # by degree, in rising order
+    ridge: Strength
+    lasso: Strength
+    standardize: bool
+    folds: Folds | None
+
+    @staticmethod
+    def fixed(design: Design, degree: int, penalty: Penalty) -> Search:
+        """Return the search that leaves nothing to choose."""
+        return Search(designs={degree: design}, folds=None, **penalty._asdict())
+
+    @property
+    def fixed_choice(self) -> Choice:
+        """Only where nothing is "auto"."""
+        return Choice(degree=min(self.designs), penalty=self.penalty, validation=None)
+
+    @property
+    def widest(self) -> Design:
+        return self.designs[max(self.designs)]
+
+    @property
+    def penalty(self) -> Penalty:
+        """Only where neither strength is "auto"."""
+        ridge = float(self.ridge)
+        lasso = float(self.lasso)
+        return Penalty(ridge=ridge, lasso=lasso, standardize=self.standardize)
+
+    @property
+    def chosen(self) -> tuple[str, ...]:
+        """The names of the settings that are left to cross-validation."""
+        is_open = {
+            "degree": len(self.designs) > 1,
+            "ridge": self.ridge == "auto",
+            "lasso": self.lasso == "auto",
+        }
+        return tuple(name for name in is_open if is_open[name])
+
+
+class Choice(NamedTuple):
+    degree: int
+    penalty: Penalty
+    validation: Validation | None
+
+
+@np.errstate(all="ignore")
+def choose(search: Search, by_fold: Summary, total: Summary, read_rows: ReadRows | None) -> Choice:
+    """Give each degree its best strengths, and take the lowest that is about as good as any.
+
+    `total` is the sum of `by_fold`. Given the rows, a tiny table leaves out one row at a time.
+    """
+    if search.folds is None:
+        return search.fixed_choice
+    leave_one_out = False
+    if read_rows is not None and _has_few_rows(total, search.folds):
+        by_fold = _summarise_each_row(total.design, read_rows())
+        leave_one_out = True
+    if np.count_nonzero(by_fold.stats.count) < 2:
+        raise DataError("Cross-validation needs at least 2 rows, in different folds.")
+
+    splits = list(split_folds(by_fold, total))
+    sizes = FoldSizes.of(total, splits)
+    errors = _cross_validate(search, total, splits)
+    # The choice is made in scaled units, because the errors could overflow in the user's.
+    squares = np.array([each.held_out[:, each.best] for each in errors])
+    rows = int(total.stats.count[0])
+    chosen = simplest_adequate(squares, rows=rows, negligible=_rounding_squares(total, sizes))
+
+    by_degree = trials_by_degree(errors, sizes)
+    has_path = "auto" in (search.ridge, search.lasso)
+    validation = Validation(
+        folds=rows if leave_one_out else search.folds.count,
+        leave_one_out=leave_one_out,
+        seed=search.folds.seed,
+        training_mse=float(by_degree.training_mse[chosen]),
+        held_out_mse=float(by_degree.held_out_mse[chosen]),
+        standard_error=float(by_degree.standard_error[chosen]),
+        fold_mse=sizes.mean_by_fold(squares[chosen]),
+        by_degree=by_degree if "degree" in search.chosen else None,
+        path=trials_by_strength(errors[chosen], sizes) if has_path else None,
+    )
+    penalty = Penalty(
+        ridge=float(by_degree.ridge[chosen]),
+        lasso=float(by_degree.lasso[chosen]),
+        standardize=search.standardize,
+    )
+    return Choice(degree=errors[chosen].degree, penalty=penalty, validation=validation)
+
+
+def _has_few_rows(table: Summary, folds: Folds) -> bool:
+    rows = int(table.stats.count[0])
+    is_small = rows <= _FEW_ROWS and len(table.layout.index) <= _FEW_FEATURES
+    return is_small or rows <= folds.count
+
+
+def _summarise_each_row(design: Design, batches: Iterable[Batch]) -> Summary:
+    observed = [observed_batch(design, [batch]) for batch in batches]
+    batch = observed_batch(design, observed)
+    keys = Labels(np.arange(batch.size), [str(row) for row in range(batch.size)])
+    return summarise_batch(batch, find_layout(design, batch), Precision.DOUBLE_DOUBLE, keys=keys)
+
+
+def _cross_validate(search: Search, table: Summary, splits: Sequence[Split]) -> list[FoldErrors]:
+    """Return the errors of each degree that the rows support."""
+    training_rows = min(int(split.training.stats.count[0]) for split in splits)
+    designs = supported_designs(search.designs, table, training_rows=training_rows)
+    if not (search.ridge or search.lasso):
+        return least_squares_errors(designs, table, splits)
+    return [
+        penalised_errors(
+            design,
+            table,
+            splits,
+            degree=degree,
+            ridge=search.ridge,
+            lasso=search.lasso,
+            standardize=search.standardize,
+        )
+        for degree, design in designs.items()
+    ]
+
+
+def _rounding_squares(table: Summary, sizes: FoldSizes) -> float:
+    """Return the Σw·e², in scaled units, that rounding alone could leave of a perfect fit."""
+    _, deviations = table.moments
+    residual = _ROUNDING_SHARE * deviations[0, -1] * table.scaling.scale[-1]
+    return float(residual**2 * sizes.weights.sum())

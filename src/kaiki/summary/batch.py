@@ -1,0 +1,126 @@
+"""The summary of one batch of rows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from kaiki.data import Batch, Labels
+from kaiki.errors import PrecisionError
+from kaiki.formula.design import Design
+from kaiki.formula.matrix import as_matrix_design
+from kaiki.formula.rows import Rows, observations
+from kaiki.numerics.arrays import Floats
+from kaiki.summary.chunked import sum_in_chunks
+from kaiki.summary.in_place import can_sum_in_place, sum_in_place
+from kaiki.summary.layout import Layout
+from kaiki.summary.monomials import degree
+from kaiki.summary.rearrange import trim
+from kaiki.summary.rounding import Precision
+from kaiki.summary.scaling import Scaling, choose_centre, guess_scaling
+from kaiki.summary.summary import Summary
+from kaiki.summary.task import Task, worth_compiling
+
+_SAMPLE_ROWS = 256
+_SAMPLE_ROWS_PER_VARIABLE = 3  # so that a pilot can be fitted to the sample
+_FAR_CENTRE = 4  # in ranges: a centre farther than this from a key's rows costs them digits
+_MOST_SCALE_ERROR = 200  # in powers of two: a feature scaled worse than this may soon overflow
+
+
+@np.errstate(all="ignore")
+def summarise_batch(
+    batch: Batch,
+    layout: Layout,
+    precision: Precision,
+    *,
+    keys: Labels | None = None,
+    preferred_centre: Floats | None = None,
+    may_compile: bool = False,
+) -> Summary:
+    """Return the summary of a batch, with an entry for each of the `keys` that label its rows.
+
+    `layout` must have the batch's levels. The `preferred_centre` is taken if it is near enough,
+    which makes it cheap to add the result to a summary that has that centre.
+    """
+    key_count = 1 if keys is None else len(keys.names)
+    layout.require_room(key_count)
+    design = layout.design
+    if batch.matrix is not None:
+        design = as_matrix_design(design, batch.matrix.shape[1])
+        preferred_centre = None
+
+    sample = sample_rows(design, batch)
+    scaling = guess_scaling(
+        sample, len(design.variables), key_count=key_count, preferred=preferred_centre
+    )
+    task = Task(
+        batch=batch,
+        keys=keys,
+        layout=layout,
+        scaling=scaling,
+        precision=precision,
+        compiled=may_compile and worth_compiling(batch.size, len(layout.monomials)),
+        sample=sample,
+    )
+    kernel = choose_kernel(task)
+    summary = kernel(task)
+
+    scaling_is_a_guess = keys is not None or _sample_step(design, batch) > 1
+    if scaling_is_a_guess and batch.matrix is None:
+        better = _correct_scaling(summary)
+        if better is not None:
+            summary = kernel(replace(task, scaling=better))
+    require_finite(summary)
+    return trim(summary)
+
+
+def choose_kernel(task: Task) -> Callable[[Task], Summary]:
+    """Return the fastest way to sum a batch. Many groups have a fourth: see `by_key`."""
+    if task.batch.matrix is not None:
+        from kaiki.summary.sparse import sum_sparse
+
+        return sum_sparse
+    if can_sum_in_place(task):
+        return _sum_in_place_unless_gaps
+    return sum_in_chunks
+
+
+def sample_rows(design: Design, batch: Batch) -> Rows:
+    """Return a few hundred observations, evenly spaced through a batch."""
+    span = slice(0, batch.size, _sample_step(design, batch))
+    return observations(design, batch, span, strict=False)
+
+
+def require_finite(summary: Summary) -> None:
+    if not np.isfinite(summary.gram.values.hi).all():
+        raise PrecisionError(
+            "The values or weights span too wide a range for float64. Rescale the largest of them."
+        )
+
+
+def _sum_in_place_unless_gaps(task: Task) -> Summary:
+    return sum_in_place(task) or sum_in_chunks(task)
+
+
+def _sample_step(design: Design, batch: Batch) -> int:
+    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_VARIABLE * len(design.variables))
+    return max(1, batch.size // wanted)
+
+
+def _correct_scaling(summary: Summary) -> Scaling | None:
+    """Return a better scaling if the sample misled, now that the true ranges are known."""
+    scaling = summary.scaling
+    low = summary.stats.low[:, : scaling.variable_count]
+    high = summary.stats.high[:, : scaling.variable_count]
+
+    centre = scaling.centre
+    distance = np.maximum(high - centre, centre - low)
+    is_far = (low <= high) & (distance > _FAR_CENTRE * (high - low))
+    if is_far.any():
+        midrange = choose_centre(low / 2 + high / 2, deviation=high / 4 - low / 4)
+        centre = np.where(is_far, np.where(low == high, low, midrange), centre)
+    better = Scaling.covering(low, high, centre=centre, weight_exponent=scaling.weight_exponent)
+
+    highest_degree = max(map(degree, summary.layout.monomials))
+    scale_error = np.abs(better.exponent - scaling.exponent).max() * highest_degree
+    return better if is_far.any() or scale_error > _MOST_SCALE_ERROR else None

@@ -1,0 +1,139 @@
+"""The fastest kernel: compiled code that reads plain columns where they lie, with no copy."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from kaiki.data import Batch
+from kaiki.formula.expression import Expression, Name
+from kaiki.formula.rows import Rows
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.double_double import DoubleDouble
+from kaiki.numerics.threads import map_threads, split_into_chunks
+from kaiki.summary import rounding
+from kaiki.summary.pilot import fit_pilot, restore_target
+from kaiki.summary.rounding import Precision
+from kaiki.summary.summary import ColumnStats, Gram, Summary
+from kaiki.summary.task import (
+    LEAST_COMPILED_ROWS,
+    Task,
+    float_monomials,
+    float_weight_roots,
+    precise_weight_roots,
+)
+
+if TYPE_CHECKING:
+    from kaiki.kernels.gram import Job
+
+
+def column_addresses(variables: tuple[Expression, ...], batch: Batch) -> Ints | None:
+    """Return where the variables lie, or None unless each is a column that a kernel can read."""
+    from kaiki.kernels.buffer import DTYPES, addresses
+
+    columns = [batch.numbers[node.name] for node in variables if isinstance(node, Name)]
+    if len(columns) < len(variables) or any(column.dtype not in DTYPES for column in columns):
+        return None
+    return addresses(columns)
+
+
+def can_sum_in_place(task: Task) -> bool:
+    """Whether the terms need only plain columns, in which the sample met no row to drop."""
+    design = task.layout.design
+    if not task.compiled or task.keys is not None or design.categories:
+        return False
+    if not isinstance(task.sample.positions, slice):
+        return False
+    return column_addresses(design.variables, task.batch) is not None
+
+
+def sum_in_place(task: Task) -> Summary | None:
+    """Return the batch's summary, or None if some row must be dropped.
+
+    The rows are not checked beforehand, which would take as long as summing them. A missing value
+    or a weight of 0 leaves a sum that is not finite.
+    """
+    from kaiki.kernels.gram import cross_products
+
+    design = task.layout.design
+    columns = column_addresses(design.variables, task.batch)
+    assert columns is not None
+    pilot = None
+    if task.precision is Precision.FLOAT and not task.layout.factors:
+        centre = task.scaling.centre.T
+        pilot = fit_pilot(float_monomials(task.layout, task.scaling, task.sample, centre))
+    job = _make_job(task, key=0, pilot=pilot)
+
+    def sum_span(span: slice) -> tuple[DoubleDouble, ColumnStats]:
+        weights = None
+        if design.weights is not None:
+            weights = task.batch.numbers[design.weights][span].astype(np.float64, copy=False)
+        values, low, high = cross_products(job, columns, span, _weight_roots(task, weights))
+        stats = ColumnStats(
+            count=np.array([span.stop - span.start]),
+            log_weights=np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True),
+            low=low[None],
+            high=high[None],
+            dropped=Counter(),
+        )
+        return values, stats
+
+    @np.errstate(all="ignore")
+    def sum_range(span: slice) -> tuple[DoubleDouble, ColumnStats]:
+        if design.weights is None:
+            return sum_span(span)
+        # The roots of the weights take memory, so they are made a chunk at a time.
+        return reduce(_add_pairs, map(sum_span, split_into_chunks(span, width=1)))
+
+    parts = map_threads(sum_range, task.batch.size, LEAST_COMPILED_ROWS)
+    values, stats = reduce(_add_pairs, parts)
+    if not np.isfinite(values.hi.sum() + stats.log_weights[0]):
+        return None
+    gram = Gram.with_rounding(values[None], rounding.COMPILED[task.precision])
+    return task.finish(stats, gram if pilot is None else restore_target(gram, pilot))
+
+
+def sum_evaluated_rows(task: Task, rows: Rows, key: int) -> DoubleDouble:
+    """Return the Gram matrix of the monomials by the same compiled code, for rows of one key."""
+    from kaiki.kernels.buffer import addresses
+    from kaiki.kernels.gram import cross_products
+
+    # The columns are the rows of one array, so each address follows from the first.
+    count = task.scaling.variable_count
+    columns = addresses([rows.values[0]]).repeat(count, axis=0)
+    columns[:, 0] += rows.values.strides[0] * np.arange(count)
+    job = _make_job(task, key=key, pilot=None)
+    span = slice(0, rows.values.shape[1])
+    values, _, _ = cross_products(job, columns, span, _weight_roots(task, rows.weights))
+    return values
+
+
+def _add_pairs(
+    first: tuple[DoubleDouble, ColumnStats], second: tuple[DoubleDouble, ColumnStats]
+) -> tuple[DoubleDouble, ColumnStats]:
+    return add(first[0], second[0]), add(first[1], second[1])
+
+
+def _make_job(task: Task, *, key: int, pilot: Floats | None) -> Job:
+    from kaiki.kernels.gram import Job
+
+    return Job(
+        scaling=np.array([task.scaling.centre[key], task.scaling.scale]),
+        factors=np.array(task.layout.factors, np.intp).reshape(-1, 2),
+        pilot=np.empty(0) if pilot is None else pilot,
+        precise=task.precision is Precision.DOUBLE_DOUBLE,
+    )
+
+
+def _weight_roots(task: Task, weights: Floats | None) -> Floats:
+    """Return √w as the kernel takes it: a row of floats, or a row of each half, or no columns."""
+    if weights is None:
+        return np.empty((2, 0))
+    if task.precision is Precision.FLOAT:
+        return float_weight_roots(task.scaling, weights)[None]
+    roots = precise_weight_roots(task.scaling, weights)
+    return np.array([roots.hi, roots.lo])

@@ -74,7 +74,9 @@ class Axis:
         return [_shortest(x if x is None else round(x, places)) for x in plain(near)]
 
     def encoding(self, field: str) -> Json:
-        """The title is the axis's and not the field's, because Vega-Lite puts a field's title into expressions."""
+        """The title is the axis's and not the field's, because Vega-Lite puts a field's title into
+        expressions.
+        """
         axis: Json = {"title": vega_text(self.title) or None}
         if self.scale == "rows":
             axis |= {
@@ -134,9 +136,8 @@ class Axis:
                 "labelExpr": label,
             }
         if not 1e-4 < size < 1e10 or self.scale == "log":
-            return {
-                "labelExpr": f"datum.value ? format(datum.value, '{',~r' if 1e-4 < size < 1e10 else '~e'}') : 0"
-            }
+            pattern = ",~r" if 1e-4 < size < 1e10 else "~e"
+            return {"labelExpr": f"datum.value ? format(datum.value, '{pattern}') : 0"}
         return {"format": "f" if size < 1e4 else ",f"}  # a year takes no comma
 
 

@@ -1,6 +1,7 @@
 """A chart as data, and its Vega-Lite form.
 
-Fields have fixed names, and expressions are constants. Users' text is only ever a title or a value in a table.
+Fields have fixed names, and expressions are constants. Users' text is only ever a title or a value
+in a table.
 """
 
 from __future__ import annotations
@@ -45,11 +46,14 @@ CONFIG: Json = {
     "aria": False,
     "view": {"stroke": None},
     "axis": {
-        "gridColor": "#e9ecef", "domainColor": PALE, "tickColor": PALE, "labelColor": GREY, "labelFontSize": 11,
-        "titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal", "titlePadding": 8, "titleLimit": 280,
+        "gridColor": "#e9ecef", "domainColor": PALE, "tickColor": PALE,
+        "labelColor": GREY, "labelFontSize": 11,
+        "titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal",
+        "titlePadding": 8, "titleLimit": 280,
         "tickCount": 5, "labelSeparation": 6, "labelOverlap": "parity", "labelFlush": False,
     },
-    "axisY": {"labelFlush": 5},  # a label that stood above its chart would lift that title above its neighbours'
+    # A label that stood above its chart would lift that title above its neighbours'.
+    "axisY": {"labelFlush": 5},
 }  # fmt: skip
 
 
@@ -61,7 +65,10 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True)
 class Layer:
-    """Marks of one colour. The columns are x and y, and may be x2, y2, series, size, text or step."""
+    """Marks of one colour.
+
+    The columns are x and y, and may be x2, y2, series, size, text or step.
+    """
 
     mark: Json
     columns: Mapping[str, ArrayLike]
@@ -93,8 +100,12 @@ class Chart:
         return table
 
     def spec(self, *, live: bool = False) -> Json:
-        """The drawing, without its title and key. If `live`, a script may set its step and its named tables."""
-        # Vega-Lite merges equal tables unless their names differ, and then replacing one would replace both.
+        """The drawing, without its title and key.
+
+        If `live`, a script may set its step and its named tables.
+        """
+        # Vega-Lite merges equal tables unless their names differ, and then replacing one would
+        # replace both.
         layers = [
             self._layer(layer, (layer.name or f"layer{i}") if live else "")
             for i, layer in enumerate(self.layers)

@@ -25,7 +25,9 @@ _CURVE_POINTS, _MOVING_ROWS, _MOST_NAMED = 32, 100, 3
 
 @dataclass(frozen=True)
 class Moving:
-    """What any coefficients predict: their curve through the data, or for several columns some rows' predictions."""
+    """What any coefficients predict: their curve through the data, or for several columns some
+    rows' predictions.
+    """
 
     surface: Surface
     features: DesignMatrix
@@ -61,7 +63,8 @@ class Moving:
             )
             layers = [guide(x.ends, x.ends), dots(actual, best, RED, name="model")]
             key = [Key("Rows at this step", RED, DOT), Key("Predicted exactly", INK, DASHES)]
-            caption = f"As the fit improves, the rows close in on the dashed line.{study.remark(rows.size)}"
+            caption = "As the fit improves, the rows close in on the dashed line."
+            caption += study.remark(rows.size)
             return Moving(surface, features, Chart("The predictions", caption, x, y, layers, key))
         layers = [
             dots(study.rows.numbers[column], actual),
@@ -92,10 +95,13 @@ class Moving:
 
 
 def descent_rows(study: Study, run: Descent, steps: Sequence[int] = ()) -> list[list[Chart]]:
-    """One row for each step: by default the last, or the last two that a diverging run takes in view."""
+    """One row for each step: by default the last, or the last two that a diverging run takes in
+    view.
+    """
     if not steps:
         steps = run.step[: in_view(run)][-2 if run.status == "diverged" else -1 :].tolist()
-    # A step past the end, or one that a long history has dropped, stands for the last one before it.
+    # A step past the end, or one that a long history has dropped, stands for the last one before
+    # it.
     wanted = list(
         dict.fromkeys(
             int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1 for step in steps

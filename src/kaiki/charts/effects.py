@@ -18,7 +18,9 @@ _MOST_EFFECTS = 20
 
 
 def strongest_terms(model: Fit) -> Ints:
-    """The positions of the terms, without the intercept and the aliased, by falling standardised effect."""
+    """The positions of the terms, without the intercept and the aliased, by falling standardised
+    effect.
+    """
     first = int(model.design.intercept)
     order = np.argsort(-np.abs(model.solution.working[0] * _spreads(model))[first:], kind="stable")
     return np.flatnonzero(model.solution.basis.kept)[first:][order]
@@ -34,7 +36,10 @@ def ranked_columns(model: Fit) -> list[str]:
 
 
 def effect_chart(model: Fit) -> Chart:
-    """The terms are the working ones. Raw powers of a column far from 0 have huge effects, which cancel."""
+    """The terms are the working ones.
+
+    Raw powers of a column far from 0 have huge effects, which cancel.
+    """
     solution, basis, slopes = model.solution, model.solution.basis, strongest_terms(model)
     shown = np.sort(slopes[:_MOST_EFFECTS])
     own = np.cumsum(basis.kept)[shown] - 1

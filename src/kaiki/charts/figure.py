@@ -49,7 +49,8 @@ class Figure:
             for row in self.rows
             for cell in [*_row(row, width), *[_BLANK] * (abreast - len(row))]
         ]
-        # A picture takes one font for a whole label, and any that it likes if the first lacks a letter.
+        # A picture takes one font for a whole label, and any that it likes if the first lacks a
+        # letter.
         text = json.dumps([self.heading, cells], ensure_ascii=False)
         fonts = {"font": f"{JAPANESE_FONTS}, {CONFIG['font']}"} if _JAPANESE.search(text) else {}
         spec = {
@@ -75,7 +76,10 @@ class Figure:
     def _repr_mimebundle_(
         self, include: object = None, exclude: object = None
     ) -> tuple[Json, Json]:
-        """A PNG shows in every notebook, with no script or network. It is drawn at twice its size, to be sharp."""
+        """A PNG shows in every notebook, with no script or network.
+
+        It is drawn at twice its size, to be sharp.
+        """
         png = self._render("png")
         return {"image/png": png}, {"image/png": {"width": int.from_bytes(png[16:20]) // 2}}
 
@@ -121,7 +125,8 @@ def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
     spec["title"] = {
         "text": vega_text(chart.title), "color": INK, "fontSize": 14,
         "anchor": "start", "frame": "group",
-        "subtitle": caption, "subtitleColor": GREY, "subtitleFontSize": 11, "subtitlePadding": 6, "offset": 10,
+        "subtitle": caption, "subtitleColor": GREY, "subtitleFontSize": 11,
+        "subtitlePadding": 6, "offset": 10,
         "subtitleLineHeight": 14, "limit": width + 30,
     }  # fmt: skip
     if chart.key:
@@ -134,7 +139,8 @@ def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
             if sum(max(widths[i::k]) for i in range(k)) <= width + 10
         ]
         legend = {
-            "title": None, "orient": "bottom", "offset": 10, "symbolOpacity": 1, "symbolSize": 150, "labelColor": INK,
+            "title": None, "orient": "bottom", "offset": 10, "symbolOpacity": 1,
+            "symbolSize": 150, "labelColor": INK,
             "labelFontSize": 11, "labelLimit": width - 20, "symbolStrokeWidth": 0,
             "columns": max(fitting, default=1),
         }  # fmt: skip

@@ -1,4 +1,6 @@
-"""Charts of the fit itself: its curve through the data, or for several columns its predictions and effects."""
+"""Charts of the fit itself: its curve through the data, or for several columns its predictions and
+effects.
+"""
 
 from __future__ import annotations
 

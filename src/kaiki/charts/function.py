@@ -24,7 +24,9 @@ _CURVE_POINTS, _GRID, _LEVELS = 300, 90, 11
 
 @np.errstate(all="ignore")
 def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = ()) -> Figure:
-    """The picture of what `minimize(function, ...)` returned, with one row for each of `steps` or for the end."""
+    """The picture of what `minimize(function, ...)` returned, with one row for each of `steps` or
+    for the end.
+    """
     runs, steps = run.runs or (run,), checked_steps(steps)
     charts = [Landscape.of(function, run).chart(runs, steps), cost_chart(runs, steps)]
     if not steps:
@@ -37,7 +39,10 @@ def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = (
 
 
 def starts_of(run: Descent) -> list[Any]:
-    """The starts in the form that `minimize` takes. A function of one vector has names such as x[0]."""
+    """The starts in the form that `minimize` takes.
+
+    A function of one vector has names such as x[0].
+    """
     firsts = [each.theta[0].tolist() for each in run.runs or (run,)]
     return (
         firsts
@@ -85,7 +90,10 @@ class Landscape:
             caption = "Rings join points of equal value. Darker is lower."
             layers = _contours(grids, values.reshape(_GRID, _GRID))
             if len(run.names) > 2:
-                caption += f" This is a plane through the end point, for 2 of the {len(run.names)} variables."
+                caption += (
+                    " This is a plane through the end point, "
+                    f"for 2 of the {len(run.names)} variables."
+                )
         key = []
         if run.status == "converged":
             height = end[pair[1]] if len(pair) > 1 else run.cost[-1]

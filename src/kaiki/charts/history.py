@@ -15,7 +15,8 @@ from kaiki.numerics.arrays import Floats, Ints
 
 COLOURS = (RED, *(colour for colour in SERIES if colour != RED))  # of the runs from several starts
 _MOST_POINTS, _MOST_ROWS = 400, 12
-_GROWTH = 12  # a diverging run stays in view until its cost is this many times as far from the least as at first
+# A diverging run stays in view until its cost is this many times as far from the least as at first.
+_GROWTH = 12
 
 
 def checked_steps(steps: object) -> tuple[int, ...]:
@@ -30,7 +31,9 @@ def checked_steps(steps: object) -> tuple[int, ...]:
 
 
 def thinned(count: int, most: int) -> Ints:
-    """At most that many of `count` positions: each of the first ones, then ever sparser up to the last."""
+    """At most that many of `count` positions: each of the first ones, then ever sparser up to the
+    last.
+    """
     if count <= most:
         return np.arange(count)
     return np.union1d(
@@ -46,7 +49,10 @@ def drawn(run: Descent, wanted: Sequence[int] = ()) -> Ints:
 
 
 def in_view(run: Descent) -> int:
-    """How many rows of the history the axes make room for. The first step always counts, if it has a value."""
+    """How many rows of the history the axes make room for.
+
+    The first step always counts, if it has a value.
+    """
     if run.status != "diverged":
         return len(run.step)
     first = run.cost[0]
@@ -62,7 +68,10 @@ def framed(runs: Sequence[Descent]) -> Sequence[Descent]:
 
 
 def trail(run: Descent, rows: Ints, points: Floats, chart: Chart, number: int = 0) -> Layer:
-    """The path through the points of those rows. A diverging one ends once it has left, or it would hatch the chart."""
+    """The path through the points of those rows.
+
+    A diverging one ends once it has left, or it would hatch the chart.
+    """
     gone = np.zeros(len(rows), bool)
     for axis, values in zip((chart.x, chart.y), points.T, strict=False):
         gone |= ~((axis.low <= values) & (values <= axis.high)) & (run.status == "diverged")

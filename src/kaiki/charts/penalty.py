@@ -53,7 +53,8 @@ def path_chart(model: Fit, name: str, strengths: Floats, coef: Floats, verb: str
     key += [Key("Other terms", PALE)] * (len(order) > len(SERIES)) + [
         Key(f"{verb}: {chosen:.3g}", INK, DASHES)
     ]
-    caption = f"A stronger penalty pulls each term's effect toward 0{', and then drops it' * (name == 'lasso')}."
+    caption = "A stronger penalty pulls each term's effect toward 0"
+    caption += ", and then drops it." if name == "lasso" else "."
     if len(order) < len(model.results.terms) - first:
         caption += (
             f" Shows the strongest {len(order)} of {len(model.results.terms) - first:,} terms."

@@ -21,7 +21,10 @@ _RINGS = np.linspace(0, 1, 12)[:0:-1] ** 1.6
 
 @dataclass(frozen=True)
 class Plane:
-    """A slice of the bowl through its lowest point. With one coefficient, the second axis is the cost."""
+    """A slice of the bowl through its lowest point.
+
+    With one coefficient, the second axis is the cost.
+    """
 
     bowl: Bowl
     least: float
@@ -83,8 +86,8 @@ class Plane:
             )
         if len(names) > 2:
             caption = (
-                f"A plane through the optimum, for 2 of the {len(names):,} coefficients. The path is the run's shadow "
-                "on it. Darker is lower."
+                f"A plane through the optimum, for 2 of the {len(names):,} coefficients. "
+                "The path is the run's shadow on it. Darker is lower."
             )
         layers.append(dots(centre[:1], centre[1:], INK, shape=CROSS, size=400, opacity=1))
         chart = Chart(title, caption, axes[0], axes[1], layers, key, to_scale=to_scale)
@@ -105,13 +108,19 @@ def _coordinates(run: Descent) -> Floats:
 
 
 def _to_scale(x: Axis, y: Axis) -> list[Axis]:
-    """Widened until a unit is as long on one as on the other. Standardised coefficients share the target's units."""
+    """Widened until a unit is as long on one as on the other.
+
+    Standardised coefficients share the target's units.
+    """
     width = max(x.span, y.span / ASPECT)
     return [x.widened(width), y.widened(width * ASPECT)]
 
 
 def _rings(root: Floats, centre: Floats, axes: Sequence[Axis]) -> Layer:
-    """The ellipses |root·(θ - centre)| = r. They are exact, where a grid would step over a narrow valley."""
+    """The ellipses |root·(θ - centre)| = r.
+
+    They are exact, where a grid would step over a narrow valley.
+    """
     spans = np.array([axis.span for axis in axes])
     corners = np.array([(x, y) for x in axes[0].ends for y in axes[1].ends]) - centre
     _, singular, directions = np.linalg.svd(
@@ -139,7 +148,10 @@ def _rings(root: Floats, centre: Floats, axes: Sequence[Axis]) -> Layer:
 
 
 def _cropped(polygon: Floats) -> Floats:
-    """Its part in a square just wider than the chart, by Sutherland and Hodgman. Huge shapes are slow to draw."""
+    """Its part in a square just wider than the chart, by Sutherland and Hodgman.
+
+    Huge shapes are slow to draw.
+    """
     for side in np.vstack([np.eye(2), -np.eye(2)]):
         beyond = polygon @ side - 0.52
         next_beyond, next_corner = np.roll(beyond, -1), np.roll(polygon, -1, axis=0)

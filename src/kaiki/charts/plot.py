@@ -68,7 +68,9 @@ class Picture:
 
 
 def failure(model: Fit) -> str:
-    """What went wrong, if the model is the exact fit that stands in for a descent that raised an error."""
+    """What went wrong, if the model is the exact fit that stands in for a descent that raised an
+    error.
+    """
     if (run := model.descent) is None or model.solution.gap is not None:
         return ""
     return (

@@ -21,7 +21,9 @@ _ALIGNMENTS: list[Json] = [
 
 
 def residual_charts(study: Study) -> list[Chart]:
-    """Leverage and studentized residuals exist only at the optimum, and only if the fit has rows to spare."""
+    """Leverage and studentized residuals exist only at the optimum, and only if the fit has rows to
+    spare.
+    """
     influential = study.diagnostics.influential if study.diagnostics else ()
     return [
         _residuals(study),
@@ -96,7 +98,8 @@ def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
         guide(x.ends, [0, 0]),
         bubbles(dots(study.leverage, study.studentized), study.cooks_distance),
     ]
-    # Each label takes the emptiest side of its point, in shares of the chart. One with no clear side is left out.
+    # Each label takes the emptiest side of its point, in shares of the chart. One with no clear
+    # side is left out.
     corner, size = np.array([x.low, y.low]), np.array([x.span, y.span])
     taken = (
         np.c_[np.append(study.leverage, leverage), np.append(study.studentized, studentized)]

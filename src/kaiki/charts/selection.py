@@ -144,7 +144,10 @@ def _degrees(study: Study, tried: Trials) -> list[Chart]:
 
 
 def _at_degree(study: Study, tried: Trials, index: int) -> Fit | None:
-    """One of the models that were tried, fitted to the sample. None if the sample cannot determine it."""
+    """One of the models that were tried, fitted to the sample.
+
+    None if the sample cannot determine it.
+    """
     model, design = study.model, study.model.design
     penalty = Penalty(
         float(tried.ridge[index]), float(tried.lasso[index]), model.penalty.standardize

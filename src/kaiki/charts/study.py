@@ -1,4 +1,6 @@
-"""The one further pass that charts need: a sample of the rows, taken while the diagnostics read them all."""
+"""The one further pass that charts need: a sample of the rows, taken while the diagnostics read
+them all.
+"""
 
 from __future__ import annotations
 
@@ -25,7 +27,10 @@ SAMPLE_ROWS = 2_000
 
 @dataclass(frozen=True)
 class Study:
-    """A model with the rows to draw: all that it was fitted on, or a random sample. Arrays have an entry for each."""
+    """A model with the rows to draw: all that it was fitted on, or a random sample.
+
+    Arrays have an entry for each.
+    """
 
     model: Fit
     source: Source
@@ -102,7 +107,10 @@ def _sampling(
     kept: list[Batch],
     progress: Callable[[float | None], None],
 ) -> Iterator[Batch]:
-    """Pass the batches on, and keep each row with the same chance. The seed is fixed, so pictures repeat."""
+    """Pass the batches on, and keep each row with the same chance.
+
+    The seed is fixed, so pictures repeat.
+    """
     random, chance, held = np.random.default_rng(0), min(SAMPLE_ROWS / model.results.n, 1.0), 0
     for batch in batches:
         yield batch

@@ -21,7 +21,10 @@ from kaiki.numerics.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Sweep:
-    """One column from its least to its greatest, with the others typical. A lone category gets a curve per level."""
+    """One column from its least to its greatest, with the others typical.
+
+    A lone category gets a curve per level.
+    """
 
     study: Study
     column: str
@@ -71,7 +74,10 @@ class Sweep:
 
     @property
     def heights(self) -> Floats:
-        """The sample's targets. If other columns are held, what they would be at those columns' typical values."""
+        """The sample's targets.
+
+        If other columns are held, what they would be at those columns' typical values.
+        """
         study = self.study
         if self.whole:
             return study.actual
@@ -107,7 +113,9 @@ def numeric_columns(model: Fit) -> list[str]:
 
 
 def lone_column(study: Study) -> str | None:
-    """The column along which the whole model can be drawn: its only numbers, beside at most one small category."""
+    """The column along which the whole model can be drawn: its only numbers, beside at most one
+    small category.
+    """
     columns, levels = numeric_columns(study.model), study.model.summary.layout.levels
     return (
         columns[0]
@@ -131,7 +139,9 @@ def predicted(model: Fit, rows: Batch, kind: str | None = None) -> Predicted:
 
 
 def _typical(study: Study, column: str, values: Floats) -> Batch:
-    """Rows with these values of one column, the median of each other number, and the commonest levels."""
+    """Rows with these values of one column, the median of each other number, and the commonest
+    levels.
+    """
     size, rows = len(values), study.rows
     numbers = {
         name: np.full(size, np.median(rows.numbers[name].astype(float)))

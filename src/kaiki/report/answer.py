@@ -26,14 +26,17 @@ def headline(model: Fit) -> str:
     columns = model.design.input_order
     if not columns:
         return f"The average of {model.results.target}"
-    return f"How {model.results.target} varies with {series(columns) if len(columns) <= 4 else f'{len(columns):,} columns'}"
+    named = series(columns) if len(columns) <= 4 else f"{len(columns):,} columns"
+    return f"How {model.results.target} varies with {named}"
 
 
 def verdict(model: Fit) -> str:
     target, rows = model.results.target, counted(model.results.n, "row")
     if model.solution.rss[0] == 0:
-        return f"The model passes exactly through {f'all {rows}' if model.results.n > 1 else 'the one row'}."
-    said = f"Over {rows}, the model explains {percent(model.results.r_squared)} of the variation in {target}"
+        through = f"all {rows}" if model.results.n > 1 else "the one row"
+        return f"The model passes exactly through {through}."
+    explained = percent(model.results.r_squared)
+    said = f"Over {rows}, the model explains {explained} of the variation in {target}"
     said += "." if model.design.intercept else " about zero."
     if not model.design.input_order:
         said = f"Over {rows}, {target} averages {readable(model.results.coef[0])}."
@@ -68,7 +71,10 @@ def figures(model: Fit) -> list[tuple[str, str]]:
 
 
 def findings(study: Study) -> Iterator[str]:
-    """What the strongest columns do. A coefficient is quoted only where it is the column's whole effect."""
+    """What the strongest columns do.
+
+    A coefficient is quoted only where it is the column's whole effect.
+    """
     model, design = study.model, study.model.design
     features = model.summary.layout.terms
     reads = [
@@ -102,7 +108,8 @@ def findings(study: Study) -> Iterator[str]:
     if model.penalty.lasso and (
         dropped := int((model.results.coef[int(design.intercept) :] == 0).sum())
     ):
-        yield f"The lasso dropped {dropped:,} of the {counted(len(model.results.terms) - design.intercept, 'term')}."
+        count = counted(len(model.results.terms) - design.intercept, "term")
+        yield f"The lasso dropped {dropped:,} of the {count}."
 
 
 def percent(share: float) -> str:
@@ -126,7 +133,8 @@ def _slope(model: Fit, column: str, term: int) -> str:
         if model.design.numbers[column] is Kind.DATE
         else f"extra unit of {column}"
     )
-    said = f"Each {unit} goes with a {'rise' if slope > 0 else 'fall'} of {readable(abs(slope))} in {model.results.target}"
+    change = "rise" if slope > 0 else "fall"
+    said = f"Each {unit} goes with a {change} of {readable(abs(slope))} in {model.results.target}"
     if not low < high:
         return f"{said}."
     if low < 0 < high:
@@ -142,14 +150,16 @@ def _levels(model: Fit, column: str, effects: dict[str, float]) -> str:
     ]
     low, *_, high = sorted([*levels, levels[0]], key=lambda level: effects.get(level, 0.0))
     gap = readable(effects.get(high, 0.0) - effects.get(low, 0.0))
-    return f"By {column}, {model.results.target} is highest for {high} and lowest for {low}, a gap of {gap}."
+    target = model.results.target
+    return f"By {column}, {target} is highest for {high} and lowest for {low}, a gap of {gap}."
 
 
 def _curve(sweep: Sweep) -> str:
     model, x = sweep.study.model, sweep.x
     y = predicted(model, sweep.rows).mean
     if np.isnan(y).any():
-        return f"The rows do not determine how {model.results.target} changes with {sweep.column} alone."
+        target = model.results.target
+        return f"The rows do not determine how {target} changes with {sweep.column} alone."
     rising = np.diff(y) > 0
     turns = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(y) - 1]
     dated = model.design.numbers[sweep.column] is Kind.DATE
@@ -165,4 +175,7 @@ def _curve(sweep: Sweep) -> str:
             f"Along {sweep.column}, {model.results.target} rises and falls several times: {ends}."
         )
     moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
-    return f"Along {sweep.column}, {model.results.target} follows a curve: from {at(0)} it {', then '.join(moves)}."
+    return (
+        f"Along {sweep.column}, {model.results.target} follows a curve: "
+        f"from {at(0)} it {', then '.join(moves)}."
+    )

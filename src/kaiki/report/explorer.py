@@ -60,14 +60,18 @@ def paths(chart: Chart) -> Json:
 
 
 def frames(run: Descent, rows: Ints) -> Json:
-    """What the step slider goes through, and what is read out at each stop. It rests on the last that is in view."""
+    """What the step slider goes through, and what is read out at each stop.
+
+    It rests on the last that is in view.
+    """
     return {
         "steps": run.step[rows].tolist(),
         "rest": int(np.searchsorted(rows, in_view(run))) - 1,
         "readings": [
             (printable(name), significant(values[rows])) for name, values in readings(run)
         ],
-        # The remarks on standard errors are about a table of coefficients, which these runs do not have.
+        # The remarks on standard errors are about a table of coefficients, which these runs do not
+        # have.
         "words": printable(
             " ".join(text for text in run.diagnosis if "tandard errors" not in text)
         ),
@@ -81,7 +85,9 @@ def explorer(
     own: Descent,
     scene: Callable[[Descent], Json],
 ) -> str:
-    """The controls and the charts from the `first` on, of which the script shows those of the chosen run."""
+    """The controls and the charts from the `first` on, of which the script shows those of the
+    chosen run.
+    """
     families, mine = (
         {},
         scene(own)

@@ -20,7 +20,10 @@ from kaiki.view.html import tag
 
 @np.errstate(all="ignore")
 def report_minimization(function: Function, run: Descent, path: str | os.PathLike[str]) -> None:
-    """Write the page for what `minimize(function, ...)` returned. Its explorer tries other rates from those starts."""
+    """Write the page for what `minimize(function, ...)` returned.
+
+    Its explorer tries other rates from those starts.
+    """
     page, landscape, starts = Page(), Landscape.of(function, run), starts_of(run)
     number = page.add(landscape.chart(run.runs or [run]))
 
@@ -34,7 +37,8 @@ def report_minimization(function: Function, run: Descent, path: str | os.PathLik
         found = frames(longest, drawn(longest)) | {"panels": panels}
         return found | {"readings": [], "words": " ".join(shown.diagnosis)} if shown.runs else found
 
-    # The stable rates are those of the hollow that the starts lead to. A kink or an endless slope has none.
+    # The stable rates are those of the hollow that the starts lead to. A kink or an endless slope
+    # has none.
     untuned, ladders = survived(lambda: minimize(function, starts, steps=STEPS)), {}
     if untuned.max_stable_rate and untuned.best_rate:
         ladder = Ladder.of(
@@ -48,7 +52,10 @@ def report_minimization(function: Function, run: Descent, path: str | os.PathLik
         "The stable limit holds near the lowest point. Far from it, a lower rate may diverge.",
         "aside",
     )
-    lowest = f"The descent ended at {run.cost[-1]:.6g}, where {', '.join(run.names)} = {point(run.theta[-1])}."
+    lowest = (
+        f"The descent ended at {run.cost[-1]:.6g}, "
+        f"where {', '.join(run.names)} = {point(run.theta[-1])}."
+    )
     doubtful = run.status in ("diverged", "cycling") or any(
         "not a minimum" in line for line in run.diagnosis
     )

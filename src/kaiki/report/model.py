@@ -86,7 +86,8 @@ def _answer(study: Study) -> str:
         )
     parts.append(tag("p", answer.verdict(model), "lead"))
     if model.results.aliased:
-        repeats = f"Other terms determine {listed(model.results.aliased, 5)}, so they carry that effect too."
+        aliased = listed(model.results.aliased, 5)
+        repeats = f"Other terms determine {aliased}, so they carry that effect too."
         parts.append(tag("p", repeats, "warning"))
     if findings := list(answer.findings(study)):
         held = "Each holds the other columns fixed. " * (
@@ -118,11 +119,15 @@ def _choice_title(model: Fit) -> str:
 def _rows(study: Study) -> str:
     model = study.model
     dropped = model.summary.stats.dropped.total()
-    said = f"The fit uses {f'{model.results.n:,} of the' if dropped else 'all'} {counted(model.results.n + dropped, 'row')}."
+    share = f"{model.results.n:,} of the" if dropped else "all"
+    said = f"The fit uses {share} {counted(model.results.n + dropped, 'row')}."
     if model.design.weights is not None:
         said += f" They are weighted by {model.design.weights}."
     if study.remark():
-        said += f" Charts draw a random sample of {study.rows.size:,}; the coefficients and checks come from them all."
+        said += (
+            f" Charts draw a random sample of {study.rows.size:,}; "
+            "the coefficients and checks come from them all."
+        )
     return tag("p", said) + bullets([_without_folders(study, note) for note in model.results.notes])
 
 

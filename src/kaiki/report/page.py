@@ -36,7 +36,8 @@ class Page:
         """The title, caption and key are HTML, which folds to any width."""
         chart = self.charts[number]
         key = "".join(
-            f'<li><svg viewBox="-1 -1 2 2"><path d="{shape}" fill="{colour}"/></svg>{escaped(label)}</li>'
+            f'<li><svg viewBox="-1 -1 2 2"><path d="{shape}" fill="{colour}"/></svg>'
+            f"{escaped(label)}</li>"
             for label, colour, shape in chart.key
         )
         caption = tag("h3", chart.title) + "".join(
@@ -45,7 +46,8 @@ class Page:
         label = escaped(f"{chart.title}: {chart.y.title or 'terms'} by {chart.x.title}")
         return (
             f'<figure id="chart{number}"{" hidden" * hidden}><figcaption>{caption}</figcaption>'
-            f'<div role="img" aria-label="{label}"><div class="drawing"></div></div><ul class="key">{key}</ul></figure>'
+            f'<div role="img" aria-label="{label}"><div class="drawing"></div></div>'
+            f'<ul class="key">{key}</ul></figure>'
         )
 
     def write(

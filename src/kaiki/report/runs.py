@@ -67,11 +67,16 @@ def survived(descend: Callable[[], Descent]) -> Descent:
 
 
 def family(run: Descent) -> str:
-    return f"{'stochastic' if 'stochastic' in run.method else 'batch'} {'raw' if run.scaled_theta is None else 'scaled'}"
+    method = "stochastic" if "stochastic" in run.method else "batch"
+    scaling = "raw" if run.scaled_theta is None else "scaled"
+    return f"{method} {scaling}"
 
 
 def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Ladder]:
-    """The plain rules, from the user's start. A sample's rows stand for the first draws of a long epoch."""
+    """The plain rules, from the user's start.
+
+    A sample's rows stand for the first draws of a long epoch.
+    """
     start, ladders = own.theta[0].tolist(), {}
     table = Table(batches=lambda: [study.rows], in_memory=study.rows.size == study.model.results.n)
 

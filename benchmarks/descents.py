@@ -56,6 +56,15 @@ def one_epoch(rows, columns):
     report("The same, as a whole `fit`", whole, "`SGDRegressor`", theirs)
 
 
+def wide_epoch(rows, columns):
+    X, y = table(rows, columns)
+    peer = SGDRegressor(penalty=None, learning_rate="constant", eta0=1e-4, max_iter=1, tol=None)
+    theirs, _ = warm(lambda: peer.fit(X, y))
+    ours, model = warm(lambda: kaiki.fit(X, y, solver=kaiki.SGD(rate=1e-4, epochs=1)))
+    assert model.r_squared > peer.score(X, y) - 1e-3
+    report(f"One epoch as a whole `fit`, {rows:,} × {columns:,}", ours, "`SGDRegressor`", theirs)
+
+
 def default_run(rows, columns):
     X, y = table(rows, columns, raw=True)
     least = np.mean((kaiki.fit(X, y).predict(X) - y) ** 2)
@@ -80,3 +89,4 @@ if __name__ == "__main__":
     for benchmark in (one_epoch, default_run):
         benchmark(2_000_000, 10)
         benchmark(500_000, 100)
+    wide_epoch(60_000, 3_000)

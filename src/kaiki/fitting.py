@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.data import Progress
 from kaiki.data.passes import Table
+from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
 from kaiki.model.robust import estimate_hc3
 from kaiki.plan import Options, Plan, Route, make_plan
 from kaiki.solve.table import Optimum, solve_table
-
-if TYPE_CHECKING:
-    from kaiki.descent.settings import SGD, GradientDescent
 
 
 def fit(
@@ -96,6 +94,8 @@ def fit_groups(
 
 def run_plan(plan: Plan, progress: Progress | None) -> Fit:
     with plan.open_table(progress) as table:
+        if plan.is_stochastic and not plan.options.needs_gram:
+            return _fit_by_sgd(plan, table, None)
         if plan.route is Route.ROWS:
             return _fit_on_rows(plan, table)
 
@@ -103,12 +103,31 @@ def run_plan(plan: Plan, progress: Progress | None) -> Fit:
         if optimum is None or plan.is_too_wide_to_descend(optimum.summary.layout):
             return _fit_on_rows(plan.widen(), table)  # only the rows could show so many levels
 
-        result = build_fit(optimum, _origin(plan))
-        if plan.options.descent is not None:
-            result = _descend(plan, table, optimum, result)
+        if plan.is_stochastic:
+            result = _fit_by_sgd(plan, table, optimum)
+        else:
+            result = build_fit(optimum, _origin(plan))
+            if plan.options.descent is not None:
+                result = _descend(plan, optimum, result)
         if plan.options.robust and result.solution.is_optimum:
             result = replace(result, covariance=estimate_hc3(result, table.batches()))
         return result
+
+
+def _fit_by_sgd(plan: Plan, table: Table, exact: Optimum | None) -> Fit:
+    from kaiki.descent.record import DescentError
+    from kaiki.descent.sgd import fit_by_sgd
+
+    settings = plan.options.descent
+    assert isinstance(settings, SGD)
+    try:
+        end, descent = fit_by_sgd(settings, plan.source, table, plan.search, exact)
+    except DescentError as error:
+        if error.optimum is not None:
+            error.model = Model(build_fit(error.optimum, _origin(plan), descent=error.descent))
+            error.optimum = None
+        raise
+    return build_fit(end, _origin(plan), descent=descent)
 
 
 def _origin(plan: Plan) -> Origin:
@@ -122,25 +141,19 @@ def _origin(plan: Plan) -> Origin:
     )
 
 
-def _descend(plan: Plan, table: Table, optimum: Optimum, exact: Fit) -> Fit:
+def _descend(plan: Plan, optimum: Optimum, exact: Fit) -> Fit:
     """Run a descent, with the exact fit as its yardstick."""
     from kaiki.descent.record import DescentError
-    from kaiki.descent.settings import SGD
     from kaiki.descent.solver import run_descent
     from kaiki.descent.surface import Surface
     from kaiki.numerics.threads import serial_blas
 
     settings = plan.options.descent
-    assert settings is not None
+    assert isinstance(settings, GradientDescent)
     surface = Surface(exact.summary, exact.solution)
     try:
         with serial_blas(len(exact.design.terms) <= 300 and not exact.design.categories):
-            if isinstance(settings, SGD) and plan.descends_on_nonzeros:
-                from kaiki.wide.solver import sparse_sgd
-
-                solution, descent = sparse_sgd(surface, table, exact.penalty, settings)
-            else:
-                solution, descent = run_descent(settings, surface, table)
+            solution, descent = run_descent(settings, surface)
     except DescentError as error:
         error.model = Model(replace(exact, descent=error.descent))
         raise
@@ -153,7 +166,7 @@ def _fit_on_rows(plan: Plan, table: Table) -> Fit:
 
     table.keep_all()
     choice = plan.search.fixed_choice
-    summary, solution, descent = solve_wide(
-        plan.search.widest, table, choice.penalty, plan.options.descent
-    )
+    settings = plan.options.descent
+    assert not isinstance(settings, SGD)
+    summary, solution, descent = solve_wide(plan.search.widest, table, choice.penalty, settings)
     return build_fit(Optimum(summary, [solution], choice), _origin(plan), descent=descent)

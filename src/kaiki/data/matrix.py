@@ -60,6 +60,11 @@ class Matrix:
         self.extra, self.beside = extra, open_source(extra, conventions=conventions) if extra else None
 
     @property
+    def values(self) -> Any:
+        """The array, or the sparse matrix in CSR form."""
+        return self._matrix
+
+    @property
     def entries(self) -> int:
         """How many numbers it holds."""
         return int(self._matrix.size)

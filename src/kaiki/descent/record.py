@@ -51,6 +51,7 @@ class DescentError(KaikiError):
     From `fit`, `model` is the exact fit with that run as its `descent`, whose `plot` and `report` show what went wrong.
     """
 
+    optimum: Any = None  # the `Optimum` that `model` is made from, where SGD had a yardstick
     model: Any = None  # a `Model`, which comes in a later stage
 
     def __init__(self, message: str, descent: Descent) -> None:

@@ -2,22 +2,17 @@
 
 import numpy as np
 
-from kaiki.data.passes import Table
-from kaiki.descent.averaged import averaged_sgd
 from kaiki.descent.batch import plain_descent
 from kaiki.descent.conjugate import conjugate_descent
 from kaiki.descent.record import Descent
-from kaiki.descent.settings import SGD, GradientDescent
-from kaiki.descent.stochastic import plain_sgd
+from kaiki.descent.settings import GradientDescent
 from kaiki.descent.surface import Surface
 from kaiki.errors import DataError, PrecisionError
 from kaiki.solve.solution import Solution
 
 
 @np.errstate(all="ignore")
-def run_descent(
-    settings: GradientDescent | SGD, surface: Surface, table: Table
-) -> tuple[Solution, Descent]:
+def run_descent(settings: GradientDescent, surface: Surface) -> tuple[Solution, Descent]:
     if not len(surface.exact.coef[0]):
         raise DataError(
             "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
@@ -26,6 +21,4 @@ def run_descent(
         raise PrecisionError(
             "The squares of these columns are beyond float64. Change their units, or solve exactly."
         )
-    if isinstance(settings, SGD):
-        return (plain_sgd if settings.plain else averaged_sgd)(surface, settings, table)
     return (plain_descent if settings.plain else conjugate_descent)(surface, settings)

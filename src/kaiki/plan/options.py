@@ -63,6 +63,11 @@ class Options:
         return bool(self.ridge or self.lasso)
 
     @property
+    def needs_gram(self) -> bool:
+        """Whether some option needs the exact summary, whatever the solver."""
+        return self.robust or self.folds is not None or bool(self.follow_ups)
+
+    @property
     def has_auto(self) -> bool:
         return "auto" in (self.degree, self.ridge, self.lasso)
 

@@ -9,11 +9,10 @@ from enum import Enum
 from typing import Any
 
 from kaiki.data import Progress, Source
-from kaiki.data.matrix import Matrix
 from kaiki.data.passes import Table, open_table
 from kaiki.descent.settings import SGD
 from kaiki.formula.design import Design
-from kaiki.formula.matrix import is_whole_matrix, offer_sparse
+from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.terms import MAX_FEATURES, check_degree
 from kaiki.plan import refusals
 from kaiki.plan.arguments import Problem, open_problem
@@ -24,10 +23,6 @@ from kaiki.summary.layout import Layout
 # A degree that is chosen goes up to the first of these limits.
 _HIGHEST_DEGREE = 10
 _MOST_TERMS = 1_000
-# SGD goes by the non-zeros of a sparse matrix of more than this many cells. With more than this
-# many terms it also does without a Gram matrix, whose solving would dwarf the run.
-_SMALL_MATRIX = 2**22
-_MOST_TERMS_BESIDE_SGD = 1_000
 
 
 class Route(Enum):
@@ -50,12 +45,8 @@ class Plan:
         return self.source.spread is None and not self.search.widest.by
 
     @property
-    def descends_on_nonzeros(self) -> bool:
-        source = self.source
-        if not (isinstance(self.options.descent, SGD) and isinstance(source, Matrix)):
-            return False
-        is_large = source.rows * source.width > _SMALL_MATRIX
-        return source.is_sparse and is_large and is_whole_matrix(self.search.widest, source)
+    def is_stochastic(self) -> bool:
+        return isinstance(self.options.descent, SGD)
 
     def is_too_wide_to_descend(self, layout: Layout) -> bool:
         """A descent has a coordinate for each cell of an interaction, filled or not."""
@@ -130,8 +121,4 @@ def _needs_rows_route(plan: Plan) -> bool:
     least = Layout.of(design, [[""] for _ in design.categories])
     if not plan.may_widen:
         least.require_room(key_count=1)
-    if least.is_wide:
-        return True
-    needs_gram = plan.options.robust or plan.options.folds is not None
-    is_slow_to_solve = len(design.terms) > _MOST_TERMS_BESIDE_SGD
-    return is_slow_to_solve and not needs_gram and plan.descends_on_nonzeros
+    return least.is_wide

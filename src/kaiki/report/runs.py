@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kaiki.charts.study import Study
-from kaiki.data.passes import Table
 from kaiki.descent.batch import plain_descent
 from kaiki.descent.record import Descent, DivergenceError
 from kaiki.descent.settings import SGD, GradientDescent
-from kaiki.descent.stochastic import plain_sgd
+from kaiki.descent.sgd import descend_on_sample
 from kaiki.descent.surface import Surface
 
 STEPS = 400
@@ -78,7 +77,6 @@ def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Lad
     A sample's rows stand for the first draws of a long epoch.
     """
     start, ladders = own.theta[0].tolist(), {}
-    table = Table(batches=lambda: [study.rows], in_memory=study.rows.size == study.model.results.n)
 
     def batch(scale: bool, rate: float) -> Descent:
         settings = GradientDescent(rate, steps=STEPS, start=start, scale=scale)
@@ -88,14 +86,14 @@ def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Lad
             return plain_descent(surface, replace(settings, steps=max(1, int(arrived[0]))))[1]
         return run
 
-    def stochastic(scale: bool, rate: float | None) -> Descent:
+    def stochastic(scale: bool, rate: float) -> Descent:
         settings = SGD(rate, epochs=-(-STEPS // study.rows.size), start=start, scale=scale)
-        return plain_sgd(surface, settings, table)[1]
+        return descend_on_sample(settings, surface, study.model.penalty, study.rows)
 
     for columns, bowl in (("raw", surface.raw), ("scaled", surface.scaled)):
         scale, (limit, best) = columns == "scaled", bowl.rates()
         ladders[f"batch {columns}"] = Ladder.of(partial(batch, scale), limit, best)
-        trial = survived(partial(stochastic, scale, None))
+        trial = survived(partial(stochastic, scale, best * _BELOW_BEST[0]))
         assert trial.max_stable_rate is not None
         assert trial.best_rate is not None
         ladders[f"stochastic {columns}"] = Ladder.of(

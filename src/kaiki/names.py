@@ -3,6 +3,7 @@
 from kaiki.analysis.calibration.inversion import Inversion
 from kaiki.api.functions import compare, load, merge
 from kaiki.api.groups import Groups
+from kaiki.api.learner import Learner
 from kaiki.api.model import Model
 from kaiki.data import File
 from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
@@ -39,6 +40,7 @@ __all__ = [
     "Inversion",
     "KaikiError",
     "KaikiWarning",
+    "Learner",
     "LimitError",
     "Model",
     "ModelFileError",

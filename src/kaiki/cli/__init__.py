@@ -3,7 +3,7 @@
 import click
 
 from kaiki import __version__
-from kaiki.cli import compare, export, fit, minimize, predict, score, show, update
+from kaiki.cli import compare, export, fit, learn, minimize, predict, score, show, update
 from kaiki.cli.patterns import expand_file_names
 
 EXAMPLES = """\b
@@ -15,6 +15,7 @@ Examples:
 
 _COMMANDS = (
     *(module.command for module in (fit, show, predict, export, score, update, compare, minimize)),
+    learn.command,
     update.merge_command,
 )
 

@@ -1,6 +1,5 @@
 """`kaiki fit`"""
 
-import os
 from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
@@ -36,7 +35,6 @@ Examples:
   kaiki fit huge.csv.gz price --solver sgd"""
 
 _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
-_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 
 
 @click.command("fit", epilog=EXAMPLES)
@@ -96,7 +94,7 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     FILE is CSV or other text, Parquet, a workbook, or - for standard input. The target is a column's name or a
     formula, and by default the last column.
     """
-    paths, target = _split(arguments)
+    paths, target = options.split_formula(arguments)
     file = File(
         paths, **{field.name: given[field.name] for field in fields(File) if field.name in given}
     )
@@ -147,14 +145,6 @@ def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
         study = examine(unwrap(model), open_known_rows(unwrap(model), file), progress)
         pictures.of_fit(study)
     return study.diagnostics
-
-
-def _split(arguments: Sequence[str]) -> tuple[Sequence[str], str | None]:
-    """The last of several arguments is the target, unless it is a file."""
-    *paths, last = arguments
-    named_like_file = last.lower().endswith(_FILE_ENDINGS) and "~" not in last[1:]
-    is_file = last == "-" or named_like_file or (os.path.isfile(last) and not last.isidentifier())
-    return (arguments, None) if is_file or not paths else (paths, last)
 
 
 def _choices(given: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any, TypeAlias, TypeVar
 
@@ -10,6 +11,8 @@ from kaiki.errors import UsageError, quoted
 
 Command = TypeVar("Command", bound=Callable[..., None])
 Decorator: TypeAlias = Callable[[Any], Any]
+
+_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
 
 
 def several(*options: Decorator) -> Callable[[Command], Command]:
@@ -66,6 +69,14 @@ reading = several(
         "--scheduler", metavar="ADDRESS", help="Fit or update on this Dask cluster. Other work reads the files here."
     ),
 )
+
+
+def split_formula(arguments: Sequence[str]) -> tuple[Sequence[str], str | None]:
+    """The last of several arguments is the target, unless it is a file."""
+    *paths, last = arguments
+    named_like_file = last.lower().endswith(_FILE_ENDINGS) and "~" not in last[1:]
+    is_file = last == "-" or named_like_file or (os.path.isfile(last) and not last.isidentifier())
+    return (arguments, None) if is_file or not paths else (paths, last)
 
 
 def chosen_form(form: str, as_json: bool) -> str:

@@ -11,7 +11,7 @@ from click import Command, Context, Parameter
 
 _INPUT_LISTS = ("arguments", "paths")
 _INPUTS = ("model_path", "other")
-_OUTPUTS = ("output", "plot", "report", "save")
+_OUTPUTS = ("output", "plot", "report", "resume", "save")
 
 
 def expand_file_names(command: Command) -> Command:

@@ -13,6 +13,7 @@ from kaiki.data.style import NA_IS_LABEL, RESPELLED, Conventions
 from kaiki.formula.design import Design
 from kaiki.model.covariance import CLASSICAL, Covariance, CovarianceKind
 from kaiki.model.equations import Equations
+from kaiki.model.learner_state import LearnerState
 from kaiki.model.notes import Note
 from kaiki.model.results import Results, assess_overall, tabulate_coefficients
 from kaiki.model.statistics import Statistics, compute_statistics
@@ -40,6 +41,7 @@ class Fit:
     covariance: Covariance = CLASSICAL
     descent: Descent | None = None
     validation: Validation | None = None
+    learner: LearnerState | None = None  # if the model came from a learner
     notes: tuple[Note, ...] = ()
     conventions: Conventions = field(default_factory=dict)  # how the table wrote its cells
     files: tuple[str, ...] = ()  # those that it was fitted on, which saving must not replace

@@ -47,6 +47,22 @@ def describe_fit(
     return [Note(NoteKind.FIT, text) for text in texts]
 
 
+def describe_learner(summary: Summary, rmse: float, half_life: float | None) -> list[Note]:
+    """Return the notes of kind FIT for a learner's model."""
+    texts = list(_describe_rows(summary))
+    if not math.isnan(rmse):
+        fading = "" if half_life is None else f", with a half-life of {half_life:,.6g} rows"
+        texts.append(
+            f"The running RMSE is {rmse:.6g}{fading}. Each row was predicted before it was "
+            "learned, and R² comes from the same errors."
+        )
+    texts.append(
+        "A learner keeps no summary of the rows, so this model has no standard errors or "
+        "intervals. To add rows, resume it."
+    )
+    return [Note(NoteKind.FIT, text) for text in texts]
+
+
 def _describe_rows(summary: Summary) -> Iterator[str]:
     design = summary.design
     if summary.stats.dropped:

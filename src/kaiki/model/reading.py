@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -19,12 +19,22 @@ from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.memory import column_names
 from kaiki.data.pairing import find_own_column
 from kaiki.data.spelling import free_name
+from kaiki.data.style import Conventions
 from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
-from kaiki.model.fit import Fit
 
 _NEVER_WIDE = 2**62  # so that only a sparse matrix counts as a matrix
+
+
+class Bound(Protocol):
+    """A formula that has been bound to a table: a fit's, or a learner's."""
+
+    @property
+    def design(self) -> Design: ...
+
+    @property
+    def conventions(self) -> Conventions: ...
 
 
 class NewWeights(NamedTuple):
@@ -53,7 +63,7 @@ class NewWeights(NamedTuple):
 
 
 def open_new_rows(
-    fit: Fit, data: Any, weights: NewWeights | None = None, *, by: Any = None
+    fit: Bound, data: Any, weights: NewWeights | None = None, *, by: Any = None
 ) -> Source:
     """Open a table to predict for."""
     beside = {} if weights is None else dict(weights.beside)
@@ -63,7 +73,7 @@ def open_new_rows(
 
 
 def open_known_rows(
-    fit: Fit,
+    fit: Bound,
     data: Any,
     y: Any = None,
     weights: Any = None,
@@ -136,7 +146,7 @@ def _are_the_names(values: Any, columns: Sequence[str]) -> bool:
 
 
 def _open(
-    fit: Fit,
+    fit: Bound,
     data: Any,
     beside: Mapping[str, Any],
     *,

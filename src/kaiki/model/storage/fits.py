@@ -8,6 +8,7 @@ from kaiki.model.covariance import CLASSICAL, Covariance, CovarianceKind
 from kaiki.model.fit import Fit, conventions_in_use
 from kaiki.model.groups import GroupIndex
 from kaiki.model.notes import Note, NoteKind
+from kaiki.model.storage.learners import learner_from_json, learner_to_json
 from kaiki.model.storage.parts import (
     design_from_json,
     design_to_json,
@@ -46,6 +47,7 @@ def fit_to_json(fit: Fit) -> Json:
         "validation": plain(fit.validation),
         "robust_stderr": plain(results.stderr) if results.robust else None,
         "robust_covariance": _covariance_to_json(fit.covariance),
+        "learner": learner_to_json(fit.learner),
         **tail,
     }
 
@@ -87,6 +89,7 @@ def fit_from_json(body: Json) -> Fit:
         covariance=_covariance_from_json(body, solution),
         descent=from_plain(Descent | None, body["descent"]),
         validation=from_plain(Validation | None, body["validation"]),
+        learner=learner_from_json(body.get("learner"), summary),
         notes=tuple(Note(NoteKind.READING if x in lasting else NoteKind.FIT, x) for x in texts),
         conventions=conventions_in_use(conventions, summary),
     )

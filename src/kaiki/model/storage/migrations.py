@@ -60,4 +60,5 @@ def _from_version_3(body: Json) -> Json:
         "lasting_notes": [note for note in body["notes"] if not _NOTE_ON_THE_FIT.match(note)],
         "summary": body["summary"] | {"combinations": []},
         "robust_covariance": None,
+        "learner": None,
     }

@@ -134,9 +134,11 @@ def summary_from_json(saved: Json, design: Design) -> Summary:
 
 def solution_to_json(solution: Solution) -> Json:
     """For a solution of one key."""
+    basis = solution.basis
+    keeps_all = len(basis.terms) == len(basis.layout.terms) and basis.kept.all()
     return {
-        "kept": np.flatnonzero(solution.basis.kept).tolist(),
-        "shifted": solution.basis.centred,
+        "kept": None if keeps_all else np.flatnonzero(basis.kept).tolist(),
+        "shifted": basis.centred if any(basis.centred[:-1]) else basis.centred[-1:],
         "coef": pack(solution.coef),
         "working": pack(solution.working),
         "remainder": "" if solution.remainder is None else pack(solution.remainder),
@@ -235,9 +237,14 @@ def _read_stats(saved: Json, key_count: int, column_count: int) -> ColumnStats:
 
 def _read_basis(saved: Json, summary: Summary) -> Basis:
     design = summary.design
-    features = [*(summary.layout.terms[i] for i in saved["kept"]), design.target]
+    terms = summary.layout.terms
+    if saved["kept"] is not None:
+        terms = [terms[i] for i in saved["kept"]]
+    features = [*terms, design.target]
     require(len(set(features)) == len(features))
     centred = [_read_powers(factor, len(design.variables)) for factor in saved["shifted"]]
+    if len(centred) == 1:  # the target's alone, since no term is centred
+        centred = [*[()] * len(terms), *centred]
     for feature, factor in zip(features, centred, strict=True):
         require(all(power > 0 for _, power in divide(feature.powers, factor)))
     return Basis(layout=summary.layout, scaling=summary.scaling, features=features, centred=centred)

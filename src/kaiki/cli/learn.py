@@ -1,0 +1,176 @@
+"""`kaiki learn`"""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import click
+from click import argument, option
+
+from kaiki.api.functions import load
+from kaiki.api.learner import Learner, session_of
+from kaiki.api.model import Model
+from kaiki.cli import options
+from kaiki.cli.terminal import progress_bar, remark, show
+from kaiki.data import File
+from kaiki.data.table import EmptyTableError
+from kaiki.descent.settings import SGD
+from kaiki.errors import DataError, KaikiError, OutputError, UsageError, counted, printable
+from kaiki.output import checked_path, locked, refuse_read_only, refuse_to_overwrite
+
+EXAMPLES = """\b
+Examples:
+  kaiki learn clicks.csv "spend ~ visits + user" --save model.json
+  kaiki learn monday.csv --resume model.json
+  tail -n +1 -f log.csv | kaiki learn - --save model.json --save-every 1000"""
+
+
+@click.command("learn", epilog=EXAMPLES)
+@argument("arguments", metavar="FILE... [FORMULA]", nargs=-1, required=True)
+@options.save
+@option("--resume", metavar="MODEL", help="Go on from this model, and replace it unless --save.")
+@option(
+    "--save-every",
+    type=click.IntRange(min=1),
+    metavar="ROWS",
+    help="Also save after every so many rows.",
+)
+@option("--half-life", type=float, metavar="ROWS", help="Let old rows fade, to follow drift.")
+@option("--rate", type=float, metavar="R", help="A fixed rate. Without one, no tuning is needed.")
+@option("--degree", type=int, metavar="N", help="Add the powers of each number up to this one.")
+@option("--no-intercept", is_flag=True, default=None, help="Leave out the intercept.")
+@option("--weights", metavar="COLUMN", help="The column of weights.")
+@option("--ridge", type=float, metavar="A", help="The strength of a ridge penalty.")
+@options.result_form
+@options.reading
+def command(
+    arguments: Sequence[str],
+    save: str | None,
+    resume: str | None,
+    save_every: int | None,
+    half_life: float | None,
+    rate: float | None,
+    degree: int | None,
+    no_intercept: bool | None,
+    weights: str | None,
+    ridge: float | None,
+    as_json: bool,
+    form: str,
+    **reading: Any,
+) -> None:
+    """Learn from rows as they come, by SGD.
+
+    It reads each row once, in order, and needs no tuning. FILE may be - for standard input, which
+    need never end. Ctrl-C saves what has been learned.
+    """
+    paths, formula = options.split_formula(arguments)
+    shown = options.chosen_form(form, as_json)
+    output = resume if save is None else save
+    if output is not None:
+        _check_output(output, paths)
+    elif save_every is not None:
+        raise UsageError("--save-every needs --save MODEL.")
+    file = File(paths, **reading)
+
+    with locked(output, lambda: remark(["Waiting for another update of this model."])):
+        if resume is None:
+            learner = Learner(
+                formula,
+                solver=SGD(rate),
+                half_life=half_life,
+                degree=1 if degree is None else degree,
+                intercept=not no_intercept,
+                weights=weights,
+                ridge=ridge or 0,
+            )
+        else:
+            _refuse_settings(
+                {
+                    "a formula": formula,
+                    "--half-life": half_life,
+                    "--rate": rate,
+                    "--degree": degree,
+                    "--no-intercept": no_intercept or None,
+                    "--weights": weights,
+                    "--ridge": ridge,
+                }
+            )
+            learner = Learner.resume(load(resume))
+        is_pipe = any(
+            path == "-" or not (os.path.isfile(path) or os.path.isdir(path)) for path in paths
+        )
+        model = _learn(learner, file, _Saver(learner, output), save_every, is_pipe=is_pipe)
+    show(model, shown)
+
+
+class _Saver:
+    def __init__(self, learner: Learner, path: str | None) -> None:
+        self.path = path
+        self.saved_rows = learner.n
+        self._learner = learner
+
+    def save(self) -> Model:
+        model = self._learner.model()
+        if self.path is not None:
+            model.save(self.path)
+            self.saved_rows = model.n
+        return model
+
+    def save_and_tell(self) -> None:
+        if self.path is None or self._learner.n == self.saved_rows:
+            return
+        self.save()
+        with suppress(OSError):
+            print(
+                f"Saved {printable(self.path)} after {counted(self.saved_rows, 'row')}. "
+                f"Running RMSE {self._learner.rmse:.6g}.",
+                file=sys.stderr,
+            )
+
+
+def _learn(
+    learner: Learner, file: File, saver: _Saver, save_every: int | None, *, is_pipe: bool
+) -> Model:
+    """A pipe's rows cannot be read again, so those before a bad one are saved.
+
+    A file can be mended and given again, and its first rows must not then count twice.
+    """
+    try:
+        with progress_bar("Learning") as progress, suppress(EmptyTableError):
+            feed = session_of(learner).open(file)
+            for batch in feed.batches():
+                feed.learn([batch])
+                if save_every and learner.n // save_every > saver.saved_rows // save_every:
+                    saver.save_and_tell()
+                progress(batch.progress)
+            feed.learn([])  # the notes on a table are complete only at its end
+        if not learner.n:
+            raise DataError("The table has no complete row to learn from.")
+        return saver.save()
+    except (KeyboardInterrupt, SystemExit):  # a signal
+        saver.save_and_tell()
+        raise
+    except KaikiError as error:
+        if is_pipe and not isinstance(error, OutputError):
+            saver.save_and_tell()
+        raise
+
+
+def _check_output(output: str, paths: Sequence[str]) -> None:
+    """Before any row is read, since a stream's rows would be lost with the model."""
+    refuse_to_overwrite(checked_path(output), paths)
+    refuse_read_only(output)
+    folder = os.path.dirname(os.path.realpath(output))
+    is_device = os.path.exists(output) and not os.path.isfile(output)
+    if os.path.isdir(output) or not (is_device or os.access(folder, os.W_OK)):
+        raise OutputError(
+            f"Cannot write {printable(output)}. Name a file in a folder that you may write to."
+        )
+
+
+def _refuse_settings(settings: dict[str, object]) -> None:
+    for name, value in settings.items():
+        if value is not None:
+            raise UsageError(f"--resume goes on with the model's own settings. Leave out {name}.")

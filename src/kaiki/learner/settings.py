@@ -1,0 +1,78 @@
+"""The settings of a learner."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from kaiki.descent.settings import SGD, solver_settings, standardises
+from kaiki.errors import UsageError, printable
+from kaiki.kernels import learner_fields as at
+from kaiki.numerics.arrays import Floats
+from kaiki.solve.penalised import Penalty
+
+_LEAST_HALF_LIFE = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerSettings:
+    solver: SGD
+    half_life: float | None
+    degree: int
+    intercept: bool
+    penalty: Penalty
+
+    def to_array(self) -> Floats:
+        """Return them as the kernel reads them."""
+        values = np.zeros(at.SETTING_COUNT)
+        values[at.RATE] = self.solver.rate or 0.0
+        values[at.DECAY] = self.solver.decay
+        values[at.SCALES] = standardises(self.solver)
+        values[at.INTERCEPT] = self.intercept
+        values[at.RIDGE] = self.penalty.ridge
+        values[at.STANDARDIZE] = self.penalty.standardize
+        if self.half_life is not None:
+            values[at.LOG_FADE] = -math.log(2) / self.half_life
+        return values
+
+
+def check_solver(solver: object) -> SGD:
+    """Refuse by name what has no meaning for rows that come once, one by one."""
+    settings = solver_settings(solver)
+    if not isinstance(settings, SGD):
+        raise UsageError(
+            'A learner\'s solver is "sgd" or SGD(...). To add rows exactly, use Model.update.'
+        )
+    is_given = {
+        "epochs": settings.epochs is not None,
+        "tol": settings.tol is not None,
+        "batch_size": settings.batch_size not in (None, 1),
+        "sampling": settings.sampling != "shuffle",
+        "start": settings.start is not None,
+    }
+    for name, given in is_given.items():
+        if given:
+            raise UsageError(
+                "A learner starts from zero, and makes one update for each row in the order "
+                f"given. So it takes no {name}."
+            )
+    if settings.rate is None and settings.plain:
+        raise UsageError("A learner takes decay or scale=False only together with a rate.")
+    return settings
+
+
+def check_half_life(half_life: object, solver: SGD) -> float | None:
+    if half_life is None:
+        return None
+    is_number = isinstance(half_life, Real) and not isinstance(half_life, bool)
+    if not (is_number and _LEAST_HALF_LIFE <= half_life < math.inf):  # type: ignore[operator]
+        shown = printable(repr(half_life)[:60])
+        raise UsageError(f"The half-life is a number of rows, 1 or more; {shown} is not.")
+    if solver.rate is not None:
+        raise UsageError(
+            "A half-life cannot be combined with a rate, which already sets how fast old rows fade."
+        )
+    return float(half_life)  # type: ignore[arg-type]

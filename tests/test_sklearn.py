@@ -350,9 +350,9 @@ def test_statistics_survive_late_weights_and_saving(tmp_path):
 
 
 @pytest.mark.slow
-def test_partial_fit_keeps_what_auto_chose_and_needs_no_descent():
+def test_partial_fit_keeps_what_auto_chose_and_needs_no_batch_descent():
     curved = y + X[:, 1] ** 2
-    ours = Regressor(degree="auto", ridge="auto", solver="sgd").partial_fit(X[:40], curved[:40])
+    ours = Regressor(degree="auto", ridge="auto", solver="gd").partial_fit(X[:40], curved[:40])
     first = ours.model_
     assert (first.degree, first.descent) == (2, None)
     assert_alike(

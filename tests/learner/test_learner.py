@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -255,3 +256,12 @@ def test_a_learner_with_no_rows_and_a_model_with_no_learner(points):
         learner.model()
     with pytest.raises(kaiki.UsageError, match="use update"):
         kaiki.Learner.resume(kaiki.fit(points))
+
+
+def test_a_learner_saved_in_format_4_goes_on():
+    model = kaiki.load(Path(__file__).parents[1] / "model/saved/v4-learner.model.json")
+    row = {"x": [50.0], "g": ["b"], "h": ["v"]}
+    learner = kaiki.Learner.resume(model)
+    before = learner.predict(row)
+    np.testing.assert_allclose(before, model.predict(row), rtol=1e-12)
+    assert before < learner.learn(row | {"y": before + 5}).predict(row) < before + 5

@@ -1,5 +1,6 @@
 """The command line on synthetic files, as a whole process: time and peak memory."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,28 @@ prediction = frame[frame.columns[:10]].to_numpy() @ np.ones(10)
 frame = frame.assign(prediction=prediction) if "{0}" == "pandas" else frame.with_columns(prediction=prediction)
 getattr(frame, ("to_" if "{0}" == "pandas" else "write_") + output.rpartition(".")[2])(output)
 """
+STREAMED = """
+import sys, kaiki
+how, path = sys.argv[1:]
+if how == "dataset":
+    import pyarrow.dataset
+    data = pyarrow.dataset.dataset(path)
+elif how == "LazyFrame":
+    import polars
+    data = polars.scan_parquet(path)
+elif how == "DuckDB relation":
+    import duckdb
+    data = duckdb.read_parquet(path)
+elif how == "generator":
+    import pyarrow.parquet
+    file = pyarrow.parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**18)
+    data = file.iter_batches()
+elif how == "open file":
+    data = open(path, "rb")
+else:
+    data = path
+kaiki.fit(data)
+"""
 
 
 def written(path, rows):
@@ -63,6 +86,29 @@ def growth(folder):
         stochastic = process(*fit, "--solver", "sgd", "--rate", "1e-4", "--epochs", "1")
         title = f"{kind}, {rows:,} rows ({path.stat().st_size / 1e6:,.0f} MB)"
         row(title, process(*fit), stochastic, process("-c", PEER, path))
+
+
+def streams(folder):
+    import polars as pl
+    import pyarrow as pa
+
+    heading("Memory as a streamed source of 11 columns grows tenfold, whole process", "pyarrow")
+    row("Source", "300,000 rows", "3,000,000 rows", header=True)
+    results = {}
+    for rows in (300_000, 3_000_000):
+        parquet = written(folder / "stream.parquet", rows)
+        csv = written(folder / "stream.csv", rows)
+        pl.scan_parquet(parquet).sink_ipc(folder / "stream.feather")
+        pl.scan_parquet(parquet).sink_ndjson(folder / "stream.jsonl")
+        with csv.open("rb") as plain, pa.output_stream(folder / "stream.zst") as packed:
+            shutil.copyfileobj(plain, packed)
+        paths = dict.fromkeys(["dataset", "LazyFrame", "DuckDB relation", "generator"], parquet)
+        paths["open file"] = csv
+        paths |= {ending: folder / f"stream.{ending}" for ending in ("feather", "jsonl", "zst")}
+        for how, path in paths.items():
+            results.setdefault(how, []).append(process("-c", STREAMED, how, path, runs=1))
+    for how, measured in results.items():
+        row(how, *measured)
 
 
 def kinds(folder):
@@ -112,5 +158,5 @@ def predictions(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        for table in (growth, kinds, predictions):
+        for table in (growth, streams, kinds, predictions):
             table(Path(folder))

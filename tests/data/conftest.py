@@ -1,6 +1,6 @@
 import pytest
 
-from kaiki.data import blocks
+from kaiki.data.formats import blocks
 
 
 @pytest.fixture
@@ -18,6 +18,6 @@ def write(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    """Makes a file of a few kilobytes behave like a large one: many blocks, and a sample that is only its start."""
+    """Makes a file of a few kilobytes behave like a large one, of many blocks."""
     monkeypatch.setattr(blocks, "BLOCK", 500)
     monkeypatch.setattr(blocks, "TAIL", 100)

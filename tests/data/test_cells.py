@@ -70,17 +70,37 @@ def test_numbers(cell, value):
 
 
 @pytest.mark.parametrize(
-    "cell", ["abc", "#DIV/0!", "1,23,4", "1.2.3", "10²", "½", "1_000", "0x10", "4+", "<5", "--5", "$5%", "12 kg", "1 2"]
+    "cell",
+    [
+        "abc",
+        "#DIV/0!",
+        "1,23,4",
+        "1.2.3",
+        "10²",
+        "½",
+        "1_000",
+        "0x10",
+        "4+",
+        "<5",
+        "--5",
+        "$5%",
+        "12 kg",
+        "1 2",
+    ],
 )
 def test_a_stray_cell_is_reported_wherever_it_stands(cell):
     for row in (0, 3):
         cells = ["1", "2", "3"]
         cells.insert(row, cell)
-        with pytest.raises(DataError, match=rf'row {row + 1}, column "x": .* is not a number.*put None.*C\(x\)'):
+        with pytest.raises(
+            DataError, match=rf'row {row + 1}, column "x": .* is not a number.*put None.*C\(x\)'
+        ):
             column(cells)
 
 
-@pytest.mark.parametrize("mark", ["", " ", "NA", "N/A", "n/a", "NaN", "null", "?", "-", ".", "#N/A", None, np.nan])
+@pytest.mark.parametrize(
+    "mark", ["", " ", "NA", "N/A", "n/a", "NaN", "null", "?", "-", ".", "#N/A", None, np.nan]
+)
 def test_missing_numbers(mark):
     assert column(["1", mark, "2,5"]) == [1, None, 2.5]
 
@@ -104,7 +124,10 @@ def test_the_users_marks_cover_every_spelling_and_type():
         (["2024-03-01", "2024-03-02", "2024-02-30"], "row 3.*is not a date"),
         (["61 kg", "72.5 kg", "80 kg", "55 kg"], "Remove the unit"),
         (["pending"] * 8 + ["1", "2"], 'row 1.*"pending" is not a number'),
-        (["pending"] * 10_000 + [str(i) for i in range(10_000)], 'numbers here, but begins with "pending"'),
+        (
+            ["pending"] * 10_000 + [str(i) for i in range(10_000)],
+            'numbers here, but begins with "pending"',
+        ),
         (["¥1,000-", "¥2,100-"], "row 1.*may or may not be a minus"),
         (["#REF!", "#DIV/0!", "#REF!", "1"], 'row 1.*"#REF!" is not a number'),
         (["2024-03-01", "2024-03-02", "45352"], "row 3.*serial number"),
@@ -127,8 +150,27 @@ def test_other_cells_settle_an_ambiguous_one():
 @pytest.mark.parametrize(
     ("cell", "hours"),
     [
-        *[(cell, 0) for cell in ("2024-03-01", "2024/3/1", "2024.03.01", "2024-03", "2024年3月1日", "２０２４年３月")],
-        *[(cell, 0) for cell in ("令和6年3月1日(金)", "1 Mar 2024", "01-MAR-24", "March 1st, 2024", "Mar 2024")],
+        *[
+            (cell, 0)
+            for cell in (
+                "2024-03-01",
+                "2024/3/1",
+                "2024.03.01",
+                "2024-03",
+                "2024年3月1日",
+                "２０２４年３月",
+            )
+        ],
+        *[
+            (cell, 0)
+            for cell in (
+                "令和6年3月1日(金)",
+                "1 Mar 2024",
+                "01-MAR-24",
+                "March 1st, 2024",
+                "Mar 2024",
+            )
+        ],
         *[(cell, 0) for cell in ("2024/3", "03/2024")],
         ("2024/03/01 午後 3:00", 15),
         ("2024-03-01 15:00:00 JST", 6),
@@ -171,8 +213,21 @@ def test_text_stays_as_typed(cells):
 @pytest.mark.parametrize(
     ("spelling", "noted"),
     [
-        *[(s, True) for s in ("Jan-2{}", "{}.3.24", "R6.3.{}", "{}. März 2024", "kr {},50", "2024-03-0{} 10:00 CET")],
-        *[(s, False) for s in ("{}LDK", "Q{}", "A-10{}", "{}0-19", "0.{}-1.5", "Store {}", "2024-Q{}", "May")],
+        *[
+            (s, True)
+            for s in (
+                "Jan-2{}",
+                "{}.3.24",
+                "R6.3.{}",
+                "{}. März 2024",
+                "kr {},50",
+                "2024-03-0{} 10:00 CET",
+            )
+        ],
+        *[
+            (s, False)
+            for s in ("{}LDK", "Q{}", "A-10{}", "{}0-19", "0.{}-1.5", "Store {}", "2024-Q{}", "May")
+        ],
     ],
 )
 def test_values_in_an_unknown_spelling_get_a_note(spelling, noted):
@@ -197,7 +252,9 @@ def test_a_huge_whole_number_is_a_label():
 
 
 def test_labels_that_differ_in_spaces_or_form_are_one():
-    assert column(["café", " cafe\u0301\u3000", "ｃａｆé", "ｶﾞ", "ガ", " "]) == ["café"] * 3 + ["ガ"] * 2 + [None]
+    assert column(["café", " cafe\u0301\u3000", "ｃａｆé", "ｶﾞ", "ガ", " "]) == ["café"] * 3 + [
+        "ガ"
+    ] * 2 + [None]
 
 
 def test_notes_tell_what_was_assumed():
@@ -216,8 +273,13 @@ def test_na_is_left_to_the_model_when_predicting():
 
 def test_equal_values_are_one_level():
     assert column(["4", "4.0", " 4e0", 4, 4.0, "４", "?"], "level") == ["4"] * 6 + [None]
-    assert column(["2024/3/1", dt.date(2024, 3, 1), "2024-03-01 00:00"], "level") == ["2024-03-01"] * 3
-    assert column(["9007199254740993", 9007199254740992], "level") == ["9007199254740993", "9007199254740992"]
+    assert (
+        column(["2024/3/1", dt.date(2024, 3, 1), "2024-03-01 00:00"], "level") == ["2024-03-01"] * 3
+    )
+    assert column(["9007199254740993", 9007199254740992], "level") == [
+        "9007199254740993",
+        "9007199254740992",
+    ]
     assert column(["1-", "(1)", "1", "1+"], "level") == ["1-", "(1)", "1", "1+"]
 
 
@@ -227,9 +289,19 @@ def test_control_characters_are_spelled_out():
     assert "\x1b" not in str(error.value)
 
 
-pieces = st.sampled_from([*"0159.,-+e%$()/: T年月日'", "12", "2024", "000", "NA", "inf", "Mar", "pm", "\0", "٣"])
+pieces = st.sampled_from(
+    [*"0159.,-+e%$()/: T年月日'", "12", "2024", "000", "NA", "inf", "Mar", "pm", "\0", "٣"]
+)
 texts = st.one_of(st.lists(pieces, max_size=9).map("".join), st.text(max_size=8))
-cells = st.one_of(texts, st.none(), st.floats(), st.integers(), st.datetimes(), st.booleans(), st.binary(max_size=3))
+cells = st.one_of(
+    texts,
+    st.none(),
+    st.floats(),
+    st.integers(),
+    st.datetimes(),
+    st.booleans(),
+    st.binary(max_size=3),
+)
 
 
 def outcome(cells, kind):
@@ -253,7 +325,11 @@ def test_the_plain_cast_agrees_with_tidying(cells, kind):
 
 
 @seeded
-@given(st.decimals(-(10**12), 10**12, places=2), st.sampled_from([",.", ".,", " ,", "'."]), st.sampled_from("€% "))
+@given(
+    st.decimals(-(10**12), 10**12, places=2),
+    st.sampled_from([",.", ".,", " ,", "'."]),
+    st.sampled_from("€% "),
+)
 def test_formatted_numbers_are_correctly_rounded(number, marks, sign):
     assert column([f"{number:,}".translate(str.maketrans(",.", marks)) + sign]) == [float(number)]
 
@@ -262,5 +338,10 @@ def test_formatted_numbers_are_correctly_rounded(number, marks, sign):
 @given(st.datetimes(dt.datetime(1700, 1, 1), dt.datetime(2200, 1, 1)))
 def test_a_moment_has_one_value_however_it_is_given(moment):
     days = (moment - dt.datetime(1970, 1, 1)) / dt.timedelta(days=1)
-    for cells in ([moment], [str(moment)], pa.array([moment.isoformat()]), np.array([moment], "M8[ns]")):
+    for cells in (
+        [moment],
+        [str(moment)],
+        pa.array([moment.isoformat()]),
+        np.array([moment], "M8[ns]"),
+    ):
         assert column(cells) == [days]

@@ -23,9 +23,11 @@ from problems import answer_for, problems
 
 import kaiki
 from kaiki.__main__ import main
-from kaiki.data import Column, Kind, open_source
-from kaiki.data.cluster import files, scheduler
+from kaiki.api.functions import unwrap
+from kaiki.cluster import files, scheduler
+from kaiki.data import Column, Kind
 from kaiki.numerics.threads import thread_count
+from kaiki.sources import open_source
 
 
 def local_cluster(workers):
@@ -56,9 +58,15 @@ def on_workers(client):
 @pytest.fixture
 def sales():
     random = np.random.default_rng(1)
-    x, z, g = random.uniform(1, 9, 300), random.standard_normal(300), np.sort(random.choice(list("abcd"), 300))[::-1]
+    x, z, g = (
+        random.uniform(1, 9, 300),
+        random.standard_normal(300),
+        np.sort(random.choice(list("abcd"), 300))[::-1],
+    )
     y = x**2 + z + 5 * (g == "b") + random.standard_normal(300)
-    return pd.DataFrame({"x": x, "z": z, "g": g, "w": random.uniform(1, 2, 300), "y": np.where(z > 2, np.nan, y)})
+    return pd.DataFrame(
+        {"x": x, "z": z, "g": g, "w": random.uniform(1, 2, 300), "y": np.where(z > 2, np.nan, y)}
+    )
 
 
 @pytest.fixture
@@ -75,14 +83,19 @@ def run(monkeypatch, capsys):
 def split(table, *cuts):
     """A Dask frame or series with partitions that end just there."""
     parts = [table.iloc[start:stop] for start, stop in pairwise([0, *cuts, len(table)])]
-    return dd.from_map(lambda number: parts[number], range(len(parts)), meta=table.iloc[:0], enforce_metadata=False)
+    return dd.from_map(
+        lambda number: parts[number], range(len(parts)), meta=table.iloc[:0], enforce_metadata=False
+    )
 
 
 def assert_same_fit(model, whole):
-    for name in ("terms", "n", "notes", "conventions"):
+    for name in ("terms", "n", "notes"):
         assert getattr(model, name) == getattr(whole, name)
+    assert unwrap(model).conventions == unwrap(whole).conventions
     for name in ("coef", "stderr", "sigma"):
-        np.testing.assert_allclose(getattr(model, name), getattr(whole, name), rtol=1e-9, atol=1e-12, err_msg=name)
+        np.testing.assert_allclose(
+            getattr(model, name), getattr(whole, name), rtol=1e-9, atol=1e-12, err_msg=name
+        )
 
 
 def assert_same_outcome(fit, ours, theirs):
@@ -100,12 +113,22 @@ def assert_same_outcome(fit, ours, theirs):
 
 
 @settings(max_examples=20)
-@given(problems(rows=30), st.permutations(range(30)), st.lists(st.integers(0, 30), max_size=5), st.booleans())
+@given(
+    problems(rows=30),
+    st.permutations(range(30)),
+    st.lists(st.integers(0, 30), max_size=5),
+    st.booleans(),
+)
 def test_any_split_in_any_order_gives_the_exact_fit(client, problem, order, cuts, large):
     (table, formula, _), repeats = problem, 1000 if large else 1
-    frame = split(pd.DataFrame(table).iloc[np.repeat(order, repeats)], *(cut * repeats for cut in sorted(cuts)))
+    frame = split(
+        pd.DataFrame(table).iloc[np.repeat(order, repeats)],
+        *(cut * repeats for cut in sorted(cuts)),
+    )
     with dask.config.set(scheduler=client):
-        assert_promise(kaiki.fit(frame, formula, weights="w"), answer_for(*problem, repeats=repeats))
+        assert_promise(
+            kaiki.fit(frame, formula, weights="w"), answer_for(*problem, repeats=repeats)
+        )
 
 
 @pytest.mark.parametrize(
@@ -115,16 +138,22 @@ def test_any_split_in_any_order_gives_the_exact_fit(client, problem, order, cuts
 )
 def test_solvers_with_levels_that_come_late(on_workers, sales, options):
     assert sales.g[:40].nunique() == 1
-    assert_same_fit(kaiki.fit(split(sales, 40, 150, 280), "y", **options), kaiki.fit(sales, "y", **options))
+    assert_same_fit(
+        kaiki.fit(split(sales, 40, 150, 280), "y", **options), kaiki.fit(sales, "y", **options)
+    )
 
 
 def test_cross_validation(on_workers, sales):
     whole = kaiki.fit(sales, "y ~ x + z + g", cv=5).validation
-    assert kaiki.fit(split(sales), "y ~ x + z + g", cv=5).validation.held_out_mse == pytest.approx(whole.held_out_mse)
+    assert kaiki.fit(split(sales), "y ~ x + z + g", cv=5).validation.held_out_mse == pytest.approx(
+        whole.held_out_mse
+    )
     model = kaiki.fit(split(sales, 70, 200), "y ~ x + z + g", degree="auto", ridge="auto")
     assert model.degree == 2
     assert model.validation.held_out_mse == pytest.approx(1, rel=0.3)
-    np.testing.assert_allclose(model.coef, kaiki.fit(sales, "y ~ x + z + g", degree=2, ridge=model.ridge).coef)
+    np.testing.assert_allclose(
+        model.coef, kaiki.fit(sales, "y ~ x + z + g", degree=2, ridge=model.ridge).coef
+    )
 
 
 def test_update(on_workers, sales):
@@ -134,8 +163,15 @@ def test_update(on_workers, sales):
 
 def test_arrays_however_they_are_chunked():
     random = np.random.default_rng(0)
-    x, y, w = random.standard_normal((100, 3)), random.standard_normal(100), random.uniform(1, 2, 100)
-    answer, chunked = least_squares(list(x.T), y, w), da.from_array(x, chunks=((10, 0, 60, 30), (2, 1)))
+    x, y, w = (
+        random.standard_normal((100, 3)),
+        random.standard_normal(100),
+        random.uniform(1, 2, 100),
+    )
+    answer, chunked = (
+        least_squares(list(x.T), y, w),
+        da.from_array(x, chunks=((10, 0, 60, 30), (2, 1))),
+    )
     unknown = chunked[chunked[:, 0] < 99][:, da.ones(3, dtype=bool)]
     assert np.isnan(unknown.shape).all()
     for table in (chunked, unknown, split(pd.DataFrame(x), 5, 50, 99)):
@@ -169,7 +205,9 @@ def test_a_clients_get_method_may_be_the_scheduler(client, sales):
 
 def test_a_target_stays_with_its_rows_through_a_shuffle(on_workers):
     x = np.arange(4000.0)
-    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 2 * x, "k": x % 97}), npartitions=8).shuffle("k")
+    frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 2 * x, "k": x % 97}), npartitions=8).shuffle(
+        "k"
+    )
     for table in (frame[["x"]], frame[["x"]].repartition(npartitions=3)):
         assert kaiki.fit(table, frame.y).coef == pytest.approx([0, 2], abs=1e-9)
 
@@ -177,10 +215,22 @@ def test_a_target_stays_with_its_rows_through_a_shuffle(on_workers):
 @pytest.mark.parametrize(
     ("data", "target", "words"),
     [
-        (da.from_array(scipy.sparse.eye(4, format="csr"), chunks=2, asarray=False), np.ones(4), "sparse blocks"),
-        (da.ones((4, 2)).map_blocks(scipy.sparse.csr_array, meta=np.ones((0, 0))), np.ones(4), "sparse blocks"),
+        (
+            da.from_array(scipy.sparse.eye(4, format="csr"), chunks=2, asarray=False),
+            np.ones(4),
+            "sparse blocks",
+        ),
+        (
+            da.ones((4, 2)).map_blocks(scipy.sparse.csr_array, meta=np.ones((0, 0))),
+            np.ones(4),
+            "sparse blocks",
+        ),
         (dask.delayed(dict)(), "y", "a Dask frame, series or array"),
-        (da.ones((4, 2), chunks=2).map_blocks(np.repeat, 2, 0), np.ones(4), "lengths that were declared"),
+        (
+            da.ones((4, 2), chunks=2).map_blocks(np.repeat, 2, 0),
+            np.ones(4),
+            "lengths that were declared",
+        ),
         (da.ones((4, 2, 2)), None, "rows and columns"),
         (da.ones((4, 2)), da.ones((4, 2)), "one value per row"),
         (da.ones((0, 2)), None, "no rows"),
@@ -211,20 +261,28 @@ def test_columns_are_judged_as_in_the_whole_table(case):
     table = pd.DataFrame({"v": COLUMNS[case], "x": np.arange(30) % 7, "y": np.sqrt(np.arange(30))})
     frame = split(table, 0, 1, 2, 3, 4, 10, 20)
     if case == "a word first":
-        with pytest.raises(kaiki.DataError, match=r'partition 1, row 1, column "v": "n\.d\." is not a number'):
+        with pytest.raises(
+            kaiki.DataError, match=r'partition 1, row 1, column "v": "n\.d\." is not a number'
+        ):
             kaiki.fit(frame, "y")
     else:
         assert_same_fit(kaiki.fit(frame, "y"), kaiki.fit(table, "y"))
 
 
 def test_values_that_begin_past_the_first_sample():
-    table = pd.DataFrame({"v": ["NA"] * 45_000 + ["3", *"abcd" * 25], "y": np.arange(45_101.0) % 11})
-    assert_same_fit(kaiki.fit(split(table, 6_000, 12_000, 20_000, 45_001), "y"), kaiki.fit(table, "y"))
+    table = pd.DataFrame(
+        {"v": ["NA"] * 45_000 + ["3", *"abcd" * 25], "y": np.arange(45_101.0) % 11}
+    )
+    assert_same_fit(
+        kaiki.fit(split(table, 6_000, 12_000, 20_000, 45_001), "y"), kaiki.fit(table, "y")
+    )
 
 
 def test_the_first_bad_row_is_named_by_its_partition(on_workers, sales):
     sales.loc[[104, 250], "x"] = -1
-    with pytest.raises(kaiki.DataError, match=r'^partition 2, row 5, column "x": log\(x\) has no finite value'):
+    with pytest.raises(
+        kaiki.DataError, match=r'^partition 2, row 5, column "x": log\(x\) has no finite value'
+    ):
         kaiki.fit(split(sales, 50, 100, 200), "y ~ log(x)")
 
 
@@ -243,7 +301,9 @@ def test_only_the_needed_columns_are_read(sales):
 def test_predicting_and_checking_stream_the_partitions(on_workers, sales, tmp_path):
     frame, model = split(sales, 0, 100, 170), kaiki.fit(sales, "y ~ x + g")
     np.testing.assert_array_equal(model.predict(frame), model.predict(sales))
-    assert model.score(frame[["x", "g"]], split(sales.y, 1, 2, 3)).rmse == pytest.approx(model.score(sales).rmse)
+    assert model.score(frame[["x", "g"]], split(sales.y, 1, 2, 3)).rmse == pytest.approx(
+        model.score(sales).rmse
+    )
     np.testing.assert_allclose(model.diagnose(frame).leverage, model.diagnose(sales).leverage)
     x = sales[["x", "z"]].to_numpy()
     model = kaiki.fit(sales, "y ~ x + z")
@@ -266,7 +326,9 @@ def test_each_task_has_one_thread_and_progress_is_told(client, distributed, monk
     assert 0 < shares[0] < shares[-1] == 1
 
 
-def test_what_reaches_the_client_does_not_grow_with_the_rows(on_workers, address, tmp_path, monkeypatch):
+def test_what_reaches_the_client_does_not_grow_with_the_rows(
+    on_workers, address, tmp_path, monkeypatch
+):
     """The scheduler is in this process too, so the count includes its traffic."""
     received, decode = [], distributed.comm.tcp.from_frames
 
@@ -281,7 +343,9 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(on_workers, address
 
     def table(seed, rows):
         x, y = np.random.default_rng(seed).random((2, rows))
-        return pd.DataFrame({"x": x, "g": pd.Series(x > 0.5).map({True: "a" * 99, False: "b" * 99}), "y": y})
+        return pd.DataFrame(
+            {"x": x, "g": pd.Series(x > 0.5).map({True: "a" * 99, False: "b" * 99}), "y": y}
+        )
 
     few, many = (dd.from_map(table, range(2), rows=rows) for rows in (10, 100_000))
     table(0, 200_000).to_parquet(tmp_path / "t.parquet")
@@ -294,18 +358,30 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(on_workers, address
 
 
 def csv(cells, sep=",", header=("v", "y")):
-    return "".join(f"{a}{sep}{b}\n" for a, b in [header, *((cell, i * i % 7) for i, cell in enumerate(cells))])
+    return "".join(
+        f"{a}{sep}{b}\n" for a, b in [header, *((cell, i * i % 7) for i, cell in enumerate(cells))]
+    )
 
 
 PLAIN = csv([1, 2, 4])
 FILES = {
     "an order of dates from an earlier file": (
-        [csv(["2024-01-01"]), csv(["13/01/2024", "14/01/2024"]), *[csv(["01/02/2024", "03/02/2024"])] * 4],
+        [
+            csv(["2024-01-01"]),
+            csv(["13/01/2024", "14/01/2024"]),
+            *[csv(["01/02/2024", "03/02/2024"])] * 4,
+        ],
         None,
     ),
-    "an order of dates from a later file": ([csv(["01/02/2024"]), csv(["13/01/2024"])], "more than one date"),
+    "an order of dates from a later file": (
+        [csv(["01/02/2024"]), csv(["13/01/2024"])],
+        "more than one date",
+    ),
     "two orders of dates": ([csv(["13/01/2024"]), csv(["01/13/2024"])], "does not agree"),
-    "a decimal mark from an earlier file": ([csv(["1,5", "2,5"], "\t"), csv(["1.234", "2.345"], "\t")], None),
+    "a decimal mark from an earlier file": (
+        [csv(["1,5", "2,5"], "\t"), csv(["1.234", "2.345"], "\t")],
+        None,
+    ),
     "two decimal marks": ([csv(["1.5"], "\t"), *[PLAIN] * 4, csv(["2,5"], "\t")], "5.csv, line 2"),
     "a sign in one file": ([PLAIN, csv(["$3", "$8"]), PLAIN], None),
     "two signs": ([csv(["$3"]), PLAIN, csv(["€3"])], "is not in $"),
@@ -329,13 +405,24 @@ def test_files_are_read_as_on_one_machine(address, case, tmp_path, monkeypatch):
     for path, text in zip(paths, texts, strict=True):
         (tmp_path / path).write_text(text, "utf-8")
     formula = "y ~ C(v)" if "code" in case else "y ~ v"
-    message = assert_same_outcome(lambda data: kaiki.fit(data, formula), kaiki.File(paths, scheduler=address), paths)
+    message = assert_same_outcome(
+        lambda data: kaiki.fit(data, formula), kaiki.File(paths, scheduler=address), paths
+    )
     assert message is None if failure is None else failure in message
 
 
 def test_reading_options_reach_the_workers(address, write):
-    paths = [write("1.234|-9|é\n2|3|é\n3|4|NA\n5|9|NA\n8|1|é\n", name, "cp1252") for name in ("a", "b")]
-    options = {"encoding": "cp1252", "sep": "|", "decimal": ",", "names": "x,y,g", "na": ["-9"], "keep_na": True}
+    paths = [
+        write("1.234|-9|é\n2|3|é\n3|4|NA\n5|9|NA\n8|1|é\n", name, "cp1252") for name in ("a", "b")
+    ]
+    options = {
+        "encoding": "cp1252",
+        "sep": "|",
+        "decimal": ",",
+        "names": "x,y,g",
+        "na": ["-9"],
+        "keep_na": True,
+    }
     model = kaiki.fit(kaiki.File(paths, scheduler=address, **options), "y")
     assert_same_fit(model, kaiki.fit(kaiki.File(paths, **options), "y"))
     assert (model.n, len(model.terms)) == (8, 3)
@@ -347,11 +434,16 @@ def test_row_groups_are_shared_out(address, sales, tmp_path, monkeypatch):
     sales.to_parquet(path := tmp_path / "t.parquet", row_group_size=40)
     file = kaiki.File([path, path], scheduler=address)
     sizes = open_source(file).spread(
-        [Column("x", Kind.NUMBER)], id, lambda batches, _: [sum(b.size for b in batches())], lambda a, b: a + b
+        [Column("x", Kind.NUMBER)],
+        id,
+        lambda batches, _: [sum(b.size for b in batches())],
+        lambda a, b: a + b,
     )
     assert sizes == [80, 80, 80, 60] * 2
     assert_same_fit(kaiki.fit(file, "y"), kaiki.fit([path, path], "y"))
-    assert "row 251" in assert_same_outcome(lambda data: kaiki.fit(data, "y ~ log(x)"), file, [path, path])
+    assert "row 251" in assert_same_outcome(
+        lambda data: kaiki.fit(data, "y ~ log(x)"), file, [path, path]
+    )
 
 
 def test_command_line(address, run, houses, tmp_path):
@@ -362,12 +454,15 @@ def test_command_line(address, run, houses, tmp_path):
     report = "--report", tmp_path / "r.html"
     assert run("fit", houses, formula, "--save", saved, *report, "--scheduler", address)[0] == 0
     code, out, _ = run("update", saved, houses, houses, "--json", "--scheduler", address)
-    assert (code, json.loads(out)["coef"]) == (0, pytest.approx(kaiki.fit([houses] * 3, formula).coef))
+    assert (code, json.loads(out)["coef"]) == (
+        0,
+        pytest.approx(kaiki.fit([houses] * 3, formula).coef),
+    )
     assert json.loads(out)["n"] == 3 * kaiki.fit(houses, formula).n
     assert run("predict", saved, houses, "--scheduler", address) == run("predict", saved, houses)
     for path, code, words in [
         (tmp_path / "absent.csv", 1, "Every worker must see the file"),
-        (tmp_path, 1, "is a folder"),
+        (tmp_path, 1, "m.json, line 1"),
         ("-", 2, "cannot read standard input"),
         ("/dev/stdin", 2, "cannot read /dev/stdin"),
     ]:
@@ -392,7 +487,9 @@ def test_an_unreachable_scheduler(houses):
         assert (ended.returncode, ended.stdout, ended.stderr.count("\n")) == (1, "", 1)
         assert ended.stderr.startswith(f"Error: No Dask scheduler answers at {address}.")
         model = kaiki.fit(houses, "price ~ size")
-        np.testing.assert_array_equal(model.predict(kaiki.File(houses, scheduler=address)), model.predict(houses))
+        np.testing.assert_array_equal(
+            model.predict(kaiki.File(houses, scheduler=address)), model.predict(houses)
+        )
 
 
 def test_a_port_that_is_not_a_schedulers(client, run, houses, monkeypatch):
@@ -403,7 +500,9 @@ def test_a_port_that_is_not_a_schedulers(client, run, houses, monkeypatch):
             assert (code, "No Dask scheduler answers" in error) == (1, True)
 
 
-@pytest.mark.parametrize("address", ["", "127.0.0.1", "http://127.0.0.1:8787", "tcp://127.0.0.1:99999", "tcp://:1"])
+@pytest.mark.parametrize(
+    "address", ["", "127.0.0.1", "http://127.0.0.1:8787", "tcp://127.0.0.1:99999", "tcp://:1"]
+)
 def test_a_malformed_address(run, houses, address):
     code, _, error = run("fit", houses, "--scheduler", address)
     assert (code, "takes an address such as" in error) == (2, True)
@@ -439,7 +538,7 @@ kaiki.fit(kaiki.File(sys.argv[1], scheduler="127.0.0.1:1"))
 
 @pytest.fixture
 def bare_workers():
-    """Two worker processes that nothing restarts. Dask can hang if it is closed during a restart."""
+    """Two worker processes that nothing restarts, since Dask can hang in a restart."""
     with local_cluster(0) as cluster, Client(cluster.scheduler_address) as client:
         command = [sys.executable, "-m", "dask", "worker", cluster.scheduler_address, "--no-nanny"]
         command += ["--nthreads", "1", "--host", "127.0.0.1"]

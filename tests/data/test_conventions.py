@@ -4,14 +4,19 @@ import numpy as np
 import pytest
 from data.reading import collect, read
 
-from kaiki.data import File, Kind, open_source
+from kaiki.data import CommandLineFile as File
+from kaiki.data import Kind, open_source
 from kaiki.errors import DataError
 
 
 def test_a_pass_tells_how_its_columns_were_written(write):
     source = open_source(write("a;b;c;d;e\n1.200,5;3%;13/01/1970;x;$4\n"))
     collect(source, {"a": Kind.NUMBER, "b": Kind.NUMBER, "c": Kind.DATE, "d": Kind.TEXT})
-    assert source.conventions == {"a": {"decimal": ","}, "b": {"sign": "%"}, "c": {"dates": "dmy", "zone": "none"}}
+    assert source.conventions == {
+        "a": {"decimal": ","},
+        "b": {"sign": "%"},
+        "c": {"dates": "dmy", "zone": "none"},
+    }
 
 
 def test_plain_numbers_have_nothing_to_say(write):
@@ -48,7 +53,9 @@ def test_a_remembered_convention_settles_what_is_open(write, known, text, expect
 
 
 def test_an_option_beats_the_memory(write):
-    assert read(File(write("x\n2.500\n"), decimal="."), conventions={"x": {"decimal": ","}}) == {"x": [2.5]}
+    assert read(File(write("x\n2.500\n"), decimal="."), conventions={"x": {"decimal": ","}}) == {
+        "x": [2.5]
+    }
 
 
 @pytest.mark.parametrize("cells", [[0.05], np.array([0.05])])
@@ -57,7 +64,9 @@ def test_a_typed_fraction_is_not_taken_for_a_percentage(cells):
         read({"x": cells}, conventions={"x": {"sign": "%"}})
 
 
-@pytest.mark.parametrize("damaged", [3, "x", [1], {"x": 3}, {"x": {"decimal": [], "sign": "kg", "dates": "", 1: "."}}])
+@pytest.mark.parametrize(
+    "damaged", [3, "x", [1], {"x": 3}, {"x": {"decimal": [], "sign": "kg", "dates": "", 1: "."}}]
+)
 def test_damaged_conventions_are_ignored(damaged):
     assert read({"x": ["$2.5"]}, conventions=damaged) == {"x": [2.5]}
 
@@ -88,9 +97,17 @@ def test_distant_cells_agree_or_are_refused(write, small_blocks, first, second, 
 
 @pytest.mark.parametrize(
     "text",
-    ["pos;x\n1.1;1.200\n", "month;x\n03.2024;1.200\n", "n\tx\n1\t950 €\n2\t1.900 €\n", "n,x\n1,$1.900\n"],
+    [
+        "pos;x\n1.1;1.200\n",
+        "month;x\n03.2024;1.200\n",
+        "n\tx\n1\t950 €\n2\t1.900 €\n",
+        "n,x\n1,$1.900\n",
+    ],
 )
 def test_weak_clues_do_not_settle_three_decimals(write, text):
     with pytest.raises(DataError, match="--decimal"):
         read(write(text))
-    assert collect(open_source(File(write(text), decimal=",")), {"x": Kind.NUMBER})["x"][-1] in (1200, 1900)
+    assert collect(open_source(File(write(text), decimal=",")), {"x": Kind.NUMBER})["x"][-1] in (
+        1200,
+        1900,
+    )

@@ -15,7 +15,8 @@ import pyarrow.parquet as pq
 import pytest
 from data.reading import collect, read
 
-from kaiki.data import Column, File, Kind, open_source
+from kaiki.data import Column, Kind, open_source
+from kaiki.data import CommandLineFile as File
 from kaiki.errors import DataError, UsageError
 
 
@@ -40,7 +41,12 @@ def test_bad_options(options):
 
 def test_options_as_typed_on_a_command_line(tmp_path):
     file = File([tmp_path, "-"], sep="\\t", names="a, b", na=[-999])
-    assert (file.paths, file.sep, file.names, file.na) == ((str(tmp_path), "-"), "\t", ("a", "b"), ("-999",))
+    assert (file.paths, file.sep, file.names, file.na) == (
+        (str(tmp_path), "-"),
+        "\t",
+        ("a", "b"),
+        ("-999",),
+    )
     assert File("t.csv", sep="TAB").sep == "\t"
 
 
@@ -50,7 +56,10 @@ def test_marks_from_the_file_and_the_model_add_up(write):
     assert collect(source) == {"x": [None, 1], "y": [None, 2]}
 
 
-@pytest.mark.parametrize(("name", "message"), [("absent.csv", "No such file"), (".", "a folder"), ("a\0", r"a\\x00")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent.csv", "No such file"), (".", "a folder with no files"), ("a\0", r"a\\x00")],
+)
 def test_bad_paths(tmp_path, name, message):
     with pytest.raises(DataError, match=message):
         open_source(tmp_path / name)
@@ -71,7 +80,11 @@ def test_standard_input_is_replayable_and_leaves_nothing(monkeypatch, tmp_path):
 
 def test_several_files_are_one_table(write, tmp_path):
     pq.write_table(pa.table({"y": [6], "g": ["b"], "x": [5]}), tmp_path / "c.parquet")
-    paths = [write("x,y,g\n1.5,2,\n", "a.csv"), write("G;Y;X;z\na;4;3.5;0\n", "b.csv"), tmp_path / "c.parquet"]
+    paths = [
+        write("x,y,g\n1.5,2,\n", "a.csv"),
+        write("G;Y;X;z\na;4;3.5;0\n", "b.csv"),
+        tmp_path / "c.parquet",
+    ]
     paths.append(write("7,8,a\n", "d.csv"))
     assert read(paths) == {"x": [1.5, 3.5, 5, 7], "y": [2, 4, 6, 8], "g": [None, "a", "b", "a"]}
     source = open_source(paths)
@@ -82,7 +95,8 @@ def test_several_files_are_one_table(write, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("second", "message"), [("x,z\n1,2\n", ' has no column "y"'), ("x,y\n1,€2\n", r", line 2.*not in \$")]
+    ("second", "message"),
+    [("x,z\n1,2\n", ' has no column "y"'), ("x,y\n1,€2\n", r", line 2.*not in \$")],
 )
 def test_a_later_file_must_agree(write, second, message):
     with pytest.raises(DataError, match=rf"b\.csv{message}"):
@@ -108,13 +122,19 @@ def test_parquet(tmp_path):
     )
     frame.set_axis([7, 3]).to_parquet(tmp_path / "h[1].data", index=True)
     source = open_source(tmp_path / "h[1].data")
-    assert [name for name in source.names if not source.identifies_rows(name)] == ["a.b", "day", "s"]
+    assert [name for name in source.names if not source.identifies_rows(name)] == [
+        "a.b",
+        "day",
+        "s",
+    ]
     table = collect(source)
     assert [table[name] for name in frame] == [[1.5, None], ["1", "2"], [0, 1], [2.5, None]]
 
 
 def test_parquet_streams_in_batches_of_its_own_size(tmp_path):
-    pq.write_table(pa.table({"x": np.arange(300_000)}), tmp_path / "t.parquet", row_group_size=10_000)
+    pq.write_table(
+        pa.table({"x": np.arange(300_000)}), tmp_path / "t.parquet", row_group_size=10_000
+    )
     found = list(open_source(tmp_path / "t.parquet").batches([Column("x", Kind.NUMBER)]))
     assert [batch.size for batch in found] == [250_000, 50_000]
     assert found[1].numbers["x"][5] == 250_005
@@ -141,7 +161,8 @@ def test_no_file_needs_pandas(write, tmp_path):
 import sys
 from kaiki.data import Column, Kind, open_source
 for source in map(open_source, sys.argv[1:]):
-    columns = [Column(name, kind) for name in source.names for kind in (source.kind(name), Kind.LEVEL)]
+    columns = [Column(name, Kind.LEVEL) for name in source.names]
+    columns += [Column(name, source.kind(name)) for name in source.names]
     list(source.batches(columns, keep_cells=True))
 print("pandas" in sys.modules)
 """
@@ -149,15 +170,21 @@ print("pandas" in sys.modules)
     assert subprocess.run(command, capture_output=True, text=True).stdout == "False\n"
 
 
-@pytest.mark.parametrize("frequency", ["Y", "Y-MAR", "Q", "Q-MAR", "M", "2M", "W", "W-MON", "W-SAT", "D", "h", "min"])
+@pytest.mark.parametrize(
+    "frequency", ["Y", "Y-MAR", "Q", "Q-MAR", "M", "2M", "W", "W-MON", "W-SAT", "D", "h", "min"]
+)
 def test_periods_are_the_dates_on_which_they_begin(tmp_path, frequency):
-    frame = pd.DataFrame({"p": pd.PeriodIndex(["2024-05-17 10:30", None, "1950-01-01"], freq=frequency)})
+    frame = pd.DataFrame(
+        {"p": pd.PeriodIndex(["2024-05-17 10:30", None, "1950-01-01"], freq=frequency)}
+    )
     frame.to_parquet(tmp_path / "t.parquet")
     assert read(tmp_path / "t.parquet") == read(pa.Table.from_pandas(frame)) == read(frame)
 
 
 def test_periods_without_pandas_and_reading_after_the_main_thread(write, tmp_path):
-    pd.DataFrame({"p": pd.period_range("1970-02", periods=1, freq="M")}).to_parquet(tmp_path / "t.parquet")
+    pd.DataFrame({"p": pd.period_range("1970-02", periods=1, freq="M")}).to_parquet(
+        tmp_path / "t.parquet"
+    )
     code = """
 import sys, threading
 from kaiki.data import Column, open_source

@@ -8,7 +8,8 @@ from data.reading import collect, column
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kaiki.data import Kind, labels, open_source
+from kaiki.data import Kind, open_source
+from kaiki.data.cells import labels
 from kaiki.errors import DataError
 
 KEYS = np.random.default_rng(0).integers(0, 3_000, 30_000)
@@ -32,7 +33,25 @@ PIECES = [
     "か",
     "\u3099",
 ]
-PIECES += ["x", "e", "0", "1", "12", "2024", ".", ".0", "-", "/", ":", " ", "\t", "１", "é", "か", "\u3099"]
+PIECES += [
+    "x",
+    "e",
+    "0",
+    "1",
+    "12",
+    "2024",
+    ".",
+    ".0",
+    "-",
+    "/",
+    ":",
+    " ",
+    "\t",
+    "１",
+    "é",
+    "か",
+    "\u3099",
+]
 
 
 @pytest.mark.parametrize("kind", ["text", "level"])
@@ -52,12 +71,23 @@ PIECES += ["x", "e", "0", "1", "12", "2024", ".", ".0", "-", "/", ":", " ", "\t"
 def test_many_whole_numbers_keep_every_digit(keys, kind):
     expected = list(map(str, keys.tolist()))
     assert column(keys, kind) == expected
-    assert column(pa.array(keys.tolist(), pa.from_numpy_dtype(keys.dtype.newbyteorder("="))), kind) == expected
+    assert (
+        column(pa.array(keys.tolist(), pa.from_numpy_dtype(keys.dtype.newbyteorder("="))), kind)
+        == expected
+    )
 
 
 @pytest.mark.parametrize("kind", ["text", "level"])
 @pytest.mark.parametrize(
-    "hold", [np.asarray, list, pd.Categorical, pa.array, lambda w: w.astype(object), lambda w: w.astype("S")]
+    "hold",
+    [
+        np.asarray,
+        list,
+        pd.Categorical,
+        pa.array,
+        lambda w: w.astype(object),
+        lambda w: w.astype("S"),
+    ],
 )
 def test_many_words_in_any_container(hold, kind):
     assert column(hold(WORDS), kind) == WORDS.tolist()
@@ -72,7 +102,10 @@ def test_many_keys_with_gaps():
 
 
 @settings(max_examples=500, derandomize=True, deadline=None)
-@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join), st.sampled_from([Kind.TEXT, Kind.LEVEL]))
+@given(
+    st.lists(st.sampled_from(PIECES), min_size=1, max_size=6).map("".join),
+    st.sampled_from([Kind.TEXT, Kind.LEVEL]),
+)
 def test_padding_never_changes_a_label(text, kind):
     """Padded text always goes through the grammars, which plain text skips."""
 
@@ -86,7 +119,9 @@ def test_padding_never_changes_a_label(text, kind):
 def test_labels_are_the_same_in_every_batch(write, small_blocks, monkeypatch, remembered):
     monkeypatch.setattr(labels, "_REMEMBERED", remembered)
     path = write("g,y\n" + "".join(f"{key % 90}{'.0' * (key % 2)},1\n" for key in KEYS[:2_000]))
-    assert collect(open_source(path), {"g": Kind.LEVEL})["g"] == [str(key % 90) for key in KEYS[:2_000]]
+    assert collect(open_source(path), {"g": Kind.LEVEL})["g"] == [
+        str(key % 90) for key in KEYS[:2_000]
+    ]
 
 
 def test_checks_span_batches_and_passes(write, small_blocks):
@@ -94,5 +129,7 @@ def test_checks_span_batches_and_passes(write, small_blocks):
     collect(source, {"g": Kind.TEXT})
     assert source.notes == ['"north" and "North" in "g" are two different labels.']
     for _ in range(2):
-        with pytest.raises(DataError, match=r'line 1002, column "code": "007" is the same number as "7"'):
+        with pytest.raises(
+            DataError, match=r'line 1002, column "code": "007" is the same number as "7"'
+        ):
             collect(source, {"code": Kind.LEVEL})

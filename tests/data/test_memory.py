@@ -22,11 +22,18 @@ GIVEN = {
     "ok": [True, False, None],
     "money": ["$1,200", "$5", ""],
 }
-READ = GIVEN | {"day": [1, None, 3], "iso": [0.5, 2, None], "ok": [1, 0, None], "money": [1200, 5, None]}
+READ = GIVEN | {
+    "day": [1, None, 3],
+    "iso": [0.5, 2, None],
+    "ok": [1, 0, None],
+    "money": [1200, 5, None],
+}
 CONTAINERS = {
     "lists": dict,
     "object arrays": lambda table: {name: np.array(cells, object) for name, cells in table.items()},
-    "records": lambda table: [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
+    "records": lambda table: [
+        dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)
+    ],
     "pandas": pd.DataFrame,
     "pandas nullable": lambda table: pd.DataFrame(table).convert_dtypes(),
     "pandas on Arrow": lambda table: pa.table(table).to_pandas(types_mapper=pd.ArrowDtype),
@@ -41,7 +48,9 @@ containers = pytest.mark.parametrize("make", CONTAINERS.values(), ids=CONTAINERS
 
 
 def batches(source, **options):
-    return list(source.batches([Column(name, source.kind(name)) for name in source.names], **options))
+    return list(
+        source.batches([Column(name, source.kind(name)) for name in source.names], **options)
+    )
 
 
 @containers
@@ -72,7 +81,9 @@ def test_labels_do_not_depend_on_the_container(make, kind):
 @pytest.mark.parametrize("kind", Kind)
 def test_a_column_of_missing_cells_is_any_kind(make, kind):
     table = {"none": [None, None], "nan": [np.nan, np.nan], "blank": ["", ""]}
-    assert collect(open_source(make(table)), dict.fromkeys(table, kind)) == {name: [None, None] for name in table}
+    assert collect(open_source(make(table)), dict.fromkeys(table, kind)) == {
+        name: [None, None] for name in table
+    }
 
 
 @containers
@@ -100,7 +111,10 @@ def test_kept_cells_are_unchanged(make):
         (pd.Categorical([10, None, 20]), ["10", None, "20"]),
         (pd.Series(["NA", "EU"], dtype="category"), ["NA", "EU"]),
         (pd.cut([1, 3], [0, 2, 4]), ["(0, 2]", "(2, 4]"]),
-        (pd.Series(pd.to_datetime(["1970-01-02 09:00", None])).dt.tz_localize("Asia/Tokyo"), [1, None]),
+        (
+            pd.Series(pd.to_datetime(["1970-01-02 09:00", None])).dt.tz_localize("Asia/Tokyo"),
+            [1, None],
+        ),
         (pd.period_range("1970-01", periods=2, freq="M"), [0, 31]),
         (pd.Series([1, pd.NA, pd.NaT], dtype=object), [1, None, None]),
         (pd.Series([1, 2], index=[7, 3]), [1, 2]),
@@ -108,7 +122,12 @@ def test_kept_cells_are_unchanged(make):
         (pl.Series([dt.time(6)]), [0.25]),
         (pa.array([Decimal("0.1"), Decimal("123456789.123456789")]), [0.1, 123456789.123456789]),
         (pa.array([None, *range(20), None])[19:], [18, 19, None]),
-        (pa.chunked_array([pa.array(["a"]).dictionary_encode(), pa.array(["b"]).dictionary_encode()]), ["a", "b"]),
+        (
+            pa.chunked_array(
+                [pa.array(["a"]).dictionary_encode(), pa.array(["b"]).dictionary_encode()]
+            ),
+            ["a", "b"],
+        ),
     ],
 )
 def test_column_types(cells, expected):
@@ -116,7 +135,9 @@ def test_column_types(cells, expected):
 
 
 def test_one_name_as_number_and_as_level():
-    (batch,) = open_source({"X ": [4, 6]}).batches([Column("x", Kind.NUMBER), Column("x", Kind.LEVEL)])
+    (batch,) = open_source({"X ": [4, 6]}).batches(
+        [Column("x", Kind.NUMBER), Column("x", Kind.LEVEL)]
+    )
     assert batch.numbers["x"].tolist() == [4, 6]
     assert [batch.labels["x"].names[code] for code in batch.labels["x"].codes] == ["4", "6"]
 
@@ -138,7 +159,9 @@ def test_an_array_is_one_batch_of_views(order, dtype):
     assert np.shares_memory(batch.numbers["y"], y)
 
 
-@pytest.mark.parametrize("make", [lambda table: pd.DataFrame(table, copy=False), pl.DataFrame, pa.table])
+@pytest.mark.parametrize(
+    "make", [lambda table: pd.DataFrame(table, copy=False), pl.DataFrame, pa.table]
+)
 def test_a_frame_is_one_batch_of_views(make):
     x = np.arange(600_000.0)
     (batch,) = batches(open_source(make({"x": x})))
@@ -147,7 +170,9 @@ def test_a_frame_is_one_batch_of_views(make):
 
 def test_large_arrow_chunks_are_viewed_and_small_ones_joined():
     x = np.arange(400_000.0)
-    found = batches(open_source(pa.table({"x": pa.chunked_array([*np.split(x[:1000], 100), x[1000:]])})))
+    found = batches(
+        open_source(pa.table({"x": pa.chunked_array([*np.split(x[:1000], 100), x[1000:]])}))
+    )
     assert [batch.size for batch in found] == [1000, 399_000]
     assert np.shares_memory(found[1].numbers["x"], x)
 
@@ -156,7 +181,11 @@ def test_what_needs_converting_goes_in_slices():
     y = np.arange(300_000).astype(">i4")
     found = batches(open_source(np.zeros(300_000), extra={"y": y}))
     assert [batch.size for batch in found] == [250_000, 50_000]
-    assert (found[1].numbers["y"][0], found[1].locate(0), found[1].progress) == (250_000, "row 250001", 1)
+    assert (found[1].numbers["y"][0], found[1].locate(0), found[1].progress) == (
+        250_000,
+        "row 250001",
+        1,
+    )
 
 
 def test_a_stream_is_read_once():
@@ -199,7 +228,6 @@ def test_shapes_and_names(data, positional, expected):
         ({"a": scipy.sparse.eye_array(2)}, {}, "cannot be read"),
         ({1, 2}, {}, "type set"),
         (None, {}, "type NoneType"),
-        (pl.LazyFrame({"a": [1]}), {}, "type LazyFrame"),
         ({}, {}, "no columns"),
         ({"a": []}, {}, "no rows"),
         ({"a": [1, 2], "b": [1]}, {}, '"b" has 1 value, but "a" has 2'),
@@ -224,7 +252,12 @@ def test_extra_columns_come_last_under_a_free_name():
 
 def test_finding_names():
     source = open_source({" Size ": [1], "rate": [1], "Rate": [1], "cafe\u0301": [1], "ｍ²": [1]})
-    assert [source.find(name) for name in ("size", "Rate", "CAFÉ", "m²")] == ["Size", "Rate", "cafe\u0301", "ｍ²"]
+    assert [source.find(name) for name in ("size", "Rate", "CAFÉ", "m²")] == [
+        "Size",
+        "Rate",
+        "cafe\u0301",
+        "ｍ²",
+    ]
     with pytest.raises(DataError, match='more than one column "RATE"'):
         source.find("RATE")
     with pytest.raises(DataError, match=r'no column "sise"\. Did you mean "Size"'):
@@ -232,7 +265,9 @@ def test_finding_names():
 
 
 def test_columns_that_identify_rows():
-    source = open_source({"": [0, 1, 2], "name": ["a", "b", "c"], "g": ["a", "b", "a"], "n": [1, 2, 3]})
+    source = open_source(
+        {"": [0, 1, 2], "name": ["a", "b", "c"], "g": ["a", "b", "a"], "n": [1, 2, 3]}
+    )
     assert [source.identifies_rows(name) for name in source.names] == [True, True, False, False]
 
 
@@ -244,4 +279,7 @@ source = open_source({"x": numpy.ones(3), "g": ["a", "b", "a"]}, extra={"y": [1,
 list(source.batches([Column(name, source.kind(name)) for name in source.names]))
 print([name for name in ("pyarrow", "pandas") if name in sys.modules])
 """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+        == "[]\n"
+    )

@@ -12,15 +12,26 @@ import kaiki
 from kaiki.errors import DataError
 
 
-@pytest.mark.parametrize("hold", [list, np.array, pa.array, lambda cells: pa.array(cells).dictionary_encode()])
+@pytest.mark.parametrize(
+    "hold", [list, np.array, pa.array, lambda cells: pa.array(cells).dictionary_encode()]
+)
 def test_labels_in_bytes_stay_apart(hold):
-    cells = ["東京".encode("cp932"), "大阪".encode("cp932"), b"caf\xe9", b"caf\xe8", b"\0\1\0\1", b"\1\0\1"]
+    cells = [
+        "東京".encode("cp932"),
+        "大阪".encode("cp932"),
+        b"caf\xe9",
+        b"caf\xe8",
+        b"\0\1\0\1",
+        b"\1\0\1",
+    ]
     labels = column(hold([*cells, "é".encode()]))
     assert len(set(labels)) == 7
     assert labels[-1] == "é"
 
 
-@pytest.mark.parametrize("text", ["# t y\n1 2\n3 5\n", "#\tt\ty\n1\t2\n3\t5\n", "%  t  y\n 1  2\n 3  5\n"])
+@pytest.mark.parametrize(
+    "text", ["# t y\n1 2\n3 5\n", "#\tt\ty\n1\t2\n3\t5\n", "%  t  y\n 1  2\n 3  5\n"]
+)
 def test_a_comment_mark_is_no_column(write, text):
     assert read(write(text)) == {"t": [1, 3], "y": [2, 5]}
 
@@ -37,7 +48,7 @@ def test_a_name_matches_without_its_comment_mark(write):
 def test_a_commented_header_with_too_few_names(write):
     path = write("\n# t y\n1 2 0\n3 5 1\n4 4 0\n")
     for target in (None, "y ~ t"):
-        with pytest.raises(DataError, match=r"line 2.*--names"):
+        with pytest.raises(DataError, match=r"line 2.*names="):
             kaiki.fit(path, target)
     assert read(kaiki.File(path, names="t,y,z"))["y"] == [2, 5, 4]
 
@@ -61,7 +72,13 @@ def test_long_cells_leave_the_limit_of_the_csv_module_alone(write):
 
 
 def test_saved_models_hold_no_folder_and_no_unused_text(write, tmp_path):
-    rows = [("name", "x", "y"), ("secret 1", 1, 2), ("secret 2", 2, 3), ("secret 3", 3, 6), ("Total", 6, 11)]
+    rows = [
+        ("name", "x", "y"),
+        ("secret 1", 1, 2),
+        ("secret 2", 2, 3),
+        ("secret 3", 3, 6),
+        ("Total", 6, 11),
+    ]
     lines = "".join(",".join(map(str, row)) + "\n" for row in rows)
     paths = [write(f"{lines}secret remark,,\n", "secret/t.csv"), tmp_path / "secret/t.xlsx"]
     book = openpyxl.Workbook()

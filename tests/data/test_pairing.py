@@ -12,7 +12,9 @@ import kaiki
 from kaiki.errors import DataError
 
 RNG = np.random.default_rng(0)
-FRAME = pd.DataFrame({"x": RNG.normal(size=30), "y": RNG.normal(size=30), "w": RNG.uniform(1, 3, 30)})
+FRAME = pd.DataFrame(
+    {"x": RNG.normal(size=30), "y": RNG.normal(size=30), "w": RNG.uniform(1, 3, 30)}
+)
 SORTED = FRAME.sort_values("x")
 GROUPS = pd.Series(list("ab") * 15, name="g")
 
@@ -58,7 +60,12 @@ def test_both_remedies_work():
 
 @pytest.mark.parametrize(
     "labels",
-    [range(1, 31), [f"r{i}" for i in range(30)], pd.date_range("2024", periods=30), [GROUPS, FRAME.index]],
+    [
+        range(1, 31),
+        [f"r{i}" for i in range(30)],
+        pd.date_range("2024", periods=30),
+        [GROUPS, FRAME.index],
+    ],
 )
 def test_unrelated_labels_pair_by_position(labels):
     y = pd.Series(FRAME.y.to_numpy(), labels)
@@ -149,7 +156,10 @@ def test_the_index_of_dask_s_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "values", "is_data"),
     [
-        *((name, range(1, 31), False) for name in ("id", "ID", "row.names", "No.", "#", "index", "番号")),
+        *(
+            (name, range(1, 31), False)
+            for name in ("id", "ID", "row.names", "No.", "#", "index", "番号")
+        ),
         ("row.names", SORTED.index * 3, False),
         ("customer_id", range(1000, 1300, 10), False),
         ("PassengerId", range(30), False),

@@ -8,7 +8,8 @@ from data.reading import collect, read
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kaiki.data import Column, File, Kind, open_source
+from kaiki.data import Column, Kind, open_source
+from kaiki.data import CommandLineFile as File
 from kaiki.errors import DataError, KaikiError, LimitError
 
 seeded = settings(
@@ -20,7 +21,11 @@ seeded = settings(
 )
 
 CLEAN = "town,size,price\nOak Hill,1200.5,250\nElm,980,199\nOak Hill,1500,310\n"
-TABLE = {"town": ["Oak Hill", "Elm", "Oak Hill"], "size": [1200.5, 980, 1500], "price": [250, 199, 310]}
+TABLE = {
+    "town": ["Oak Hill", "Elm", "Oak Hill"],
+    "size": [1200.5, 980, 1500],
+    "price": [250, 199, 310],
+}
 SAVED = {
     "clean": CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
@@ -44,7 +49,10 @@ SAVED = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "footnotes": CLEAN + "\nSource: registry, page one\nProvisional,,\n",
     "code fence": "```csv\n" + CLEAN + "```\n",
-    "aligned": "town      size  price\n----  ---  ---\nOak Hill  1200.5    250\nElm  980  199\nOak Hill  1500  310\n",
+    "aligned": (
+        "town      size  price\n----  ---  ---\n"
+        "Oak Hill  1200.5    250\nElm  980  199\nOak Hill  1500  310\n"
+    ),
     "spaces and quotes": CLEAN.replace(",", " ").replace("Oak Hill", '"Oak Hill"'),
     "commented header": "# " + CLEAN.replace(",", " ").replace("Oak Hill", '"Oak Hill"'),
 }
@@ -53,7 +61,9 @@ SAVED = {
 def long_table(changes=(), sep=",", end="\n"):
     """400 rows of i, i % 7, a label, with some lines (numbered from 1) replaced."""
     lines = ["x,y,g", *(f"{i},{i % 7},{'ab'[i % 2]}" for i in range(400))]
-    lines = [dict(changes).get(number, line.replace(",", sep)) for number, line in enumerate(lines, 1)]
+    lines = [
+        dict(changes).get(number, line.replace(",", sep)) for number, line in enumerate(lines, 1)
+    ]
     return end.join(lines) + end
 
 
@@ -66,7 +76,9 @@ def test_saved_files_read_like_the_clean_one(write, text, wanted):
 @pytest.mark.parametrize("encoding", ["utf-8", "cp932", "utf-16"])
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 def test_encodings_and_gzip(write, small_blocks, encoding, pack):
-    path = write(pack(("区,価格\r\n" + "表参道,1\r\n" * 300).encode(encoding)), "price=0/h[1] 表.dat")
+    path = write(
+        pack(("区,価格\r\n" + "表参道,1\r\n" * 300).encode(encoding)), "price=0/h[1] 表.dat"
+    )
     assert read(File(path, encoding=encoding)) == {"区": ["表参道"] * 300, "価格": [1] * 300}
 
 
@@ -84,7 +96,10 @@ def test_encodings_and_gzip(write, small_blocks, encoding, pack):
         ("a,b,\n1,900\n3,1,020\n4,990\n", "line 3: this row has 3 cells, but the header has 2"),
         ("a,b,\n1,1,900\n3,1,020\n", "line 2: this row has 3 cells, but the header has 2"),
         ("a,g,\n1,x,\n1,020,y\n2,x,\n", "line 3: this row has 3 cells, but the header has 2"),
-        ("a,b,note\n1,900,\n3,1,020,\n4,990,\n", "line 3: this row has 4 cells, but the header has 3"),
+        (
+            "a,b,note\n1,900,\n3,1,020,\n4,990,\n",
+            "line 3: this row has 4 cells, but the header has 3",
+        ),
         ('g,a,b\nx,1,2\n",2,4\n",3,5\ny,4,9\n', "line 3: a quote"),
         ("#DIV/0!,2\n2,4\n3,7\n", 'line 1, column "x"'),
         ("g,2024\na,5\nb,7\n", "header of years, or data"),
@@ -95,7 +110,7 @@ def test_encodings_and_gzip(write, small_blocks, encoding, pack):
         ('a,b\n1,x\n2,"y', "line 3: a quote"),
         ('title\n\na,b\n"x\ny",1\n\nz,oops\nz,2\n', 'line 7, column "b": "oops".*--na oops'),
         ("a,b\n1,2\na,b\n3,4\n", "line 3.*header is repeated"),
-        ("a,b\nkg,m\n1,2\n3,4\n", 'line 2, column "a".*if it holds units'),
+        ("g,b\nid,each\nx,2\ny,4\n", 'line 2, column "b".*if it holds units'),
         ("1,oops,3\n4,5,6\n7,8,9\n", 'line 1, column "x2"'),
         ("a,a\n1,2\n", 'more than one column "a"'),
         ("a;b\n2.104;1\n1.600;2\n", 'line 2, column "a".*--decimal'),
@@ -104,7 +119,7 @@ def test_encodings_and_gzip(write, small_blocks, encoding, pack):
         ("a,b\nx,1\né,2\n".encode("cp1252"), "line 3.*--encoding cp932.*cp1252.*utf-16"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut short"),
-        (b"\x28\xb5\x2f\xfd....", "Unpack"),
+        (b"\x28\xb5\x2f\xfd....", "zstd file that is cut short"),
     ],
 )
 def test_faults_are_named(write, content, message):
@@ -151,7 +166,12 @@ def test_options_settle_what_is_ambiguous(write):
         ('x\n"1,500"\n', {}, ["x"], {"x": [1500]}),
         ("a,2024\nb,1850\n", {}, (), {"x": ["a", "b"], "y": [2024, 1850]}),
         ("a,b\n1,2\nSource: census", {}, (), {"a": [1], "b": [2]}),
-        ('a,g,b\n1,"Flat 2, Elm\nLeeds, UK",3\n', {}, (), {"a": [1], "g": ["Flat 2, Elm\nLeeds, UK"], "b": [3]}),
+        (
+            'a,g,b\n1,"Flat 2, Elm\nLeeds, UK",3\n',
+            {},
+            (),
+            {"a": [1], "g": ["Flat 2, Elm\nLeeds, UK"], "b": [3]},
+        ),
         ("a,b\nx,y\n", {}, (), {"a": ["x"], "b": ["y"]}),
     ],
 )
@@ -174,20 +194,30 @@ def test_faults_in_other_columns_do_not_matter(write):
 def test_predicting_keeps_every_row_as_typed(write):
     source = open_source(write('Title\n x ,note\n"1,200.50", a \n\n,\n007,NA\n,last\n,\n\n'), ["x"])
     (batch,) = source.batches([Column("x", Kind.NUMBER)], keep_cells=True)
-    assert batch.cells.to_pydict() == {" x ": ["1,200.50", "", "007", ""], "note": [" a ", "", "NA", "last"]}
+    assert batch.cells.to_pydict() == {
+        " x ": ["1,200.50", "", "007", ""],
+        "note": [" a ", "", "NA", "last"],
+    }
     assert collect(source, {"x": Kind.NUMBER}, fitting=False) == {"x": [1200.5, None, 7, None]}
     assert collect(open_source(write("x,y\n")), fitting=False) == {"x": [], "y": []}
 
 
 def test_a_blank_line_in_one_column_is_a_missing_cell(write, small_blocks):
-    assert collect(open_source(write("x\n" + "1\n\n" * 500)), fitting=False) == {"x": ([1, None] * 500)[:-1]}
+    assert collect(open_source(write("x\n" + "1\n\n" * 500)), fitting=False) == {
+        "x": ([1, None] * 500)[:-1]
+    }
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("line", [300, 400])
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("1,oops,a", ', column "y"'), ("1,2", ": this row"), ("1,2,a,4", ": this row"), ('1,2,"a', ": a quote")],
+    [
+        ("1,oops,a", ', column "y"'),
+        ("1,2", ": this row"),
+        ("1,2,a,4", ": this row"),
+        ('1,2,"a', ": a quote"),
+    ],
 )
 def test_late_faults_have_their_line(write, small_blocks, end, line, text, message):
     path = write(long_table({290: "", 295: ",,", 297: f'1,2,"a{end}b"', line - 1: text}, end=end))
@@ -237,7 +267,8 @@ def test_totals_rows(write, last, is_totals):
 
 
 SALES = "".join(
-    f"n{x},{x},{y},10.{i}\n" for i, (x, y) in enumerate([(3, 31), (7, 72), (4, 39), (9, 95), (12, 118), (5, 52)])
+    f"n{x},{x},{y},10.{i}\n"
+    for i, (x, y) in enumerate([(3, 31), (7, 72), (4, 39), (9, 95), (12, 118), (5, 52)])
 )
 
 
@@ -265,8 +296,14 @@ def test_summary_rows_are_left_out(write, end):
     [
         (f"全国,40,407,10.2\n{SALES}", "line 2 holds the totals of the rows below"),
         (f",40,407,\n{SALES}", "line 2 holds the totals of the rows below"),
-        (f"{SALES}Total,40,407,\nz,2,21,10.1\n", "line 8 holds the totals of the rows above, but more rows follow"),
-        (f"{SALES * 4}East,160,1628,\n{SALES * 4}West,160,1628,\nTotal,320,3256,\n", "other totals within"),
+        (
+            f"{SALES}Total,40,407,\nz,2,21,10.1\n",
+            "line 8 holds the totals of the rows above, but more rows follow",
+        ),
+        (
+            f"{SALES * 4}East,160,1628,\n{SALES * 4}West,160,1628,\nTotal,320,3256,\n",
+            "other totals within",
+        ),
     ],
 )
 def test_totals_elsewhere_are_refused(write, small_blocks, rows, message):
@@ -275,7 +312,10 @@ def test_totals_elsewhere_are_refused(write, small_blocks, rows, message):
 
 
 def test_a_label_alone_drops_no_row(write):
-    assert len(read(write(f"g,x,y,unit\nAll,4,40,10\n{SALES}Max,6,64,10\nTotal Oil,8,81,10\n"))["y"]) == 9
+    assert (
+        len(read(write(f"g,x,y,unit\nAll,4,40,10\n{SALES}Max,6,64,10\nTotal Oil,8,81,10\n"))["y"])
+        == 9
+    )
     assert read(write("g,y\n" + "a,1\n" * 9 + "Total,9\n"))["y"] == [1] * 9
     assert read(write("g,y\n" + "a,1\n" * 9 + "Total,0e999999999\n"))["y"] == [1] * 9 + [0]
 
@@ -333,7 +373,9 @@ def test_limits(write):
 @seeded
 @given(
     rows=st.lists(
-        st.tuples(st.floats(allow_nan=False), st.text('ab ,;"\n\r\t表', max_size=30)), min_size=1, max_size=60
+        st.tuples(st.floats(allow_nan=False), st.text('ab ,;"\n\r\t表', max_size=30)),
+        min_size=1,
+        max_size=60,
     ),
     sep=st.sampled_from(",;\t|"),
     end=st.sampled_from(["\n", "\r\n"]),
@@ -341,16 +383,22 @@ def test_limits(write):
 )
 def test_what_a_csv_writer_writes_comes_back(write, small_blocks, rows, sep, end, quoting):
     text = io.StringIO()
-    csv.writer(text, delimiter=sep, lineterminator=end, quoting=quoting).writerows([("x", "note"), *rows])
+    csv.writer(text, delimiter=sep, lineterminator=end, quoting=quoting).writerows(
+        [("x", "note"), *rows]
+    )
     source = open_source(File(write(text.getvalue()), decimal="."), ["x", "note"])
     found = list(source.batches([Column("x", Kind.NUMBER)], keep_cells=True))
     assert [x for batch in found for x in batch.numbers["x"]] == [x for x, _ in rows]
-    assert [note for batch in found for note in batch.cells["note"].to_pylist()] == [note for _, note in rows]
+    assert [note for batch in found for note in batch.cells["note"].to_pylist()] == [
+        note for _, note in rows
+    ]
 
 
 @seeded
 @given(
-    st.lists(st.sampled_from([*',,;\t "\n\n\r\0#-.', "1", "2.5", "x", "y", "NA", "é", "sep=", "Total"])).map("".join)
+    st.lists(
+        st.sampled_from([*',,;\t "\n\n\r\0#-.', "1", "2.5", "x", "y", "NA", "é", "sep=", "Total"])
+    ).map("".join)
 )
 def test_any_text_gives_a_table_or_a_message(write, text):
     try:

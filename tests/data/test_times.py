@@ -14,11 +14,13 @@ from data.reading import column, read
 from openpyxl.utils.datetime import CALENDAR_MAC_1904, CALENDAR_WINDOWS_1900
 
 import kaiki
-from kaiki.data.clocks import mend_times
+from kaiki.data.formats.clocks import mend_times
 from kaiki.errors import DataError
 
 HOURS = np.arange(6, 12)
-PLAIN = pd.DataFrame({"t": pd.Timestamp("2024-06-01") + pd.to_timedelta(HOURS, "h"), "y": HOURS + HOURS % 2})
+PLAIN = pd.DataFrame(
+    {"t": pd.Timestamp("2024-06-01") + pd.to_timedelta(HOURS, "h"), "y": HOURS + HOURS % 2}
+)
 ZONED = PLAIN.assign(t=PLAIN.t.dt.tz_localize("Asia/Tokyo"))
 FORMS = {
     "pandas": lambda frame: frame,
@@ -106,5 +108,7 @@ def test_a_sheet_s_real_dates_of_1900_stay(tmp_path):
 def test_int96_dates_of_any_year(tmp_path):
     moments = [dt.datetime(year, 1, 1) for year in (1, 1600, 2024, 9999)]
     path = tmp_path / "t.parquet"
-    pq.write_table(pa.table({"t": moments}), path, use_deprecated_int96_timestamps=True, store_schema=False)
+    pq.write_table(
+        pa.table({"t": moments}), path, use_deprecated_int96_timestamps=True, store_schema=False
+    )
     assert read(path)["t"] == [(moment - dt.datetime(1970, 1, 1)).days for moment in moments]

@@ -13,7 +13,11 @@ from kaiki.errors import DataError, UsageError
 
 STANDARDS = [(5, 0.044), (10, 0.091), (15, 0.137), (20, 0.181), (50, 0.447)]
 SUM = (100, 0.9)
-LAYOUTS = {"last": [*STANDARDS, SUM], "first": [SUM, *STANDARDS], "within": [*STANDARDS, SUM, (70, 0.61)]}
+LAYOUTS = {
+    "last": [*STANDARDS, SUM],
+    "first": [SUM, *STANDARDS],
+    "within": [*STANDARDS, SUM, (70, 0.61)],
+}
 
 
 def as_csv(rows, header="x,y"):
@@ -30,7 +34,7 @@ def test_an_option_settles_a_doubtful_row_either_way(write, tmp_path, kind, layo
         for row in [("x", "y"), *rows]:
             book.active.append(row)
         book.save(path := tmp_path / "t.xlsx")
-    with pytest.raises(DataError, match=r'--totals keep.*--totals drop.*totals="keep"'):
+    with pytest.raises(DataError, match=r'totals="keep".*totals="drop"'):
         kaiki.fit(path)
     assert read(kaiki.File(path, totals="keep"))["x"] == [x for x, _ in rows]
     assert read(kaiki.File(path, totals="drop"))["x"] == [x for x, _ in rows if x != 1000]
@@ -79,7 +83,15 @@ def test_labelled_totals_of_doublings_are_left_out(write):
 
 
 def test_the_option_on_the_command_line(write):
-    command = [sys.executable, "-m", "kaiki", "fit", write(as_csv(LAYOUTS["last"])), "--json", "--totals"]
+    command = [
+        sys.executable,
+        "-m",
+        "kaiki",
+        "fit",
+        write(as_csv(LAYOUTS["last"])),
+        "--json",
+        "--totals",
+    ]
     for choice, rows in (("keep", 6), ("drop", 5)):
         assert json.loads(subprocess.check_output([*command, choice]))["n"] == rows
     with pytest.raises(UsageError, match="keep or drop"):

@@ -13,7 +13,7 @@ from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
 from kaiki.cli.terminal import progress_bar, show
-from kaiki.data import File
+from kaiki.data import CommandLineFile, File, spool_pipes
 from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
@@ -95,7 +95,7 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     formula, and by default the last column.
     """
     paths, target = options.split_formula(arguments)
-    file = File(
+    file = CommandLineFile(
         paths, **{field.name: given[field.name] for field in fields(File) if field.name in given}
     )
     shown, choices, settings = (
@@ -117,6 +117,8 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         robust=given["robust"],
         follow_ups=tuple(filter(follow_ups.get, follow_ups)),
     )
+    if pictures or diagnose or given["robust"] or given["solver"] == "sgd":
+        spool_pipes(file)  # the rows are read again
     try:
         with progress_bar("Fitting") as progress:
             by = given["by"] or None

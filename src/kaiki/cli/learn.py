@@ -14,7 +14,7 @@ from kaiki.api.learner import Learner, session_of
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
-from kaiki.data import File
+from kaiki.data import CommandLineFile, File, follow_pipes
 from kaiki.data.table import EmptyTableError
 from kaiki.descent.settings import SGD
 from kaiki.errors import DataError, KaikiError, OutputError, UsageError, counted, printable
@@ -72,7 +72,8 @@ def command(
         _check_output(output, paths)
     elif save_every is not None:
         raise UsageError("--save-every needs --save MODEL.")
-    file = File(paths, **reading)
+    file = CommandLineFile(paths, **reading)
+    follow_pipes(file)
 
     with locked(output, lambda: remark(["Waiting for another update of this model."])):
         if resume is None:

@@ -12,7 +12,23 @@ from kaiki.errors import UsageError, quoted
 Command = TypeVar("Command", bound=Callable[..., None])
 Decorator: TypeAlias = Callable[[Any], Any]
 
-_FILE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".gz", ".parquet", ".xlsx", ".xls", ".ods")
+_FILE_ENDINGS = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".dat",
+    ".gz",
+    ".parquet",
+    ".xlsx",
+    ".xls",
+    ".ods",
+    ".feather",
+    ".jsonl",
+    ".zst",
+    ".bz2",
+    ".xz",
+    ".zip",
+)
 
 
 def several(*options: Decorator) -> Callable[[Command], Command]:
@@ -34,15 +50,36 @@ result_form = several(
     ),
 )
 descent = several(
-    option("--rate", type=float, metavar="R", help="The learning rate. Without one, Kaiki needs no tuning."),
-    option("--steps", type=int, metavar="N", help="How many steps to take; with --tol, the most to take."),
+    option(
+        "--rate",
+        type=float,
+        metavar="R",
+        help="The learning rate. Without one, Kaiki needs no tuning.",
+    ),
+    option(
+        "--steps",
+        type=int,
+        metavar="N",
+        help="How many steps to take; with --tol, the most to take.",
+    ),
     option("--tol", type=float, metavar="T", help="Stop when the cost changes by less than this."),
-    option("--momentum", type=float, metavar="M", help="The share of each step that is added to the next."),
-    option("--seed", type=int, metavar="N", help="For the random draws. By default 0, so runs repeat."),
+    option(
+        "--momentum",
+        type=float,
+        metavar="M",
+        help="The share of each step that is added to the next.",
+    ),
+    option(
+        "--seed", type=int, metavar="N", help="For the random draws. By default 0, so runs repeat."
+    ),
 )
 pictures = several(
     option("--plot", metavar="FILE", help="Draw a picture: .png, .svg or .pdf."),
-    option("--plot-steps", metavar="A,B,...", help="Draw one row for each of these steps of the descent."),
+    option(
+        "--plot-steps",
+        metavar="A,B,...",
+        help="Draw one row for each of these steps of the descent.",
+    ),
     option("--report", metavar="FILE.html", help="Write an interactive page that works offline."),
 )
 # The keywords of `File`.
@@ -51,13 +88,22 @@ reading = several(
         "--encoding",
         default="utf-8",
         metavar="NAME",
-        help="Of a text file. By default utf-8; cp932 for Japanese Excel, cp1252 for Western, or utf-16.",
+        help="Of a text file. By default utf-8; cp932 for Japanese Excel, "
+        "cp1252 for Western, or utf-16.",
     ),
     option("--sep", metavar="CHAR", help="The separator, or tab or space. Found from the header."),
     option("--decimal", metavar="CHAR", help="The decimal mark, where the numbers leave it open."),
-    option("--sheet", metavar="NAME", help="A workbook's sheet, by name or number."),
+    option(
+        "--sheet", metavar="NAME", help="A workbook's sheet or a zip's file, by name or number."
+    ),
+    option("--lines", metavar="FIRST:LAST", help="Read only these lines, or rows of a sheet."),
     option("--names", metavar="A,B,C", help="Column names, for a file with no header."),
-    option("--na", multiple=True, metavar="MARK", help="A further mark for a missing cell. May be repeated."),
+    option(
+        "--na",
+        multiple=True,
+        metavar="MARK",
+        help="A further mark for a missing cell. May be repeated.",
+    ),
     option("--dates", metavar="dmy|mdy|ymd", help="How to read a date such as 01/02/2024."),
     option("--keep-na", is_flag=True, help="NA in a text column is a label, not a missing cell."),
     option(
@@ -66,7 +112,9 @@ reading = several(
         help="Whether to fit a row that holds the sums of the other rows.",
     ),
     option(
-        "--scheduler", metavar="ADDRESS", help="Fit or update on this Dask cluster. Other work reads the files here."
+        "--scheduler",
+        metavar="ADDRESS",
+        help="Fit or update on this Dask cluster. Other work reads the files here.",
     ),
 )
 
@@ -75,7 +123,7 @@ def split_formula(arguments: Sequence[str]) -> tuple[Sequence[str], str | None]:
     """The last of several arguments is the target, unless it is a file."""
     *paths, last = arguments
     named_like_file = last.lower().endswith(_FILE_ENDINGS) and "~" not in last[1:]
-    is_file = last == "-" or named_like_file or (os.path.isfile(last) and not last.isidentifier())
+    is_file = last == "-" or named_like_file or (os.path.exists(last) and not last.isidentifier())
     return (arguments, None) if is_file or not paths else (paths, last)
 
 
@@ -89,11 +137,15 @@ def number_or_auto(name: str, text: str, kind: type[int] | type[float]) -> Any:
     try:
         return text if text == "auto" else kind(text)
     except ValueError:
-        raise UsageError(f"{name} takes a {'whole ' * (kind is int)}number or auto, not {quoted(text)}.") from None
+        raise UsageError(
+            f"{name} takes a {'whole ' * (kind is int)}number or auto, not {quoted(text)}."
+        ) from None
 
 
 def numbers(name: str, text: str) -> list[float]:
     try:
         return [float(part) for part in text.replace("−", "-").split(",")]
     except ValueError:
-        raise UsageError(f"{name} takes numbers with commas between them, not {quoted(text)}.") from None
+        raise UsageError(
+            f"{name} takes numbers with commas between them, not {quoted(text)}."
+        ) from None

@@ -46,4 +46,8 @@ def _find_matches(name: str) -> list[str]:
     for path in (name, os.path.expanduser(name)):
         if os.path.lexists(path):  # data[1].csv may be a file's own name
             return [path]
-    return sorted(glob.glob(os.path.expanduser(name), recursive=True)) or [name]
+    pattern = os.path.expanduser(name)
+    matches = sorted(glob.glob(pattern, recursive=True))
+    if any("=" in os.path.dirname(match) for match in matches):
+        return [pattern]  # the reader expands it, and makes columns of folders such as year=2024
+    return matches or [name]

@@ -3,7 +3,7 @@
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any, NamedTuple
 
 import click
@@ -14,8 +14,9 @@ from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import emit, output_file, progress_bar, remark
-from kaiki.data import Batch, Column, File, Source
-from kaiki.data.raw import ahead
+from kaiki.data import Batch, Column, CommandLineFile, File, Source, follow_pipes
+from kaiki.data.file import is_pipe
+from kaiki.data.prefetch import ahead
 from kaiki.data.spelling import free_names
 from kaiki.errors import UsageError
 from kaiki.formula.expression import Name
@@ -25,6 +26,8 @@ from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_new_rows
 from kaiki.numerics.threads import thread_count
 from kaiki.output import replacing
+
+_ROWS_PER_THREAD = 8_000  # of a large batch from a pipe
 
 EXAMPLES = """\b
 Examples:
@@ -87,7 +90,9 @@ def command(
     if weights is not None and interval != "prediction" and not invert:
         raise UsageError("--weights needs --interval prediction or --invert.")
     output = output_file(output, [model_path, *paths])
-    file = File(paths, **reading)
+    file = CommandLineFile(paths, **reading)
+    if output is None:  # somebody may be waiting for each answer
+        follow_pipes(file)
     level = 0.95 if level is None else level
     given = _number_or_name(weights)
     if invert:
@@ -186,38 +191,54 @@ def _write(answers: _Answers, output: str | None, table: File) -> None:
                 write_parquet(file, _record_batches(answers._replace(rows=rows())))
         elif output is not None:
             # Written as it was read, so that the program it came from can open it.
-            emit(_csv(answers._replace(rows=rows()), like=table), output, table.encoding)
+            emit(_csv(answers._replace(rows=rows()), keep_mark=True), output, table.encoding)
         else:
-            emit(_csv(answers._replace(rows=rows())))
+            live = any(map(is_pipe, table.paths))
+            pieces = _csv(answers._replace(rows=rows()), live=live)
+            emit(_flushing(pieces) if live else pieces)
 
 
-def _has_byte_order_mark(table: File) -> bool:
-    """Whether the first file's text starts with one that its encoding does not account for."""
-    from kaiki.data.blocks import TextFile
+def _flushing(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Send each piece on before waiting for the next."""
+    for piece in pieces:
+        yield piece
+        sys.stdout.buffer.flush()
 
-    path = table.paths[0]
-    return TextFile(table.copies.get(path, path), path, table.encoding).starts_with((BOM_UTF8,))
 
+def _csv(answers: _Answers, *, keep_mark: bool = False, live: bool = False) -> Iterator[bytes]:
+    """Give pieces of UTF-8.
 
-def _csv(answers: _Answers, like: File | None = None) -> Iterator[bytes]:
-    """Pieces of UTF-8. They start with a byte-order mark if `like` is a text file that does."""
+    keep_mark: whether to begin with a byte-order mark, if the table did.
+    live: whether the next rows may be long in coming, so that none may wait for them.
+    """
     import pyarrow as pa
 
     from kaiki.view.csv import header_line, lines
 
-    def text(row: tuple[Any, Sequence[Any]]) -> bytes:
-        cells = row[0].cells
-        added = [x.cast(pa.uint8()) if x.type == pa.bool_() else x for x in row[1]]
-        return lines([*cells.columns, *added], guarded=not _is_text(cells))
+    def side_by_side(batch: Batch, added: Sequence[Any]) -> tuple[list[Any], bool]:
+        assert batch.cells is not None
+        added = [x.cast(pa.uint8()) if x.type == pa.bool_() else x for x in added]
+        return [*batch.cells.columns, *added], not _is_text(batch.cells)
+
+    def write(piece: tuple[list[Any], bool]) -> bytes:
+        columns, guarded = piece
+        return lines(columns, guarded=guarded)
 
     first = next(answers.rows)
     cells = first[0].cells
     assert cells is not None
     header = header_line(free_names(cells.schema.names, answers.names), guarded=not _is_text(cells))
-    if like is not None and _is_text(cells) and _has_byte_order_mark(like):
-        header = BOM_UTF8 + header
-    yield header
-    yield from ahead(text, chain([first], answers.rows), thread_count())
+    has_mark = cells.schema.metadata.get(b"text") == b"byte-order mark"
+    yield BOM_UTF8 + header if keep_mark and has_mark else header
+
+    pieces = starmap(side_by_side, chain([first], answers.rows))
+    if not live:
+        yield from ahead(write, pieces, thread_count())
+        return
+    for columns, guarded in pieces:
+        starts = range(0, len(columns[0]), _ROWS_PER_THREAD)
+        slices = [([x[at : at + _ROWS_PER_THREAD] for x in columns], guarded) for at in starts]
+        yield from ahead(write, slices, thread_count()) if len(slices) > 1 else map(write, slices)
 
 
 def _is_text(cells: Any) -> bool:

@@ -9,7 +9,7 @@ import click
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import progress_bar, remark
-from kaiki.data import File
+from kaiki.data import CommandLineFile
 
 EXAMPLES = """\b
 Examples:
@@ -27,6 +27,6 @@ def command(model_path: str, paths: Sequence[str], as_json: bool, **reading: Any
     Its rows have the target. FILE may be - for standard input.
     """
     with progress_bar("Scoring") as report:
-        score = load_model(model_path).score(File(paths, **reading), progress=report)
+        score = load_model(model_path).score(CommandLineFile(paths, **reading), progress=report)
     print(json.dumps(score.to_dict()) if as_json else score)
     remark(() if as_json else score.notes)

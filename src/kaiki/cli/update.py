@@ -9,7 +9,7 @@ from click import argument, option
 from kaiki.api.functions import load, merge
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
-from kaiki.data import File
+from kaiki.data import CommandLineFile
 from kaiki.output import Commit, locked, refuse_to_overwrite
 
 EXAMPLES = """\b
@@ -46,7 +46,7 @@ def command(
     It becomes the fit on all the rows, old and new. FILE may be - for standard input.
     The exit code is 0 if the model was saved, and otherwise the model is unchanged.
     """
-    file = File(paths, **reading)
+    file = CommandLineFile(paths, **reading)
     output = model_path if save is None else save
     shown = options.chosen_form(form, as_json)
     refuse_to_overwrite(output, paths)

@@ -1,11 +1,28 @@
-"""Files, frames and arrays as batches of typed columns.
+"""Files, frames, streams and arrays as batches of typed columns.
 
-A format (`text`, `workbook`, `streams`, `memory`) only finds a table's cells and hands them over as they are (`raw`).
-What a cell means is decided in one place for all of them (`column`, with the grammars in `numerals` and `dates`).
+`table` is what later stages see, and `source` opens one. On the way, a table passes through:
+
+    inputs, paths   where the bytes are: a file, a folder or a pipe
+    formats/        where the cells are. Every format gives a `raw.RawTable`, and so does `memory`
+    cells/          what a column's cells mean, by the grammars of single cells in `grammar/`
+    reader          one table with its columns named, and its totals left out
+    source          one or more of those as a `Source`
 """
 
-from kaiki.data.file import File
+from kaiki.data.file import CommandLineFile, File, follow_pipes, spool_pipes
 from kaiki.data.source import open_source
 from kaiki.data.table import Batch, Column, Kind, Labels, Progress, Source
 
-__all__ = ["Batch", "Column", "File", "Kind", "Labels", "Progress", "Source", "open_source"]
+__all__ = [
+    "Batch",
+    "Column",
+    "CommandLineFile",
+    "File",
+    "Kind",
+    "Labels",
+    "Progress",
+    "Source",
+    "follow_pipes",
+    "open_source",
+    "spool_pipes",
+]

@@ -1,12 +1,13 @@
 """Arrow arrays to and from NumPy.
 
-This goes through buffers because PyArrow's own conversions (`to_numpy`, `pa.array`, Python scalars as arguments)
-import pandas, which takes as long as fitting a small file.
+This goes through buffers because PyArrow's own conversions (`to_numpy`, `pa.array`, Python scalars
+as arguments) import pandas, which takes as long as fitting a small file.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -15,14 +16,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from kaiki.data.spelling import MISSING_MARKS, as_text, is_blank
+from kaiki.errors import DataError, printable
 
 _DATE_AND_CLOCK = (
     r"^(?P<date>\d{1,4}[-/.]\d\d?[-/.]\d{1,4}) "
-    r"(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d))?(?: (?P<half>[AP]M))?$"
+    r"(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
+    r"(?::(?P<seconds>[0-5]\d))?(?: (?P<half>[AP]M))?$"
 )
 
 
-def whole(array: Any) -> Any:
+def whole(array: pa.Array) -> Any:
     """An array in one piece. It is copied only if it was in several."""
     if not isinstance(array, pa.ChunkedArray):
         return array
@@ -31,13 +34,16 @@ def whole(array: Any) -> Any:
     return array.chunk(0) if array.num_chunks == 1 else pa.concat_arrays(array.chunks)
 
 
-def typed(array: Any) -> NDArray[Any] | None:
-    """An array of numbers, dates or durations in NumPy's types, as a view where it has no nulls. Else None."""
-    kind, types = array.type, pa.types
+def typed(array: pa.Array) -> NDArray[Any] | None:
+    """Convert numbers, dates or durations to NumPy, as a view if there is no null."""
+    kind = array.type
+    types = pa.types
     if types.is_floating(kind):
         return _values(array, f"f{kind.byte_width}", np.nan)
     if types.is_integer(kind):
-        return _values(array, f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.byte_width}", np.nan)
+        return _values(
+            array, f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.byte_width}", np.nan
+        )
     if types.is_timestamp(kind):
         return _values(array, f"M8[{kind.unit}]", np.datetime64("NaT", kind.unit))
     if types.is_duration(kind):
@@ -49,19 +55,23 @@ def typed(array: Any) -> NDArray[Any] | None:
     if types.is_boolean(kind) or types.is_null(kind):
         return typed(array.cast(pa.uint8()))
     if types.is_decimal(kind):
-        return typed(array.cast(pa.string()).cast(pa.float64()))  # the direct cast is not correctly rounded
+        return typed(
+            array.cast(pa.string()).cast(pa.float64())
+        )  # the direct cast is not correctly rounded
     return None
 
 
-def distinct(array: Any) -> tuple[NDArray[Any], list[Any]]:
+def distinct(array: pa.Array) -> tuple[NDArray[Any], list[Any]]:
     """Each cell's code (-1 for null), and the values that the codes stand for."""
     if not pa.types.is_dictionary(array.type):
         try:
             array = array.dictionary_encode()
         except pa.ArrowNotImplementedError:
             return np.arange(len(array)), array.to_pylist()
-    # Dates come out as NumPy's, and other values as Python's, which keep every digit of a long integer.
-    as_numpy = pa.types.is_temporal(array.type.value_type) or pa.types.is_floating(array.type.value_type)
+    # Dates come out as NumPy's. Other values are Python's, which keep every digit.
+    as_numpy = pa.types.is_temporal(array.type.value_type) or pa.types.is_floating(
+        array.type.value_type
+    )
     values = typed(array.dictionary) if as_numpy else None
     codes = _values(array.indices.cast(pa.int32()), "i4", -1)
     return codes, array.dictionary.to_pylist() if values is None else list(values)
@@ -69,11 +79,17 @@ def distinct(array: Any) -> tuple[NDArray[Any], list[Any]]:
 
 def distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The same for a NumPy array of any fixed width, whose items are told apart by their bytes."""
-    kind = pa.type_for_alias(f"uint{8 * items.itemsize}") if items.itemsize in (1, 2, 4, 8) else None
+    kind = (
+        pa.type_for_alias(f"uint{8 * items.itemsize}") if items.itemsize in (1, 2, 4, 8) else None
+    )
     data = pa.py_buffer(np.ascontiguousarray(items).view(np.uint8))
-    encoded = pa.Array.from_buffers(kind or pa.binary(items.itemsize), len(items), [None, data]).dictionary_encode()
+    encoded = pa.Array.from_buffers(
+        kind or pa.binary(items.itemsize), len(items), [None, data]
+    ).dictionary_encode()
     unique = encoded.dictionary
-    return _values(encoded.indices, "i4", -1), np.frombuffer(unique.buffers()[1], items.dtype, len(unique))
+    return _values(encoded.indices, "i4", -1), np.frombuffer(
+        unique.buffers()[1], items.dtype, len(unique)
+    )
 
 
 def share_a_null(columns: Sequence[Any]) -> bool:
@@ -83,8 +99,8 @@ def share_a_null(columns: Sequence[Any]) -> bool:
     return not np.logical_or.reduce([_present(whole(column)) for column in columns]).all()
 
 
-def plain_numbers(text: Any, decimal: str | None, na: Sequence[str]) -> NDArray[Any] | None:
-    """Text as float64, if every cell is a bare number or missing. Without a decimal mark, only whole numbers pass."""
+def plain_numbers(text: pa.Array, decimal: str | None, na: Sequence[str]) -> NDArray[Any] | None:
+    """Cast text if every cell is a bare number or missing. With no mark, only whole ones pass."""
     import pyarrow.compute as pc
 
     text = text.cast(pa.large_string())
@@ -93,14 +109,17 @@ def plain_numbers(text: Any, decimal: str | None, na: Sequence[str]) -> NDArray[
     return _cast(pc.replace_substring(text, ",", ".") if decimal == "," else text, pa.float64(), na)
 
 
-def holds(text: Any, mark: str) -> bool:
+def holds(text: pa.Array, mark: str) -> bool:
     """Whether any cell holds a mark."""
     import pyarrow.compute as pc
 
-    return any(pc.any(pc.match_substring(part.cast(pa.large_string()), mark)).as_py() for part in (text[:100], text))
+    return any(
+        pc.any(pc.match_substring(part.cast(pa.large_string()), mark)).as_py()
+        for part in (text[:100], text)
+    )
 
 
-def plain_dates(text: Any, na: Sequence[str]) -> tuple[NDArray[Any] | None, bool]:
+def plain_dates(text: pa.Array, na: Sequence[str]) -> tuple[NDArray[Any] | None, bool]:
     """Text as datetime64 if every cell is in ISO form or missing, and whether it has zones.
 
     Arrow refuses a cell with a zone in the first cast, and one without in the second.
@@ -112,8 +131,8 @@ def plain_dates(text: Any, na: Sequence[str]) -> tuple[NDArray[Any] | None, bool
     return _cast(text, pa.timestamp("us", "UTC"), na), True
 
 
-def split_clocks(text: Any) -> tuple[Any, NDArray[Any]]:
-    """Cells such as "3/1/2024 9:05 PM" as their dates and their seconds since midnight. Others stay, with 0."""
+def split_clocks(text: pa.Array) -> tuple[Any, NDArray[Any]]:
+    """Split "3/1/2024 9:05 PM" into its date and its seconds. Other cells stay, with 0."""
     import pyarrow.compute as pc
 
     text = text.cast(pa.large_string())
@@ -125,9 +144,12 @@ def split_clocks(text: Any) -> tuple[Any, NDArray[Any]]:
         codes, values = distinct(pc.struct_field(found, name))
         return np.array([*map(read, values), 0]).take(codes)
 
-    hours, half = part("hours", int), part("half", ["", "AM", "PM"].index)
+    hours = part("hours", int)
+    half = part("half", ["", "AM", "PM"].index)
     hours = np.where(half, hours % 12 + 12 * (half == 2), hours)
-    seconds = 3600 * hours + 60 * part("minutes", int) + part("seconds", lambda digits: int(digits or 0))
+    seconds = (
+        3600 * hours + 60 * part("minutes", int) + part("seconds", lambda digits: int(digits or 0))
+    )
     return pc.coalesce(pc.struct_field(found, "date"), text), seconds
 
 
@@ -157,7 +179,38 @@ def from_cells(cells: Any) -> Any:
         return from_strings(["" if is_blank(cell) else as_text(cell) for cell in cells])
 
 
-def _cast(text: Any, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
+def gathered(
+    batches: Iterable[pa.RecordBatch], least: int, measure: Callable[[Any], int] = len
+) -> Iterator[pa.Table]:
+    """Join batches into tables that measure at least so much, but for the last."""
+    held = []
+    size = 0
+    for batch in batches:
+        held.append(batch)
+        size += measure(batch)
+        if size >= least:
+            yield pa.Table.from_batches(held)
+            held = []
+            size = 0
+    if size:
+        yield pa.Table.from_batches(held)
+
+
+def from_stream(series: Any) -> pa.ChunkedArray:
+    """Take one column from anything that has the Arrow stream interface."""
+    with reporting_arrow_errors("The column"):
+        return pa.chunked_array(series)
+
+
+@contextmanager
+def reporting_arrow_errors(what: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise DataError(f"{what} cannot be read: {printable(str(error).strip())}") from error
+
+
+def _cast(text: pa.Array, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
     import pyarrow.compute as pc
 
     text = pc.ascii_trim_whitespace(text)
@@ -176,13 +229,17 @@ def _missing(*na: str) -> Any:
     return from_strings([*MISSING_MARKS, *na]).cast(pa.large_string())
 
 
-def _values(array: Any, dtype: str, null: object) -> NDArray[Any]:
+def _values(array: pa.Array, dtype: str, null: object) -> NDArray[Any]:
     if len(array) == 0:
         return np.empty(0, dtype)
-    values: NDArray[Any] = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+    values: NDArray[Any] = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[
+        array.offset :
+    ]
     return np.where(_present(array), values, null) if array.null_count else values  # type: ignore[call-overload]
 
 
-def _present(array: Any) -> NDArray[np.bool_]:
-    bits = np.frombuffer(array.buffers()[0], np.uint8)[array.offset // 8 : (array.offset + len(array)) // 8 + 1]
+def _present(array: pa.Array) -> NDArray[np.bool_]:
+    bits = np.frombuffer(array.buffers()[0], np.uint8)[
+        array.offset // 8 : (array.offset + len(array)) // 8 + 1
+    ]
     return np.unpackbits(bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
-from kaiki.data.cells import distinct
+from kaiki.data.cells.arrays import distinct
 from kaiki.data.raw import Cells
 from kaiki.data.spelling import as_text, loose
 
@@ -27,6 +28,7 @@ def is_nameless_index(name: str, position: int) -> bool:
     return bool(_STORED_INDEX.fullmatch(name) or (position == 0 and _NAMELESS.fullmatch(name)))
 
 
+@lru_cache(maxsize=1024)  # small fits ask about the same names again and again
 def may_number_rows(name: str) -> bool:
     """Whether a column of this name is worth the look that `numbers_rows` takes."""
     return _is_identifier(name) or _COUNTER.fullmatch(loose(name)) is not None
@@ -48,7 +50,7 @@ def _is_identifier(name: str) -> bool:
 
 
 def _whole_numbers(cells: Cells) -> Sequence[int]:
-    """Cells with no digit, such as the word "Total", are passed over. Any other number gives []."""
+    """Pass over cells with no digit, such as "Total". Any other number gives []."""
     codes, values = distinct(cells)
     numbers = []
     for code in codes[codes >= 0].tolist():

@@ -1,4 +1,4 @@
-"""A sparse matrix, or a very wide array, whose rows are read whole. Nothing here takes a step for each column."""
+"""A sparse matrix or a very wide array, whose rows are read whole and not column by column."""
 
 from __future__ import annotations
 
@@ -46,9 +46,15 @@ class Matrix:
 
     def __init__(self, matrix: Any, extra: Mapping[str, Any], **options: Any) -> None:
         """The options are those of `open_source`."""
-        self.is_sparse, self.width, self._options = not isinstance(matrix, np.ndarray), matrix.shape[1], options
+        self.is_sparse, self.width, self._options = (
+            not isinstance(matrix, np.ndarray),
+            matrix.shape[1],
+            options,
+        )
         if matrix.dtype.kind not in "biuf":
-            raise DataError(f"The table holds values of type {matrix.dtype}. Only real numbers can be fitted.")
+            raise DataError(
+                f"The table holds values of type {matrix.dtype}. Only real numbers can be fitted."
+            )
         if self.is_sparse:
             matrix = matrix.tocsr()
             if not matrix.has_canonical_format:
@@ -56,8 +62,14 @@ class Matrix:
                 matrix.sum_duplicates()
         self._matrix, conventions = matrix, options.get("conventions")
         if conventions is None:  # a fit must not give y the name of one of the columns
-            extra = {name + "_" * bool(re.fullmatch(r"x\d*", name)): values for name, values in extra.items()}
-        self.extra, self.beside = extra, open_source(extra, conventions=conventions) if extra else None
+            extra = {
+                name + "_" * bool(re.fullmatch(r"x\d*", name)): values
+                for name, values in extra.items()
+            }
+        self.extra, self.beside = (
+            extra,
+            open_source(extra, conventions=conventions) if extra else None,
+        )
 
     @property
     def values(self) -> Any:
@@ -98,7 +110,18 @@ class Matrix:
     def identifies_rows(self, name: str) -> bool:
         return False
 
-    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
+    def is_empty(self, name: str) -> bool:
+        return False
+
+    def holds_data(self, name: str) -> bool:
+        return True
+
+    def holds_booleans(self, name: str) -> bool:
+        return False
+
+    def batches(
+        self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
+    ) -> Iterator[Batch]:
         if any(name not in self.extra for name, _ in columns):
             yield from self._table.batches(columns, keep_cells=keep_cells, fitting=fitting)
             return
@@ -107,14 +130,22 @@ class Matrix:
         for name, values in self.extra.items():
             if np.shape(values)[:1] != (self.rows,):
                 has = counted(len(values), "value") if np.ndim(values) else "one value"
-                raise DataError(f"{quoted(name)} has {has}, but the table has {counted(self.rows, 'row')}.")
+                raise DataError(
+                    f"{quoted(name)} has {has}, but the table has {counted(self.rows, 'row')}."
+                )
         start, step = 0, self.rows if self.is_sparse else max(1, _CELLS // self.width)
         bare = Batch(self.rows, {}, {}, lambda row: f"row {row + 1}")
         for batch in self.beside.batches(columns) if self.beside and columns else [bare]:
             for first in range(0, batch.size, max(step, 1)):
-                part = batch if step >= batch.size else batch.picked(np.arange(first, min(first + step, batch.size)))
+                part = (
+                    batch
+                    if step >= batch.size
+                    else batch.picked(np.arange(first, min(first + step, batch.size)))
+                )
                 start += part.size
-                yield replace(part, matrix=self._between(start - part.size, start), progress=start / self.rows)
+                yield replace(
+                    part, matrix=self._between(start - part.size, start), progress=start / self.rows
+                )
 
     def _between(self, start: int, stop: int) -> Any:
         from scipy import sparse

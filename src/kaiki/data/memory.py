@@ -1,228 +1,287 @@
-"""Tables that are already in memory: dicts, frames and arrays. They are viewed or sliced, never copied whole."""
+"""Opens a Python object as a table: a dict, a frame, an array, a query or an iterable of them."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
 
-from kaiki.data.cells import is_arrow, is_ready
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, RawTable, Request, chunk_rows
-from kaiki.errors import DataError, UsageError, counted, quoted
-
-_MOST_CODES = 2**23
-
-
-class Columns(RawTable):
-    """Columns of equal length, each something that can be sliced."""
-
-    def __init__(self, header: Sequence[str], columns: Sequence[Any], *, named: bool = True) -> None:
-        if not columns:
-            raise DataError("The table has no columns.")
-        self.header, self.named, self._columns = header, named, columns
-        self.size: int = len(columns[0])
-        for name, column in zip(header, columns, strict=True):
-            if len(column) != self.size:
-                first = f"{quoted(header[0])} has {self.size:,}"
-                raise DataError(f"Column {quoted(name)} has {counted(len(column), 'value')}, but {first}.")
-
-    def sample(self, index: int) -> Cells:
-        return self.cells(index, 0, SAMPLE_ROWS)
-
-    def cells(self, index: int, start: int, stop: int) -> Cells:
-        column = self._columns[index]
-        if isinstance(column, np.ndarray):
-            return column[start:stop]
-        if isinstance(column, list | tuple | range):
-            return list(column[start:stop])
-        if is_arrow(column):
-            from kaiki.data import arrow
-
-            return arrow.whole(column[start:stop])
-        return _from_pandas(column[start:stop])
-
-    def chunks(self, request: Request) -> Iterator[Chunk]:
-        for start, stop in pairwise(self._bounds(request)):
-            columns = {index: self.cells(index, start, stop) for index in request.columns}
-            yield Chunk(stop - start, columns, self.rows_from(start), stop / self.size)
-
-    def are_views(self, request: Request) -> bool:
-        """Whether the requested columns need no converting, so that a chunk of any size costs no memory."""
-        numeric = len(request.numeric) == len(request.columns) and not request.na
-        return numeric and all(_is_view(self._columns[index]) for index in request.columns)
-
-    def _is_in_one_piece(self, request: Request) -> bool:
-        return all(getattr(self._columns[index], "num_chunks", 1) == 1 for index in request.numeric)
-
-    def _bounds(self, request: Request) -> list[int]:
-        step = chunk_rows(len(request.columns))
-        labelled = [index for index in request.columns if index not in request.numeric]
-        if request.sliced or not self.are_views(request._replace(columns=list(request.numeric))):
-            return [*range(0, self.size, step), self.size]
-        if labelled:  # only their codes take memory, and each chunk's distinct labels take time
-            if all(_is_compact(self._columns[index]) for index in labelled) and self._is_in_one_piece(request):
-                step = max(step, _MOST_CODES // len(labelled))
-            return [*range(0, self.size, step), self.size]
-        # Cut where Arrow's chunks end, but join runs of small ones.
-        ends = {self.size}
-        for index in request.columns:
-            ends.update(accumulate(map(len, getattr(self._columns[index], "chunks", ()))))
-        bounds = [0]
-        for start, stop in pairwise(sorted(ends | {0})):
-            if stop - start >= step // 4 and start > bounds[-1]:
-                bounds.append(start)
-            if stop - start >= step // 4 or stop - bounds[-1] >= step or stop == self.size:
-                bounds.append(stop)
-        return bounds
+from kaiki.data.cells.arrays import library_of
+from kaiki.data.formats.columns import MemoryTable, as_array, as_column, is_row, table_of, transpose
+from kaiki.data.formats.scan import ScannedTable
+from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, ChunkRequest, RawTable, chunk_rows
+from kaiki.data.spelling import NameIndex, find_positions
+from kaiki.errors import DataError, UsageError, counted
 
 
-class Sparse(RawTable):
-    """A matrix in CSR form, for the jobs that need its columns by name. Only one chunk at a time is made dense."""
+def open_memory(data: Any, wanted: Collection[str] = (), inputs: Sequence[str] = ()) -> RawTable:
+    """Open anything but a file.
+
+    wanted: the columns that are known to be needed. The others may be of any type.
+    inputs: a model's columns. A flat array is one row if it has a value for each of several.
+    """
+    if type(data) is np.ndarray and data.dtype.names is None:
+        return _open_bare(data, len(inputs))
+    if isinstance(data, Mapping):
+        return _open_mapping(data, wanted)
+    if isinstance(data, list | tuple) and data:
+        if _is_table(data[0]):
+            return _open_pieces(lambda: map(open_memory, data), replayable=True)
+        if all(isinstance(row, Mapping) for row in data):
+            return _open_records(data)
+    table = _open_from_library(data, wanted, inputs)
+    if table is not None:
+        return table
+    if hasattr(data, "fetchmany") and hasattr(data, "description"):
+        return _open_cursor(data)
+    is_sequence = isinstance(data, list | tuple | range | bytes) or hasattr(data, "__array__")
+    if isinstance(data, Iterable) and not (
+        is_sequence or isinstance(data, Set) or hasattr(data, "tocsr")
+    ):
+        return _open_iterable(data)
+    return _open_bare(data, len(inputs))
+
+
+def column_names(count: int) -> list[str]:
+    """Name the columns of an array."""
+    return ["x"] if count == 1 else [f"x{number}" for number in range(1, count + 1)]
+
+
+class SparseTable(RawTable):
+    """A matrix in CSR form, for jobs that need its columns by name. Each chunk is made dense."""
 
     named = False
 
     def __init__(self, matrix: Any) -> None:
-        self._matrix, self.size, self.header = matrix, matrix.shape[0], column_names(matrix.shape[1])
+        self._matrix = matrix
+        self.size: int = matrix.shape[0]
+        self.header = column_names(matrix.shape[1])
 
     def sample(self, index: int) -> Cells:
-        return np.empty(0)  # the type says all that a sample would
+        return np.empty(0)
 
-    def chunks(self, request: Request) -> Iterator[Chunk]:
-        size, wanted = self._matrix.shape[0], list(request.columns)
-        for start, stop in pairwise([*range(0, size, chunk_rows(len(wanted))), size]):
-            columns = self._matrix[start:stop][:, wanted].toarray(order="F").T
-            yield Chunk(stop - start, dict(zip(wanted, columns, strict=True)), self.rows_from(start), stop / size)
+    def surely_has_values(self, index: int) -> bool:
+        return True
+
+    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+        indexes = list(request.columns)
+        for start, stop in pairwise([*range(0, self.size, chunk_rows(len(indexes))), self.size]):
+            dense = self._matrix[start:stop][:, indexes].toarray(order="F")
+            columns = dict(zip(indexes, dense.T, strict=True))
+            yield Chunk(stop - start, columns, self.rows_from(start), progress=stop / self.size)
 
 
-def open_memory(data: Any, inputs: Sequence[str]) -> RawTable:
-    """Any table in memory. A flat array is one row if it has a value for each of a model's several `inputs`."""
-    library = type(data).__module__.partition(".")[0]
-    if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
-        data = {name: [row.get(name) for row in data] for name in dict.fromkeys(key for row in data for key in row)}
-    if library == "pandas" and type(data).__name__ == "Series" and inputs and all(name in data for name in inputs):
-        data = data.to_dict()  # one row of a frame
-    if library == "polars" and type(data).__name__ == "DataFrame" and "Object" in map(str, data.dtypes):
-        data = data.to_dict()  # Arrow would get the objects' addresses
-    if isinstance(data, Mapping):
-        if all(map(_is_single, data.values())):  # one row
-            data = {name: [value] for name, value in data.items()}
-        return Columns([str(name) for name in data], [as_column(data[name], str(name)) for name in data])
-    if hasattr(data, "iloc") and hasattr(data, "items") and library != "dask" and data.ndim == 2:
-        names = [str(name) for name in data.columns]
-        columns = [as_column(series, str(name)) for name, series in data.items()]
-        return Columns(names, columns, named=names != [str(i) for i in range(len(names))])
+def _open_from_library(
+    data: Any, wanted: Collection[str], inputs: Sequence[str]
+) -> RawTable | None:
+    library = library_of(data)
+    type_name = type(data).__name__
+    if library == "polars" and type_name == "LazyFrame":
+        return _open_lazy_frame(data, wanted)
+    if library == "polars" and type_name == "DataFrame":
+        return _open_polars(data)
+    if hasattr(type(data), "iloc") and data.ndim == 2:
+        return _open_pandas(data)
+    if (
+        library == "pandas"
+        and type_name == "Series"
+        and inputs
+        and all(name in data for name in inputs)
+    ):
+        return _open_mapping(data.to_dict(), wanted)  # one row of a frame
     if library in ("pandas", "polars") and getattr(data, "name", None) and len(data.shape) == 1:
-        return Columns([str(data.name)], [as_column(data, str(data.name))])
-    if hasattr(data, "__arrow_c_stream__") and (hasattr(data, "schema") or not hasattr(data, "__len__")):
-        from kaiki.data.streams import open_arrow
+        return _open_named([str(data.name)], [data])
 
-        return open_arrow(data)
-    if getattr(getattr(data, "dtype", None), "names", None):
-        return Columns(data.dtype.names, [as_column(data[name], name) for name in data.dtype.names])
+    is_dataset = library == "pyarrow" and hasattr(data, "scanner")
+    is_relation = type_name == "DuckDBPyRelation"
+    is_stream = hasattr(data, "__arrow_c_stream__") and (
+        hasattr(data, "schema") or not hasattr(data, "__len__")
+    )
+    if is_dataset or is_relation or is_stream:
+        from kaiki.data.formats import arrow_tables
+
+        if is_dataset:
+            return arrow_tables.open_dataset(data, wanted)
+        if is_relation:
+            return arrow_tables.open_relation(data, wanted)
+        return arrow_tables.open_stream(data)
+    if fields := getattr(getattr(data, "dtype", None), "names", None):
+        return _open_named(fields, [data[name] for name in fields])
     if hasattr(data, "tocsr") and data.ndim == 2:
-        return Sparse(data.tocsr())
-    columns = _bare_columns(data, len(inputs))
-    return Columns(column_names(len(columns)), columns, named=False)
+        return SparseTable(data.tocsr())
+    return None
 
 
-def column_names(count: int) -> list[str]:
-    return ["x"] if count == 1 else [f"x{number}" for number in range(1, count + 1)]
+def _open_named(names: Sequence[str], columns: Sequence[Any], measured: int = 0) -> MemoryTable:
+    return MemoryTable(
+        names, lambda index: as_column(columns[index], names[index]), measured=measured
+    )
 
 
-def as_column(values: Any, name: str) -> Any:
-    """One column as a NumPy array, a Python sequence, an Arrow array or a pandas array."""
-    if isinstance(values, list | tuple | range):
-        if not values or not _is_row(values[0]):
-            return values
-        columns = _bare_columns(values, 0)
-        values = columns[0] if len(columns) == 1 else np.empty((len(values), len(columns)))
-        return as_column(values, name)
-    if not isinstance(values, np.ndarray):
-        if is_arrow(values) and hasattr(values, "type"):
-            return values
-        if type(values).__module__.startswith("pandas") and values.ndim == 1:
-            if not isinstance(values.dtype, np.dtype):
-                return getattr(values, "array", values)
-        elif hasattr(values, "__arrow_c_stream__") and str(getattr(values, "dtype", "Object")) != "Object":
-            from kaiki.data.streams import arrow_column
-
-            return arrow_column(values)
-    array = _as_array(values, f"Column {quoted(name)}")
-    if array.ndim != 1 and array.shape[1:] != (1,):
-        raise DataError(f"Column {quoted(name)} must have one value per row, but its shape is {array.shape}.")
-    return array if array.ndim == 1 else array[:, 0]
+def _open_mapping(data: Mapping[Any, Any], wanted: Collection[str]) -> MemoryTable:
+    names = list(map(str, data))
+    values = list(data.values())
+    used = find_positions(names, wanted) or range(len(names))
+    if all(_is_single(values[index]) for index in used):  # one row
+        return table_of(names, [[value] for value in values])
+    return _open_named(names, values, measured=used[0])
 
 
-def _bare_columns(data: Any, inputs: int) -> list[Any]:
-    if isinstance(data, list | tuple) and any(map(_is_row, data[:1])):
-        for number, row in enumerate(data, 1):
-            if not _is_row(row) or len(row) != len(data[0]):
-                raise DataError(f"Row {number} does not have {counted(len(data[0]), 'value')} like row 1.")
-        return list(zip(*data, strict=True))
-    if not isinstance(data, list | tuple | range) and getattr(data, "ndim", 1) != 1:
-        array = _as_array(data, "The table")
+def _open_records(rows: Sequence[Mapping[Any, Any]], keys: Sequence[Any] = ()) -> MemoryTable:
+    keys = keys or list(dict.fromkeys(key for row in rows for key in row))
+    return MemoryTable(
+        list(map(str, keys)), lambda index: [row.get(keys[index]) for row in rows], size=len(rows)
+    )
+
+
+def _open_pandas(frame: Any) -> MemoryTable:
+    names = list(map(str, frame.columns))
+    table = _open_named(names, [series for _, series in frame.items()])
+    table.named = names != list(map(str, range(len(names))))
+    return table
+
+
+def _open_polars(frame: Any) -> MemoryTable:
+    names = frame.columns
+    return MemoryTable(
+        names, lambda index: as_column(frame.to_series(index), names[index]), size=frame.height
+    )
+
+
+def _open_lazy_frame(query: Any, wanted: Collection[str]) -> RawTable:
+    import polars
+
+    outline = _open_polars(polars.DataFrame(schema=query.collect_schema()))
+
+    def read(indexes: Sequence[int], rows: int) -> Iterator[MemoryTable]:
+        return map(_open_polars, query.select(polars.nth(indexes)).collect_batches(chunk_size=rows))
+
+    return ScannedTable(outline.header, read, replayable=True, outline=outline, wanted=wanted)
+
+
+def _open_bare(data: Any, inputs: int) -> MemoryTable:
+    """Open an array, nested lists, or one flat sequence."""
+    is_sequence = isinstance(data, list | tuple | range)
+    columns: Sequence[Any]
+    if is_sequence and data and is_row(data[0]):
+        columns = transpose(data)
+    elif not is_sequence and getattr(data, "ndim", 1) != 1:
+        array = as_array(data)
         if array.ndim > 2:
-            raise DataError(f"The table must have rows and columns, but its shape is {array.shape}.")
-        return list(np.atleast_2d(array).T)
-    if isinstance(data, int | float) and inputs == 1:
-        return [[data]]
-    column = as_column(data, "x") if hasattr(data, "__array__") or isinstance(data, list | tuple | range) else None
-    if column is None:
-        column = _as_array(data, "The table")
-    return [column[i : i + 1] for i in range(inputs)] if len(column) == inputs > 1 else [column]
-
-
-def _as_array(data: Any, what: str) -> Any:
-    if hasattr(data, "tocsr") and data.shape[1:] in ((), (1,)):
-        data = data.toarray()
-    if not hasattr(data, "__array__"):
-        raise UsageError(
-            f"{what} is of type {type(data).__name__}, which cannot be read. Give a list, an array or a frame"
-            + (", a dict of columns, or a path." if what == "The table" else ".")
+            raise DataError(
+                f"The table must have rows and columns, but its shape is {array.shape}."
+            )
+        columns = np.atleast_2d(array).T  # type: ignore[assignment]
+    elif isinstance(data, int | float) and inputs == 1:
+        columns = [[data]]
+    else:
+        column = (
+            as_column(data, "x") if is_sequence or hasattr(data, "__array__") else as_array(data)
         )
-    array = data if isinstance(data, np.ndarray) and hasattr(data, "filled") else np.asarray(data)
-    if array.dtype.kind in "cV":
-        raise DataError(f"{what} holds values of type {array.dtype}. Only real numbers, dates and text can be fitted.")
-    return array
+        is_one_row = len(column) == inputs > 1
+        columns = [column[at : at + 1] for at in range(inputs)] if is_one_row else [column]
+    return table_of(column_names(len(columns)), columns, named=False)
 
 
-def _from_pandas(array: Any) -> Cells:
-    """A slice of one of pandas' own array types."""
-    if hasattr(array, "categories"):
-        return array
-    if hasattr(array, "to_timestamp"):
-        return np.asarray(array.to_timestamp())
-    if getattr(array, "tz", None) is not None:
-        from kaiki.data import arrow
+def _open_cursor(cursor: Any) -> RawTable:
+    """Open a cursor of Python's database interface."""
+    if cursor.description is None:
+        raise UsageError("The cursor holds no rows. Execute a query on it first.")
+    names = [str(column[0]) for column in cursor.description]
 
-        return arrow.from_utc(np.asarray(array.tz_convert(None)))
-    if hasattr(array, "__arrow_array__") and not hasattr(array, "closed"):  # intervals are labels
-        from kaiki.data import arrow
+    def read(indexes: Sequence[int], rows: int) -> Iterator[MemoryTable]:
+        while fetched := cursor.fetchmany(rows):
+            if isinstance(fetched[0], Mapping):
+                yield _open_records(fetched, names)
+            else:
+                yield table_of(names, list(zip(*fetched, strict=True)))
 
-        return arrow.whole(array.__arrow_array__())
-    return np.asarray(array)
+    return ScannedTable(names, read, replayable=False)
+
+
+def _open_iterable(data: Iterable[Any]) -> RawTable:
+    """Open an iterable of tables, or of single rows."""
+    items = iter(data)
+    first = list(islice(items, 1))
+    if not first:
+        raise DataError("The iterable gave no tables. If it has been used before, make a new one.")
+    items = chain(first, items)
+    if _is_table(first[0]) or (isinstance(first[0], list) and any(map(_is_record, first[0][:1]))):
+        pieces: Iterator[RawTable] = (open_memory(_copy_arrays(item)) for item in items)
+    else:
+        pieces = _group_rows(map(_copy_arrays, items))
+    return _open_pieces(lambda: pieces, replayable=False)
+
+
+def _group_rows(rows: Iterator[Any]) -> Iterator[RawTable]:
+    keys: Sequence[Any] = ()
+    rows_above = 0
+    while group := list(islice(rows, SAMPLE_ROWS)):
+        if all(isinstance(row, Mapping) for row in group):
+            keys = keys or list(dict.fromkeys(key for row in group for key in row))
+            yield _open_records(group, keys)
+        elif is_row(group[0]) and not all(map(_is_single, group[0])):
+            raise UsageError("An iterable must give tables or rows. Put X and y in one table.")
+        else:
+            columns = transpose(group, rows_above) if is_row(group[0]) else [group]
+            fields = getattr(group[0], "_fields", None)  # of a named tuple
+            yield table_of(fields or column_names(len(columns)), columns, named=bool(fields))
+        rows_above += len(group)
+
+
+def _open_pieces(start: Callable[[], Iterator[RawTable]], *, replayable: bool) -> RawTable:
+    """Read tables as one. Later ones' columns are matched to the first one's by name."""
+    first = next(start())
+
+    def read(indexes: Sequence[int], rows: int) -> Iterator[MemoryTable]:
+        for number, piece in enumerate(start() if replayable else chain([first], start()), 1):
+            yield _match_columns(piece, number, first).select(indexes)
+
+    table = ScannedTable(first.header, read, replayable=replayable)
+    table.named = first.named
+    table.stored_index = first.stored_index
+    return table
+
+
+def _match_columns(piece: RawTable, number: int, first: RawTable) -> MemoryTable:
+    if not isinstance(piece, MemoryTable):
+        raise UsageError(f"Table {number} is not a frame, a dict or a dense array. Convert it.")
+    if piece.header == first.header:
+        return piece
+    if not (piece.named and first.named):
+        raise DataError(
+            f"Table {number} has {counted(len(piece.header), 'column')}, which cannot be matched "
+            f"to the {len(first.header)} of table 1. Give every table the same columns."
+        )
+    names = NameIndex(piece.header, f"Table {number}")
+    return MemoryTable(
+        first.header,
+        lambda index: piece.column(names.position(first.header[index])),
+        size=piece.size,
+    )
+
+
+def _copy_arrays(item: Any) -> Any:
+    """A generator may fill the same array or dict again while this one is still held."""
+    if isinstance(item, Mapping):
+        return {name: _copy_arrays(values) for name, values in item.items()}
+    return item.copy() if isinstance(item, np.ndarray | list) else item
+
+
+def _is_table(item: Any) -> bool:
+    """Whether an item of an iterable is a table, and not one row."""
+    if isinstance(item, Mapping):
+        return bool(item) and not any(map(_is_single, item.values()))
+    if isinstance(item, np.ndarray):
+        return item.ndim == 2 or item.dtype.names is not None
+    return len(getattr(item, "shape", ())) == 2
+
+
+def _is_record(item: object) -> bool:
+    return isinstance(item, Mapping) or is_row(item)
 
 
 def _is_single(value: object) -> bool:
-    return isinstance(value, str) or not (hasattr(value, "__iter__") or hasattr(value, "__len__"))
-
-
-def _is_row(value: object) -> bool:
-    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
-
-
-def _is_compact(column: Any) -> bool:
-    """Whether cells can be coded without a Python object for each."""
-    if isinstance(column, np.ndarray):
-        return column.dtype.kind in "biu"
-    return is_arrow(column) or hasattr(column, "categories") or hasattr(column, "__arrow_array__")
-
-
-def _is_view(column: Any) -> bool:
-    if isinstance(column, np.ndarray):
-        return is_ready(column) or (type(column) is np.ndarray and column.dtype.kind == "b")
-    return (
-        is_arrow(column) and column.null_count == 0 and str(column.type).startswith(("double", "float", "int", "uint"))
-    )
+    if isinstance(value, str | bytes):
+        return True
+    return not (hasattr(value, "__iter__") or hasattr(value, "__len__"))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.data.cells import is_arrow
+from kaiki.data.cells.arrays import is_arrow
 from kaiki.errors import DataError, quoted
 
 

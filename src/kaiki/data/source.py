@@ -1,26 +1,26 @@
-"""Opens a `Source`. The usual one is one or more tables read as one, with any further columns beside them."""
+"""The usual `Source`: one or more tables read as one, with more columns beside."""
 
-from __future__ import annotations
-
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
-from kaiki.data.cells import are_booleans
-from kaiki.data.column import ColumnReader
-from kaiki.data.file import File
-from kaiki.data.formats import Input
-from kaiki.data.memory import Columns, as_column, open_memory
+import numpy as np
+
+from kaiki.data.cells.arrays import are_booleans
+from kaiki.data.cells.column import ColumnReader
+from kaiki.data.file import File, is_location, list_locations, open_bytes, option_spelling
+from kaiki.data.formats.columns import MemoryTable, as_column, table_of
+from kaiki.data.memory import open_memory
 from kaiki.data.pairing import check_row_order
-from kaiki.data.part import Asked, Part
+from kaiki.data.paths import FoundFile, find_files, partition_columns
 from kaiki.data.raw import Chunk
-from kaiki.data.spelling import Names, free_names, tidy
-from kaiki.data.style import Rules
+from kaiki.data.reader import Asked, TableReader
+from kaiki.data.spelling import free_names, loose, tidy
+from kaiki.data.style import Conventions, ReadingRules
 from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Source
-from kaiki.errors import DataError, KaikiError, counted, listed, quoted
+from kaiki.errors import DataError, counted, listed, quoted
 
 Extra: TypeAlias = Mapping[str, Any] | None
 
@@ -32,83 +32,130 @@ def open_source(
     na: Sequence[str] = (),
     extra: Extra = None,
     positional: Sequence[str] = (),
-    conventions: Mapping[str, Mapping[str, str]] | None = None,
+    conventions: Conventions | None = None,
     certain: bool = False,
 ) -> Source:
-    """A path or several, a `File`, a table in memory or a Dask collection, ready to be read.
+    """Open files or a Python object, to be read in this process.
 
-    wanted: column names known in advance, which point to a file's header line, separator and sheet.
+    wanted: column names known in advance, which point to a file's header, separator and sheet.
     na: marks for a missing cell, beside the `File`'s own.
-    extra: further columns, which come last. See `with_extra` for a name that is taken.
+    extra: further columns, which come last. A taken name gets underscores.
     positional: names for the columns of a table that has none.
-    conventions: `Source.conventions` of the table that a model was fitted to. They settle what this one leaves open.
-    certain: as in `Rules`.
+    conventions: those of the table that a model was fitted to. They settle what is left open.
+    certain: whether to refuse a workbook in which several sheets might be the table.
     """
+    rules = make_rules(data, na, conventions, certain)
+    return open_local(data, rules, wanted, extra, positional)
+
+
+def open_local(
+    data: Any, rules: ReadingRules, wanted: Sequence[str], extra: Extra, positional: Sequence[str]
+) -> "Tables":
+    """Do the work of `open_source`, by rules that are already made."""
     check_row_order(data, extra or {})
-    if _is_paths(data):
+    if isinstance(data, Iterator) and not is_location(data) and not hasattr(data, "fetchmany"):
+        data = _collect_if_paths(data)
+    if _are_locations(data):
         data = File(data)
     if not isinstance(data, File):
-        rules = Rules(_marks(na), conventions=conventions)
-        if hasattr(type(data), "__dask_graph__") and type(data).__module__.startswith("dask"):
-            with _needing_dask():
-                from kaiki.data.cluster.collection import Collection
+        table = open_memory(data, wanted, positional)
+        return Tables(TableReader(table, rules, positional=positional), rules, extra=extra)
+    files = [found for location in list_locations(data) for found in find_files(location)]
+    open_one = partial(open_file, data, rules, wanted)
+    return join_files(files, open_one, positional, rules, extra=extra, paths=data.paths)
 
-            return Collection(data, rules, wanted, extra, positional)
-        return Tables(Part(open_memory(data, positional), rules, None, positional), [], extra, rules)
 
-    rules = Rules(
-        na=_marks([*data.na, *na]),
+def make_rules(
+    data: Any, na: Sequence[str], conventions: Conventions | None, certain: bool
+) -> ReadingRules:
+    if not isinstance(data, File):
+        return ReadingRules(na=_tidy_marks(na), conventions=conventions)
+    return ReadingRules(
+        na=_tidy_marks([*data.na, *na]),
         decimal=data.decimal,
         dates=data.dates,
         keep_na=data.keep_na,
+        totals=data.totals,
         conventions=conventions,
         certain=certain,
-        totals=data.totals,
+        option=option_spelling(data),
     )
-    if data.scheduler is not None:
-        with _needing_dask():
-            from kaiki.data.cluster.files import ClusterFiles
-
-        return ClusterFiles(data, rules, wanted, extra, positional)
-    return open_files(data, rules, wanted, extra, positional)
 
 
-def open_files(data: File, rules: Rules, wanted: Sequence[str], extra: Extra, positional: Sequence[str]) -> Tables:
-    """Files as this process sees them."""
-    first, *rest = inputs = [data.copies.get(path) or Input(path) for path in data.paths]
-    data.copies.update({path: copy for path, copy in zip(data.paths, inputs, strict=True) if copy.path != path})
+def open_file(
+    file: File,
+    rules: ReadingRules,
+    wanted: Sequence[str],
+    found: FoundFile,
+    positional: Sequence[str],
+) -> TableReader:
+    from kaiki.data.formats.detect import open_table
 
-    def open_part(path: Input, positional: Sequence[str]) -> Part:
-        return Part(path.open(data, wanted or positional, certain=rules.certain), rules, data.names, positional)
+    source = open_bytes(file, found.location)
+    if rules.totals == "drop" and not source.replayable:  # which needs more passes
+        source = source.on_disk()
+    in_file = [name for name in positional if name not in found.partition]
+    sought = [name for name in wanted if name not in found.partition] or in_file
+    return TableReader(open_table(source, file, sought, rules), rules, file.names, in_file)
 
-    part = open_part(first, positional)
-    return Tables(part, [partial(open_part, path, part.names) for path in rest], extra, rules, data.paths)
+
+def join_files(
+    files: Sequence[FoundFile],
+    open_one: Callable[[FoundFile, Sequence[str]], TableReader],
+    positional: Sequence[str],
+    rules: ReadingRules,
+    *,
+    extra: Extra = None,
+    paths: tuple[str, ...] = (),
+) -> "Tables":
+    """Read files as one table. Only the first is opened now."""
+    first = open_one(files[0], positional)
+    later = [partial(open_one, found, first.names) for found in files[1:]]
+    return Tables(
+        first, rules, later=later, partitions=partition_columns(files), extra=extra, files=paths
+    )
 
 
 class Tables:
-    """Later tables are opened one at a time, and their columns are matched to the first one's by name."""
+    """Tables read as one. The columns are the first table's own, the partitions, and the extra.
+
+    later: open the other tables, one at a time. Their columns are matched by name.
+    partitions: columns with one value for each table, counted from `first_number`.
+    extra: columns with one value for each row.
+    """
 
     spread = None
 
     def __init__(
         self,
-        first: Part,
-        later: Sequence[Callable[[], Part]],
-        extra: Extra,
-        rules: Rules,
+        first: TableReader,
+        rules: ReadingRules,
+        *,
+        later: Sequence[Callable[[], TableReader]] = (),
+        partitions: Mapping[str, Sequence[str | None]] | None = None,
+        first_number: int = 0,
+        extra: Extra = None,
         files: tuple[str, ...] = (),
     ) -> None:
-        self.first, self._later, self._rules, self.files = first, later, rules, files
-        self.names, self.replayable, self.na = list(first.names), first.table.replayable, rules.na
-        self._own, self._index = len(self.names), first.index
+        self.first = first
+        self.files = files
+        self.na = rules.na
+        self.replayable = first.table.replayable
+        self.names = list(first.names)
+        self._rules = rules
+        self._later = later
+        self._first_number = first_number
+        self._own = len(first.names)
         self._read: set[int] = set()
+        # The reader and the position of each column after the table's own.
+        self._beside: list[tuple[TableReader, int]] = []
+        self._partitions: TableReader | None = None
+        self._extra: MemoryTable | None = None
+        if partitions:
+            self._add_partitions(partitions)
         if extra:
-            self.names = with_extra(self.names, extra, rules)
-            self._beside = Columns(self.names[self._own :], [as_column(extra[name], name) for name in extra])
-            self._extra = Part(self._beside, rules)
-            self._index = Names(self.names, first.table.title or "The table").index
-            if first.table.size is not None and not later and not first.table.handmade:
-                self._check_extra(first.table.size, complete=True)
+            self._add_extra(extra)
+        self._position = first.index_names(self.names).position
 
     @property
     def notes(self) -> Sequence[str]:
@@ -116,159 +163,260 @@ class Tables:
 
     @property
     def conventions(self) -> dict[str, dict[str, str]]:
-        found = {
-            self.names[i]: self.first.conventions(i) if i < self._own else self._extra.conventions(i - self._own)
-            for i in sorted(self._read)
-        }
-        return {name: known for name, known in found.items() if known}
+        found = {}
+        for position in sorted(self._read):
+            reader, index = self._holder(position)
+            if known := reader.conventions(index):
+                found[self.names[position]] = known
+        return found
 
     def find(self, name: str) -> str:
-        return self.names[self._index(name)]
+        return self.names[self._position(name)]
 
     def kind(self, name: str) -> Kind:
-        index = self._index(name)
-        if index >= self._own:
-            return self._extra.kind(index - self._own) or Kind.NUMBER
-        kinds = (part.kind(self._position(part, index)) for part in self._parts())
-        return next(filter(None, kinds), Kind.NUMBER)
+        for reader, index in self._each_holder(name):
+            if kind := reader.kind(index):
+                return kind
+        return Kind.NUMBER
+
+    def is_empty(self, name: str) -> bool:
+        return all(reader.is_empty(index) for reader, index in self._each_holder(name))
 
     def identifies_rows(self, name: str) -> bool:
-        index = self._index(name)
-        return index < self._own and self.first.identifies_rows(index)
+        position = self._position(name)
+        return position < self._own and self.first.identifies_rows(position)
 
-    def is_index(self, name: str) -> bool:
-        index = self._index(name)
-        return index < self._own and self.first.is_index(index)
+    def holds_data(self, name: str) -> bool:
+        reader, index = self._holder(self._position(name))
+        if reader is not self.first:
+            return reader is not self._partitions
+        return not (reader.is_index(index) or self.is_empty(name))
 
     def holds_booleans(self, name: str) -> bool:
-        index = self._index(name)
-        return index < self._own and are_booleans(self.first.table.sample(index))
+        position = self._position(name)
+        return position < self._own and are_booleans(self.first.table.sample(position))
 
-    def reader(self, name: str) -> ColumnReader:
-        """A column's reader in the first table. Its style serves all the tables, and counts in `conventions`."""
-        index = self._index(name)
-        self._read.add(index)
-        return self.first.reader(index) if index < self._own else self._extra.reader(index - self._own)
+    def column(self, name: str) -> ColumnReader:
+        """Give a column's reader. Its style serves all the tables, and counts in `conventions`."""
+        position = self._position(name)
+        self._read.add(position)
+        reader, index = self._holder(position)
+        return reader.column(index)
 
-    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
-        found = [(column, self._index(column.name)) for column in columns]
-        beside = [(column, index - self._own) for column, index in found if index >= self._own]
-        sliced = bool(beside) and not self._beside.are_views(self._extra.request(beside, fitting))
-        self._read.update(index for _, index in found)
+    def batches(
+        self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
+    ) -> Iterator[Batch]:
+        own = []
+        beside: dict[TableReader, list[tuple[Column, int]]] = {}
+        for column in columns:
+            position = self._position(column.name)
+            self._read.add(position)
+            if position < self._own:
+                own.append((column, position))
+            else:
+                reader, index = self._holder(position)
+                beside.setdefault(reader, []).append((column, index))
+
         rows = 0
-        for done, part in enumerate(self._parts()):
-            asked = [(column, self._position(part, index)) for column, index in found if index < self._own]
-            for index in (index for _, index in found if done and index < self._own):
-                part.reader(self._position(part, index)).style = self.first.reader(index).style
-            kept = self._kept(part) if keep_cells else []
-            request = part.request(asked, fitting, [index for index in kept if index is not None])
-            for batch, chunk in part.read(asked, request._replace(sliced=True) if sliced else request):
-                if beside:
-                    batch = self._with_extra(batch, beside, rows, fitting)
+        for number, reader in enumerate(self._readers()):
+            asked = self._match(reader, own) if number else own
+            kept = self._find_kept(reader) if keep_cells else []
+            request = reader.request(
+                asked, fitting=fitting, kept=[index for index in kept if index is not None]
+            )
+            if beside and not self._are_views(beside):
+                request = request._replace(sliced=True)
+            for batch, chunk in reader.read(asked, request):
+                for holder, its in beside.items():
+                    batch = self._widen(batch, holder, its, number, rows, fitting)
                 if keep_cells:
-                    batch = replace(batch, cells=self._cells(part, chunk, kept))
+                    batch = replace(batch, cells=self._gather_cells(reader, number, chunk, kept))
                 if self._later:
-                    batch = replace(batch, progress=(done + (batch.progress or 0)) / (1 + len(self._later)))
+                    done = number + (batch.progress or 0)
+                    batch = replace(batch, progress=done / (1 + len(self._later)))
                 rows += batch.size
                 yield batch
+
         if fitting and not rows:
-            raise EmptyTableError(f"{self.first.table.title or 'The table'} has no rows of data.")
+            raise EmptyTableError(f"{self.first.owner} has no rows of data.")
         if keep_cells and not rows:  # a batch still gives the columns' names and types
-            chunk = Chunk(0, {index: part.table.sample(index)[:0] for index in request.columns}, str)
-            yield replace(part.convert(chunk, asked, fitting), cells=self._cells(part, chunk, kept))
-        if beside:
+            chunk = Chunk(
+                0, {index: reader.table.sample(index)[:0] for index in request.columns}, str
+            )
+            batch = reader.convert(chunk, asked, fitting=fitting)
+            for holder, its in beside.items():
+                batch = self._widen(batch, holder, its, number, rows, fitting)
+            yield replace(batch, cells=self._gather_cells(reader, number, chunk, kept))
+        if any(holder is not self._partitions for holder in beside):
             self._check_extra(rows, complete=True)
 
-    def _parts(self) -> Iterator[Part]:
+    def _add_partitions(self, partitions: Mapping[str, Sequence[str | None]]) -> None:
+        """Where the files hold such a column themselves, theirs is read."""
+        taken = set(map(loose, self.names))
+        names = [name for name in partitions if loose(name) not in taken]
+        if names:
+            table = table_of(names, [partitions[name] for name in names])
+            self._partitions = TableReader(table, self._rules, names)
+            self._beside += [(self._partitions, index) for index in range(len(names))]
+            self.names += names
+
+    def _add_extra(self, extra: Mapping[str, Any]) -> None:
+        count = len(self.names)
+        self.names = _name_extra(
+            self.names, list(extra), is_fitted=self._rules.conventions is not None
+        )
+        names = self.names[count:]
+        self._extra = table_of(names, [as_column(values, name) for name, values in extra.items()])
+        reader = TableReader(self._extra, self._rules, names)
+        self._beside += [(reader, index) for index in range(len(names))]
+        table = self.first.table
+        if table.size is not None and not self._later and not table.handmade:
+            self._check_extra(table.size, complete=True)
+
+    def _check_extra(self, rows: int, *, complete: bool) -> None:
+        assert self._extra is not None
+        size = self._extra.size
+        if rows > size or (complete and rows < size):
+            at_least = "" if complete else "at least "
+            raise DataError(
+                f"{quoted(self._extra.header[0])} has {counted(size, 'value')}, but the table has "
+                f"{at_least}{counted(rows, 'row')}."
+            )
+
+    def _holder(self, position: int) -> tuple[TableReader, int]:
+        return (
+            (self.first, position) if position < self._own else self._beside[position - self._own]
+        )
+
+    def _each_holder(self, name: str) -> Iterator[tuple[TableReader, int]]:
+        """Give a column in the first table, and then in the later ones."""
+        position = self._position(name)
+        yield self._holder(position)
+        for open_reader in self._later if position < self._own else ():
+            reader = open_reader()
+            yield reader, self._locate(reader, position)
+
+    def _readers(self) -> Iterator[TableReader]:
         yield self.first
-        for open_part in self._later:
-            yield open_part()
+        for open_reader in self._later:
+            yield open_reader()
 
-    def _position(self, part: Part, index: int) -> int:
-        same = part is self.first or part.names == self.first.names
-        return index if same else part.index(self.names[index])
+    def _locate(self, reader: TableReader, position: int) -> int:
+        """Find one of the first table's columns in a later one."""
+        if reader.names == self.first.names:
+            return position
+        return reader.index_names(reader.names).position(self.names[position])
 
-    def _with_extra(self, batch: Batch, asked: Asked, start: int, fitting: bool) -> Batch:
-        self._check_extra(start + batch.size, complete=False)
-        cells = {index: self._beside.cells(index, start, start + batch.size) for _, index in asked}
-        more = self._extra.convert(Chunk(batch.size, cells, self._beside.rows_from(start)), asked, fitting)
-        numbers, labels = {**batch.numbers, **more.numbers}, {**batch.labels, **more.labels}
+    def _match(self, reader: TableReader, own: Asked) -> Asked:
+        """Find columns in a later table, and have them read in the first one's styles."""
+        asked = []
+        for column, position in own:
+            index = self._locate(reader, position)
+            reader.column(index).style = self.first.column(position).style
+            asked.append((column, index))
+        return asked
+
+    def _are_views(self, beside: Mapping[TableReader, Asked]) -> bool:
+        return all(
+            holder.table is self._extra
+            and self._extra.are_views(holder.request(asked, fitting=True))
+            for holder, asked in beside.items()
+        )
+
+    def _widen(
+        self,
+        batch: Batch,
+        holder: TableReader,
+        asked: Asked,
+        number: int,
+        start: int,
+        fitting: bool,
+    ) -> Batch:
+        """Add partitions or extra columns to a batch, which has `start` rows above it."""
+        table = holder.table
+        assert isinstance(table, MemoryTable)
+        if holder is self._partitions:
+            row = self._first_number + number
+            cells = {index: table.cells(index, row, row + 1) for _, index in asked}
+            one = holder.convert(Chunk(1, cells, batch.locate), asked, fitting=fitting)
+            more = one.picked(np.zeros(batch.size, np.intp))
+        else:
+            self._check_extra(start + batch.size, complete=False)
+            cells = {index: table.cells(index, start, start + batch.size) for _, index in asked}
+            more = holder.convert(
+                Chunk(batch.size, cells, table.rows_from(start)), asked, fitting=fitting
+            )
+        numbers = {**batch.numbers, **more.numbers}
+        labels = {**batch.labels, **more.labels}
         return Batch(batch.size, numbers, labels, batch.locate, batch.progress)
 
-    def _check_extra(self, rows: int, complete: bool) -> None:
-        size = self._beside.size
-        if rows > size or (complete and rows < size):
-            has = f"{quoted(self._beside.header[0])} has {counted(size, 'value')}"
-            raise DataError(f"{has}, but the table has {'' if complete else 'at least '}{counted(rows, 'row')}.")
-
-    def _kept(self, part: Part) -> Sequence[int | None]:
-        """Where `part` has each of the first table's columns. None for a margin that it lacks."""
-        first, own = self.first.table.every_column(), part.table.every_column()
-        if part.names == self.first.names and own == first:
+    def _find_kept(self, reader: TableReader) -> Sequence[int | None]:
+        """Find each of the first table's columns in a table. None for a margin that it lacks."""
+        first = self.first.table.every_column()
+        own = reader.table.every_column()
+        if reader.names == self.first.names and own == first:
             return own
-        kept = [self._position(part, index) if index < self._own else None for index in first]
-        if lost := [part.heading(index) for index in own if index not in kept]:
-            reason = "since the first file has no such column"
-            part.note(f"{part.table.title}: left out {listed(lost)}, {reason}.")
+        kept = [self._locate(reader, index) if index < self._own else None for index in first]
+        if lost := [reader.heading(index) for index in own if index not in kept]:
+            reader.note(
+                f"{reader.owner}: left out {listed(lost)}, since the first file has no such column."
+            )
         return kept
 
-    def _cells(self, part: Part, chunk: Chunk, kept: Sequence[int | None]) -> Any:
+    def _gather_cells(
+        self, reader: TableReader, number: int, chunk: Chunk, kept: Sequence[int | None]
+    ) -> Any:
+        """Make `Batch.cells`."""
         import pyarrow as pa
 
+        from kaiki.data import arrow
+
+        table = reader.table
         arrays = [
-            pa.nulls(chunk.size, pa.string()) if i is None else part.table.verbatim(chunk.columns[i]) for i in kept
+            pa.nulls(chunk.size, pa.string())
+            if index is None
+            else table.verbatim(chunk.columns[index])
+            for index in kept
         ]
-        origin = "text" if part.table.sep else "workbook" if part.table.handmade else "typed"
-        return pa.RecordBatch.from_arrays(arrays, self._headings, metadata={origin: ""})
+        for holder, index in self._beside:
+            if holder is self._partitions and isinstance(holder.table, MemoryTable):
+                value = holder.table.column(index)[self._first_number + number]
+                arrays.append(pa.repeat(arrow.from_strings([value or ""])[0], chunk.size))
+        metadata = {"typed": ""}
+        if table.sep:
+            metadata = {"text": "byte-order mark" if table.has_byte_order_mark else ""}
+        elif table.handmade:
+            metadata = {"workbook": ""}
+        return pa.RecordBatch.from_arrays(arrays, self._headings, metadata=metadata)
 
     @cached_property
     def _headings(self) -> list[str]:
-        return [self.first.heading(index) for index in self.first.table.every_column()]
+        own = map(self.first.heading, self.first.table.every_column())
+        return [*own, *(self._partitions.names if self._partitions else ())]
 
 
-def is_index(source: Source, name: str) -> bool:
-    """Whether a column was a frame's index, or holds row numbers."""
-    if source.identifies_rows(name) and source.kind(name) is not Kind.TEXT:
-        return True
-    table = _local_table(source)
-    return table is not None and table.is_index(name)
-
-
-def holds_booleans(source: Source, name: str) -> bool:
-    """Whether a column's first cells are true and false."""
-    table = _local_table(source)
-    return table is not None and table.holds_booleans(name)
-
-
-def _local_table(source: Source) -> Tables | None:
-    """What this process knows of a table. Of one on a cluster, that is its names and types."""
-    table = getattr(source, "_outline", source)
-    return table if isinstance(table, Tables) else None
-
-
-def with_extra(own: Sequence[str], extra: Iterable[str], rules: Rules) -> list[str]:
-    """A taken name gets underscores. For a fitted model the given values are meant, so the table's column gives way."""
+def _name_extra(own: Sequence[str], extra: Sequence[str], *, is_fitted: bool) -> list[str]:
+    """For a fitted model the given values are meant, so a column of the same name gives way."""
     names = free_names(own, extra)
-    if rules.conventions is None:
+    if not is_fitted:
         return names
     renamed = dict(zip(extra, names[len(own) :], strict=True))
     return [*(renamed.get(name, name) for name in own), *extra]
 
 
-@contextmanager
-def _needing_dask() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        raise KaikiError(
-            f'Work on a cluster needs the extra "dask" ({error}). In a clone of Kaiki, run: pip install ".[dask]"'
-        ) from None
+def _are_locations(data: object) -> bool:
+    if isinstance(data, list | tuple):
+        return bool(data) and all(map(is_location, data))
+    return is_location(data)
 
 
-def _is_paths(data: object) -> bool:
-    paths = data if isinstance(data, list | tuple) else [data]
-    return bool(paths) and all(isinstance(path, str | os.PathLike) for path in paths)
+def _collect_if_paths(items: Iterator[Any]) -> Iterable[Any]:
+    """List an iterator of paths, such as `Path.glob` gives."""
+    if hasattr(items, "__arrow_c_stream__"):
+        return items
+    first = list(islice(items, 1))
+    return [*first, *items] if _are_locations(first) else chain(first, items)
 
 
-def _marks(marks: Sequence[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(map(tidy, marks)))
+def _tidy_marks(marks: Sequence[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(tidy, marks))) if marks else ()

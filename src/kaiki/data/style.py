@@ -1,4 +1,4 @@
-"""How a column is written: what its cells have shown so far, in all its files, and what a model remembers of it."""
+"""How a column is written: what its cells have shown so far, and what a model remembers of it."""
 
 from __future__ import annotations
 
@@ -8,23 +8,31 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
-from kaiki.data.dates import DATE_ORDERS
-from kaiki.data.numerals import DECIMAL_MARKS, is_sign, read_number
+from kaiki.data.file import SpellOption, python_option
+from kaiki.data.grammar.dates import DATE_ORDERS
+from kaiki.data.grammar.numbers import DECIMAL_MARKS, is_sign, read_number
 from kaiki.data.spelling import loose, tidy
 from kaiki.errors import DataError, quoted
 
-# By column, with the keys that docs/saved-format.md lists. RESPELLED stands before each text that was read as a value.
+# By column, with the keys that docs/saved-format.md lists.
 Conventions: TypeAlias = Mapping[str, Mapping[str, str]]
-RESPELLED, NA_IS_LABEL = "=", {"NA": "label"}
+RESPELLED = "="  # stands before each text that was read as a value
+NA_IS_LABEL = {"NA": "label"}
+
 # The units of a column of times. Those with a zone are converted to UTC, and others cannot be.
-ZONED, ZONELESS = ZONES = ("utc", "none")
-ONE_CODE_OR_TWO = "Spell them alike if they are one category, or add a letter to the codes if they are two."
+ZONED = "utc"
+ZONELESS = "none"
+ZONES = (ZONED, ZONELESS)
+
+ONE_CODE_OR_TWO = (
+    "Spell them alike if they are one category, or add a letter to the codes if they are two."
+)
 _CODE = re.compile(r"(\d+(?:[.,]\d+)??)(?:[.,]0+)?")
 
 
 @dataclass
-class Convention:
-    """The ways to read a column that its cells have not yet ruled out: decimal marks, or orders of a date."""
+class Alternatives:
+    """The decimal marks, or the orders of a date, that a column's cells have not ruled out."""
 
     allowed: Sequence[str]
     because: str = ""  # the cell or option that ruled out the others
@@ -35,26 +43,33 @@ class Convention:
         return self.allowed[0] if len(self.allowed) == 1 else None
 
     def narrow(self, ways: Sequence[str], because: str) -> list[str]:
-        """Rule out all other ways, and give those that are left. If none would be, nothing changes."""
+        """Rule out all other ways, and give those that are left. If none is, nothing changes."""
         allowed = [way for way in self.allowed if way in ways]
         if 0 < len(allowed) < len(self.allowed):
-            self.allowed, self.because = allowed, because
+            self.allowed = allowed
+            self.because = because
         return allowed
 
 
-@dataclass
-class Style:
-    decimals: Convention
-    orders: Convention
+@dataclass(kw_only=True)
+class ColumnStyle:
+    """What one column's cells have shown, in all the files of its table."""
+
+    decimals: Alternatives
+    orders: Alternatives
     sign: str = ""  # the unit: percent or a currency, or for times one of ZONES
-    bare: bool = False  # whether numbers without a sign have been passed on, which may have been fractions
+    bare: bool = False  # whether numbers without a sign, perhaps fractions, have been passed on
     untidy: bool = False  # whether any number needed more than the plain cast
-    spellings: dict[str, str] = field(default_factory=dict)  # how each label that is a number was first typed
-    respelled: dict[str, str] = field(default_factory=dict)  # the label of each text that is not its own label
+    # How each label that is a number was first typed.
+    spellings: dict[str, str] = field(default_factory=dict)
+    # The label of each text that is not its own label.
+    respelled: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self, usual_mark: str | None) -> dict[str, str]:
-        """What a later table may need. Plain numbers with the `usual_mark` say nothing about other tables."""
-        mark = self.decimals.settled if self.untidy or self.decimals.settled != usual_mark else None
+        """Give what a later table may need. Plain numbers with the `usual_mark` say nothing."""
+        mark = self.decimals.settled
+        if mark == usual_mark and not self.untidy:
+            mark = None
         order = self.orders.settled or self.orders.remembered
         unit = "zone" if self.sign in ZONES else "sign"
         found = {"decimal": mark or self.decimals.remembered, unit: self.sign, "dates": order}
@@ -64,7 +79,7 @@ class Style:
 
 
 def code_digits(text: str) -> str | None:
-    """Of a label that is a number. Any program that holds 4 as a float may write 4.0, so those zeros do not count."""
+    """Give the digits of a label that is a number. The zeros of 4.0 do not count."""
     code = _CODE.fullmatch(tidy(text))
     return code[1] if code else None
 
@@ -75,7 +90,7 @@ def are_twins(digits: str, other: str) -> bool:
 
 
 def joined_conventions(*tables: Conventions) -> Conventions:
-    """Where they differ, a later table's hold. Codes that one fit on all the tables would refuse are refused."""
+    """Join them, refusing what one fit would. Where they differ, a later table's hold."""
     joined = {}
     for name in dict.fromkeys(name for table in tables for name in table):
         parts = [table[name] for table in tables if name in table]
@@ -85,52 +100,71 @@ def joined_conventions(*tables: Conventions) -> Conventions:
                 "another. Give a zone to all of them or to none, and fit again."
             )
         joined[name] = {key: value for part in parts for key, value in part.items()}
-        first: dict[str, str] = {}
-        for key, label in joined[name].items() if len(parts) > 1 else ():
-            digits = code_digits(key[1:]) if key.startswith(RESPELLED) else None
-            if digits and are_twins(twin := first.setdefault(label, digits), digits):
-                same = f"{quoted(digits)} is the same number as {quoted(twin)} in earlier rows"
-                raise DataError(f"Column {quoted(name)}: {same}. {ONE_CODE_OR_TWO}")
+        if len(parts) > 1:
+            _refuse_twins(name, joined[name])
     return joined
 
 
-@dataclass(frozen=True)
-class Rules:
-    """The user's options for cells, and what all the files of one table must share."""
+def _refuse_twins(name: str, conventions: Mapping[str, str]) -> None:
+    first_digits: dict[str, str] = {}
+    for key, label in conventions.items():
+        digits = code_digits(key.removeprefix(RESPELLED)) if key.startswith(RESPELLED) else None
+        if digits is None:
+            continue
+        first = first_digits.setdefault(label, digits)
+        if are_twins(first, digits):
+            raise DataError(
+                f"Column {quoted(name)}: {quoted(digits)} is the same number as {quoted(first)} in "
+                f"earlier rows. {ONE_CODE_OR_TWO}"
+            )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadingRules:
+    """The user's options for cells, and what all the files of one table share."""
 
     na: tuple[str, ...] = ()
     decimal: str | None = None
     dates: str | None = None
     keep_na: bool = False
+    totals: str | None = None
     conventions: object = None  # a model's, as its file gave them
+    certain: bool = False  # whether to refuse a workbook in which several sheets might be the table
+    option: SpellOption = python_option
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
-    certain: bool = False  # whether a workbook is refused if several of its sheets might be the table
-    totals: str | None = None  # as in `File`
 
     def note(self, *notes: str) -> None:
         self.notes.update(dict.fromkeys(notes))
 
     @cached_property
     def na_numbers(self) -> list[float]:
-        """The marks that are numbers, so that --na -999 also covers -999.0 and typed columns."""
+        """The marks that are numbers, so that -999 also covers -999.0 and typed columns."""
         numbers = filter(None, map(read_number, self.na))
         return [float(n.values.get(self.decimal or ".", "nan")) for n in numbers if not n.unit]
 
     def remembered(self, name: str) -> Mapping[str, str]:
-        return self._remembered.get(name) or self._remembered.get(loose(name), {}) if self._remembered else {}
+        """Give what the model knows of a column."""
+        if not self.conventions:
+            return {}
+        return self._remembered.get(name) or self._remembered.get(loose(name), {})
 
-    def style(self, name: str) -> Style:
-        """A column's style before any of its cells are read."""
+    def new_style(self, name: str) -> ColumnStyle:
+        """Give a column's style before any of its cells are read."""
         known = self.remembered(name)
-        marks = Convention([self.decimal] if self.decimal else DECIMAL_MARKS, f'--decimal "{self.decimal}"')
-        orders = Convention([self.dates] if self.dates else DATE_ORDERS, f"--dates {self.dates}")
-        marks.remembered, orders.remembered = known.get("decimal"), known.get("dates")
-        unit = known.get("sign") or known.get("zone", "")
-        return Style(marks, orders, unit, bare=self.conventions is not None)
+        decimals = Alternatives(DECIMAL_MARKS, remembered=known.get("decimal"))
+        if self.decimal:
+            decimals.narrow([self.decimal], self.option("decimal", self.decimal))
+        orders = Alternatives(DATE_ORDERS, remembered=known.get("dates"))
+        if self.dates:
+            orders.narrow([self.dates], self.option("dates", self.dates))
+        sign = known.get("sign") or known.get("zone", "")
+        return ColumnStyle(
+            decimals=decimals, orders=orders, sign=sign, bare=self.conventions is not None
+        )
 
     @cached_property
     def _remembered(self) -> dict[str, dict[str, str]]:
-        """By exact and by loose name. Whatever a damaged model file may hold instead is ignored."""
+        """By exact and by loose name. Whatever a damaged model file holds instead is ignored."""
         columns = self.conventions.items() if isinstance(self.conventions, Mapping) else ()
         exact = {
             str(name): {key: value for key, value in known.items() if _is_valid(key, value)}

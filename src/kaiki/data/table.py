@@ -30,7 +30,8 @@ class Kind(StrEnum):
     NUMBER = "number"  # booleans too, as 0 and 1
     DATE = "date"  # days since 1970-01-01
     TEXT = "text"
-    LEVEL = "level"  # what C(x) asks for: any cell as a label, with equal numbers spelled alike ("4.0" is "4")
+    # What C(x) asks for: any cell as a label, with equal numbers spelled alike ("4.0" is "4").
+    LEVEL = "level"
 
 
 class Column(NamedTuple):
@@ -56,24 +57,26 @@ class Batch:
     """Consecutive rows of a table."""
 
     size: int
-    # NUMBER and DATE columns, of any real dtype and stride. NaN is missing; infinities are passed on.
+    # NUMBER and DATE columns, of any real dtype and stride. NaN is missing. Infinities are kept.
     numbers: Mapping[str, NDArray[Any]]
     # TEXT and LEVEL columns.
     labels: Mapping[str, Labels]
-    # Where a row of this batch stands, for a message: 'houses.csv, line 412' or 'row 7'. It may be slow.
+    # Where a row stands, for a message: 'houses.csv, line 412' or 'row 7'. It may be slow.
     locate: Callable[[int], str]
     # The share of the source read once this batch is done, where that is known.
     progress: float | None = None
-    # Every column as the user gave it, when `batches` is asked to keep them. Its metadata has one key: "typed", or
-    # where all cells have come as strings, "text" or "workbook".
+    # Every column as the user gave it, when `batches` is asked to keep them. Its metadata has one
+    # key: "typed", or where all cells have come as strings, "text" or "workbook".
     cells: pa.RecordBatch | None = None
-    # Where a matrix is read as a whole: these rows of it, in CSR form. Its columns are then not among `numbers`.
+    # These rows of a matrix that is read as a whole, in CSR form. Its columns are not in `numbers`.
     matrix: Any = None
 
     def picked(self, rows: NDArray[np.intp]) -> Batch:
         """A copy of some rows' numbers and labels."""
         numbers = {name: values[rows] for name, values in self.numbers.items()}
-        labels = {name: Labels(found.codes[rows], found.names) for name, found in self.labels.items()}
+        labels = {
+            name: Labels(found.codes[rows], found.names) for name, found in self.labels.items()
+        }
         return Batch(len(rows), numbers, labels, lambda row: self.locate(int(rows[row])))
 
 
@@ -87,7 +90,7 @@ class Spread(Protocol):
         work: Callable[[Callable[[], Iterable[Batch]], int], Result],
         combine: Callable[[Result, Result], Result],
     ) -> Result:
-        """Run `work` on each partition, given its batches for fitting and its number, and `combine` the results."""
+        """Run `work` on each partition's batches and number, and `combine` the results."""
 
 
 class Source(Protocol):
@@ -119,7 +122,7 @@ class Source(Protocol):
 
     @property
     def conventions(self) -> dict[str, dict[str, str]]:
-        """How the columns that were read are written: "decimal", "sign" and "dates", where there is something to say.
+        """How the columns that were read are written: "decimal", "sign", "dates" and so on.
 
         A model keeps this for `open_source`. Complete once a pass has ended.
         """
@@ -133,9 +136,21 @@ class Source(Protocol):
     def identifies_rows(self, name: str) -> bool:
         """Whether a column is an index, row numbers, or text that never repeats."""
 
-    def batches(self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False) -> Iterator[Batch]:
-        """All rows, in order. Each name in `columns` goes through `find`; batches are keyed by the name as asked.
+    def is_empty(self, name: str) -> bool:
+        """Whether the table has rows, and every cell of a column is known to be missing."""
 
-        With `fitting`, rows that are no observations (empty, totals, footnotes) are left out, and the label NA is
-        missing. Without it every row is kept, and NA is a label that the model either knows or does not.
+    def holds_data(self, name: str) -> bool:
+        """Whether a column could be the target: it is not empty, an index or a folder's name."""
+
+    def holds_booleans(self, name: str) -> bool:
+        """Whether a column's first cells are true and false."""
+
+    def batches(
+        self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
+    ) -> Iterator[Batch]:
+        """Read all rows, in order. Batches are keyed by the names as they are asked for.
+
+        With `fitting`, rows that are no observations (empty, totals, footnotes) are left out, and
+        the label NA is missing. Without it every row is kept, and NA is a label that the model
+        either knows or does not.
         """

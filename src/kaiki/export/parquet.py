@@ -15,10 +15,9 @@ import pyarrow.parquet as pq
 
 from kaiki.analysis.calibration.inversion import as_moments
 from kaiki.data import Batch, Column, Kind, Source
-from kaiki.data.arrow import from_strings
-from kaiki.data.raw import ahead
+from kaiki.data.arrow import from_strings, gathered
+from kaiki.data.prefetch import ahead
 from kaiki.data.spelling import MISSING_MARKS
-from kaiki.data.streams import gathered
 from kaiki.errors import DataError
 from kaiki.view.csv import as_text
 from kaiki.view.table import as_arrow

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from kaiki.data import Column, Kind
+from kaiki.data.grammar.numbers import BOOLEANS
 from kaiki.data.memory import column_names
-from kaiki.data.numerals import BOOLEANS
 from kaiki.data.style import RESPELLED
 from kaiki.errors import LimitError, quoted
 from kaiki.formula.design import Powers

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 from kaiki.data import Source
-from kaiki.data.source import holds_booleans
 from kaiki.errors import printable, quoted
 from kaiki.formula.expression import Chain, Dot, Expression, Name, operands
 from kaiki.formula.terms import Product
@@ -33,7 +32,7 @@ def note_booleans(
         if not isinstance(node, Name):
             continue
         is_bare = has_dot or node.name in mentioned
-        if is_bare and holds_booleans(source, node.name):
+        if is_bare and source.holds_booleans(node.name):
             notes.append(
                 f"{quoted(node.name)} counts as 1 and 0, so a term with it is 0 where it is false. "
                 f"To fit a coefficient for false too, as R does, write C({printable(node.text)})."

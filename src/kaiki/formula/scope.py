@@ -69,8 +69,13 @@ class Scope:
         for name in source.names:
             if name in taken:
                 continue
-            if not source.identifies_rows(name):
+            if source.is_empty(name):
+                reason = "is empty"
+            elif source.identifies_rows(name):
+                reason = "only identifies rows"
+            else:
                 columns.append(Name(source.find(name)))
-            elif name not in mentioned:
-                self.notes.append(f"Left out column {quoted(name)}, which only identifies rows.")
+                continue
+            if name not in mentioned:
+                self.notes.append(f"Left out column {quoted(name)}, which {reason}.")
         return columns

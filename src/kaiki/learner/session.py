@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.data import Batch, Source, open_source
+from kaiki.data import Batch, Source
 from kaiki.data.matrix import Matrix
 from kaiki.data.style import Conventions, joined_conventions
 from kaiki.data.table import EmptyTableError
@@ -29,6 +29,7 @@ from kaiki.model.notes import Note
 from kaiki.model.reading import open_known_rows, open_new_rows
 from kaiki.numerics.arrays import Floats
 from kaiki.plan.arguments import Problem, open_problem
+from kaiki.sources import open_source
 
 _MOST_NOTES = 20  # or a stream of many tables would gather a note on each
 _MOST_FILES = 1_000

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kaiki.data import Kind, open_source
+from kaiki.data import Kind
 from kaiki.errors import DataError, GroupError, counted, printable
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
@@ -20,6 +20,7 @@ from kaiki.model.statistics import p_values
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.solve.selection import Choice
 from kaiki.solve.solver import has_too_few_rows
+from kaiki.sources import open_source
 from kaiki.summary.groups import group_keys, split_keys
 from kaiki.summary.rearrange import trim
 from kaiki.summary.summary import WHOLE_TABLE

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from kaiki.data import Column, Kind, Source, open_source
+from kaiki.data import Column, Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.memory import column_names
 from kaiki.data.pairing import find_own_column
@@ -23,6 +23,7 @@ from kaiki.data.style import Conventions
 from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
+from kaiki.sources import open_source
 
 _NEVER_WIDE = 2**62  # so that only a sparse matrix counts as a matrix
 

@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.data import Kind, Source, open_source
+from kaiki.data import Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.pairing import find_own_column
-from kaiki.data.source import is_index
 from kaiki.errors import UsageError, quoted
 from kaiki.formula.design import INTERCEPT, Design, bind
 from kaiki.formula.expression import Dot, Expression, Name, names, walk
 from kaiki.formula.parser import parse_formula
 from kaiki.formula.terms import MAX_FEATURES
+from kaiki.sources import open_source
 from kaiki.summary.layout import require_width
 
 # With the constant and the target, this many columns are too many for a Gram matrix.
@@ -155,7 +155,7 @@ def _whole_matrix_problem(source: Matrix, roles: Sequence[str]) -> Problem:
 def _default_target(source: Source, taken: set[str]) -> str:
     """Return the last column that holds data and has no other role."""
     for name in reversed(source.names):
-        if name not in taken and not is_index(source, name):
+        if name not in taken and source.holds_data(name):
             return name
     return source.names[-1]
 

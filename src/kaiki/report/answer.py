@@ -13,7 +13,7 @@ from kaiki.charts.effects import strongest_terms
 from kaiki.charts.study import Study
 from kaiki.charts.sweep import Sweep, numeric_columns, predicted, straight
 from kaiki.data import Kind
-from kaiki.data.dates import as_iso
+from kaiki.data.grammar.dates import as_iso
 from kaiki.errors import counted, series
 from kaiki.formula.expression import Name, names
 from kaiki.model.fit import Fit

@@ -12,7 +12,6 @@ from sklearn.utils import assert_all_finite, check_array, check_consistent_lengt
 
 from kaiki.api.functions import unwrap
 from kaiki.api.model import Model
-from kaiki.data import open_source
 from kaiki.data.spelling import free_name
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.expression import Name
@@ -20,6 +19,7 @@ from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.prediction import Predictor
 from kaiki.model.reading import open_new_rows
 from kaiki.numerics.arrays import Floats
+from kaiki.sources import open_source
 
 _MOST_NAMED = MAX_FEATURES - 2  # a wider frame is fitted as a matrix, whose columns have no names
 

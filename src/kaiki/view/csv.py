@@ -16,7 +16,9 @@ def header_line(names: Sequence[str], *, guarded: bool) -> bytes:
 
 
 def is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+    return bool(
+        pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
 
 
 def is_plain(kind: Any) -> bool:
@@ -25,19 +27,25 @@ def is_plain(kind: Any) -> bool:
 
 
 def lines(columns: Sequence[Any], *, guarded: bool) -> bytes:
-    """Arrow arrays of any type, side by side, as UTF-8. Numbers keep every digit, and a null is blank."""
+    """Write Arrow arrays side by side. Numbers keep every digit, and a null is blank."""
     cells = [(as_text(column), is_plain(column.type)) for column in columns]
-    return joined([x if plain else _quoted(_inert(x) if guarded else x) for x, plain in cells], ",", "\n")
+    return joined(
+        [x if plain else _quoted(_inert(x) if guarded else x) for x, plain in cells], ",", "\n"
+    )
 
 
 def joined(columns: Sequence[Any], between: str, end: str) -> bytes:
     """The rows of some columns of text, one after another."""
-    last = pc.binary_join_element_wise(columns[-1], scalar(""), scalar(end), null_handling="replace")
-    return _bytes(pc.binary_join_element_wise(*columns[:-1], last, scalar(between), null_handling="replace"))
+    last = pc.binary_join_element_wise(
+        columns[-1], scalar(""), scalar(end), null_handling="replace"
+    )
+    return _bytes(
+        pc.binary_join_element_wise(*columns[:-1], last, scalar(between), null_handling="replace")
+    )
 
 
 def _inert(text: Any) -> Any:
-    """An apostrophe keeps a spreadsheet from running a cell. A number such as -5, or a lone dash, is no formula."""
+    """An apostrophe keeps a spreadsheet from running a cell. -5 and a lone dash need none."""
     signed = pc.match_substring_regex(text, r"^[\s\x00]*[-=+@＝＋－＠]")
     if not signed.true_count:
         return text

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from kaiki.data.arrow import from_strings, typed, whole
-from kaiki.data.raw import ahead, chunk_rows
+from kaiki.data.prefetch import ahead
+from kaiki.data.raw import chunk_rows
 from kaiki.errors import printable
 from kaiki.model.fit import Fit
 from kaiki.numerics.threads import thread_count

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from kaiki.analysis.calibration.bands import BandPoints, EndSearch
 from kaiki.analysis.calibration.curves import NOISE, Tabulated, turns_of, with_breaks
-from kaiki.data import Batch, Column, Kind, Source, open_source
+from kaiki.data import Batch, Column, Kind, Source
 from kaiki.data.memory import column_names
 from kaiki.errors import KaikiWarning, LimitError, UsageError, counted, listed, quoted
 from kaiki.formula.expression import Name, evaluate, names
@@ -31,6 +31,7 @@ from kaiki.model.intervals import Interval, usable_weights
 from kaiki.model.reading import NewWeights, find_weight_column
 from kaiki.numerics.arrays import Floats, Mask
 from kaiki.numerics.threads import map_threads, split_into_chunks
+from kaiki.sources import open_source
 
 STATUSES = ("ok", "missing", "none", "several", "unbounded", "no interval", "not estimable")
 _OK, _MISSING, _NONE, _SEVERAL, _UNBOUNDED, _NO_INTERVAL, _NOT_ESTIMABLE = range(len(STATUSES))

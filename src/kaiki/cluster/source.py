@@ -1,0 +1,171 @@
+"""A `Source` whose partitions are read by Dask's workers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+from kaiki.cluster.agreement import Doubt, PartitionsRead, Styles, in_order, side_by_side
+from kaiki.cluster.scheduler import Delayed, compute, task, tree
+from kaiki.data.source import Tables
+from kaiki.data.style import ReadingRules
+from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Progress, Result
+from kaiki.errors import KaikiError
+
+Work: TypeAlias = Callable[[Callable[[], Iterable[Batch]], int], Result]
+
+
+class Partition(NamedTuple):
+    """On a worker, `open` takes the rules and the values of the `inputs`, and gives a table."""
+
+    open: Callable[..., Tables]
+    inputs: Sequence[Delayed] = ()
+
+
+class Judgement(NamedTuple):
+    kind: Kind
+    identifies_rows: bool
+    is_empty: bool
+    holds_data: bool
+
+    @staticmethod
+    def of(table: Tables, name: str) -> Judgement:
+        return Judgement(
+            kind=table.kind(name),
+            identifies_rows=table.identifies_rows(name),
+            is_empty=table.is_empty(name),
+            holds_data=table.holds_data(name),
+        )
+
+
+class Partitioned(ABC):
+    """Columns are judged when asked about: the `wanted` ones together, then all the others."""
+
+    replayable = True
+
+    def __init__(
+        self, rules: ReadingRules, wanted: Sequence[str], address: str | None = None
+    ) -> None:
+        self._rules, self._wanted, self._address, self.na = rules, wanted, address, rules.na
+        self._judged: dict[str, Judgement] = {}
+
+    @property
+    @abstractmethod
+    def _outline(self) -> Tables:
+        """The table with its header and no rows."""
+
+    @abstractmethod
+    def _judge(self, names: Sequence[str]) -> dict[str, Judgement]:
+        """Ask the workers about some columns."""
+
+    @abstractmethod
+    def _partitions(self, names: Sequence[str]) -> Sequence[Partition]:
+        """In order, each with at least these columns."""
+
+    @property
+    def names(self) -> Sequence[str]:
+        return self._outline.names
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return list(self._rules.notes)
+
+    @property
+    def conventions(self) -> dict[str, dict[str, str]]:
+        return self._outline.conventions
+
+    def find(self, name: str) -> str:
+        return self._outline.find(name)
+
+    def kind(self, name: str) -> Kind:
+        return self._judgement(self.find(name)).kind
+
+    def identifies_rows(self, name: str) -> bool:
+        return self._judgement(self.find(name)).identifies_rows
+
+    def is_empty(self, name: str) -> bool:
+        return self._judgement(self.find(name)).is_empty
+
+    def holds_data(self, name: str) -> bool:
+        return self._judgement(self.find(name)).holds_data
+
+    def holds_booleans(self, name: str) -> bool:
+        return self._outline.holds_booleans(name)
+
+    def spread(
+        self,
+        columns: Sequence[Column],
+        progress: Progress,
+        work: Work[Result],
+        combine: Callable[[Result, Result], Result],
+    ) -> Result:
+        partitions = self._partitions([self.find(name) for name, _ in columns])
+
+        def read(numbers: range, styles: Styles) -> PartitionsRead:
+            shared = work, columns, self._rules, styles
+            parts = [
+                task(_summarise, *shared, n, partitions[n].open)(*partitions[n].inputs)
+                for n in numbers
+            ]
+            whole: PartitionsRead = compute(
+                tree(partial(side_by_side, combine), parts),
+                self._address,
+                parts,
+                lambda share: progress(
+                    (numbers.start + (share or 0) * len(numbers)) / len(partitions)
+                ),
+            )
+            return whole
+
+        reading = in_order(len(partitions), read, combine)
+        progress(1.0)
+        self._rules.note(*reading.notes)
+        for name, style in reading.styles.items():
+            self._outline.column(name).style = style
+        result: Result = reading.result
+        return result
+
+    def _judgement(self, name: str) -> Judgement:
+        if name not in self._judged:
+            wanted = []
+            for each in self._wanted:
+                with suppress(KaikiError):
+                    wanted.append(self.find(each))
+            names = wanted if name in wanted else self.names
+            self._judged |= self._judge(
+                [each for each in dict.fromkeys(names) if each not in self._judged]
+            )
+        return self._judged[name]
+
+
+def _summarise(
+    work: Work[Any],
+    columns: Sequence[Column],
+    rules: ReadingRules,
+    styles: Styles,
+    number: int,
+    open_table: Callable[..., Tables],
+    *inputs: Any,
+) -> PartitionsRead:
+    def batches() -> Iterator[Batch]:
+        with suppress(EmptyTableError):
+            yield from table.batches(columns, fitting=True)
+
+    try:
+        table = open_table(replace(rules, notes={}), *inputs)
+        for name, style in styles.items():
+            table.column(name).style = deepcopy(style)
+        result = work(batches, number)
+        return PartitionsRead(
+            number,
+            result,
+            {name: table.column(name).style for name, _ in columns},
+            tuple(table.notes),
+        )
+    except KaikiError as error:
+        raise Doubt(number, error) from None

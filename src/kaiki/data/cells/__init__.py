@@ -1,0 +1,1 @@
+"""What the cells of a column mean. The same rules serve every format."""

@@ -1,0 +1,211 @@
+"""Two views of a run of cells, whatever holds them: a typed array, or codes for its values."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kaiki.data.grammar.numbers import BOOLEANS, span_days
+from kaiki.data.raw import SAMPLE_ROWS, Cells
+from kaiki.data.spelling import as_text, is_blank, is_missing, tidy
+from kaiki.errors import printable
+
+_MANY = 20_000  # cells, from which on sorting them is too slow
+_FEW = 100  # cells, which are enough to tell booleans from numbers
+# By the names that NumPy, Arrow and Python give their types. Arrow's "float" has 32 bits.
+_STORED = {"duration": "timedelta|duration", "float32": "float32|float$", "text": "(large_)?str"}
+_NUMBER_TYPES = frozenset(
+    {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
+)
+
+
+def is_ready(cells: Cells) -> bool:
+    """Whether cells are an array of numbers that later stages take as it is."""
+    if type(cells) is not np.ndarray:
+        return False
+    return cells.dtype.char in "dflqihbLQIHB" and cells.dtype.isnative and cells.flags.aligned
+
+
+def library_of(value: object) -> str:
+    """Name the package that defines a value's type, which spares importing it."""
+    return type(value).__module__.partition(".")[0]
+
+
+def is_arrow(cells: Cells) -> bool:
+    return type(cells).__module__.startswith("pyarrow")
+
+
+def is_arrow_text(cells: Cells) -> bool:
+    return is_arrow(cells) and str(cells.type) in ("string", "large_string", "string_view")
+
+
+def is_categorical(cells: Cells) -> bool:
+    return hasattr(cells, "categories") or hasattr(cells, "dictionary")
+
+
+def are_booleans(cells: Cells) -> bool:
+    """Whether cells are true and false, by their type or as words."""
+    if str(getattr(cells, "type", getattr(cells, "dtype", ""))) == "bool":
+        return True
+    if is_ready(cells):
+        return False
+    values = distinct(cells[:_FEW])[1]
+    words = {tidy(as_text(cell)).lower() for cell in values if not is_missing(cell)}
+    return bool(words) and words <= BOOLEANS.keys()
+
+
+def has_zone(cells: Cells) -> bool:
+    """Whether cells are of a type of time that has a zone."""
+    kind = getattr(cells, "type", None)
+    return getattr(getattr(kind, "value_type", kind), "tz", None) is not None
+
+
+def stored_as(cells: Cells) -> str | None:
+    """Say what an export must know of a column's type: "duration", "float32" or "text"."""
+    if is_arrow(cells) or (hasattr(cells, "dtype") and cells.dtype.kind != "O"):
+        name = str(cells.type if is_arrow(cells) else cells.dtype.name)
+    else:
+        name = next((type(cell).__name__.lower() + "_" for cell in cells if not is_blank(cell)), "")
+    return next((kind for kind, names in _STORED.items() if re.match(names, name)), None)
+
+
+def typed(cells: Cells) -> NDArray[Any] | None:
+    """View cells as numbers or datetime64, if their type says they are. Durations are days."""
+    if is_arrow(cells):
+        from kaiki.data import arrow
+
+        cells = arrow.typed(cells)
+    if isinstance(cells, list) or (isinstance(cells, np.ndarray) and cells.dtype.kind == "O"):
+        return _python_numbers(cells if isinstance(cells, list) else cells.tolist())
+    if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biufmM":
+        return None
+    values: NDArray[Any] = np.asarray(cells)
+    if values.dtype.kind == "m":
+        values = span_days(values)
+    elif values.dtype.kind == "b":
+        values = values.view(np.uint8)
+    elif values.dtype.kind != "M" and not is_ready(values):
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float64)
+    if type(cells) is not np.ndarray:
+        return np.where(
+            np.ma.getmaskarray(cells),
+            np.datetime64("NaT", "D") if values.dtype.kind == "M" else np.nan,
+            values,
+        )
+    return values
+
+
+def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
+    """Give each cell's code, and the values of the codes. A null has code -1, or a blank value."""
+    if is_arrow(cells) and str(cells.type).startswith(("int", "uint")) and not cells.null_count:
+        cells = typed(cells)
+    elif (
+        is_arrow_text(cells) and len(cells) <= SAMPLE_ROWS
+    ):  # quicker than loading Arrow's functions
+        cells = cells.to_pylist()
+    if is_arrow(cells):
+        from kaiki.data import arrow
+
+        codes, values = arrow.distinct(cells)
+    elif is_categorical(cells):
+        codes, values = cells.codes, cells.categories.tolist()
+    elif isinstance(cells, np.ndarray) and cells.dtype.kind in (
+        "biufmM" if len(cells) < _MANY else "biufmMUS"
+    ):
+        codes, unique = _distinct_items(np.asarray(cells))
+        codes = (
+            codes if type(cells) is np.ndarray else np.where(np.ma.getmaskarray(cells), -1, codes)
+        )
+        # Python's floats and times would print otherwise than NumPy's.
+        values = list(unique) if unique.dtype.kind in "fmM" else unique.tolist()
+    else:
+        cells = cells if isinstance(cells, list) else cells.tolist()
+        numbering: dict[object, int] = defaultdict(count().__next__)
+        try:
+            codes, values = (
+                np.fromiter(map(numbering.__getitem__, cells), np.int32, len(cells)),
+                list(numbering),
+            )
+        except TypeError:  # a cell that is itself a list or the like
+            return distinct(
+                [
+                    cell
+                    if getattr(cell, "__hash__", None) and type(cell) is not tuple
+                    else str(cell)
+                    for cell in cells
+                ]
+            )
+    return codes, values if {str, int}.issuperset(map(type, values)) else list(map(_simple, values))
+
+
+def first_row(codes: NDArray[Any], code: int) -> int:
+    return int(np.argmax(codes == code))
+
+
+def as_list(cells: Cells) -> list[Any]:
+    """Convert cells to Python's values."""
+    codes, values = distinct(cells)
+    return [None if code < 0 else values[code] for code in codes.tolist()]
+
+
+def concatenate(runs: Sequence[Cells]) -> Cells | None:
+    """Join consecutive runs of one column. None if their types differ."""
+    first = runs[0]
+    if len(runs) == 1:
+        return first
+    if any(type(run) is not type(first) for run in runs):
+        return None
+    if isinstance(first, list):
+        return [cell for run in runs for cell in run]
+    if type(first) is np.ndarray and all(run.dtype == first.dtype for run in runs):
+        return np.concatenate(runs)
+    if is_arrow(first) and all(run.type == first.type for run in runs):
+        import pyarrow as pa
+
+        return pa.concat_arrays(runs)
+    return None
+
+
+def _distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Sort few items. Count many off in a table if they are close integers, or else hash them."""
+    if len(items) < _MANY:
+        unique, codes = np.unique(items, return_inverse=True)
+        return codes, unique
+    if items.dtype.kind in "iu":
+        low, high = int(items.min()), int(items.max())
+        low = 0 if 0 <= low <= high < len(items) else low
+        if high - low < len(items) and high < 2**63:
+            places = (
+                np.subtract(items, low, dtype=np.intp) if low else items.astype(np.intp, copy=False)
+            )
+            occurs = np.zeros(high - low + 1, bool)
+            occurs[places] = True
+            found = np.flatnonzero(occurs)
+            numbering = np.empty(len(occurs), np.int32)
+            numbering[found] = np.arange(len(found))
+            return numbering.take(places, mode="wrap"), found + low
+    from kaiki.data import arrow
+
+    return arrow.distinct_items(items)
+
+
+def _simple(value: object) -> object:
+    if isinstance(value, bytes):
+        return printable(value.decode(errors="backslashreplace"))  # so that no two become one
+    return str(value) if isinstance(value, list | dict) else value
+
+
+def _python_numbers(cells: list[Any]) -> NDArray[np.float64] | None:
+    if not _NUMBER_TYPES.issuperset(map(type, cells)):
+        return None
+    try:
+        return np.array(cells, np.float64)
+    except OverflowError:
+        return None

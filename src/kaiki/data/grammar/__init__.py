@@ -1,0 +1,1 @@
+"""What one cell could mean, without regard to its column."""

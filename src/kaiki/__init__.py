@@ -1,4 +1,4 @@
-"""Least-squares regression that is right to the last digit: exact, by gradient descent or by SGD."""
+"""Least-squares regression, right to the last digit: exact, by gradient descent or by SGD."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -74,7 +74,7 @@ class Groups(Mapping[Any, Model]):
         return {"formula": self.formula, "by": [*self.by], "table": rows, "notes": [*self.notes]}
 
     def predict(self, data: Any, *, by: Any = None) -> Floats:
-        """Predict each row by its own group's model. Give `by` if the fit was given it as values."""
+        """Predict each row by its group's model. Give `by` if the fit was given it as values."""
         return Predictor(self._fit).predict_all(open_new_rows(self._fit, data, by=by)).mean
 
     def predict_interval(
@@ -99,11 +99,12 @@ class Groups(Mapping[Any, Model]):
         *,
         by: Any = None,
         weights: Any = None,
+        forget: float = 1,
         progress: Progress | None = None,
     ) -> Groups:
         """Return the fits on these groups' rows and the table's, which may bring new groups."""
         source = open_known_rows(self._fit, data, y, weights, by=by, certain=True)
-        return Groups(update(self._fit, source, progress))
+        return Groups(update(self._fit, source, progress, forget=forget))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write all the groups to one file, whole or not at all, for `kaiki.load`."""

@@ -84,11 +84,20 @@ class Model(Results):
         return score(self._fit, open_known_rows(self._fit, data, y), progress)
 
     def update(
-        self, data: Any, y: Any = None, *, weights: Any = None, progress: Progress | None = None
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        weights: Any = None,
+        forget: float = 1,
+        progress: Progress | None = None,
     ) -> Model:
-        """Return the fit on this model's rows and these, which are given as they were to `fit`."""
+        """Return the fit on this model's rows and these, which are given as they were to `fit`.
+
+        forget: multiplies the weights of the earlier rows, so that the model follows a drift.
+        """
         source = open_known_rows(self._fit, data, y, weights, certain=True)
-        return Model(update(self._fit, source, progress))
+        return Model(update(self._fit, source, progress, forget=forget))
 
     def diagnose(
         self, data: Any, y: Any = None, *, weights: Any = None, per_row: bool = True
@@ -125,7 +134,7 @@ class Model(Results):
     def report(
         self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None
     ) -> None:
-        """Write one HTML file that works offline: the answer, charts, diagnostics and any descent."""
+        """Write one offline HTML file: the answer, charts, diagnostics and any descent."""
         from kaiki.charts.study import examine
         from kaiki.report.model import write_report
 

@@ -28,6 +28,13 @@ _pass_commit = click.make_pass_decorator(Commit, ensure=True)
 @options.model_path
 @options.paths
 @option("--save", metavar="OTHER", help="Write the result here, and leave MODEL as it is.")
+@option(
+    "--forget",
+    type=float,
+    default=1,
+    metavar="F",
+    help="Multiply the earlier rows' weights by F, such as 0.9, to follow a drift.",
+)
 @options.result_form
 @options.reading
 @_pass_commit
@@ -37,6 +44,7 @@ def command(
     model_path: str,
     paths: Sequence[str],
     save: str | None,
+    forget: float,
     as_json: bool,
     form: str,
     **reading: Any,
@@ -52,7 +60,7 @@ def command(
     refuse_to_overwrite(output, paths)
     with locked(output, lambda: remark(["Waiting for another update of this model."])):
         with progress_bar("Updating") as progress:
-            model = load(model_path).update(file, progress=progress)
+            model = load(model_path).update(file, forget=forget, progress=progress)
         commit.write(output, model.save)
     show(model, shown)
 

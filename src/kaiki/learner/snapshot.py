@@ -178,6 +178,7 @@ def _summarise(stream: Stream, layout: Layout, places: Sequence[Ints]) -> Summar
         ),
         stats=ColumnStats(
             count=np.array([stream.row_count]),
+            forgotten=np.zeros(1),
             log_weights=np.zeros(1),
             low=low[None],
             high=high[None],

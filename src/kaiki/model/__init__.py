@@ -1,6 +1,6 @@
 """From a solution to all that a user can ask of it.
 
-`fit.Fit` holds what a fit leaves, for a single model and for groups alike. The rest are functions of
+`fit.Fit` holds what a fit leaves, for one model and for groups alike. The rest are functions of
 it:
 
 - `statistics`, `covariance` and `results` give standard errors, tests and the other numbers.

@@ -31,7 +31,7 @@ class Comparison(Record):
     added: tuple[str, ...]
     f_statistic: float
     df: int
-    df_resid: int
+    df_resid: float  # a whole number, except after forgetting
     p: float
     robust: bool  # whether it is the Wald test with the larger model's HC3 covariance
 
@@ -44,7 +44,7 @@ class Comparison(Record):
         name = "Robust (HC3) F" if self.robust else "F"
         amount = "by more than" if self.p < _SIGNIFICANCE else "no more than"
         return (
-            f"{name}({self.df}, {self.df_resid}) {self.f_statistic:.4g}, p {self.p:.3g}. "
+            f"{name}({self.df}, {round(self.df_resid, 1)}) {self.f_statistic:.4g}, p {self.p:.3g}. "
             f"Adding {added} improves the fit {amount} chance would, at the 5% level."
         )
 
@@ -57,8 +57,8 @@ def compare(first: Fit, second: Fit) -> Comparison:
     small, large = sorted((first, second), key=lambda fit: -fit.results.df_resid)
     _require_comparable(small, large)
     combinations = _express_in_larger(small, large)
-    df = int(small.results.df_resid - large.results.df_resid)
-    df_resid = int(large.results.df_resid)
+    df = round(small.results.df_resid - large.results.df_resid)
+    df_resid = large.results.df_resid
     if not (df and df_resid):
         raise UsageError(
             "The larger model needs more coefficients than the smaller, and fewer than it has rows."
@@ -115,7 +115,8 @@ def _have_same_rows(small: Fit, large: Fit) -> bool:
         if not np.allclose(ours[variable], theirs[variable], rtol=_SAME_ROWS, atol=tolerance):
             return False
     log_weight_gap = small.summary.stats.log_weights[0] - large.summary.stats.log_weights[0]
-    return bool(abs(log_weight_gap) <= _SAME_ROWS * small.results.n)
+    forgotten_gap = small.summary.stats.forgotten[0] - large.summary.stats.forgotten[0]
+    return bool(abs(log_weight_gap) + abs(forgotten_gap) <= _SAME_ROWS * small.results.n)
 
 
 def _express_in_larger(small: Fit, large: Fit) -> Floats:
@@ -146,7 +147,7 @@ def _express_in_larger(small: Fit, large: Fit) -> Floats:
 
 
 def _wald_f(large: Fit, combinations: Floats, df: int) -> float:
-    """Test that the larger model has no effect outside the span of some combinations of its terms."""
+    """Test that the larger model has no effect beyond some combinations of its terms."""
     if large.covariance.meat is None:
         raise UsageError(
             "A robust comparison needs the larger model's robust covariance, which it does not "
@@ -156,7 +157,7 @@ def _wald_f(large: Fit, combinations: Floats, df: int) -> float:
     gram = large.summary.gram.values
     with_all_terms = _basis_of_all_terms(large).working_from_summary(gram).apply(gram).mT
     crossed = solution.basis.working_from_summary(gram).apply(with_all_terms)[0, :-1, :-1]
-    # The smaller model's terms on the larger's orthonormal axes. The last axes of Q lie outside them.
+    # The smaller model's terms on the larger's orthonormal axes. Q's last axes lie outside them.
     spanned = (
         DoubleDouble.of(solution.inverse_cholesky[0]) @ crossed @ DoubleDouble.of(combinations)
     )

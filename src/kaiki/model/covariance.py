@@ -5,8 +5,13 @@ M. It is held on *orthonormal axes*, where each row x becomes q = R·x for the s
 `inverse_cholesky` R. There XᵀWX is the identity, so the covariance is just sigma² times the meat,
 and the classical meat is the identity too. This also keeps the digits that centring saved.
 
-To add a kind, give it a name in `CovarianceKind`, and sum its meat as `robust` does for HC3.
-Standard errors, F, comparisons and saving all read only this class.
+Standard errors, F and comparisons read only this class. Intervals for predictions stay classical.
+To add a kind:
+
+1. Name it in `CovarianceKind`, and sum its meat as `robust` does for HC3.
+2. Ask for it in `plan.options`, and call it at the end of `fitting.run_plan`.
+3. Save its name in `storage.fits`, which today takes any meat for HC3.
+4. Name it where `comparison`, `updating` and `view.text` say "HC3".
 """
 
 from dataclasses import dataclass

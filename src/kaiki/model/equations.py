@@ -245,7 +245,7 @@ class Equations:
         return outside
 
     def _predict_in_place(self, batch: Batch, result: Predicted) -> bool:
-        """Use the compiled loop if the terms are plain columns, and enough to pay for loading it."""
+        """Use the compiled loop if the terms are plain columns, and enough to repay loading it."""
         basis, coefficients = self.solution.predicting_form
         design = self.layout.design
         if not (worth_compiling(batch.size, len(design.variables) - 1) and basis.is_linear):

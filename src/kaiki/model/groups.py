@@ -85,7 +85,7 @@ class GroupIndex:
         statuses = np.where(too_few, Status.TOO_FEW_ROWS.value, Status.IMPRECISE.value)
         for solution in self.fit.solutions:
             if solution.basis.kept.all():
-                has_residual = summary.stats.count[solution.keys] > solution.parameters
+                has_residual = summary.stats.effective_count[solution.keys] > solution.parameters
                 statuses[solution.keys] = np.where(has_residual, Status.OK, Status.NO_RESIDUAL)
             else:
                 statuses[solution.keys] = Status.ALIASED_TERMS

@@ -125,7 +125,8 @@ def _find_differences(first: Design, other: Design, number: int) -> Iterator[str
     other_kinds = dict(other.columns)
     for name, kind in first.columns:
         if name in other_kinds and (name, kind) not in other.columns:
-            yield f"column {quoted(name)} is read {contrast(f'as {kind}', f'as {other_kinds[name]}')}"
+            readings = contrast(f"as {kind}", f"as {other_kinds[name]}")
+            yield f"column {quoted(name)} is read {readings}"
 
     terms = {1: _name_terms(first), number: _name_terms(other)}
     for has, lacks in ((1, number), (number, 1)):

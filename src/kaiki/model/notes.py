@@ -67,6 +67,11 @@ def _describe_rows(summary: Summary) -> Iterator[str]:
     design = summary.design
     if summary.stats.dropped:
         yield _describe_dropped(summary)
+    if summary.stats.forgotten.any():
+        yield (
+            f"Earlier rows are partly forgotten, so the {summary.row_count:,} rows count as "
+            f"{summary.stats.effective_count.sum():,.1f}."
+        )
     for column, levels in zip(design.categories, summary.layout.levels, strict=True):
         if len(levels) == 1:
             yield (

@@ -15,7 +15,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from kaiki.data import Batch
-from kaiki.errors import DataError, PrecisionError, counted
+from kaiki.errors import DataError, PrecisionError, UsageError, counted
 from kaiki.formula.rows import Rows, level_codes, observations
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats, Ints
@@ -55,6 +55,11 @@ class Chunk:
     one_minus_leverage: Floats  # or infinity where that is 0, since it is always a divisor
 
     @property
+    def alone(self) -> Ints:
+        """The rows of leverage 1. Each has a coefficient to itself, and so no residual."""
+        return np.flatnonzero(np.isinf(self.one_minus_leverage))
+
+    @property
     def q(self) -> Floats:
         """√w times the features, on orthonormal axes."""
         return self.qe[:-1]
@@ -87,6 +92,11 @@ def measure_residuals(
     Batches that are said to be the `whole_table` are checked to be the rows that were fitted.
     """
     fit.summary.require_gram("Diagnostics and pictures")
+    if whole_table and fit.summary.stats.forgotten.any():
+        raise UsageError(
+            "This model has partly forgotten its earlier rows, so it cannot be checked against "
+            "them. Fit the recent rows by themselves, and check that fit."
+        )
     has_few_terms = len(fit.solution.basis.terms) <= _FEW_TERMS
 
     def measure_chunk(chunk: Chunk) -> _Sums[Measurement]:
@@ -100,8 +110,8 @@ def measure_residuals(
     def measure_batches() -> Iterator[_Sums[Measurement] | None]:
         start = 0
         for batch in batches:
-            least = _LEAST_THREAD_ROWS if has_few_terms else batch.size + 1
-            yield from map_threads(partial(measure_range, batch, start), batch.size, least)
+            work = partial(measure_range, batch, start)
+            yield from map_threads(work, batch.size, _LEAST_THREAD_ROWS, serial=not has_few_terms)
             start += batch.size
 
     with serial_blas(has_few_terms):

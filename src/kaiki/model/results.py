@@ -38,7 +38,7 @@ class Results(Record):
     ci_low: Floats  # of the 95% confidence interval
     ci_high: Floats
     n: int
-    df_resid: float  # a whole number, except under a ridge
+    df_resid: float  # a whole number, except under a ridge or after forgetting
     sigma: float
     r_squared: float
     adj_r_squared: float
@@ -128,11 +128,13 @@ def assess_overall(
     """The likelihood is Gaussian, and AIC and BIC count sigma as a parameter, as R does."""
     from scipy import special
 
-    n = summary.row_count
+    n = float(summary.stats.effective_count[0])
     parameters = solution.parameters
     first_slope = int(summary.design.intercept)
     df_model = parameters - first_slope
-    df_resid = n - parameters
+    df_resid = float(statistics.df_resid[0])
+    if df_resid.is_integer() and isinstance(parameters, int):
+        df_resid = int(df_resid)
     explained = solution.explained[0]
     mean_square = statistics.mean_square[0]
     r_squared = float(statistics.r_squared[0])
@@ -145,14 +147,14 @@ def assess_overall(
         if covariance.meat is not None and solution.rss[0] > 0:
             slope_axes = np.eye(len(solution.basis.terms))[first_slope:]
             f_statistic = covariance.wald_f(solution, df_resid, slope_axes)
-        elif df_model:
+        elif df_model:  # also for an old file with no meat, whose F is then shown as classical
             f_statistic = float(max(explained, 0) / df_model / mean_square)
         log_unit = summary.scaling.residual_exponent * math.log(4)
         log_variance = np.log(mean_square * df_resid / n) + log_unit
         deviance = n * (math.log(2 * math.pi) + 1 + log_variance) - summary.stats.log_weights[0]
 
     return Overall(
-        n=n,
+        n=summary.row_count,
         df_resid=df_resid,
         sigma=float(statistics.sigma[0]),
         r_squared=r_squared,
@@ -160,5 +162,5 @@ def assess_overall(
         f_statistic=f_statistic,
         f_p=float(special.fdtrc(df_model, df_resid, f_statistic)),
         aic=float(deviance + 2 * (parameters + 1)),
-        bic=float(deviance + math.log(n) * (parameters + 1)),
+        bic=float(deviance + np.log(n) * (parameters + 1)),
     )

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
-
 from kaiki.data import Batch
 from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
@@ -24,7 +22,7 @@ class HC3Sums:
     @staticmethod
     def measure(chunk: Chunk) -> HC3Sums:
         scores = chunk.q * (chunk.e / chunk.one_minus_leverage)
-        alone = chunk.q[:, np.flatnonzero(np.isinf(chunk.one_minus_leverage))]
+        alone = chunk.q[:, chunk.alone]
         return HC3Sums(meat=scores.dot(scores.T), undefined=alone @ alone.T)
 
     def __add__(self, later: HC3Sums) -> HC3Sums:

@@ -26,7 +26,7 @@ class Statistics:
 
 @np.errstate(all="ignore")
 def compute_statistics(summary: Summary, solution: Solution, covariance: Covariance) -> Statistics:
-    df_resid = summary.stats.count[solution.keys] - float(solution.parameters)
+    df_resid = np.maximum(summary.stats.effective_count[solution.keys] - solution.parameters, 0)
     mean_square = solution.rss / np.where(df_resid > 0, df_resid, np.nan)
     total = solution.explained + solution.rss
     has_total = summary.target_varies[solution.keys] if summary.design.intercept else total > 0

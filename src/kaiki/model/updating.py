@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from numbers import Real
 
 from kaiki.data import Progress, Source
 from kaiki.data.passes import open_table
 from kaiki.data.style import joined_conventions
-from kaiki.errors import PrecisionError
+from kaiki.errors import PrecisionError, UsageError, short_repr
 from kaiki.formula.matrix import offer_sparse
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.covariance import CovarianceKind
@@ -14,17 +15,27 @@ from kaiki.model.fit import Fit
 from kaiki.model.notes import Note, NoteKind
 from kaiki.solve.selection import Search
 from kaiki.solve.table import solve_table
+from kaiki.summary.forgetting import forget_rows
 
 _MOST_CARRIED_NOTES = 20  # or a model that is updated daily would gather a note on each day's file
 
 
-def update(fit: Fit, source: Source, progress: Progress | None) -> Fit:
-    """Return the fit on the earlier rows and the source's, with the same degree and penalty."""
+def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float) -> Fit:
+    """Return the fit on the earlier rows and the source's, with the same degree and penalty.
+
+    The earlier rows' weights are multiplied by `forget`.
+    """
+    if isinstance(forget, bool) or not (isinstance(forget, Real) and 0 < float(forget) <= 1):
+        raise UsageError(
+            "forget multiplies the earlier rows' weights, so it is above 0 and at most 1; "
+            f"{short_repr(forget)} is not."
+        )
     fit.summary.require_gram("Updates")
+    earlier = forget_rows(fit.summary, float(forget))
     search = Search.fixed(fit.design, fit.degree, fit.penalty)
     with open_table(source, fit.design.columns, progress) as table, mention_one_fit():
         table = offer_sparse(table, fit.design, source)
-        optimum = solve_table(table, search, earlier=fit.summary)
+        optimum = solve_table(table, search, earlier=earlier)
     assert optimum is not None
 
     notes = carry_notes([fit], reading_notes(source))

@@ -79,10 +79,12 @@ def split_into_chunks(span: slice, width: int, parts: int = 1) -> list[slice]:
     return split_range(span.start, span.stop, count)
 
 
-def map_threads(work: Callable[[slice], Result], size: int, least: int) -> list[Result]:
+def map_threads(
+    work: Callable[[slice], Result], size: int, least: int, *, serial: bool = False
+) -> list[Result]:
     """Split range(size) between the threads, at least `least` to each. Results come in order."""
     count = min(thread_count(), size // least)
-    if count <= 1:
+    if serial or count <= 1:
         return [work(slice(0, size))]
     first, *rest = split_range(0, size, count)
     with serial_blas():

@@ -24,7 +24,7 @@ NEGLIGIBLE = 0.01
 _HALF_A_BIT = 2.0**-54
 _SMALL_TABLE_VARIANCE_TOLERANCE = 1e-14  # so that its standard errors have nearly every digit too
 _ZERO_TOLERANCE = 1e-28  # of the target's size: a coefficient with less effect may be given as 0
-_CHANCE = 5.0  # a coefficient within this many standard errors of 0 may vanish as rows are added
+_INSIGNIFICANT_STDERRS = 5.0  # a coefficient this near 0 may vanish as rows are added
 
 
 def is_small(summary: Summary) -> bool:
@@ -37,7 +37,8 @@ class Tolerance:
 
     every_digit: bool = False  # by the promise for a small table
     margin: float = 1.0  # this many times more strictly
-    lasting: bool = False  # as if the coefficients that may be chance were 0
+    # Later rows may shrink the insignificant coefficients, and the tolerance with them.
+    leave_room_for_updates: bool = False
 
 
 PROMISE = Tolerance()
@@ -148,8 +149,8 @@ def judge(estimates: Estimates, tolerance: Tolerance) -> Accuracy:
 def _largest_effect(estimates: Estimates, tolerance: Tolerance) -> Floats:
     """Return the largest standardised coefficient, or the target's norm: (keys, 1)."""
     size = np.abs(estimates.coef)
-    if tolerance.lasting:
-        size = size - _CHANCE * estimates.stderr
+    if tolerance.leave_room_for_updates:
+        size = size - _INSIGNIFICANT_STDERRS * estimates.stderr
     effects = size * estimates.norms[:, :-1]
     largest = np.maximum.reduce(effects, axis=1, initial=0, keepdims=True)
     result: Floats = np.maximum(largest, estimates.norms[:, -1:])

@@ -20,15 +20,14 @@ from kaiki.numerics.reals import Real, in_precision_of, to_floats
 from kaiki.solve.accuracy import Estimates, Tolerance, Verdict, judge
 from kaiki.solve.basis import Basis
 from kaiki.solve.equations import NormalEquations, written_norms
-from kaiki.solve.factor import FLOAT_ROUNDING, Factors
+from kaiki.solve.factor import CHOLESKY_ROUNDING, Factors
 from kaiki.solve.solution import Solution
 from kaiki.summary.summary import Summary
 
 FactorReal = TypeVar("FactorReal", Floats, DoubleDouble, Decimals)
 
-_CANCELLING = (
-    1e8  # past this ratio of the terms' squares to the target's, predictions lose 4 digits
-)
+# Past this ratio of the terms' squares to the target's, predictions lose 4 digits.
+_CANCELLING = 1e8
 _LEAST_FLOAT = float(np.finfo(np.float64).tiny)
 
 
@@ -41,7 +40,7 @@ def solve_factored(
 ) -> Solution:
     """Read the solution from the factors, and judge it.
 
-    With `penalised`, the Gram matrix holds a penalty, so the last pivot is never 0 by construction.
+    With `penalised`, the residual sum is kept even where there are no more rows than terms.
     """
     summary = equations.summary
     basis = equations.basis
@@ -136,14 +135,16 @@ def _bound_errors(
     """
     from_sums = _quadratic_forms(directions, bound)
     coef_error = np.sqrt(from_sums[:, :-1]) * np.sqrt(from_sums[:, -1:])
-    if not (isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64):
+    is_in_floats = isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
+    if not is_in_floats:
         return coef_error, from_sums[:, :-1], from_sums[:, -1]  # the bound covers the factoring
 
     # Factoring in floats acts as a further error in the Gram matrix. After refinement it acts on
     # the correction alone, and no longer on all of v.
+    squared_directions = directions**2
     if factors.correction is not None:
-        directions[:, -1] = factors.correction
-    from_factors = np.matvec(directions**2, FLOAT_ROUNDING * np.abs(squares))
+        squared_directions[:, -1] = factors.correction**2
+    from_factors = np.matvec(squared_directions, CHOLESKY_ROUNDING * np.abs(squares))
     coef_error += np.sqrt(from_factors[:, :-1]) * np.sqrt(from_factors[:, -1:])
     total = from_sums + from_factors
     return coef_error, total[:, :-1], total[:, -1]

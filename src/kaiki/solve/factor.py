@@ -23,7 +23,7 @@ from kaiki.numerics.reals import (
 )
 
 # The relative error that factoring in floats adds to each entry of a Gram matrix.
-FLOAT_ROUNDING = 2.0**-50
+CHOLESKY_ROUNDING = 2.0**-50
 
 _LEAST_PANEL = 32  # features that are reduced together, by matrix products
 _MOST_PANELS = 16

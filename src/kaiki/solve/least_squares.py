@@ -5,7 +5,7 @@ The methods are tried in this order, and a key keeps the first solution that is 
 1. Floats, by Cholesky. This serves nearly every large table.
 2. The same, with one step of refinement. This serves nearly every small table.
 3. Double-double. This also finds the aliased terms, which are then left out.
-4. Decimals of 120 digits, summed again from the rows, if the caller can read them.
+4. Decimals of 120 digits, summed again from the rows, if those can be read and the terms are few.
 """
 
 from __future__ import annotations
@@ -43,7 +43,8 @@ ReadRows: TypeAlias = Callable[[], Iterable[Batch]]
 # Gives each key of a summary one solution, good or bad.
 Method: TypeAlias = Callable[[Summary], list[Solution]]
 
-_MANY_TERMS = 50  # with more, double-double is slow enough to avoid, and decimals too slow to use
+_MANY_TERMS = 50  # with more, double-double is slow enough to be worth avoiding
+_MOST_DECIMAL_TERMS = 50  # with more, decimals would take minutes
 # A zero pivot shows aliasing only if the summary resolves the inputs' noise, or this share of the
 # squares that cancel in it. Double-double sums do, and so do sums by cell.
 _FINE_RESOLUTION = 1e-24
@@ -62,7 +63,7 @@ def solve_least_squares(
         partial(solve_in_floats, terms=terms, tolerance=tolerance),
         partial(solve_in_double_double, terms=terms, tolerance=tolerance),
     ]
-    if read_rows is not None and len(terms) <= _MANY_TERMS:
+    if read_rows is not None and len(terms) <= _MOST_DECIMAL_TERMS:
         methods.append(partial(_solve_in_decimals, read_rows, terms=terms, tolerance=tolerance))
     return _try_in_turn(summary, methods)
 
@@ -157,19 +158,17 @@ def _solve_without_aliased(
         return [rank.solution or _rank_uncertain(basis, rank.aliased)]
 
     basis = Basis.of(summary.layout, summary.scaling, terms)
-    aliased, unproven, solution = find_rank(summary, basis)
-    if solution is not None:
-        return [solution]
+    rank = find_rank(summary, basis)
+    if rank.solution is not None:
+        return [rank.solution]
 
     # Of several dependent terms the last is the aliased one. Centring against a later term can
     # change which that is, so look again in a basis that does not.
     in_order = Basis.of(summary.layout, summary.scaling, terms, in_order=True)
-    if in_order.centred != basis.centred and not unproven.any(axis=1).all():
-        again = find_rank(summary, in_order)
-        has_aliased = aliased.any(axis=1, keepdims=True)
-        ranks_differ = again.aliased.sum(axis=1) != aliased.sum(axis=1)
-        unproven = unproven | (again.unproven & has_aliased) | (aliased & ranks_differ[:, None])
-        aliased = again.aliased & has_aliased
+    is_hopeless = rank.unproven.any(axis=1).all()
+    if in_order.centred != basis.centred and not is_hopeless:
+        rank = _reconcile(rank, in_order=find_rank(summary, in_order))
+    aliased, unproven, _ = rank
 
     solutions = []
     for keys in group_equal_rows(np.column_stack([aliased, unproven])):
@@ -184,6 +183,21 @@ def _solve_without_aliased(
             found = solve_kept(part, kept)
         solutions += [solution.renumber(keys) for solution in found]
     return solutions
+
+
+def _reconcile(first: _Rank, *, in_order: _Rank) -> _Rank:
+    """The first basis tells whether a key has aliased terms, and the second tells which.
+
+    Where the two disagree on how many there are, none is proven.
+    """
+    has_aliased = first.aliased.any(axis=1, keepdims=True)
+    counts_differ = first.aliased.sum(axis=1) != in_order.aliased.sum(axis=1)
+    disputed = first.aliased & counts_differ[:, None]
+    return _Rank(
+        aliased=in_order.aliased & has_aliased,
+        unproven=first.unproven | (in_order.unproven & has_aliased) | disputed,
+        solution=None,
+    )
 
 
 def _find_rank(equations: NormalEquations[Real], tolerance: Tolerance) -> _Rank:

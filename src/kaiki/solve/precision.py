@@ -11,7 +11,7 @@ and in that rare case reads the table once more.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,16 +27,18 @@ from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
 
-# A trial costs a solve, so a table that can be read again has one only when its rows grow this much.
+# A trial costs a solve, so a table that can be read again has one only after this much growth.
 _GROWTH_BETWEEN_TRIALS = 4
 # A table that cannot be read again has a trial for every batch, and keeps this margin in hand.
 _ONE_PASS_MARGIN = 30.0
-_CHEAP_CELLS = 400_000  # rows times features, which take some 20 ms in double-double
+# This many rows times features take some 20 ms in double-double. At so small a price, a table is
+# summed finely enough for any later update too.
+_CHEAP_ENTRIES = 400_000
 _ROWS_PER_PARTITION = 2**40  # partitions do not know one another's sizes, so each gets this many
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class PrecisionPolicy:
     """What the choice of precision depends on, apart from the rows."""
 
     folds: Folds | None
@@ -49,9 +51,9 @@ class AdaptiveAccumulator:
     """Sums each batch in the cheapest precision that keeps the accuracy promise."""
 
     def __init__(
-        self, reading: Reading, earlier: Summary | None = None, first_row: int = 0
+        self, policy: PrecisionPolicy, earlier: Summary | None = None, first_row: int = 0
     ) -> None:
-        self._reading = reading
+        self._policy = policy
         self._summary = earlier
         self._is_update = earlier is not None
         self._next_row = first_row  # counting dropped rows too, since they take their turn in folds
@@ -86,25 +88,22 @@ class AdaptiveAccumulator:
         return self._summary
 
     def for_partition(self, number: int) -> AdaptiveAccumulator:
-        allow_floats = self._reading.allow_floats
-        reading = Reading(
-            folds=self._reading.folds, in_memory=True, replayable=True, allow_floats=allow_floats
-        )
-        return AdaptiveAccumulator(reading, first_row=number * _ROWS_PER_PARTITION)
+        policy = replace(self._policy, in_memory=True, replayable=True)
+        return AdaptiveAccumulator(policy, first_row=number * _ROWS_PER_PARTITION)
 
     def _may_use_floats(self, batch: Batch, layout: Layout, rows: int) -> bool:
-        if not self._reading.allow_floats:
+        if not self._policy.allow_floats:
             return False
         if batch.matrix is not None:  # the sparse kernel has only double-double
             return False
-        terms = len(layout.design.terms)
+        terms = len(layout.design.terms)  # the least there can be, whatever levels remain
         if rows <= terms:  # the terms are bound to be aliased, which floats cannot prove
             return False
-        is_owed_every_digit = rows <= SMALL_ROWS and terms <= SMALL_TERMS
-        return not is_owed_every_digit
+        may_be_small = rows <= SMALL_ROWS and terms <= SMALL_TERMS
+        return not may_be_small
 
     def _is_trial_due(self, rows: int) -> bool:
-        if not self._reading.replayable:
+        if not self._policy.replayable:
             return True
         return rows >= _GROWTH_BETWEEN_TRIALS * self._rows_at_last_trial
 
@@ -114,10 +113,10 @@ class AdaptiveAccumulator:
         if is_small(summary):  # so many rows were dropped that it is owed every digit after all
             return None
         total = pool_keys(summary)
-        is_cheap = total.row_count * total.layout.size <= _CHEAP_CELLS
+        is_cheap = total.row_count * total.layout.size <= _CHEAP_ENTRIES
         tolerance = Tolerance(
-            margin=1.0 if self._reading.replayable else _ONE_PASS_MARGIN,
-            lasting=self._is_update or is_cheap,  # for the sake of later updates
+            margin=1.0 if self._policy.replayable else _ONE_PASS_MARGIN,
+            leave_room_for_updates=self._is_update or is_cheap,
         )
         self.solution = _solve_trial(total, tolerance)
         self._rows_at_last_trial = total.row_count
@@ -126,7 +125,7 @@ class AdaptiveAccumulator:
 
     def _sum(self, batch: Batch, layout: Layout, precision: Precision) -> Summary:
         """Return the summary so far, with a batch added."""
-        folds = self._reading.folds
+        folds = self._policy.folds
         earlier = self._summary
         stop = self._next_row + batch.size
         part = summarise_batch(
@@ -135,7 +134,7 @@ class AdaptiveAccumulator:
             precision,
             keys=None if folds is None else folds.labels(self._next_row, stop),
             preferred_centre=None if earlier is None else earlier.scaling.centre[0],
-            may_compile=self._reading.in_memory,
+            may_compile=self._policy.in_memory,
         )
         return part if earlier is None else add_summaries(earlier, part)
 

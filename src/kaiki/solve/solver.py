@@ -30,7 +30,7 @@ def solve(summary: Summary, penalty: Penalty, read_rows: ReadRows | None = None)
     """
     if penalty.applies:
         return [solve_penalised(summary, penalty)]
-    if is_small(summary):
+    if is_small(summary) and not summary.design.by:
         solutions = solve_least_squares(summary, _EVERY_DIGIT, read_rows)
         # Without its rows, a small table is owed no more than the general promise.
         if read_rows is not None or solutions[0].is_within_tolerance:
@@ -58,7 +58,7 @@ def solve_groups(summary: Summary, penalty: Penalty) -> list[Solution]:
         return [solution for keys in tasks[span] for solution in solve_task(keys)]
 
     is_worth_threads = _LEAST_THREAD_KEYS * len(tasks) < len(summary.keys)
-    parts = map_threads(solve_tasks, len(tasks), least=1 if is_worth_threads else len(tasks) + 1)
+    parts = map_threads(solve_tasks, len(tasks), least=1, serial=not is_worth_threads)
     return [solution for part in parts for solution in part]
 
 

@@ -12,7 +12,7 @@ class Signed(NamedTuple):
 
 
 class Span:
-    """A baseline level is the whole less the other levels, and the whole is the sum of all levels."""
+    """A baseline level is the whole less the other levels, and the whole is all levels summed."""
 
     def __init__(self, features: Sequence[Feature], levels: Levels) -> None:
         self._levels = levels

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kaiki.data.passes import Table
+from kaiki.formula.design import Design
 from kaiki.numerics.threads import serial_blas
 from kaiki.solve.accuracy import is_small
-from kaiki.solve.precision import AdaptiveAccumulator, Reading
+from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
 from kaiki.solve.selection import Choice, Search, choose
 from kaiki.solve.solution import Solution
 from kaiki.solve.solver import solve, solve_groups
@@ -17,10 +18,12 @@ from kaiki.summary.groups import GroupAccumulator
 from kaiki.summary.rearrange import restrict
 from kaiki.summary.summary import Summary
 
-_FEW_TERMS = 300  # up to this many, a solve is too short for BLAS to share between threads
+_FEW_TERMS = 300
 
 
 class Optimum(NamedTuple):
+    """What minimises the cost, with any penalty, and what it was found from."""
+
     summary: Summary
     solutions: Sequence[Solution]
     choice: Choice
@@ -40,29 +43,48 @@ def solve_table(
         assert summary is not None
         return Optimum(summary, solve_groups(summary, search.penalty), search.fixed_choice)
 
-    reading = Reading(folds=search.folds, in_memory=table.in_memory, replayable=table.replayable)
-    with serial_blas(len(design.terms) <= _FEW_TERMS and not design.categories):
-        while True:
-            accumulator = AdaptiveAccumulator(reading, earlier)
-            by_fold = accumulate(table, design, accumulator, stop_if_wide=stop_if_wide)
-            if by_fold is None:
-                return None
-            used_floats = accumulator.used_floats or table.spread is not None
-            can_sum_finer = reading.allow_floats and used_floats and table.can_replay_now
+    policy = PrecisionPolicy(
+        folds=search.folds, in_memory=table.in_memory, replayable=table.replayable
+    )
+    with serial_blas(is_quick_to_solve(design)):
+        return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
 
-            # The rows can stand in for the summary only if it holds no others.
-            has_rows = table.can_replay_now and table.spread is None and earlier is None
-            read_rows = table.batches if has_rows else None
-            total = pool_keys(by_fold)
-            choice = choose(search, by_fold, total, read_rows)
-            summary = restrict(total, search.designs[choice.degree])
 
-            solution = accumulator.solution
-            if solution is None or summary is not total or choice.penalty.applies:
-                # A second pass in double-double is far cheaper than one in decimals.
-                is_too_soon = can_sum_finer and not is_small(summary)
-                (solution,) = solve(summary, choice.penalty, None if is_too_soon else read_rows)
-            if solution.is_within_tolerance or not can_sum_finer:
-                solution.require_usable()
-                return Optimum(summary, [solution], choice)
-            reading = replace(reading, allow_floats=False)
+def is_quick_to_solve(design: Design) -> bool:
+    """Whether a solve is too short for BLAS to share between threads."""
+    return len(design.terms) <= _FEW_TERMS and not design.categories
+
+
+def _sum_and_solve(
+    table: Table,
+    search: Search,
+    policy: PrecisionPolicy,
+    earlier: Summary | None,
+    *,
+    stop_if_wide: bool,
+) -> Optimum | None:
+    """If sums in floats prove too coarse at the end, do it all again without them."""
+    accumulator = AdaptiveAccumulator(policy, earlier)
+    by_fold = accumulate(table, search.widest, accumulator, stop_if_wide=stop_if_wide)
+    if by_fold is None:
+        return None
+    may_have_used_floats = accumulator.used_floats or table.spread is not None
+    can_sum_finer = policy.allow_floats and may_have_used_floats and table.can_replay_now
+
+    # The rows can stand in for the summary only if it holds no others.
+    has_rows = table.can_replay_now and table.spread is None and earlier is None
+    read_rows = table.batches if has_rows else None
+    total = pool_keys(by_fold)
+    choice = choose(search, by_fold, total, read_rows)
+    summary = restrict(total, search.designs[choice.degree])
+
+    solution = accumulator.solution
+    if solution is None or summary is not total or choice.penalty.applies:
+        if can_sum_finer and not is_small(summary):
+            read_rows = None  # a pass in double-double is far cheaper than one in decimals
+        (solution,) = solve(summary, choice.penalty, read_rows)
+    if can_sum_finer and not solution.is_within_tolerance:
+        finer = replace(policy, allow_floats=False)
+        return _sum_and_solve(table, search, finer, earlier, stop_if_wide=stop_if_wide)
+    solution.require_usable()
+    return Optimum(summary, [solution], choice)

@@ -116,6 +116,7 @@ class SumsByKey:
             scaling=replace(self._scaling, centre=records[:, self._centre].copy()),
             stats=ColumnStats(
                 count=count,
+                forgotten=np.zeros(len(count)),
                 log_weights=self._log_weights[: len(count)],
                 low=-negated_low,
                 high=high,

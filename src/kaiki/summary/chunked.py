@@ -122,6 +122,7 @@ class _ChunkSummer:
         ]
         stats = ColumnStats(
             count=np.concatenate([part.stats.count for part in parts]),
+            forgotten=np.zeros(len(parts)),
             log_weights=np.concatenate([part.stats.log_weights for part in parts]),
             low=np.concatenate([part.stats.low for part in parts]),
             high=np.concatenate([part.stats.high for part in parts]),

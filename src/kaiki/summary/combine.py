@@ -49,6 +49,7 @@ def pool_keys(summary: Summary) -> Summary:
         return summary
     stats = ColumnStats(
         count=summary.stats.count.sum(keepdims=True),
+        forgotten=summary.stats.forgotten.sum(keepdims=True),
         log_weights=summary.stats.log_weights.sum(keepdims=True),
         low=summary.stats.low.min(axis=0, keepdims=True),
         high=summary.stats.high.max(axis=0, keepdims=True),

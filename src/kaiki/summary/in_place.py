@@ -75,6 +75,7 @@ def sum_in_place(task: Task) -> Summary | None:
         values, low, high = cross_products(job, columns, span, _weight_roots(task, weights))
         stats = ColumnStats(
             count=np.array([span.stop - span.start]),
+            forgotten=np.zeros(1),
             log_weights=np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True),
             low=low[None],
             high=high[None],

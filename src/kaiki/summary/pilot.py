@@ -12,7 +12,8 @@ from kaiki.summary.summary import Gram
 
 # A pilot is used if its residual sum of squares is below this share of the sums that cancel in it.
 _NEARLY_PERFECT = 1e-4
-_FLOAT_ROUNDING_SQUARED = 2.0**-106
+_UNIT_ROUNDOFF_SQUARED = 2.0**-106
+_OTHER_ROUNDINGS = 4  # allowed to each residual for centring and weighting, beside its subtractions
 
 
 def fit_pilot(sample: Floats) -> Floats | None:
@@ -36,7 +37,7 @@ def restore_target(gram: Gram, pilot: Floats) -> Gram:
     last = len(pilot)
     # Each residual was rounded once for each feature, at the size of what was still to subtract.
     subtracted = pilot**2 @ values.hi[0].diagonal()[:last]
-    error[0, last, last] += _FLOAT_ROUNDING_SQUARED * (last + 4) * subtracted
+    error[0, last, last] += _UNIT_ROUNDOFF_SQUARED * (last + _OTHER_ROUNDINGS) * subtracted
 
     target = np.append(pilot, 1.0)  # y, as a combination of the features and r
     with_target = (values[0] * target).sum(axis=1)

@@ -45,6 +45,7 @@ def rearrange(summary: Summary, layout: Layout, keys: tuple[str, ...]) -> Summar
         scaling=replace(summary.scaling, centre=move_keys(summary.scaling.centre, 0)),
         stats=ColumnStats(
             count=move_keys(stats.count, 0),
+            forgotten=move_keys(stats.forgotten, 0),
             log_weights=move_keys(stats.log_weights, 0),
             low=move_keys(stats.low, np.inf),
             high=move_keys(stats.high, -np.inf),

@@ -118,7 +118,7 @@ def observed_matrix(batch: Batch, rows: Rows) -> csr_array:
 
 
 def sum_sparse(task: Task) -> Summary:
-    """The task's scaling covers only the target. The columns get theirs from a first, quick pass."""
+    """The task's scaling covers only the target. The columns get theirs from a quick pass."""
     design = as_matrix_design(task.layout.design, task.batch.matrix.shape[1])
     rows = observations(design, task.batch, slice(0, task.batch.size))
     row_count = rows.values.shape[1]

@@ -33,6 +33,7 @@ class ColumnStats:
     """Counts and ranges, in the user's units."""
 
     count: Ints  # (keys,): the rows that were used
+    forgotten: Floats  # (keys,): how many of them `forget_rows` has since discounted
     log_weights: Floats  # (keys,): the sum of log w, for the likelihood
     low: Floats  # (keys, columns): the least value of each of `Design.tracked`
     high: Floats
@@ -44,6 +45,7 @@ class ColumnStats:
         log_weights = 0.0 if rows.weights is None else np.log(rows.weights).sum()
         return ColumnStats(
             count=np.array([rows.values.shape[1]]),
+            forgotten=np.zeros(1),
             log_weights=np.array([log_weights]),
             low=np.minimum.reduce(rows.values, axis=1, initial=np.inf)[None],
             high=np.maximum.reduce(rows.values, axis=1, initial=-np.inf)[None],
@@ -63,16 +65,23 @@ class ColumnStats:
             log_weights += np.bincount(keys, np.log(rows.weights), key_count)
         return ColumnStats(
             count=np.bincount(keys, minlength=key_count),
+            forgotten=np.zeros(key_count),
             log_weights=log_weights,
             low=low.T,
             high=high.T,
             dropped=rows.dropped,
         )
 
+    @property
+    def effective_count(self) -> Floats:
+        """How many rows each key's statistics rest on."""
+        return self.count - self.forgotten
+
     def select(self, keys: Ints) -> ColumnStats:
-        """Return those of some keys. Dropped rows have no key, so they are forgotten."""
+        """Return those of some keys. Dropped rows have no key, so they are left out."""
         return ColumnStats(
             count=self.count[keys],
+            forgotten=self.forgotten[keys],
             log_weights=self.log_weights[keys],
             low=self.low[keys],
             high=self.high[keys],
@@ -82,6 +91,7 @@ class ColumnStats:
     def __add__(self, other: ColumnStats) -> ColumnStats:
         return ColumnStats(
             count=self.count + other.count,
+            forgotten=self.forgotten + other.forgotten,
             log_weights=self.log_weights + other.log_weights,
             low=np.minimum(self.low, other.low),
             high=np.maximum(self.high, other.high),
@@ -95,6 +105,8 @@ class Gram(NamedTuple):
     `error` is a matrix B that bounds the rounding error E in G: |uᵀEv| ≤ √(uᵀBu · vᵀBv) for all
     vectors u and v. Unlike a bound on each entry, it adds and changes basis just as G does. So it
     can follow G through merges, and then tell how far any coefficient may be wrong.
+    It is not a proof: it takes the entries' errors as independent, at the sizes that `rounding`
+    gives from measurements.
     """
 
     values: DoubleDouble  # (keys, features, features)
@@ -129,7 +141,10 @@ class Moments(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Summary:
-    """A model that is too wide for a Gram matrix has a summary without one."""
+    """The Gram matrix, counts and ranges of each key's rows, and the scaling that they are in.
+
+    A model that is too wide for a Gram matrix has a summary without one. `gram` then raises.
+    """
 
     layout: Layout
     keys: tuple[str, ...]

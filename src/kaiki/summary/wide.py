@@ -18,7 +18,7 @@ _CELLS_AT_ONCE = 2**20
 
 
 def iterate_observations(design: Design, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Rows]]:
-    """Evaluate a batch's rows a part at a time. A matrix's rows are not copied, so need no parts."""
+    """Evaluate a batch's rows a part at a time. A matrix is not copied, so needs no parts."""
     for batch in batches:
         parts = 1 if design.matrix_width else -(-batch.size * len(design.tracked) // _CELLS_AT_ONCE)
         for span in split_range(0, batch.size, max(parts, 1)):
@@ -34,6 +34,7 @@ def summarise_wide(design: Design, batches: Iterable[Batch]) -> Summary:
     levels: list[set[str]] = [set() for _ in design.categories]
     stats = ColumnStats(
         count=np.zeros(1, np.intp),
+        forgotten=np.zeros(1),
         log_weights=np.zeros(1),
         low=np.full((1, len(design.tracked)), np.inf),
         high=np.full((1, len(design.tracked)), -np.inf),

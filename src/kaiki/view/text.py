@@ -105,7 +105,7 @@ def quality(model: Fit, width: int) -> str:
             + (f" weighted by {quoted(model.results.weights)}" if model.results.weights else ""),
         ),
     ]
-    df_model = model.results.n - model.results.df_resid - model.design.intercept
+    df_model = model.solution.parameters - model.design.intercept
     p = _p_value(model.results.f_p)
     kind = ""
     if model.results.robust:  # the first versions of the saved format hold no covariance
@@ -113,7 +113,7 @@ def quality(model: Fit, width: int) -> str:
     tests = [
         (
             model.results.f_statistic,
-            f"{kind}F({df_model}, {model.results.df_resid}) {number(model.results.f_statistic, 4)}",
+            f"{kind}F({df_model}, {round(model.results.df_resid, 1)}) {number(model.results.f_statistic, 4)}",
         ),
         (model.results.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
         (model.results.aic, f"AIC {model.results.aic:.1f}"),

@@ -22,6 +22,7 @@ from kaiki.model.storage.values import (
     unpack_bits,
     unpack_triangles,
 )
+from kaiki.numerics.arrays import Floats
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.record import plain
 from kaiki.solve.accuracy import Accuracy, Verdict
@@ -97,6 +98,8 @@ def summary_to_json(summary: Summary) -> Json:
         "high": pack(np.where(has_rows, stats.high, 0)),
         "log_weights": pack(stats.log_weights),
     }
+    if stats.forgotten.any():
+        saved["forgotten"] = pack(stats.forgotten)
     if summary.is_wide:
         return saved | {"filled": pack_bits(summary.filled), "products": None}
     values, error = summary.gram
@@ -226,8 +229,13 @@ def _read_stats(saved: Json, key_count: int, column_count: int) -> ColumnStats:
     dropped = Counter({name: int(rows) for name, rows in saved["dropped"]})
     read_texts(name for name in dropped if name is not None)
     has_rows = count[:, None] > 0
+    forgotten: Floats = np.zeros(key_count)
+    if "forgotten" in saved:
+        forgotten = unpack(saved["forgotten"], key_count)
+    require(bool(np.all((forgotten >= 0) & (forgotten <= count))))
     return ColumnStats(
         count=count,
+        forgotten=forgotten,
         log_weights=unpack(saved["log_weights"], key_count),
         low=np.where(has_rows, unpack(saved["low"], key_count, column_count), np.inf),
         high=np.where(has_rows, unpack(saved["high"], key_count, column_count), -np.inf),

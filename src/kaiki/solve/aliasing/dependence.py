@@ -66,8 +66,8 @@ class Dependence:
         """Find the slopes c by iterative refinement, c += W'W T (b - S T'c), in double-double.
 
         S is the summary's Gram matrix, b its entries for the aliased `terms`, T the kept
-        features in terms of the summary's, and W the solution's `inverse_cholesky`, (keys, r, r). T S T'
-        is never formed: it loses the digits of features that are not centred. `centred` is as
+        features in terms of the summary's, and W the solution's `inverse_cholesky`, (keys, r, r).
+        T S T' is never formed: it loses the digits of features not centred. `centred` is as
         `Basis.centred`. The work is O(r² k). See Higham, Accuracy and Stability of Numerical
         Algorithms (2002), chapter 12.
         """

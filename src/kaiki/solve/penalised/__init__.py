@@ -1,4 +1,7 @@
-"""Ridge and lasso. `terms` poses the problem, `solver` solves it, and `path` serves many strengths."""
+"""Ridge and lasso.
+
+`terms` poses the problem, `solver` solves it, and `path` serves many strengths.
+"""
 
 from kaiki.solve.penalised.terms import Penalty
 

@@ -21,7 +21,7 @@ SLACK = 1e-11
 _MOST_INFLATION = 1e4  # past this, updating the inverse would cancel too many digits
 _STEPS_PER_TERM = 10
 _SPARE_STEPS = 50
-# A copy of an active term is at its threshold, give or take this many times the active terms' error.
+# A copy of an active term is at its threshold, give or take this many times their error.
 _COPY_MARGIN = 10
 
 

@@ -75,7 +75,7 @@ class NestedDesigns:
         return self._basis.working_from_summary(gram).sandwich(gram)
 
     def _factor_in_floats(self, gram: Floats) -> Factors[Floats] | None:
-        """Return None unless every pivot stands well clear of the rounding and the inputs' noise."""
+        """Return None unless every pivot is well clear of the rounding and the inputs' noise."""
         factors = factor_in_floats(gram)
         if factors is None:
             return None
@@ -85,7 +85,7 @@ class NestedDesigns:
         return factors if (factors.inverse**2 @ margins[0] < factors.pivots).all() else None
 
     def _evaluate(self, factors: Factors[Real], gram: Real, held_out_gram: Real) -> Floats:
-        """Return vᵀHv for each design, with H the held-out Gram matrix and v = (−coefficients, 1)."""
+        """Return vᵀHv for each design: H is the held-out Gram matrix, v = (−coefficients, 1)."""
         target = np.zeros((len(self._sizes), gram.shape[0]))
         target[:, -1] = 1
         v = in_precision_of(gram, target)

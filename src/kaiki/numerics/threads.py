@@ -108,10 +108,15 @@ def _limit_blas() -> Iterator[None]:
     if not _blas_lock.acquire(blocking=False):  # the setting is global, and its maker undoes it
         yield
         return
+    libraries = _blas_libraries().lib_controllers
+    counts = [library.get_num_threads() for library in libraries]
     try:
-        with _blas_libraries().limit(limits=1):
-            yield
+        for library in libraries:
+            library.set_num_threads(1)
+        yield
     finally:
+        for library, count in zip(libraries, counts, strict=True):
+            library.set_num_threads(count)
         _blas_lock.release()
 
 

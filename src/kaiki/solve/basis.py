@@ -16,11 +16,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-from kaiki.formula.design import Feature, Powers
+from kaiki.formula.design import Feature, Levels, Powers
 from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import Real, concatenate, in_precision_of
@@ -56,17 +56,8 @@ class Basis:
         in_order: let only earlier terms absorb a centre, so that each prefix keeps its span.
         all_or_none: centre a feature in all its powers or in none.
         """
-        span = Span(terms, layout.levels)
-        features = [*terms, layout.design.target]
-        centred = []
-        for position, feature in enumerate(features):
-            limit = position if in_order else len(terms)
-            if _can_centre(feature, feature.powers, span, limit):
-                centred.append(feature.powers)
-            elif all_or_none:
-                centred.append(())
-            else:
-                centred.append(_largest_centred_factor(feature, span, limit))
+        features = (*terms, layout.design.target)
+        centred = _centred_factors(features, layout.levels, in_order, all_or_none)
         return Basis(layout=layout, scaling=scaling, features=features, centred=centred)
 
     @property
@@ -166,17 +157,45 @@ class Basis:
         return [divide(feature.powers, factor) for feature, factor in pairs]
 
     @cached_property
-    def _uncentring_entries(self) -> list[Entry]:
-        """Multiplying out (x − c)^k passes a working coefficient to each lower written term."""
-        span = Span(self.terms, self.layout.levels)
-        entries = []
-        for column, (feature, factor) in enumerate(zip(self.features, self.centred, strict=True)):
-            for lower, monomial, count in expand_shift(feature.powers, factor):
-                parts = [Signed(column, 1)]
-                if monomial:
-                    parts = span.express(Feature(lower, feature.cell))
-                entries += [Entry(row, column, sign * count, monomial) for row, sign in parts]
-        return sorted(entries)
+    def _uncentring_entries(self) -> Sequence[Entry]:
+        return _multiply_out(tuple(self.features), tuple(self.centred), self.layout.levels)
+
+
+# These two depend on the formula alone, so fits of one formula to many tables share them.
+
+
+@lru_cache(maxsize=4)
+def _centred_factors(
+    features: tuple[Feature, ...], levels: Levels, in_order: bool, all_or_none: bool
+) -> tuple[Powers, ...]:
+    terms = features[:-1]
+    span = Span(terms, levels)
+    centred = []
+    for position, feature in enumerate(features):
+        limit = position if in_order else len(terms)
+        if _can_centre(feature, feature.powers, span, limit):
+            centred.append(feature.powers)
+        elif all_or_none:
+            centred.append(())
+        else:
+            centred.append(_largest_centred_factor(feature, span, limit))
+    return tuple(centred)
+
+
+@lru_cache(maxsize=4)
+def _multiply_out(
+    features: tuple[Feature, ...], centred: tuple[Powers, ...], levels: Levels
+) -> tuple[Entry, ...]:
+    """Multiplying out (x − c)^k passes a working coefficient to each lower written term."""
+    span = Span(features[:-1], levels)
+    entries = []
+    for column, (feature, factor) in enumerate(zip(features, centred, strict=True)):
+        for lower, monomial, count in expand_shift(feature.powers, factor):
+            parts = [Signed(column, 1)]
+            if monomial:
+                parts = span.express(Feature(lower, feature.cell))
+            entries += [Entry(row, column, sign * count, monomial) for row, sign in parts]
+    return tuple(sorted(entries))
 
 
 def _can_centre(feature: Feature, factor: Powers, span: Span, limit: int) -> bool:

@@ -1,6 +1,7 @@
 """Algebra on monomials. One is written as (variable, power) pairs: x₀²·x₃ is ((0, 2), (3, 1))."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from kaiki.formula.design import Powers
@@ -33,7 +34,8 @@ def divide(powers: Powers, other: Powers) -> Powers:
     return multiply(powers, tuple([(variable, -power) for variable, power in other]))
 
 
-def expand_shift(powers: Powers, shifted: Powers) -> list[BinomialTerm]:
+@lru_cache(maxsize=1024)
+def expand_shift(powers: Powers, shifted: Powers) -> tuple[BinomialTerm, ...]:
     """Multiply out a monomial in z, after z + d is put for z in its factor `shifted`.
 
     By the binomial theorem, z² with both powers shifted is z² + 2·z·d + d². With one shifted it is
@@ -52,7 +54,7 @@ def expand_shift(powers: Powers, shifted: Powers) -> list[BinomialTerm]:
             for z, d, count in terms
             for more_z, more_d, more_count in factor
         ]
-    return terms
+    return tuple(terms)
 
 
 def _single(variable: int, power: int) -> Powers:

@@ -31,7 +31,8 @@ PANDAS = """
 import sys, pandas as pd
 from sklearn.linear_model import LinearRegression
 path = sys.argv[1]
-frame = (pd.read_excel(path, engine="calamine") if path.endswith("xlsx") else pd.read_csv(path)).dropna()
+frame = pd.read_excel(path, engine="calamine") if path.endswith("xlsx") else pd.read_csv(path)
+frame = frame.dropna()
 y = frame.pop("y")
 print(LinearRegression().fit(pd.get_dummies(frame, drop_first=True), y).coef_)
 """
@@ -40,7 +41,7 @@ import sys, numpy as np, {0}
 source, output = sys.argv[1:]
 frame = {0}.read_csv(source) if source.endswith("csv") else {0}.read_parquet(source)
 prediction = frame[frame.columns[:10]].to_numpy() @ np.ones(10)
-frame = frame.assign(prediction=prediction) if "{0}" == "pandas" else frame.with_columns(prediction=prediction)
+frame = (frame.assign if "{0}" == "pandas" else frame.with_columns)(prediction=prediction)
 getattr(frame, ("to_" if "{0}" == "pandas" else "write_") + output.rpartition(".")[2])(output)
 """
 STREAMED = """

@@ -77,10 +77,8 @@ def _joined(
 
 def _both(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None:
     """None unless the second partition's cells are sure to mean the same after the first one's."""
-    decimals, orders = (
-        _common(first.decimals, second.decimals),
-        _common(first.orders, second.orders),
-    )
+    decimals = _common(first.decimals, second.decimals)
+    orders = _common(first.orders, second.orders)
     signs = {first.sign, second.sign}
     if decimals is None or orders is None or (len(signs) > 1 and ("%" in signs or "" not in signs)):
         return None

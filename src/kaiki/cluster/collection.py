@@ -123,7 +123,8 @@ class DaskCollection(Partitioned):
         )
         self._judged |= self._judge([name for name in names if name not in self._judged])
         groups, collections = zip(*self._collections(names), strict=True)
-        header, blocks = [name for group in groups for name in group], _blocks(collections)
+        header = [name for group in groups for name in group]
+        blocks = _blocks(collections)
         pickers = [self._columns(group) for group in groups]
         drawn = list(
             {
@@ -144,12 +145,12 @@ class DaskCollection(Partitioned):
 
     def _collections(self, names: Sequence[str]) -> list[tuple[list[str], Any]]:
         """The collections that hold some columns, the table first. A frame is cut down to those."""
-        own, data = [name for name in names if name not in self._beside], self._data
+        own = [name for name in names if name not in self._beside]
+        data = self._data
         if own and not isinstance(data, da.Array) and data.ndim == 2:
             data = data[[data.columns[self._place[name]] for name in own]]
-        return [(own, data)] * bool(own) + [
-            ([name], self._beside[name]) for name in names if name in self._beside
-        ]
+        beside = [([name], self._beside[name]) for name in names if name in self._beside]
+        return [(own, data), *beside] if own else beside
 
     def _columns(self, group: Sequence[str]) -> Callable[[Any], list[Any]]:
         """What takes these columns from a block of their collection."""
@@ -195,7 +196,8 @@ class _PartitionTable(MemoryTable):
         self, header: Sequence[str], columns: Sequence[Any], number: int, drawn: Mapping[str, Cells]
     ) -> None:
         super().__init__(header, columns.__getitem__)
-        self._number, self._drawn = number, drawn
+        self._number = number
+        self._drawn = drawn
 
     def sample(self, index: int) -> Cells:
         return (
@@ -217,7 +219,8 @@ def _open(
     *inputs: Any,
 ) -> Tables:
     """The inputs are a block for each cut, and then the samples."""
-    rest, columns = iter(inputs), list[Any]()
+    rest = iter(inputs)
+    columns = list[Any]()
     for pick, slices in zip(pickers, cuts, strict=True):
         pieces = [[cut(column, rows) for column in pick(next(rest))] for rows in slices]
         columns += map(joined, zip(*pieces, strict=True))

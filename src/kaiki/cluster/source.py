@@ -51,7 +51,10 @@ class Partitioned(ABC):
     def __init__(
         self, rules: ReadingRules, wanted: Sequence[str], address: str | None = None
     ) -> None:
-        self._rules, self._wanted, self._address, self.na = rules, wanted, address, rules.na
+        self._rules = rules
+        self._wanted = wanted
+        self._address = address
+        self.na = rules.na
         self._judged: dict[str, Judgement] = {}
 
     @property

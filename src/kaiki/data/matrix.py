@@ -42,15 +42,16 @@ class Matrix:
     Asked for any of its own, it is a table like any other, and is made dense a few rows at a time.
     """
 
-    files, replayable, spread, na = (), True, None, ()
+    files = ()
+    replayable = True
+    spread = None
+    na = ()
 
     def __init__(self, matrix: Any, extra: Mapping[str, Any], **options: Any) -> None:
         """The options are those of `open_source`."""
-        self.is_sparse, self.width, self._options = (
-            not isinstance(matrix, np.ndarray),
-            matrix.shape[1],
-            options,
-        )
+        self.is_sparse = not isinstance(matrix, np.ndarray)
+        self.width = matrix.shape[1]
+        self._options = options
         if matrix.dtype.kind not in "biuf":
             raise DataError(
                 f"The table holds values of type {matrix.dtype}. Only real numbers can be fitted."
@@ -60,16 +61,15 @@ class Matrix:
             if not matrix.has_canonical_format:
                 matrix = matrix.copy()
                 matrix.sum_duplicates()
-        self._matrix, conventions = matrix, options.get("conventions")
+        self._matrix = matrix
+        conventions = options.get("conventions")
         if conventions is None:  # a fit must not give y the name of one of the columns
             extra = {
-                name + "_" * bool(re.fullmatch(r"x\d*", name)): values
+                f"{name}_" if re.fullmatch(r"x\d*", name) else name: values
                 for name, values in extra.items()
             }
-        self.extra, self.beside = (
-            extra,
-            open_source(extra, conventions=conventions) if extra else None,
-        )
+        self.extra = extra
+        self.beside = open_source(extra, conventions=conventions) if extra else None
 
     @property
     def values(self) -> Any:
@@ -133,7 +133,8 @@ class Matrix:
                 raise DataError(
                     f"{quoted(name)} has {has}, but the table has {counted(self.rows, 'row')}."
                 )
-        start, step = 0, self.rows if self.is_sparse else max(1, _CELLS // self.width)
+        start = 0
+        step = self.rows if self.is_sparse else max(1, _CELLS // self.width)
         bare = Batch(self.rows, {}, {}, lambda row: f"row {row + 1}")
         for batch in self.beside.batches(columns) if self.beside and columns else [bare]:
             for first in range(0, batch.size, max(step, 1)):

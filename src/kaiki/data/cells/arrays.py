@@ -115,7 +115,8 @@ def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
 
         codes, values = arrow.distinct(cells)
     elif is_categorical(cells):
-        codes, values = cells.codes, cells.categories.tolist()
+        codes = cells.codes
+        values = cells.categories.tolist()
     elif isinstance(cells, np.ndarray) and cells.dtype.kind in (
         "biufmM" if len(cells) < _MANY else "biufmMUS"
     ):
@@ -129,10 +130,8 @@ def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
         cells = cells if isinstance(cells, list) else cells.tolist()
         numbering: dict[object, int] = defaultdict(count().__next__)
         try:
-            codes, values = (
-                np.fromiter(map(numbering.__getitem__, cells), np.int32, len(cells)),
-                list(numbering),
-            )
+            codes = np.fromiter(map(numbering.__getitem__, cells), np.int32, len(cells))
+            values = list(numbering)
         except TypeError:  # a cell that is itself a list or the like
             return distinct(
                 [
@@ -179,7 +178,8 @@ def _distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         unique, codes = np.unique(items, return_inverse=True)
         return codes, unique
     if items.dtype.kind in "iu":
-        low, high = int(items.min()), int(items.max())
+        low = int(items.min())
+        high = int(items.max())
         low = 0 if 0 <= low <= high < len(items) else low
         if high - low < len(items) and high < 2**63:
             places = (

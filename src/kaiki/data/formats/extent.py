@@ -49,7 +49,8 @@ def too_many_cells(title: str) -> LimitError:
 
 def _xlsx_spans(xml: IO[bytes]) -> Iterator[int]:
     """The cells spanned so far, as the sheet is scanned."""
-    data, width = xml.read(_PIECE), 0
+    data = xml.read(_PIECE)
+    width = 0
     # A declared range within the limit saves most of the scan. A larger one may be mere formatting.
     declared = _XLSX_RANGE.search(data)
     fits = declared is not None and _column_number(declared[1]) * int(declared[2]) <= MAX_CELLS
@@ -62,7 +63,9 @@ def _xlsx_spans(xml: IO[bytes]) -> Iterator[int]:
 
 def _ods_spans(xml: IO[bytes]) -> Iterator[int]:
     """Likewise for a format in which any row or cell may stand for many."""
-    width, height, rest = 0, 0, b""
+    width = 0
+    height = 0
+    rest = b""
     while data := xml.read(_PIECE):
         *rows, rest = (rest[-_PIECE:] + data).split(b"</table:table-row>")
         for row in rows:

@@ -9,7 +9,7 @@ import numpy as np
 from kaiki.data.cells.arrays import library_of
 from kaiki.data.formats.columns import MemoryTable, as_array, as_column, is_row, table_of, transpose
 from kaiki.data.formats.scan import ScannedTable
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, ChunkRequest, RawTable, chunk_rows
+from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable, chunk_rows
 from kaiki.data.spelling import NameIndex, find_positions
 from kaiki.errors import DataError, UsageError, counted
 
@@ -63,12 +63,12 @@ class SparseTable(RawTable):
     def surely_has_values(self, index: int) -> bool:
         return True
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         indexes = list(request.columns)
         for start, stop in pairwise([*range(0, self.size, chunk_rows(len(indexes))), self.size]):
             dense = self._matrix[start:stop][:, indexes].toarray(order="F")
             columns = dict(zip(indexes, dense.T, strict=True))
-            yield Chunk(stop - start, columns, self.rows_from(start), progress=stop / self.size)
+            yield RawChunk(stop - start, columns, self.rows_from(start), progress=stop / self.size)
 
 
 def _open_from_library(

@@ -33,7 +33,7 @@ def ahead(
 
     with ThreadPoolExecutor(threads) as pool:
         started = map(start, items)
-        pending = Feed(started, threads) if live else _read_ahead(started, threads)
+        pending = BackgroundQueue(started, threads) if live else _read_ahead(started, threads)
         with closing(pending):
             for wait_for_result in pending:
                 yield wait_for_result()
@@ -53,7 +53,7 @@ def _read_ahead(items: Iterable[Item], depth: int) -> Generator[Item, None, None
     yield from taken
 
 
-class Feed(Generic[Item]):
+class BackgroundQueue(Generic[Item]):
     """Takes items on a thread of its own, and holds up to `depth` of them."""
 
     def __init__(self, items: Iterable[Item], depth: int) -> None:

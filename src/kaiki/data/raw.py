@@ -40,7 +40,7 @@ class ChunkRequest(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chunk:
+class RawChunk:
     """Consecutive rows of the requested columns."""
 
     size: int
@@ -55,7 +55,7 @@ class Chunk:
     # What is wrong with the line after these rows. A bad cell among them is reported first.
     fault: DataError | None = None
 
-    def between(self, start: int, stop: int) -> Chunk:
+    def between(self, start: int, stop: int) -> RawChunk:
         return replace(
             self,
             size=stop - start,
@@ -63,10 +63,10 @@ class Chunk:
             locate=lambda row: self.locate(start + row),
         )
 
-    def without_last(self, rows: int) -> Chunk:
+    def without_last(self, rows: int) -> RawChunk:
         return self.between(0, self.size - rows)
 
-    def without(self, rows: Collection[int]) -> list[Chunk]:
+    def without(self, rows: Collection[int]) -> list[RawChunk]:
         """Give the runs of rows that are left between some rows."""
         bounds = pairwise([-1, *sorted(rows), self.size])
         return [self.between(gap + 1, stop) for gap, stop in bounds if stop > gap + 1]
@@ -96,7 +96,7 @@ class RawTable(ABC):
         """Give a column's first cells, up to SAMPLE_ROWS, or none if their type says it all."""
 
     @abstractmethod
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         """Read all rows, in order."""
 
     def preview(self, index: int) -> Iterator[Cells]:

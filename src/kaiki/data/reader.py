@@ -16,7 +16,7 @@ from kaiki.data.cells.labels import LabelReader
 from kaiki.data.cells.numbers import commit_to_mark, read_dates, read_numbers
 from kaiki.data.formats.shapes import footnote_notes, is_footnote
 from kaiki.data.grammar.kinds import BARE_NUMBER, has_summary_label
-from kaiki.data.raw import SAMPLE_ROWS, Chunk, ChunkRequest, RawTable, Row
+from kaiki.data.raw import SAMPLE_ROWS, ChunkRequest, RawChunk, RawTable, Row
 from kaiki.data.spelling import NameIndex, is_blank_row
 from kaiki.data.style import ReadingRules
 from kaiki.data.sums import RunningSums, SumWatch
@@ -158,7 +158,7 @@ class TableReader:
                 commit_to_mark(self.column(index), str(decimal))
         return ChunkRequest(columns, numeric, decimal=decimal, na=self._rules.na, fitting=fitting)
 
-    def read(self, asked: Asked, request: ChunkRequest) -> Iterator[tuple[Batch, Chunk]]:
+    def read(self, asked: Asked, request: ChunkRequest) -> Iterator[tuple[Batch, RawChunk]]:
         """Give the table's batches, each with the chunk that it was read from."""
         if not request.fitting:
             return self._read_for_predicting(asked, request)
@@ -169,7 +169,7 @@ class TableReader:
             return self._read_around_totals(asked, request)
         return self._read_watching_sums(asked, request)
 
-    def convert(self, chunk: Chunk, asked: Asked, *, fitting: bool) -> Batch:
+    def convert(self, chunk: RawChunk, asked: Asked, *, fitting: bool) -> Batch:
         """Interpret a chunk's cells. Of several bad ones, the highest is reported."""
         numbers = {}
         labels = {}
@@ -273,7 +273,7 @@ class TableReader:
         # Between semicolons a point may well be part of an item number or a date.
         return [mark for mark in marks if mark == "," or self.table.sep != ";"]
 
-    def _chunks(self, asked: Asked, request: ChunkRequest) -> Iterator[Chunk]:
+    def _chunks(self, asked: Asked, request: ChunkRequest) -> Iterator[RawChunk]:
         for chunk in self.table.chunks(request):
             if chunk.fault:
                 if chunk.size:
@@ -286,7 +286,7 @@ class TableReader:
 
     def _read_for_predicting(
         self, asked: Asked, request: ChunkRequest
-    ) -> Iterator[tuple[Batch, Chunk]]:
+    ) -> Iterator[tuple[Batch, RawChunk]]:
         """Footnotes and totals are rows like any other, unless they cannot be read."""
         for chunk in self._chunks(asked, request):
             last_rows = list(chunk.last_rows)
@@ -307,7 +307,7 @@ class TableReader:
 
     def _read_watching_sums(
         self, asked: Asked, request: ChunkRequest
-    ) -> Iterator[tuple[Batch, Chunk]]:
+    ) -> Iterator[tuple[Batch, RawChunk]]:
         """Leave out totals at the end. They are searched for only if the pass gives a reason."""
         numbers = [(name, index) for (name, kind), index in asked if kind is Kind.NUMBER]
         watched = dict(numbers[:_WATCHED_COLUMNS])
@@ -329,7 +329,7 @@ class TableReader:
 
     def _read_around_totals(
         self, asked: Asked, request: ChunkRequest
-    ) -> Iterator[tuple[Batch, Chunk]]:
+    ) -> Iterator[tuple[Batch, RawChunk]]:
         """Find totals before the pass, since they may stand in the first row."""
         (last,) = deque(self.table.chunks(ChunkRequest([0], fitting=True)), maxlen=1)
         found = self._find_totals(last, None) if last.last_rows else totals.FoundTotals()
@@ -340,7 +340,7 @@ class TableReader:
             for run in chunk.without(left_out):
                 yield self.convert(run, asked, fitting=True), run
 
-    def _convert_if_clear(self, last: Chunk, asked: Asked, watch: SumWatch) -> Batch | None:
+    def _convert_if_clear(self, last: RawChunk, asked: Asked, watch: SumWatch) -> Batch | None:
         if any(map(has_summary_label, [self._first_row, *last.last_rows])):
             return None
         try:
@@ -349,7 +349,7 @@ class TableReader:
             return None
         return None if watch.suspects(batch) else batch
 
-    def _find_totals(self, last: Chunk, sums: RunningSums | None) -> totals.FoundTotals:
+    def _find_totals(self, last: RawChunk, sums: RunningSums | None) -> totals.FoundTotals:
         # With readers of its own, so that the columns outside the model leave no notes.
         quiet = TableReader(self.table, replace(self._rules, notes={}), self.names)
         found = totals.TotalsSearch(self.table, self._first_row, last, quiet.column, sums).run(

@@ -15,7 +15,7 @@ from kaiki.data.formats.columns import MemoryTable, as_column, table_of
 from kaiki.data.memory import open_memory
 from kaiki.data.pairing import check_row_order
 from kaiki.data.paths import FoundFile, find_files, partition_columns
-from kaiki.data.raw import Chunk
+from kaiki.data.raw import RawChunk
 from kaiki.data.reader import Asked, TableReader
 from kaiki.data.spelling import free_names, loose, tidy
 from kaiki.data.style import Conventions, ReadingRules
@@ -240,7 +240,7 @@ class Tables:
         if fitting and not rows:
             raise EmptyTableError(f"{self.first.owner} has no rows of data.")
         if keep_cells and not rows:  # a batch still gives the columns' names and types
-            chunk = Chunk(
+            chunk = RawChunk(
                 0, {index: reader.table.sample(index)[:0] for index in request.columns}, str
             )
             batch = reader.convert(chunk, asked, fitting=fitting)
@@ -338,13 +338,13 @@ class Tables:
         if holder is self._partitions:
             row = self._first_number + number
             cells = {index: table.cells(index, row, row + 1) for _, index in asked}
-            one = holder.convert(Chunk(1, cells, batch.locate), asked, fitting=fitting)
+            one = holder.convert(RawChunk(1, cells, batch.locate), asked, fitting=fitting)
             more = one.picked(np.zeros(batch.size, np.intp))
         else:
             self._check_extra(start + batch.size, complete=False)
             cells = {index: table.cells(index, start, start + batch.size) for _, index in asked}
             more = holder.convert(
-                Chunk(batch.size, cells, table.rows_from(start)), asked, fitting=fitting
+                RawChunk(batch.size, cells, table.rows_from(start)), asked, fitting=fitting
             )
         numbers = {**batch.numbers, **more.numbers}
         labels = {**batch.labels, **more.labels}
@@ -364,7 +364,7 @@ class Tables:
         return kept
 
     def _gather_cells(
-        self, reader: TableReader, number: int, chunk: Chunk, kept: Sequence[int | None]
+        self, reader: TableReader, number: int, chunk: RawChunk, kept: Sequence[int | None]
     ) -> Any:
         """Make `Batch.cells`."""
         import pyarrow as pa

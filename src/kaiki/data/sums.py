@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data.raw import LAST_ROWS, Chunk, Locate
+from kaiki.data.raw import LAST_ROWS, Locate, RawChunk
 from kaiki.data.table import Batch
 
 _DOUBLINGS = 3  # one after another, which make a series
@@ -56,7 +56,7 @@ class RunningSums:
         self.locate_first: Locate | None = None
 
     def add(
-        self, chunk: Chunk, values: Mapping[int, NDArray[Any]], *, has_first_row: bool = True
+        self, chunk: RawChunk, values: Mapping[int, NDArray[Any]], *, has_first_row: bool = True
     ) -> None:
         """A column that has no `values` is given up. They may have the first row or lack it."""
         skipped = 1 if has_first_row and not self.rows else 0

@@ -27,7 +27,7 @@ from kaiki.data.grammar.kinds import (
     has_summary_label,
 )
 from kaiki.data.grammar.numbers import read_number
-from kaiki.data.raw import Chunk, ChunkRequest, RawTable, Row
+from kaiki.data.raw import ChunkRequest, RawChunk, RawTable, Row
 from kaiki.data.spelling import is_blank
 from kaiki.data.style import ReadingRules
 from kaiki.data.sums import ColumnSum, RunningSums, half_last_digit
@@ -124,7 +124,7 @@ class TotalsSearch:
         self,
         table: RawTable,
         first: Row,
-        last: Chunk,
+        last: RawChunk,
         column: Callable[[int], ColumnReader],
         sums: RunningSums | None,
     ) -> None:

@@ -15,7 +15,7 @@ from kaiki.data.formats.columns import MemoryTable
 from kaiki.data.formats.scan import ScannedTable
 from kaiki.data.inputs import DiskFile
 from kaiki.data.prefetch import ahead
-from kaiki.data.raw import Chunk, ChunkRequest
+from kaiki.data.raw import ChunkRequest, RawChunk
 
 
 class ParquetTable(ScannedTable):
@@ -35,7 +35,7 @@ class ParquetTable(ScannedTable):
             outline.header, self._read_pieces, replayable=True, outline=outline, wanted=wanted
         )
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         chunks = super().chunks(request)
         for chunk in ahead(lambda _: next(chunks, None), repeat(None), threads=1):
             if chunk is None:

@@ -14,7 +14,7 @@ from kaiki.data.file import LineRange, SpellOption
 from kaiki.data.formats.compression import Compression
 from kaiki.data.formats.dialect import MAX_LINE, Bytes, Dialect, count_lines, line_end
 from kaiki.data.inputs import ByteSource, as_stream, pieces_of, reporting_os_errors
-from kaiki.data.prefetch import Feed
+from kaiki.data.prefetch import BackgroundQueue
 from kaiki.errors import DataError, LimitError, printable
 
 BLOCK = 4 << 20  # larger blocks are no faster, and several are in memory at once
@@ -236,7 +236,7 @@ class TextFile:
 
 def _gather_bursts(pieces: Iterator[bytes]) -> Iterator[bytes]:
     """Join the pieces that come close together, so that a fast producer gets large blocks."""
-    with closing(Feed(pieces, _WAITING_PIECES)) as feed:
+    with closing(BackgroundQueue(pieces, _WAITING_PIECES)) as feed:
         for first in feed:
             burst = [first]
             size = len(first)

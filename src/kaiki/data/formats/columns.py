@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from kaiki.data.cells.arrays import is_arrow, is_ready, library_of
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, ChunkRequest, RawTable, chunk_rows
+from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable, chunk_rows
 from kaiki.errors import DataError, UsageError, counted, quoted
 
 # A NumPy array, a Python sequence, an Arrow array in any number of pieces, or a pandas array.
@@ -76,10 +76,10 @@ class MemoryTable(RawTable):
             return arrow.whole(column[start:stop])
         return _from_pandas(column[start:stop])
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         for start, stop in pairwise(self._find_bounds(request)):
             columns = {index: self.cells(index, start, stop) for index in request.columns}
-            yield Chunk(stop - start, columns, self.rows_from(start), progress=stop / self.size)
+            yield RawChunk(stop - start, columns, self.rows_from(start), progress=stop / self.size)
 
     def are_views(self, request: ChunkRequest) -> bool:
         """Whether the requested columns need no converting, so a chunk of any size is free."""

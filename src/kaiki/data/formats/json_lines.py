@@ -10,7 +10,7 @@ from typing import Any
 from kaiki.data.formats import blocks
 from kaiki.data.formats.blocks import TextBlock, TextFile
 from kaiki.data.formats.dialect import Dialect
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, ChunkRequest, RawTable
+from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable
 from kaiki.data.spelling import loose
 from kaiki.errors import DataError, printable
 
@@ -35,7 +35,7 @@ class JsonLinesTable(RawTable):
         rows = self._head[:1] if self.live else self._head
         return [row.get(self.header[index]) for row in rows]
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         for block in self._blocks(preview=False):
             yield self._read_block(request, block)
 
@@ -66,11 +66,11 @@ class JsonLinesTable(RawTable):
             )
         return self._file.blocks(0, _LINES, blocks.BLOCK // _BLOCK_SHARE, preview=preview)
 
-    def _read_block(self, request: ChunkRequest, block: TextBlock) -> Chunk:
+    def _read_block(self, request: ChunkRequest, block: TextBlock) -> RawChunk:
         numbered = list(self._parse(block))
         lines = [line for line, _ in numbered]
         keys = {index: self.header[index] for index in request.columns}
-        return Chunk(
+        return RawChunk(
             size=len(numbered),
             columns={index: [row.get(key) for _, row in numbered] for index, key in keys.items()},
             locate=lambda row: self._file.where(block, lines[row]),

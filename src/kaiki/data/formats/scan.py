@@ -8,7 +8,7 @@ from typing import TypeAlias
 from kaiki.data.cells.arrays import as_list, concatenate, is_arrow, is_categorical, typed
 from kaiki.data.formats.columns import SMALL_PIECE, MemoryTable, table_of
 from kaiki.data.inputs import PreviewEnded
-from kaiki.data.raw import SAMPLE_ROWS, Cells, Chunk, ChunkRequest, RawTable, chunk_rows
+from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable, chunk_rows
 from kaiki.data.spelling import find_positions
 from kaiki.errors import UsageError
 
@@ -81,7 +81,7 @@ class ScannedTable(RawTable):
                 yield piece.cells(0, max(seen, 0), piece.size)
             seen -= piece.size
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         indexes = list(request.columns) or self._wanted[:1] or [0]
         places = {index: place for place, index in enumerate(indexes)}
         by_place = request._replace(
@@ -91,7 +91,7 @@ class ScannedTable(RawTable):
         start = 0
         for piece in _join_small(self._read_all(indexes), least_rows):
             for chunk in piece.chunks(by_place):
-                yield Chunk(
+                yield RawChunk(
                     size=chunk.size,
                     columns={index: chunk.columns[places[index]] for index in request.columns},
                     locate=self.rows_from(start),

@@ -27,7 +27,7 @@ from kaiki.data.formats.header import HeaderClues
 from kaiki.data.formats.records import NumberedRow, RecordChecker
 from kaiki.data.formats.text_head import read_head
 from kaiki.data.prefetch import ahead
-from kaiki.data.raw import LAST_ROWS, SAMPLE_ROWS, Cells, Chunk, ChunkRequest, Locate, RawTable
+from kaiki.data.raw import LAST_ROWS, SAMPLE_ROWS, Cells, ChunkRequest, Locate, RawChunk, RawTable
 from kaiki.data.spelling import MISSING_MARKS, is_blank_row
 
 _PARSING_THREADS = 2
@@ -78,7 +78,7 @@ class TextTable(RawTable):
             return arrow.from_strings(self._first_row[position : position + 1])
         return self._head.columns[index][:SAMPLE_ROWS]
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         pieces = self._blocks(blocks.BLOCK, fitting=request.fitting, preview=False)
         return ahead(partial(self._read_block, request), pieces, _PARSING_THREADS, live=self.live)
 
@@ -106,7 +106,7 @@ class TextTable(RawTable):
         return not self.live and bool(self._head.last_rows)
 
     @cached_property
-    def _head(self) -> Chunk:
+    def _head(self) -> RawChunk:
         request = ChunkRequest(range(len(self._positions)), fitting=True)
         with closing(self._blocks(self._sample_bytes, fitting=True, preview=True)) as pieces:
             return self._read_block(request, next(pieces))
@@ -119,7 +119,7 @@ class TextTable(RawTable):
             return self._file.arriving_blocks(self._offset, find_end, preview=preview)
         return self._file.blocks(self._offset, self._dialect, size, preview=preview)
 
-    def _read_block(self, request: ChunkRequest, block: TextBlock) -> Chunk:
+    def _read_block(self, request: ChunkRequest, block: TextBlock) -> RawChunk:
         if not block.data.isascii():
             self._file.decode(block)  # which refuses another encoding
         try:
@@ -127,7 +127,7 @@ class TextTable(RawTable):
         except LineError as error:
             return self._read_up_to_fault(request, block, error)
 
-    def _read_rows(self, request: ChunkRequest, block: TextBlock) -> Chunk:
+    def _read_rows(self, request: ChunkRequest, block: TextBlock) -> RawChunk:
         checker = self._checker
         fitting = request.fitting
         body = block
@@ -164,7 +164,9 @@ class TextTable(RawTable):
             notes=notes,
         )
 
-    def _read_up_to_fault(self, request: ChunkRequest, block: TextBlock, fault: LineError) -> Chunk:
+    def _read_up_to_fault(
+        self, request: ChunkRequest, block: TextBlock, fault: LineError
+    ) -> RawChunk:
         """Read the rows above the block's first faulty line, which may lie above the known one."""
         rows = []
         try:
@@ -182,9 +184,9 @@ class TextTable(RawTable):
 
     def _as_chunk(
         self, table: pa.Table, request: ChunkRequest, block: TextBlock, locate: Locate
-    ) -> Chunk:
+    ) -> RawChunk:
         mark = request.decimal
-        return Chunk(
+        return RawChunk(
             size=table.num_rows,
             columns={at: arrow.whole(table[str(self._positions[at])]) for at in request.columns},
             locate=locate,

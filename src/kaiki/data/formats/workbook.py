@@ -15,7 +15,7 @@ from kaiki.data.formats.header import HeaderClues
 from kaiki.data.formats.layout import HEAD_ROWS, TableLayout, find_layout
 from kaiki.data.formats.shapes import footnote_notes, is_footnote
 from kaiki.data.inputs import ByteSource
-from kaiki.data.raw import LAST_ROWS, Cells, Chunk, ChunkRequest, RawTable, Row
+from kaiki.data.raw import LAST_ROWS, Cells, ChunkRequest, RawChunk, RawTable, Row
 from kaiki.data.spelling import NameIndex, is_blank_row
 from kaiki.errors import DataError, KaikiError, listed, printable, quoted
 
@@ -66,7 +66,7 @@ class SheetTable(RawTable):
     def preview(self, index: int) -> Iterator[Cells]:
         return self._rows(fitting=True).columns.preview(index)
 
-    def chunks(self, request: ChunkRequest) -> Iterator[Chunk]:
+    def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         rows = self._rows(fitting=request.fitting)
         size = len(rows.numbers)
         columns = {index: rows.columns.cells(index, 0, size) for index in request.columns}
@@ -77,7 +77,7 @@ class SheetTable(RawTable):
                     "formulas, their values were not saved: open the workbook in a spreadsheet "
                     "program, and save it."
                 )
-        yield Chunk(
+        yield RawChunk(
             size=size,
             columns=columns,
             locate=lambda row: f"{self.title}, row {rows.numbers[row]}",

@@ -2,9 +2,9 @@
 
 import click
 
-from kaiki import __version__
 from kaiki.cli import compare, export, fit, learn, minimize, predict, score, show, update
 from kaiki.cli.patterns import expand_file_names
+from kaiki.version import VERSION
 
 EXAMPLES = """\b
 Examples:
@@ -21,6 +21,6 @@ _COMMANDS = (
 
 
 @click.group(commands=[expand_file_names(command) for command in _COMMANDS], epilog=EXAMPLES)
-@click.version_option(__version__, message="kaiki %(version)s", help="Print the version.")
+@click.version_option(VERSION, message="kaiki %(version)s", help="Print the version.")
 def app() -> None:
     """Least-squares regression that is right to the last digit."""

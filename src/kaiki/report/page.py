@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
 
-from kaiki import __version__
 from kaiki.charts.axis import Json
 from kaiki.charts.chart import CONFIG, Chart
 from kaiki.charts.renderer import bundle_runtime
 from kaiki.output import checked_path, replacing
+from kaiki.version import VERSION
 from kaiki.view.html import escaped, tag
 
 
@@ -62,7 +62,7 @@ class Page:
             title=escaped(title),
             subtitle=escaped(subtitle),
             body="\n".join(body),
-            version=__version__,
+            version=VERSION,
             style=asset("page.css"),
             # With no "<" in it, no name can close the script or open a comment.
             data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c"),

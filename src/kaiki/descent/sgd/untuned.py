@@ -31,7 +31,7 @@ _STEP_SHARE = 0.5  # of the step that would fit a row of mean length exactly
 _LONGEST_COPY = 1.5  # mean squared lengths. A longer row is split, once the run proves slow
 
 # The mean over t rows leaves the cost about p/t above the least, for p coefficients.
-_FIRST_ROWS_PER_TERM = 2_000
+_FIRST_ROWS_PER_TERM = 1_000
 _FIRST_EPOCHS = (1 / 8, 2)  # at least enough to be worth a pass, and no more than teaches anything
 _LEAST_FIRST_ROWS = 64
 _SLOW_GAIN = 0.1  # a round that gains more than this share of the last one's gain was too short
@@ -41,7 +41,7 @@ _ROW_WORK = 10
 # A run has settled when a round gains less than this share of the cost. A slow direction shows
 # only in a long round, so a round of less work must gain less in proportion.
 _SETTLED = 1e-4
-_TELLING_WORK = 2**30
+_TELLING_WORK = 2**29
 # A run gives up after this much work, some seconds, or this many epochs if that is more.
 _MOST_WORK = 2**31
 _MOST_EPOCHS = 200
@@ -131,7 +131,7 @@ def descend_untuned(
         else:
             is_long = rows_done >= most_rows and settings.epochs is None
             strictness = 1.0 if is_long else min(1.0, length * row_work / _TELLING_WORK)
-            zero = _NEGLIGIBLE if rows_done * row_work > _TELLING_WORK / 8 else _ROUNDING
+            zero = _NEGLIGIBLE if rows_done * row_work > _TELLING_WORK / 4 else _ROUNDING
             is_settled = (
                 gain <= _SETTLED * strictness * point.cost or point.cost < zero * usual_cost
             )

@@ -1,5 +1,6 @@
 """`kaiki learn`"""
 
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -139,14 +140,9 @@ def _learn(
     A file can be mended and given again, and its first rows must not then count twice.
     """
     try:
-        with progress_bar("Learning") as progress, suppress(EmptyTableError):
-            feed = session_of(learner).open(file)
-            for batch in feed.batches():
-                feed.learn([batch])
-                if save_every and learner.n // save_every > saver.saved_rows // save_every:
-                    saver.save_and_tell()
-                progress(batch.progress)
-            feed.learn([])  # the notes on a table are complete only at its end
+        with suppress(EmptyTableError):
+            _read(learner, file, saver, save_every)
+        gc.collect()  # the reader's own lists of levels, before the model needs the room
         if not learner.n:
             raise DataError("The table has no complete row to learn from.")
         return saver.save()
@@ -157,6 +153,17 @@ def _learn(
         if is_pipe and not isinstance(error, OutputError):
             saver.save_and_tell()
         raise
+
+
+def _read(learner: Learner, file: File, saver: _Saver, save_every: int | None) -> None:
+    with progress_bar("Learning") as progress:
+        feed = session_of(learner).open(file)
+        for batch in feed.batches():
+            feed.learn([batch])
+            if save_every and learner.n // save_every > saver.saved_rows // save_every:
+                saver.save_and_tell()
+            progress(batch.progress)
+        feed.learn([])  # the notes on a table are complete only at its end
 
 
 def _check_output(output: str, paths: Sequence[str]) -> None:

@@ -32,6 +32,7 @@ Grids = dict[Term, Floats]
 
 def freeze(stream: Stream, origin: Origin) -> Fit:
     """Return the model that predicts as the stream does, on the levels that it has seen."""
+    stream.release_memory()
     design = stream.design
     indices = stream.terms.indices
     levels: list[Any] = [list(indices[i,].columns) for i in range(len(design.categories))]
@@ -41,10 +42,10 @@ def freeze(stream: Stream, origin: Origin) -> Fit:
     first_sparse = 1 + len(stream.terms.dense)
     order = [np.arange(first_sparse + design.matrix_width)]
     order += [first_sparse + columns.ravel() for _, columns in cells]
-    table = stream.table[:, np.concatenate(order)]
+    table = stream.copy_columns(np.concatenate(order))
     table[at.STEP, first_sparse:] = 0  # each row sets these anew
     table[at.DRAG, first_sparse:] = 0
-    table[at.LAG] = 0
+    table[at.LAG, :first_sparse] = 0
 
     solver = stream.settings.solver
     state = LearnerState(

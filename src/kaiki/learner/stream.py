@@ -20,11 +20,12 @@ from kaiki.kernels.sgd_rows import encode_rows
 from kaiki.kernels.sgd_rule import EncodedRows
 from kaiki.learner.settings import LearnerSettings
 from kaiki.learner.terms import Terms
-from kaiki.numerics.arrays import Floats
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.threads import split_into_chunks
 
 _NO_RANGES = np.empty((0, 0))
-_GROWTH = 2  # of the table, when new levels need room
+_SINGLE_COST = 16  # how many columns can be copied in a run, in the time of picking out one
+_GROWTH = 1.125  # of the table, when new levels need room
 
 
 class Tally(NamedTuple):
@@ -142,7 +143,7 @@ class Stream:
                 if is_first and self.terms.centres_variables:
                     self.terms.origin[:-1] = found.values[: len(design.variables) - 1, 0]
                 labels = [
-                    Labels(codes, batch.labels[column.name].names)
+                    replace(batch.labels[column.name], codes=codes)
                     for column, codes in zip(design.categories, found.codes, strict=True)
                 ]
                 rows = self.terms.encode(
@@ -162,6 +163,19 @@ class Stream:
             self._spare = np.zeros(self.table.shape)
         self._copy_columns(self._spare, width)
         return self._spare[:, :width]
+
+    def copy_columns(self, order: Ints) -> Floats:
+        """Return the table with its sparse columns in another order."""
+        table = np.zeros((at.FIELD_COUNT, len(order)))
+        first_sparse = 1 + len(self.terms.dense)
+        table[:, :first_sparse] = self.table[:, :first_sparse]
+        for field in self._sparse_fields:
+            table[field] = self.table[field, order]
+        return table
+
+    def release_memory(self) -> None:
+        """Give back what only speeds the next batch."""
+        self._spare = np.empty((0, 0))
 
     def _copy_columns(self, out: Floats, width: int) -> None:
         first_sparse = 1 + len(self.terms.dense)
@@ -185,7 +199,8 @@ class Stream:
     def _make_room(self) -> None:
         capacity = self.table.shape[1]
         if self.terms.width > capacity:
-            larger = np.zeros((at.FIELD_COUNT, max(self.terms.width, _GROWTH * capacity)))
+            self.release_memory()
+            larger = np.zeros((at.FIELD_COUNT, max(self.terms.width, int(_GROWTH * capacity))))
             self._copy_columns(larger, capacity)
             self.table = larger
 
@@ -227,7 +242,9 @@ class Undo:
         self._dropped = stream.tally.dropped.copy() if stream.tally.dropped else None
         self._ranges = stream.tally.ranges.copy()
         self._columns: list[tuple[Any, Floats]] = []  # which of the table's, and their values
-        self._left = self._width  # how many more to keep singly, before keeping them all is cheaper
+        self._left = (
+            self._width // _SINGLE_COST
+        )  # how many more to keep singly, before keeping them all is cheaper
 
     def protect(self, rows: EncodedRows) -> None:
         """Keep the columns of the table that these rows will change."""

@@ -1,1 +1,8 @@
-"""A model, and its predictions, in the forms that other programs take."""
+"""A model, and its predictions, in the forms that other programs take.
+
+- `destinations` picks the writer for a kind of export.
+- `tree` turns a fit into arithmetic on a row's cells, and `inputs` says what those cells hold.
+- `syntax` writes arithmetic as text. `python`, `excel`, `latex`, `sql` and `mysql` each say how one
+  language spells it, and `dialects` picks the SQL for a database.
+- `parquet` writes a table's rows with their predictions.
+"""

@@ -7,28 +7,30 @@ from kaiki.export.dialects import as_sql
 from kaiki.export.excel import as_excel, cell_references
 from kaiki.export.latex import as_latex
 from kaiki.export.python import as_python
-from kaiki.export.tree import tree_of
+from kaiki.export.tree import build_tree
 from kaiki.model.fit import Fit
 
 MAX_TERMS = 100_000
 
 
-def export(model: Fit, kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> str:
+def export(fit: Fit, kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> str:
     check_options(kind, dialect, cells)
-    if len(model.results.terms) > MAX_TERMS:
+    term_count = len(fit.results.terms)
+    if term_count > MAX_TERMS:
         raise LimitError(
-            f"The model has {len(model.results.terms):,} terms; the limit for an export is {MAX_TERMS:,}. Take its table of "
-            "coefficients instead: --to csv, or .table()."
+            f"The model has {term_count:,} terms; the limit for an export is {MAX_TERMS:,}. "
+            "Take its table of coefficients instead: --to csv, or .table()."
         )
     match kind:
         case "sql":
-            return as_sql(tree_of(model), dialect)
+            return as_sql(build_tree(fit), dialect)
         case "excel":
-            return as_excel(tree := tree_of(model), cell_references(tree.columns, cells))
+            tree = build_tree(fit)
+            return as_excel(tree, cell_references(tree.columns, cells))
         case "python":
-            return as_python(tree_of(model))
+            return as_python(build_tree(fit))
         case "latex":
-            return as_latex(model)
+            return as_latex(fit)
     raise UsageError(
         f'A model is exported as "sql", "excel", "python" or "latex", not {quoted(str(kind))}.'
     )

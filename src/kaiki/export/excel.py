@@ -1,189 +1,241 @@
 """One spreadsheet formula, as an English-language Excel writes it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from kaiki.errors import LimitError, UsageError, listed, quoted
-from kaiki.export.syntax import Binding, Program, Text, near_zero
-from kaiki.export.tree import MILLISECONDS, Addend, Input, Key, Tree
+from kaiki.export.inputs import MILLISECONDS_PER_DAY, Input, Key
+from kaiki.export.syntax import Binding, Program, Text, near_zero, split_into_pieces
+from kaiki.export.tree import Addend, Tree
 
 # Excel's limits. Lengths are in UTF-16, where a character may take two places.
-_MOST_CHARACTERS, _MOST_NESTED, _MOST_ARGUMENTS, _LONGEST_STRING, _DIGITS = 8_192, 64, 255, 255, 15
-# A cell on any sheet, a defined name, or a table's column in this row.
-_REFERENCE = re.compile(
-    r"((\w+|'([^'\"\n]|'')+')!)?(\$?[A-Za-z]{1,3}\$?[1-9]\d*|[^\W\d][\w.]*)|\w*\[@([\w ]+|\[[^\[\]'#@\"\0-\x1f]+\])\]"
-)
+_MOST_CHARACTERS = 8_192
+_MOST_NESTED = 64
+_MOST_ARGUMENTS = 255
+_LONGEST_STRING = 255
+_DIGITS = 15  # that it reads of a number
+
+_SHEET = r"(\w+|'([^'\"\n]|'')+')!"
+_CELL = r"\$?[A-Za-z]{1,3}\$?[1-9]\d*"
+_DEFINED_NAME = r"[^\W\d][\w.]*"
+_TABLE_COLUMN = r"\w*\[@([\w ]+|\[[^\[\]'#@\"\0-\x1f]+\])\]"  # in the formula's own row
+_REFERENCE = re.compile(f"({_SHEET})?({_CELL}|{_DEFINED_NAME})|{_TABLE_COLUMN}")
 _CONTROL = re.compile("([\0-\x1f\x7f-\x9f])")
 
 
 def cell_references(columns: Sequence[str], given: Mapping[str, str] | None) -> dict[str, str]:
-    """Where the formula finds each column: as given, or else side by side from A2."""
-    if not isinstance(given := {} if given is None else given, Mapping):
+    """Return where the formula finds each column: as given, or else side by side from A2."""
+    if given is None:
+        given = {}
+    if not isinstance(given, Mapping):
         raise UsageError('Give the cells by column, as in cells={"size": "B2"}.')
-    cells = {name: _letters(index) + "2" for index, name in enumerate(columns)}
+    cells = {name: _column_letters(index) + "2" for index, name in enumerate(columns)}
     for name, cell in given.items():
         if name not in cells:
             raise UsageError(
-                f"The model reads no column {quoted(str(name))}. It reads {listed(columns) or 'none'}."
+                f"The model reads no column {quoted(str(name))}. "
+                f"It reads {listed(columns) or 'none'}."
             )
         if not (isinstance(cell, str) and _REFERENCE.fullmatch(cell)):
             raise UsageError(
                 f"{quoted(str(cell))} is not a cell. Write it like B2, Sheet2!$B$2 or [@size]."
             )
         cells[name] = cell
+    _refuse_shared_cells(cells)
+    return cells
+
+
+def _refuse_shared_cells(cells: Mapping[str, str]) -> None:
     owners: dict[str, str] = {}
     for name, cell in cells.items():
-        if (owner := owners.setdefault(cell.replace("$", "").upper(), name)) != name:
+        owner = owners.setdefault(cell.replace("$", "").upper(), name)
+        if owner != name:
             raise UsageError(
                 f"{listed([owner, name])} would both be in {cell}. Give each a cell of its own."
             )
-    return cells
 
 
 def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
     excel = _Excel(tree.numbers, cells)
-    formula = excel.total(
-        [addend for addend in tree.addends if any(addend.coefficients.values())]
-    ).text
-    if tests := excel.tests(tree):
-        formula = f'IF(IFERROR({"*".join(tests)},0),{formula},"")'
-    if (length := _length(formula) + 1) > _MOST_CHARACTERS:
+    nonzero = [addend for addend in tree.addends if any(addend.coefficients.values())]
+    body = excel.total(nonzero).text
+    conditions = excel.conditions(tree)
+    if conditions:
+        body = f'IF(IFERROR({"*".join(conditions)},0),{body},"")'
+    formula = "=" + body
+
+    length = _utf16_length(formula)
+    if length > _MOST_CHARACTERS:
         raise LimitError(
-            f"The formula would have {length:,} characters, and a spreadsheet's cell holds {_MOST_CHARACTERS:,}. "
-            "Fit fewer terms or levels, or export SQL or Python."
+            f"The formula would have {length:,} characters, and a spreadsheet's cell holds "
+            f"{_MOST_CHARACTERS:,}. Fit fewer terms or levels, or export SQL or Python."
         )
-    if _nesting(formula) > _MOST_NESTED:
+    if _nesting_depth(formula) > _MOST_NESTED:
         raise LimitError(
             f"A spreadsheet nests at most {_MOST_NESTED} functions. Nest fewer, or export Python."
         )
-    return "=" + formula
+    return formula
 
 
 class _Excel(Program):
     space = ""
 
     def __init__(self, numbers: Mapping[str, Input], cells: Mapping[str, str]) -> None:
-        self._numbers, self._cells = numbers, cells
+        self._numbers = numbers
+        self._cells = cells
 
     def number(self, value: float) -> str:
-        return self.coefficient(value, 0)
+        return self.coefficient(value, slack=0)
 
     def coefficient(self, value: float, slack: float) -> str:
-        return _numbers([value], slack, "{}")
+        return _write_numbers([value], slack)
 
     def column(self, name: str) -> Text:
         return Text(self._cell(self._numbers[name]))
 
     def call(self, function: str, argument: Text) -> Text:
         if function in ("log1p", "expm1"):
-            return Text(f"IF({','.join(near_zero(function, self.enclosed(argument)))})")
-        return Text(
-            {"log": "LN({})", "log2": "LOG({},2)"}.get(function, function.upper() + "({})").format(
-                argument.text
-            )
-        )
+            is_small, series, plain = near_zero(function, self.enclose(argument))
+            return Text(f"IF({is_small},{series},{plain})")
+        if function == "log2":
+            return Text(f"LOG({argument.text},2)")
+        name = "LN" if function == "log" else function.upper()
+        return Text(f"{name}({argument.text})")
 
-    def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
-        return Text(f"{self.enclosed(base)}^{self.enclosed(exponent)}", Binding.POWER)
+    def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
+        return Text(f"{self.enclose(base)}^{self.enclose(exponent)}", Binding.POWER)
 
     def lookup(self, addend: Addend) -> Text:
-        values = {keys: value for keys, value in addend.coefficients.items() if value}
-        return self._matching(addend.categories, values, addend.slack)
+        nonzero = {keys: value for keys, value in addend.coefficients.items() if value}
+        return self._select(addend.categories, nonzero, addend.slack)
 
-    def tests(self, tree: Tree) -> list[str]:
-        """Factors that are 0, or an error, unless the row has a prediction. Arithmetic takes a blank for 0."""
-        counted = [self._cells[name] for name, kind in tree.numbers.values() if kind != "flag"]
-        runs = [counted[i : i + _MOST_ARGUMENTS] for i in range(0, len(counted), _MOST_ARGUMENTS)]
-        tests = [f"(COUNT({','.join(run)})={len(run)})" for run in runs]
-        # COUNT passes over booleans, and over codes that are kept as text.
-        loose = [x for x in tree.numbers.values() if x.type == "flag"] + [
-            x for x in tree.categories if x.type != "text"
+    def conditions(self, tree: Tree) -> list[str]:
+        """Write factors that are 0, or an error, unless the row has a prediction."""
+        conditions = self._cells_hold_numbers(tree)
+        seen = {addend.categories: addend.coefficients for addend in tree.addends}
+        for categories, combinations in seen.items():
+            if categories:
+                ones = dict.fromkeys(combinations, 1.0)
+                conditions.append(self._select(categories, ones, slack=0).text)
+        return conditions + [f"({self.holds(constraint)})" for constraint in tree.constraints]
+
+    def _cells_hold_numbers(self, tree: Tree) -> list[str]:
+        """Write tests of the numeric cells. Without them, arithmetic would take a blank for 0."""
+        numbers = tree.numbers.values()
+        counted = [self._cells[column.name] for column in numbers if column.type != "flag"]
+        tests = [
+            f"(COUNT({','.join(cells)})={len(cells)})"
+            for cells in split_into_pieces(counted, _MOST_ARGUMENTS)
         ]
-        tests += [f'({self._cells[name]}<>"")*ISNUMBER({self._cells[name]}+0)' for name, _ in loose]
-        for categories, known in {
-            x.categories: x.coefficients for x in tree.addends if x.categories
-        }.items():
-            tests.append(self._matching(categories, dict.fromkeys(known, 1.0), 0).text)
-        return tests + [f"({self.holds(constraint)})" for constraint in tree.constraints]
+        # COUNT passes over booleans, and over codes that are kept as text.
+        flags = [column for column in numbers if column.type == "flag"]
+        codes = [column for column in tree.categories if column.type != "text"]
+        for column in flags + codes:
+            cell = self._cells[column.name]
+            tests.append(f'({cell}<>"")*ISNUMBER({cell}+0)')
+        return tests
 
     def _cell(self, column: Input) -> str:
-        """A cell shown as 15% holds 0.15. DATE serves a workbook that counts from 1900 or from 1904."""
-        return {"date": "({}-DATE(1970,1,1))", "percent": "({}*100)"}.get(column.type, "{}").format(
-            self._cells[column.name]
-        )
+        cell = self._cells[column.name]
+        if column.type == "date":  # DATE serves a workbook that counts from 1900 or from 1904
+            return f"({cell}-DATE(1970,1,1))"
+        if column.type == "percent":  # a cell shown as 15% holds 0.15
+            return f"({cell}*100)"
+        return cell
 
-    def _matching(
+    def _select(
         self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], slack: float
     ) -> Text:
-        """The value for a row's levels, or 0. An array holds only plain strings, so any other has a term to itself."""
-        plain = {
-            keys: all(not isinstance(key, str) or len(_pieces(key)) == 1 for key in keys)
-            for keys in values
-        }
-        runs = [
-            [keys for keys in values if plain[keys]],
-            *([keys] for keys in values if not plain[keys]),
-        ]
+        """Write the value for a row's levels, or 0 if there is none."""
         terms = []
-        for run in filter(None, runs):
-            array = "{{{}}}" if len(run) > 1 else "{}"
-            tests = [
-                self._equal(x, [keys[i] for keys in run], array) for i, x in enumerate(categories)
+        for combinations in _group_into_arrays(values):
+            factors = [
+                self._equals(column, [keys[position] for keys in combinations])
+                for position, column in enumerate(categories)
             ]
-            weights = [values[keys] for keys in run]
-            product = "*".join(
-                [*tests, "1" if set(weights) == {1} else _numbers(weights, slack, array)]
-            )
-            terms.append(f"SUMPRODUCT({product})")
+            weights = [values[keys] for keys in combinations]
+            factors.append("1" if set(weights) == {1} else _write_numbers(weights, slack))
+            terms.append(f"SUMPRODUCT({'*'.join(factors)})")
         return Text(terms[0] if len(terms) == 1 else f"({'+'.join(terms)})")
 
-    def _equal(self, column: Input, keys: Sequence[Key], array: str) -> str:
-        """For text this takes EXACT: = ignores letter case, and look-ups take * and ? for wildcards."""
+    def _equals(self, column: Input, keys: Sequence[Key]) -> str:
+        """Write a comparison of the row's cell with each key."""
         cell = self._cell(column)
         if column.type == "text":
-            return f"EXACT({cell},{array.format(','.join('&'.join(_pieces(str(key))) for key in keys))})"
-        value = f"{cell}+0" if column.type == "number" else f"ROUND({cell}*{MILLISECONDS},0)"
-        return f"({value}={_numbers([float(key) for key in keys], 0, array)})"
+            # = ignores letter case, and the look-up functions take * and ? for wildcards.
+            labels = ["&".join(_split_string(str(key))) for key in keys]
+            return f"EXACT({cell},{_write_array(labels)})"
+        if column.type == "number":
+            value = f"{cell}+0"
+        else:
+            value = f"ROUND({cell}*{MILLISECONDS_PER_DAY},0)"
+        numbers = _write_numbers([float(key) for key in keys], slack=0)
+        return f"({value}={numbers})"
 
 
-def _numbers(values: Sequence[float], slack: float, array: str) -> str:
-    """Excel reads only 15 digits of a number. Where more are needed, the rest is added to it."""
+def _group_into_arrays(combinations: Iterable[tuple[Key, ...]]) -> list[list[tuple[Key, ...]]]:
+    """An array holds only literals, so a label that is joined from pieces stands alone."""
+    literals = []
+    alone = []
+    for keys in combinations:
+        if any(isinstance(key, str) and len(_split_string(key)) > 1 for key in keys):
+            alone.append([keys])
+        else:
+            literals.append(keys)
+    return [literals, *alone] if literals else alone
 
-    def written(numbers: Sequence[float]) -> str:
-        return array.format(",".join(f"{number:.{_DIGITS}G}" for number in numbers))
 
-    rests = [value - float(f"{value:.{_DIGITS}G}") for value in values]
-    if max(map(abs, rests)) <= slack:
-        return written(values)
-    return f"({written(values)}+{written([float(f'{rest:.3G}') for rest in rests])})"
+def _write_array(items: Sequence[str]) -> str:
+    return items[0] if len(items) == 1 else "{" + ",".join(items) + "}"
 
 
-def _pieces(text: str) -> list[str]:
-    """Strings, and calls that give control characters, which come to the text when joined."""
-    if _length(text.replace('"', '""')) <= _LONGEST_STRING and not _CONTROL.search(text):
-        return ['"' + text.replace('"', '""') + '"']
+def _write_numbers(values: Sequence[float], slack: float) -> str:
+    """Write an array. If its first 15 digits are not within `slack`, add a second with the rest."""
+    leading = [f"{value:.{_DIGITS}G}" for value in values]
+    remainders = [value - float(text) for value, text in zip(values, leading, strict=True)]
+    if max(map(abs, remainders)) <= slack:
+        return _write_array(leading)
+    rounded = [float(f"{remainder:.3G}") for remainder in remainders]
+    trailing = [f"{remainder:.{_DIGITS}G}" for remainder in rounded]
+    return f"({_write_array(leading)}+{_write_array(trailing)})"
+
+
+def _split_string(text: str) -> list[str]:
+    """Return short literals, and calls that give control characters, which join to the text."""
+    escaped = text.replace('"', '""')
+    if not _CONTROL.search(text):
+        if _utf16_length(escaped) <= _LONGEST_STRING:
+            return [f'"{escaped}"']
+        middle = len(text) // 2
+        return _split_string(text[:middle]) + _split_string(text[middle:])
     if len(text) == 1:
-        return ['""', f"UNICHAR({ord(text)})" if text > "\x7f" else f"CHAR({ord(text)})"]
-    parts = (
-        _CONTROL.split(text)
-        if _CONTROL.search(text)
-        else [text[: len(text) // 2], text[len(text) // 2 :]]
-    )
-    return [piece for part in parts if part for piece in _pieces(part)]
+        function = "CHAR" if text.isascii() else "UNICHAR"
+        return ['""', f"{function}({ord(text)})"]
+    return [piece for part in _CONTROL.split(text) if part for piece in _split_string(part)]
 
 
-def _length(text: str) -> int:
+def _utf16_length(text: str) -> int:
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
-def _nesting(formula: str) -> int:
-    opened: list[bool] = []  # for each open bracket, whether it is a function's
-    most = 0
-    for mark in re.findall(r"\w?\(|\)", re.sub(r"\"[^\"]*\"|'[^']*'", "", formula)):
-        opened = opened[:-1] if mark == ")" else [*opened, len(mark) > 1]
-        most = max(most, sum(opened))
-    return most
+def _nesting_depth(formula: str) -> int:
+    """Count the most function calls that are open at once. Plain brackets do not count."""
+    unquoted = re.sub(r"\"[^\"]*\"|'[^']*'", "", formula)
+    depths = [0]  # outside all brackets, and then inside each one that is open
+    deepest = 0
+    for bracket in re.findall(r"\w?\(|\)", unquoted):
+        if bracket == "(":
+            depths.append(depths[-1])
+        elif bracket != ")":
+            depths.append(depths[-1] + 1)
+        elif len(depths) > 1:  # the name of a table's column may hold a stray one
+            depths.pop()
+        deepest = max(deepest, depths[-1])
+    return deepest
 
 
-def _letters(index: int) -> str:
-    return (_letters(index // 26 - 1) if index >= 26 else "") + chr(ord("A") + index % 26)
+def _column_letters(index: int) -> str:
+    """A for 0, Z for 25, AA for 26."""
+    quotient, remainder = divmod(index, 26)
+    prefix = _column_letters(quotient - 1) if quotient else ""
+    return prefix + chr(ord("A") + remainder)

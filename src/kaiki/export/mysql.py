@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
+from kaiki.export.inputs import Input
 from kaiki.export.sql import Sql, quote
 from kaiki.export.syntax import Text
-from kaiki.export.tree import Input
 
 _DAYS = "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {}) / 864e8)"
 _DAYS_OF_TIME = _DAYS.format("TIMESTAMP('1970-01-01', {})")
@@ -59,7 +59,7 @@ class MySql(Sql):
         Near 0 the exponentials cancel, so a series serves there. Both are within 2e-12 of the true
         value.
         """
-        x = self.enclosed(argument)
+        x = self.enclose(argument)
         if function == "cosh":
             return Text(f"((EXP({x}) + EXP(-{x})) / 2)")
         if function == "sinh":

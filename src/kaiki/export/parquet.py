@@ -1,12 +1,13 @@
 """A table's rows, with further columns, as a Parquet file.
 
-A Parquet column has one type from its first row on, so text is looked through once before any of it is written.
+A Parquet column has one type from its first row on, so text is looked through once before any of it
+is written.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,97 +23,134 @@ from kaiki.errors import DataError
 from kaiki.view.csv import as_text
 from kaiki.view.table import as_arrow
 
-# What text may become, narrowest first. A leading zero, or more than 15 digits before the point, marks a code.
-_WHOLE, _DAY = r"-?(0|[1-9]\d{0,14})", r"\d{4}-\d\d-\d\d"
+_ROW_GROUP_BYTES = 32 << 20
+_FIRST_CELLS = 20  # most patterns fail on these, which spares a look at all the others
+
+
+class _Spelling(NamedTuple):
+    """A way to write values, and the Arrow type that holds them."""
+
+    type: Any
+    pattern: str
+
+
+# A leading zero, or more than 15 digits before the point, marks a code and not a number.
+_INTEGER = r"-?(0|[1-9]\d{0,14})"
+_DAY = r"\d{4}-\d\d-\d\d"
+# What text may become, narrowest first. What fits none of them is "text".
 _SPELLINGS = {
-    "whole": (pa.int64(), _WHOLE),
-    "doubtful": (
-        pa.float64(),
-        rf"{_WHOLE}|-?[1-9]\d?\d?\.\d{{3}}",
-    ),  # the point may set off thousands
-    "real": (pa.float64(), rf"{_WHOLE}(\.\d+)?([eE][-+]\d\d?)?"),
-    "date": (pa.date32(), _DAY),
-    "time": (pa.timestamp("us"), rf"{_DAY}([ T][\d:.]+)?"),
-    "zoned": (pa.timestamp("us", "UTC"), rf"{_DAY}[ T][\d:.]+(Z|[-+][\d:]+)"),
-    "flag": (pa.bool_(), "(?i:true|false)"),
-    "text": (pa.string(), ""),
+    "integer": _Spelling(pa.int64(), _INTEGER),
+    # In 1.234, the point may set off thousands.
+    "ambiguous": _Spelling(pa.float64(), rf"{_INTEGER}|-?[1-9]\d?\d?\.\d{{3}}"),
+    "real": _Spelling(pa.float64(), rf"{_INTEGER}(\.\d+)?([eE][-+]\d\d?)?"),
+    "date": _Spelling(pa.date32(), _DAY),
+    "time": _Spelling(pa.timestamp("us"), rf"{_DAY}([ T][\d:.]+)?"),
+    "zoned": _Spelling(pa.timestamp("us", "UTC"), rf"{_DAY}[ T][\d:.]+(Z|[-+][\d:]+)"),
+    "flag": _Spelling(pa.bool_(), "(?i:true|false)"),
 }
 # In each family, a spelling includes those before it.
-_FAMILIES = (["whole", "doubtful", "real"], ["date", "time"], ["zoned"], ["flag"])
-_GROUP_BYTES = 32 << 20
+_FAMILIES = (["integer", "ambiguous", "real"], ["date", "time"], ["zoned"], ["flag"])
+_TOO_MANY_DIGITS = r"[1-9](\.?\d){17,}[1-9]"  # for a float
+_TRAILING_ZERO = r"\.\d+0$"
+
+# For each column, by its position and heading, the names of the spellings seen in it.
+_Survey: TypeAlias = dict[tuple[int, str], set[str]]
+
+
+def write_parquet(file: BinaryIO, batches: Iterator[Any]) -> None:
+    """Write one or more record batches of one schema."""
+    first = next(batches)
+    # A dictionary would spend most of the time on floats, which seldom repeat.
+    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
+        row_groups = gathered(
+            chain([first], batches), _ROW_GROUP_BYTES, lambda batch: batch.nbytes + len(batch)
+        )
+        for _ in ahead(writer.write_table, row_groups, threads=1):
+            pass
 
 
 class Retyping:
     """Gives the cells of every batch of a source the same types.
 
-    A typed table keeps its own. In text, the model's `inputs` are as it reads them, and any other column takes the
-    narrowest type that holds all its cells.
+    A typed table keeps its own. In text, the model's `inputs` are as it reads them, and any other
+    column takes the narrowest type that holds all its cells.
     """
 
     def __init__(self, source: Source, inputs: Sequence[Column]) -> None:
-        self._source, self._inputs = (
-            source,
-            {source.find(column.name).strip(): column for column in inputs},
-        )
-        self._types = self._surveyed(self._untyped())
+        self._source = source
+        self._inputs = {source.find(column.name).strip(): column for column in inputs}
+        survey = self._find_untyped_columns()
+        if survey:
+            self._note_spellings(survey)
+        self._types = {
+            (index, heading): self._choose_type(heading, spellings)
+            for (index, heading), spellings in survey.items()
+        }
 
     def __call__(self, batch: Batch) -> list[Any]:
+        """Return the batch's columns, as Arrow arrays."""
         assert batch.cells is not None
         columns = list(batch.cells.columns)
-        for (index, heading), kind in self._types.items():
-            read = self._inputs.get(heading.strip())
-            if read and read.kind in (Kind.NUMBER, Kind.DATE):
-                values = batch.numbers[read.name].astype(np.float64)
-                columns[index] = as_arrow(as_moments(values) if read.kind is Kind.DATE else values)
+        for (index, heading), arrow_type in self._types.items():
+            column = self._inputs.get(heading.strip())
+            if column and column.kind in (Kind.NUMBER, Kind.DATE):
+                values = batch.numbers[column.name].astype(np.float64)
+                is_date = column.kind is Kind.DATE
+                columns[index] = as_arrow(as_moments(values) if is_date else values)
             else:
-                columns[index] = _without(
-                    columns[index], [""] if kind == pa.string() else self._marks(heading)
-                ).cast(kind)
+                marks = [""] if arrow_type == pa.string() else self._missing_marks(heading)
+                columns[index] = _text_with_nulls(columns[index], marks).cast(arrow_type)
         return columns
 
-    def _cells(self) -> Iterable[Any]:
+    def _read_cells(self) -> Iterable[Any]:
         return (batch.cells for batch in self._source.batches([], keep_cells=True))
 
-    def _marks(self, heading: str) -> list[str]:
+    def _missing_marks(self, heading: str) -> list[str]:
         """The model's own marks for a missing cell hold only for the columns that it reads."""
-        return [*MISSING_MARKS, *(self._source.na if heading.strip() in self._inputs else ())]
+        if heading.strip() in self._inputs:
+            return [*MISSING_MARKS, *self._source.na]
+        return list(MISSING_MARKS)
 
-    def _untyped(self) -> dict[tuple[int, str], set[str]]:
-        """The columns that are text in some file, or whose type differs between files, with any spelling known."""
+    def _find_untyped_columns(self) -> _Survey:
+        """Find the columns that are text in some file, or whose type differs between files."""
         types: dict[tuple[int, str], set[str]] = {}
-        for cells in self._cells():
+        for cells in self._read_cells():
             if b"typed" not in cells.schema.metadata:
                 return {column: set() for column in enumerate(cells.schema.names)}
             for index, field in enumerate(cells.schema):
                 types.setdefault((index, field.name), set()).add(str(field.type))
             if len(self._source.files) == 1:
                 break
-        mixed = {column: found for column, found in types.items() if len(found) > 1}
         return {
-            column: {"text" for kind in found if "string" in kind}
-            for column, found in mixed.items()
+            column: {"text"} if any("string" in name for name in names) else set()
+            for column, names in types.items()
+            if len(names) > 1
         }
 
-    def _surveyed(self, found: dict[tuple[int, str], set[str]]) -> dict[tuple[int, str], Any]:
-        for cells in self._cells() if found else ():
-            in_sheet = b"workbook" in cells.schema.metadata  # where only text can end in a spare 0
-            for (index, heading), seen in found.items():
-                read = self._inputs.get(heading.strip())
-                if "text" not in seen and (read is None or read.kind is Kind.LEVEL):
-                    text = _without(cells.column(index), self._marks(heading)).drop_null()
-                    seen.update(
-                        [_spelling(text, is_code=in_sheet or read is not None)] if len(text) else []
-                    )
-        return {column: self._type(column[1], seen) for column, seen in found.items()}
+    def _note_spellings(self, survey: _Survey) -> None:
+        """Read all the rows, and add each batch's spelling of each column to the survey."""
+        for cells in self._read_cells():
+            # In a workbook, only a cell of text can end in a needless 0.
+            in_workbook = b"workbook" in cells.schema.metadata
+            for (index, heading), spellings in survey.items():
+                column = self._inputs.get(heading.strip())
+                is_input = column is not None
+                if "text" in spellings or (column is not None and column.kind is not Kind.LEVEL):
+                    continue
+                marks = self._missing_marks(heading)
+                text = _text_with_nulls(cells.column(index), marks).drop_null()
+                if len(text):
+                    spellings.add(_find_spelling(text, is_code=in_workbook or is_input))
 
-    def _type(self, heading: str, seen: set[str]) -> Any:
-        widest = next(
-            (max(seen, key=family.index) for family in _FAMILIES if seen and seen <= set(family)),
-            "text",
-        )
-        return _SPELLINGS[
-            "text" if widest == "doubtful" and not self._has_fractions(heading) else widest
-        ][0]
+    def _choose_type(self, heading: str, spellings: set[str]) -> Any:
+        """Return the Arrow type of the spelling that includes all these, or else that of text."""
+        for family in _FAMILIES:
+            if spellings and spellings <= set(family):
+                widest = max(spellings, key=family.index)
+                if widest != "ambiguous" or self._has_fractions(heading):
+                    return _SPELLINGS[widest].type
+        return pa.string()
 
     def _has_fractions(self, name: str) -> bool:
         """Whether a fit would take the column's point for a decimal mark."""
@@ -122,51 +160,48 @@ class Retyping:
         return False
 
 
-def write_parquet(file: BinaryIO, batches: Iterator[Any]) -> None:
-    """Write one or more record batches of one schema."""
-    first = next(batches)
-    # A dictionary would spend most of the time on floats, which seldom repeat.
-    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with pq.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
-        groups = gathered(
-            chain([first], batches), _GROUP_BYTES, lambda batch: batch.nbytes + len(batch)
-        )
-        for _ in ahead(writer.write_table, groups, threads=1):
-            pass
-
-
-def _without(cells: Any, marks: Sequence[str]) -> Any:
-    """Cells as text, with null for each of some marks."""
+def _text_with_nulls(cells: Any, marks: Sequence[str]) -> Any:
+    """Return cells as text, with null for each of the marks."""
     text = as_text(cells)
-    return pc.if_else(
-        pc.is_in(text, value_set=from_strings(marks)), pa.nulls(1, pa.string())[0], text
+    is_missing = pc.is_in(text, value_set=from_strings(marks))
+    null = pa.nulls(1, pa.string())[0]
+    return pc.if_else(is_missing, null, text)
+
+
+def _find_spelling(text: Any, *, is_code: bool) -> str:
+    """Return the name of the narrowest spelling that fits every cell."""
+    for name, spelling in _SPELLINGS.items():
+        if _all_match(text, spelling.pattern) and _converts(text, spelling.type, is_code=is_code):
+            return name
+    return "text"
+
+
+def _all_match(text: Any, pattern: str) -> bool:
+    return not any(
+        pc.match_substring_regex(cells, f"^({pattern})$").false_count
+        for cells in (text[:_FIRST_CELLS], text)
     )
 
 
-def _spelling(text: Any, *, is_code: bool) -> str:
-    def fits(kind: Any, pattern: str) -> bool:
-        if any(
-            pc.match_substring_regex(part, f"^({pattern})$").false_count
-            for part in (text[:20], text)
-        ):
-            return False
-        with suppress(pa.ArrowInvalid):  # from a date that no calendar has
-            if pa.types.is_floating(kind):
-                return _keeps_digits(text, is_code)
-            return not pa.types.is_temporal(kind) or not text.cast(kind).null_count
+def _converts(text: Any, arrow_type: Any, *, is_code: bool) -> bool:
+    """Whether cells that look like this type become it with nothing lost."""
+    try:
+        if pa.types.is_floating(arrow_type):
+            return _floats_keep_digits(text, is_code=is_code)
+        if pa.types.is_temporal(arrow_type):
+            return not text.cast(arrow_type).null_count
+    except pa.ArrowInvalid:  # a date that no calendar has
         return False
-
-    return next(
-        (name for name, (kind, pattern) in _SPELLINGS.items() if pattern and fits(kind, pattern)),
-        "text",
-    )
+    return True
 
 
-def _keeps_digits(text: Any, is_code: bool) -> bool:
+def _floats_keep_digits(text: Any, *, is_code: bool) -> bool:
     """Whether floats would hold all the digits, and keep 1.1 apart from any 1.10."""
-    if pc.match_substring_regex(text, r"[1-9](\.?\d){17,}[1-9]").true_count:
+    if pc.match_substring_regex(text, _TOO_MANY_DIGITS).true_count:
         return False
-    if not pc.match_substring_regex(text, r"\.\d+0$").true_count:
+    if not pc.match_substring_regex(text, _TRAILING_ZERO).true_count:
         return True
+    if is_code:
+        return False
     distinct = pc.unique(text)
-    return not is_code and len(pc.unique(distinct.cast(pa.float64()))) == len(distinct)
+    return len(pc.unique(distinct.cast(pa.float64()))) == len(distinct)

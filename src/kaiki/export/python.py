@@ -6,9 +6,11 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from kaiki.errors import printable
+from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input
 from kaiki.export.syntax import Binding, Program, Text
-from kaiki.export.tree import MILLISECONDS, TIMED, Addend, Input, Tree
+from kaiki.export.tree import Addend, Tree
 
+# How the function reads a cell of each type. Any other goes through `float`.
 _READING = {
     "text": "str({})",
     "date": "_days({})",
@@ -16,7 +18,11 @@ _READING = {
     "duration": "({}.total_seconds() / 86400)",
 }
 # What the function itself uses, and so no parameter may hide.
-_USED = re.compile(r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_LEVELS_\d+")
+_RESERVED = re.compile(
+    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_LEVELS_\d+"
+)
+
+# The source of the functions that an export may need beside `predict`.
 _MISSING = """def _missing(*cells):
     return any(type(cell).__name__ in ("NoneType", "NAType") or cell != cell for cell in cells)"""
 _NUMBER = """def _number(cell):
@@ -27,7 +33,8 @@ _NUMBER = """def _number(cell):
 _CLOCK = '''def _clock(time, days=0):
     """A time of day, as a share of the day in UTC if it has a zone, after some whole days."""
     zone = time.utcoffset()
-    seconds = ((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second - int(zone.total_seconds() if zone else 0)
+    seconds = ((days * 24 + time.hour) * 60 + time.minute) * 60 + time.second \
+- int(zone.total_seconds() if zone else 0)
     return (seconds * 10**6 + time.microsecond) / 86_400_000_000'''
 _DAYS = '''def _days(date):
     """A date, with any time of day, as days since 1970-01-01."""
@@ -36,38 +43,17 @@ _DAYS = '''def _days(date):
 
 
 def as_python(tree: Tree) -> str:
-    parameters = _parameters(tree.columns)
-    python, listed = _Python(tree.numbers, parameters), ", ".join(parameters.values())
-    total = python.total(tree.addends, "\n        ").text
-    lines = [
-        f"def predict({listed}):",
-        f"    # {printable(tree.target)}, or NaN for a missing value or an unseen level.",
-    ]
-    lines += [
-        f"    # {new} is the column {name!r}." for name, new in parameters.items() if new != name
-    ]
-    lines += [f"    if _missing({listed}):", "        return math.nan"] if parameters else []
-    for constraint in tree.constraints:
-        lines.append(f"    if not {python.holds(constraint)}:")
-        lines.append("        return math.nan  # the fit cannot estimate this row")
-    lines += ["    return (", f"        {total}", "    )"]
-    types = {column.type for column in (*tree.numbers.values(), *tree.categories)}
-    coded = {column.type for column in tree.categories} & {"number"}
-    needed = {
-        _MISSING: types,
-        _NUMBER: coded,
-        _DAYS: types & {"date"},
-        _CLOCK: types & {"date", "clock"},
-    }
-    return "\n\n\n".join(
-        ["import math", "\n".join(lines), *python.tables, *filter(needed.get, needed)]
-    )
+    parameters = _name_parameters(tree.columns)
+    python = _Python(tree.numbers, parameters)
+    predict = _write_predict(tree, python, parameters)
+    return "\n\n\n".join(["import math", predict, *python.tables, *_supporting_functions(tree)])
 
 
 class _Python(Program):
     def __init__(self, numbers: Mapping[str, Input], parameters: Mapping[str, str]) -> None:
-        self._numbers, self._parameters = numbers, parameters
-        self.tables: list[str] = []
+        self._numbers = numbers
+        self._parameters = parameters
+        self.tables: list[str] = []  # the source of a dict for each look-up written so far
 
     def number(self, value: float) -> str:
         return repr(abs(float(value)))
@@ -76,53 +62,94 @@ class _Python(Program):
         return Text(self._cell(self._numbers[name]))
 
     def call(self, function: str, argument: Text) -> Text:
-        return Text(f"{'' if function == 'abs' else 'math.'}{function}({argument.text})")
+        name = "abs" if function == "abs" else f"math.{function}"
+        return Text(f"{name}({argument.text})")
 
-    def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
-        if whole is None:  # where ** might give a complex number
+    def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
+        if integer is None:  # where ** might give a complex number
             return Text(f"math.pow({base.text}, {exponent.text})")
-        return Text(f"{self.enclosed(base)} ** {whole}", Binding.POWER)
+        return Text(f"{self.enclose(base)} ** {integer}", Binding.POWER)
 
     def lookup(self, addend: Addend) -> Text:
-        name, alone = f"_LEVELS_{len(self.tables) + 1}", len(addend.categories) == 1
-        rows = [
-            f"    {keys[0] if alone else keys!r}: {value!r},\n"
-            for keys, value in addend.coefficients.items()
-        ]
-        self.tables.append(f"{name} = {{\n{''.join(rows)}}}")
-        keys = ", ".join(map(self._key, addend.categories))
+        name = f"_LEVELS_{len(self.tables) + 1}"
+        has_tuple_keys = len(addend.categories) > 1
+        lines = [f"{name} = {{"]
+        for keys, value in addend.coefficients.items():
+            lines.append(f"    {keys if has_tuple_keys else keys[0]!r}: {value!r},")
+        self.tables.append("\n".join([*lines, "}"]))
+
+        key = ", ".join(map(self._key, addend.categories))
+        if has_tuple_keys:
+            key = f"({key})"
         default = "0.0" if addend.sparse else "math.nan"
-        return Text(f"{name}.get({keys if alone else f'({keys})'}, {default})")
+        return Text(f"{name}.get({key}, {default})")
 
     def _key(self, column: Input) -> str:
         if column.type == "number":
             return f"_number({self._parameters[column.name]})"
-        return (
-            f"round({self._cell(column)} * {MILLISECONDS})"
-            if column.type in TIMED
-            else self._cell(column)
-        )
+        if column.type in TIME_TYPES:
+            return f"round({self._cell(column)} * {MILLISECONDS_PER_DAY})"
+        return self._cell(column)
 
     def _cell(self, column: Input) -> str:
-        return _READING.get(column.type, "float({})").format(self._parameters[column.name])
+        template = _READING.get(column.type, "float({})")
+        return template.format(self._parameters[column.name])
 
 
-def _parameters(columns: Sequence[str]) -> dict[str, str]:
-    """A distinct identifier for each column. One that can stand as it is does. Python compares them in NFKC."""
+def _write_predict(tree: Tree, python: _Python, parameters: Mapping[str, str]) -> str:
+    total = python.total(tree.addends, gap="\n        ").text
+    arguments = ", ".join(parameters.values())
+    lines = [
+        f"def predict({arguments}):",
+        f"    # {printable(tree.target)}, or NaN for a missing value or an unseen level.",
+    ]
+    for column, parameter in parameters.items():
+        if parameter != column:
+            lines.append(f"    # {parameter} is the column {column!r}.")
+    if parameters:
+        lines.append(f"    if _missing({arguments}):")
+        lines.append("        return math.nan")
+    for constraint in tree.constraints:
+        lines.append(f"    if not {python.holds(constraint)}:")
+        lines.append("        return math.nan  # the fit cannot estimate this row")
+    lines += ["    return (", f"        {total}", "    )"]
+    return "\n".join(lines)
 
-    def identifier(name: str) -> str:
-        word = "".join(
-            c if f"a{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name)
-        )
-        word = word if word.isidentifier() else "_" + word
-        return word + "_" if keyword.iskeyword(word) or _USED.fullmatch(word) else word
 
-    parameters = {name: identifier(name) for name in columns}
-    taken = {name for name, word in parameters.items() if word == name}
-    for name, word in parameters.items():
-        if word != name:
-            while word in taken:
-                word += "_"
-            parameters[name] = word
-            taken.add(word)
+def _supporting_functions(tree: Tree) -> list[str]:
+    """Return the source of just those functions that `predict` calls."""
+    types = {column.type for column in (*tree.numbers.values(), *tree.categories)}
+    functions = []
+    if types:
+        functions.append(_MISSING)
+    if any(column.type == "number" for column in tree.categories):
+        functions.append(_NUMBER)
+    if "date" in types:
+        functions.append(_DAYS)
+    if "date" in types or "clock" in types:
+        functions.append(_CLOCK)
+    return functions
+
+
+def _name_parameters(columns: Sequence[str]) -> dict[str, str]:
+    """Give each column a distinct identifier. A name that can stand as it is does."""
+    parameters = {column: _as_identifier(column) for column in columns}
+    taken = {column for column, parameter in parameters.items() if parameter == column}
+    for column, parameter in parameters.items():
+        if parameter == column:
+            continue
+        while parameter in taken:
+            parameter += "_"
+        parameters[column] = parameter
+        taken.add(parameter)
     return parameters
+
+
+def _as_identifier(name: str) -> str:
+    normal = unicodedata.normalize("NFKC", name)  # the form in which Python compares identifiers
+    word = "".join(letter if f"a{letter}".isidentifier() else "_" for letter in normal)
+    if not word.isidentifier():
+        word = "_" + word
+    if keyword.iskeyword(word) or _RESERVED.fullmatch(word):
+        word += "_"
+    return word

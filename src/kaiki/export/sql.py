@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from kaiki.errors import UsageError, quoted
-from kaiki.export.syntax import LONGEST_ROW, Program, Text, near_zero
-from kaiki.export.tree import MILLISECONDS, TIMED, Addend, Input, Key, Tree
+from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input, Key
+from kaiki.export.syntax import LONGEST_CHAIN, Program, Text, near_zero, split_into_pieces
+from kaiki.export.tree import Addend, Tree
 
 # MySQL reads a name in double quotes as a string, and would give every row one prediction. It has
 # no cast to TEXT, so this test is a syntax error there, and its message shows the comment.
@@ -32,7 +33,9 @@ class Sql(Program):
         if not any(addend.factors for addend in addends):
             total = self.as_float(total)  # PostgreSQL would add up the literals as decimals
         tests = self.conditions()
-        return f"CASE WHEN {_every(tests)} THEN\n  {total}\nEND" if tests else f"({total})"
+        if not tests:
+            return f"({total})"
+        return f"CASE WHEN {_join_with_and(tests)} THEN\n  {total}\nEND"
 
     def conditions(self) -> list[str]:
         """The tests that a row must pass to get a prediction."""
@@ -82,7 +85,10 @@ class Sql(Program):
         return f"({self.name(column)} = {cell} OR ABS({cell}) > 9e15)"
 
     def number(self, value: float) -> str:
-        """With an exponent, without which it would be an integer, or in DuckDB a decimal that can overflow."""
+        """Always write an exponent, which makes a float.
+
+        Without one it would be an integer, or in DuckDB a decimal that can overflow.
+        """
         text = repr(abs(float(value))).removesuffix(".0")
         return text if "e" in text else text + "e0"
 
@@ -90,26 +96,28 @@ class Sql(Program):
         return Text(self._cell(self._tree.numbers[name]))
 
     def call(self, function: str, argument: Text) -> Text:
-        x = self.enclosed(argument)
+        x = self.enclose(argument)
         if function in ("log1p", "expm1"):
-            test, small, plain = near_zero(function, x)
-            plain = plain if function == "log1p" else self.call("exp", argument).text + " - 1"
-            return Text(f"CASE WHEN {test} THEN {small} ELSE {plain} END")
+            is_small, series, plain = near_zero(function, x)
+            if function == "expm1":
+                plain = self.call("exp", argument).text + " - 1"
+            return Text(f"CASE WHEN {is_small} THEN {series} ELSE {plain} END")
         if function == "exp":  # in PostgreSQL an underflow is an error
             return Text(f"CASE WHEN {x} < -700 THEN 0e0 ELSE EXP({argument.text}) END")
         if function == "log2":
             return Text(f"(LN({argument.text}) / {self.number(math.log(2))})")
-        return Text(f"{'LN' if function == 'log' else function.upper()}({argument.text})")
+        name = "LN" if function == "log" else function.upper()
+        return Text(f"{name}({argument.text})")
 
-    def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
-        return Text(f"POWER({base.text}, {exponent.text if whole is None else whole})")
+    def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
+        return Text(f"POWER({base.text}, {exponent.text if integer is None else integer})")
 
     def lookup(self, addend: Addend) -> Text:
         case = self._case(addend.categories, addend.coefficients, "\n    ")
         return Text(f"COALESCE({case}, 0e0)" if addend.sparse else case)
 
     def _has_value(self, column: Input) -> str:
-        if column.type in TIMED:
+        if column.type in TIME_TYPES:
             return f"{self._cell(column)} IS NOT NULL"
         if column.type == "flag":
             name = self.name(column)
@@ -118,7 +126,7 @@ class Sql(Program):
 
     def _cell(self, column: Input) -> str:
         name = self.name(column)
-        if column.type in TIMED:
+        if column.type in TIME_TYPES:
             return self.days[column.type].format(name)
         if column.type == "text":
             return self.as_label(name)
@@ -131,20 +139,22 @@ class Sql(Program):
     def _case(
         self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], gap: str
     ) -> str:
+        """Write a CASE on the first category, whose branches are cases on the others."""
         if not categories:
-            return self.signed(values[()]).text
+            return self.signed_number(values[()]).text
         branches: dict[Key, dict[tuple[Key, ...], float]] = {}
         for keys, value in values.items():
             branches.setdefault(keys[0], {})[keys[1:]] = value
         cell = self._cell(categories[0])
-        text = (
-            f"CASE ROUND({cell} * {MILLISECONDS})"
-            if categories[0].type in TIMED
-            else f"CASE {cell}"
-        )
-        for key, rest in branches.items():
-            literal = self.quote_label(key) if isinstance(key, str) else self.signed(key).text
-            text += f"{gap}WHEN {literal} THEN {self._case(categories[1:], rest, gap + '  ')}"
+        if categories[0].type in TIME_TYPES:
+            cell = f"ROUND({cell} * {MILLISECONDS_PER_DAY})"
+        text = f"CASE {cell}"
+        for key, branch in branches.items():
+            literal = (
+                self.quote_label(key) if isinstance(key, str) else self.signed_number(key).text
+            )
+            result = self._case(categories[1:], branch, gap + "  ")
+            text += f"{gap}WHEN {literal} THEN {result}"
         return text + " END"
 
 
@@ -163,22 +173,21 @@ class Sqlite(Sql):
 
 
 class DuckDb(Sql):
-    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIMED, "(EPOCH_US({}) / 864e8)")
+    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIME_TYPES, "(EPOCH_US({}) / 864e8)")
 
 
 class Postgres(Sql):
-    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIMED, _POSTGRES_DAYS)
+    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIME_TYPES, _POSTGRES_DAYS)
 
     def fold_name(self, name: str) -> str:
         return name
 
 
-def _every(tests: Sequence[str]) -> str:
-    if len(tests) <= LONGEST_ROW:
+def _join_with_and(tests: Sequence[str]) -> str:
+    if len(tests) <= LONGEST_CHAIN:
         return "\n  AND ".join(tests)
-    return _every(
-        [f"({_every(tests[i : i + LONGEST_ROW])})" for i in range(0, len(tests), LONGEST_ROW)]
-    )
+    pieces = [f"({_join_with_and(piece)})" for piece in split_into_pieces(tests, LONGEST_CHAIN)]
+    return _join_with_and(pieces)
 
 
 def quote(text: str, mark: str) -> str:

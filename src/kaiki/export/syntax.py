@@ -1,9 +1,9 @@
-"""Arithmetic as text. A destination says how it spells each thing, and the brackets are placed here."""
+"""Arithmetic as text. A language says how it spells each thing, and this places the brackets."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from kaiki.errors import LimitError
 from kaiki.export.tree import ROUNDING, Addend, Constraint
@@ -19,13 +19,21 @@ from kaiki.formula.expression import (
     walk,
 )
 
-# Engines recurse once for each operator in a row: SQLite stops at 1,000 and Python soon after. So rows are kept short.
-LONGEST_ROW = 64
-_MAX_LENGTH = 100_000_000
+# An engine recurses once for each operator in a chain. SQLite stops at 1,000, and Python soon
+# after. So a longer chain is bracketed in pieces of this length.
+LONGEST_CHAIN = 64
+# Some functions repeat their argument, so nesting them makes the text grow exponentially.
+_MOST_CHARACTERS = 100_000_000
+_LARGEST_INTEGER_EXPONENT = 1e9  # fits a 32-bit integer in any language
+
+_T = TypeVar("_T")
 
 
 class Binding(IntEnum):
-    """How tightly some text holds together. A leading minus counts as a sum, since languages differ on -x^2."""
+    """How tightly some text holds together.
+
+    A leading minus counts as a sum, since languages differ on -x^2.
+    """
 
     SUM = 1
     PRODUCT = 2
@@ -38,96 +46,104 @@ class Text(NamedTuple):
     binding: Binding = Binding.WHOLE
 
 
-Signed = tuple[str, Text]
+Signed = tuple[str, Text]  # an operand, with the operator before it: + - * or /
 
 
 class Syntax(ABC):
+    """How a language writes arithmetic."""
+
     brackets = "({})"
     space = " "  # around an operator
 
     @abstractmethod
     def number(self, value: float) -> str:
-        """One that is not negative."""
+        """Write a number that is not negative."""
 
     @abstractmethod
     def column(self, name: str) -> Text:
-        """A cell as a float."""
+        """Write a row's cell, as a float."""
 
     @abstractmethod
-    def call(self, function: str, argument: Text) -> Text: ...
+    def call(self, function: str, argument: Text) -> Text:
+        """Write a call of one of the functions that formulas have."""
 
     @abstractmethod
-    def power(self, base: Text, exponent: Text, whole: int | None) -> Text:
-        """`whole` is the exponent, if it is a plain whole number."""
+    def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
+        """Write a power. `integer` is the exponent, if that is a plain whole number."""
 
-    def enclosed(self, part: Text, binding: Binding = Binding.WHOLE) -> str:
+    def enclose(self, part: Text, binding: Binding = Binding.WHOLE) -> str:
+        """Add brackets, unless the part holds together at least as tightly as `binding`."""
         return part.text if part.binding >= binding else self.brackets.format(part.text)
 
-    def signed(self, value: float) -> Text:
-        return (
-            Text("-" + self.number(-value), Binding.SUM) if value < 0 else Text(self.number(value))
-        )
+    def signed_number(self, value: float) -> Text:
+        if value < 0:
+            return Text("-" + self.number(-value), Binding.SUM)
+        return Text(self.number(value))
+
+    def negate(self, part: Text) -> Text:
+        return Text("-" + self.enclose(part), Binding.SUM)
+
+    def add(self, *parts: Text) -> Text:
+        return self.chain([("+", part) for part in parts])
+
+    def multiply(self, *parts: Text) -> Text:
+        return self.chain([("*", part) for part in parts])
 
     def chain(self, parts: Sequence[Signed], gap: str | None = None) -> Text:
-        """A sum or a product. The first part has a sign like the others, and `gap` stands before each later sign."""
-        adds = parts[0][0] in "+-"
-        if len(parts) > LONGEST_ROW:
-            rows = [
-                self.chain(parts[i : i + LONGEST_ROW], gap)
-                for i in range(0, len(parts), LONGEST_ROW)
-            ]
-            return self.chain([("+" if adds else "*", row) for row in rows], gap)
-        binding = Binding.SUM if adds else Binding.PRODUCT
-        if parts[0][0] == "/":
-            parts = [("*", self.signed(1)), *parts]
-        (sign, first), *rest = parts
-        if sign != "-" and not rest:
-            return first
-        head = self.negative(first).text if sign == "-" else self.enclosed(first, binding)
-        gap, tighter = self.space if gap is None else gap, Binding(binding + 1)
-        return Text(
-            head
-            + "".join([gap + x + self.space + self.enclosed(part, tighter) for x, part in rest]),
-            binding,
-        )
+        """Write a sum or a product.
 
-    def negative(self, part: Text) -> Text:
-        return Text("-" + self.enclosed(part), Binding.SUM)
+        The first part has an operator like the others. `gap` stands before each later operator.
+        """
+        first_operator, first = parts[0]
+        is_sum = first_operator in "+-"
+        if len(parts) > LONGEST_CHAIN:
+            joiner = "+" if is_sum else "*"
+            pieces = [self.chain(piece, gap) for piece in split_into_pieces(parts, LONGEST_CHAIN)]
+            return self.chain([(joiner, piece) for piece in pieces], gap)
+
+        rest = parts[1:]
+        if first_operator == "/":
+            first = self.signed_number(1)
+            rest = parts
+        elif first_operator == "-":
+            first = self.negate(first)
+        if not rest:
+            return first
+
+        binding = Binding.SUM if is_sum else Binding.PRODUCT
+        tighter = Binding(binding + 1)
+        texts = [self.enclose(first, binding)]
+        texts += [operator + self.space + self.enclose(part, tighter) for operator, part in rest]
+        return Text((self.space if gap is None else gap).join(texts), binding)
 
     def arithmetic(self, root: Expression) -> Text:
-        done: dict[int, Text] = {}
-        for node in reversed(
-            list(walk(root))
-        ):  # a loop keeps the stack shallow at the limit of nesting
-            done[id(node)] = self._node(node, [done[id(operand)] for operand in operands(node)])
-            if (
-                len(done[id(node)].text) > _MAX_LENGTH
-            ):  # as when a function that repeats its argument is nested
+        """Write an expression from its leaves up. Recursion would overflow on the deepest."""
+        written: dict[int, Text] = {}
+        for node in reversed(list(walk(root))):
+            text = self._write_node(node, [written[id(operand)] for operand in operands(node)])
+            if len(text.text) > _MOST_CHARACTERS:
                 raise LimitError(
-                    f"The export would pass {_MAX_LENGTH:,} characters. Nest fewer functions."
+                    f"The export would pass {_MOST_CHARACTERS:,} characters. Nest fewer functions."
                 )
-        return done[id(root)]
+            written[id(node)] = text
+        return written[id(root)]
 
-    def _node(self, node: Expression, parts: Sequence[Text]) -> Text:
+    def _write_node(self, node: Expression, parts: Sequence[Text]) -> Text:
         match node:
             case Number(value):
-                return self.signed(float(value))
+                return self.signed_number(float(value))
             case Name(name):
                 return self.column(name)
             case Negative():
-                return self.negative(parts[0])
+                return self.negate(parts[0])
             case Call(function):
                 return self.call(function, parts[0])
             case Power(_, exponent):
-                plain = (
-                    isinstance(exponent, Number)
-                    and float(exponent.value).is_integer()
-                    and 0 <= exponent.value < 1e9
-                )
-                return self.power(parts[0], parts[1], int(float(exponent.text)) if plain else None)
+                return self.power(parts[0], parts[1], _as_integer(exponent))
             case Chain(_, rest):
-                signs = ["+" if rest[0][0] in "+-" else "*", *(sign for sign, _ in rest)]
-                return self.chain(list(zip(signs, parts, strict=True)))
+                operators = [operator for operator, _ in rest]
+                leading = "+" if operators[0] in "+-" else "*"
+                return self.chain(list(zip([leading, *operators], parts, strict=True)))
         raise AssertionError(f"{node.text} is not arithmetic")
 
 
@@ -136,39 +152,57 @@ class Program(Syntax):
 
     @abstractmethod
     def lookup(self, addend: Addend) -> Text:
-        """The coefficient for a row's levels."""
+        """Write the coefficient for a row's levels."""
 
     def coefficient(self, value: float, slack: float) -> str:
+        """Write a number that is not negative, and that may be rounded by `slack`."""
         return self.number(value)
 
     def total(self, addends: Sequence[Addend], gap: str | None = None) -> Text:
-        terms = []
-        for addend in addends:
-            value = 1.0 if addend.categories else addend.coefficients[()]
-            first = (
-                self.lookup(addend)
-                if addend.categories
-                else Text(self.coefficient(abs(value), addend.slack))
-            )
-            factors = [("*", part) for part in (first, *map(self.arithmetic, addend.factors))]
-            terms.append(("-" if value < 0 else "+", self.chain(factors)))
-        return self.chain(terms or [("+", self.signed(0))], gap)
+        if not addends:
+            return self.signed_number(0)
+        return self.chain([self._write_addend(addend) for addend in addends], gap)
 
     def holds(self, constraint: Constraint) -> str:
-        """A comparison that is true for a row that meets the constraint."""
+        """Write a comparison that is true for a row that meets the constraint."""
         parts = [self.total([part]) for part in constraint.parts]
-        distance = self.call("abs", self.chain([("+", part) for part in parts]))
-        size = self.chain([("+", self.call("abs", part)) for part in parts])
-        rounding = self.chain([("*", self.signed(ROUNDING)), ("*", size)])
-        bound = self.chain([("+", self.signed(constraint.tolerance)), ("+", rounding)])
+        distance = self.call("abs", self.add(*parts))
+        size = self.add(*(self.call("abs", part) for part in parts))
+        rounding = self.multiply(self.signed_number(ROUNDING), size)
+        bound = self.add(self.signed_number(constraint.tolerance), rounding)
         return f"{distance.text}{self.space}<={self.space}{bound.text}"
+
+    def _write_addend(self, addend: Addend) -> Signed:
+        if addend.categories:
+            sign = "+"
+            coefficient = self.lookup(addend)
+        else:
+            value = addend.coefficients[()]
+            sign = "-" if value < 0 else "+"
+            coefficient = Text(self.coefficient(abs(value), addend.slack))
+        return sign, self.multiply(coefficient, *map(self.arithmetic, addend.factors))
+
+
+def _as_integer(exponent: Expression) -> int | None:
+    if not isinstance(exponent, Number):
+        return None
+    value = float(exponent.value)
+    if value.is_integer() and 0 <= value < _LARGEST_INTEGER_EXPONENT:
+        return int(value)
+    return None
+
+
+def split_into_pieces(items: Sequence[_T], size: int) -> list[Sequence[_T]]:
+    """Cut into pieces of this size. The last may be shorter."""
+    return [items[start : start + size] for start in range(0, len(items), size)]
 
 
 def near_zero(function: str, x: str) -> tuple[str, str, str]:
-    """log1p or expm1 for a language that lacks them: a test, the series where it holds, and the plain form elsewhere.
+    """Write log1p or expm1 for a language that lacks them, to within 2e-12 of the true value.
 
-    Both are within 2e-12 of the true value.
+    Returns a test for a small x, the Taylor series to use there, and the plain form.
     """
+    is_small = f"ABS({x})<1e-4"
     if function == "log1p":
-        return f"ABS({x})<1e-4", f"{x}*(1-{x}*(3-2*{x})/6)", f"LN(1+{x})"
-    return f"ABS({x})<1e-4", f"{x}*(1+{x}*(3+{x})/6)", f"EXP({x})-1"
+        return is_small, f"{x}*(1-{x}*(3-2*{x})/6)", f"LN(1+{x})"
+    return is_small, f"{x}*(1+{x}*(3+{x})/6)", f"EXP({x})-1"

@@ -90,3 +90,9 @@ def test_terms_that_cannot_be_solved_exactly_can_be_descended():
         X = x[:, None] ** np.arange(1, degree + 1)
         model = kaiki.fit(X, y, solver=kaiki.SGD(0.01, epochs=5))
         np.testing.assert_allclose(model.descent.theta[-1], textbook(X, y, 0.01, 5), atol=1e-12)
+
+
+@pytest.mark.parametrize("solver", ["sgd", kaiki.SGD(0.1)])
+def test_a_flat_cost_is_refused(solver):
+    with pytest.raises(kaiki.DataError, match="nothing to descend"):
+        kaiki.fit({"x": [0, 0, 0], "y": [1, 2, 3]}, "y ~ 0 + x", solver=solver)

@@ -228,8 +228,8 @@ def test_gaps_in_an_array_are_left_out():
 
 def test_a_rate_that_diverges_is_named_and_undone():
     learner = kaiki.Learner("y ~ x", solver=kaiki.SGD(0.1))
-    with pytest.raises(kaiki.KaikiError, match=r"diverged.*rate 0\.1"):
-        learner.learn(make_rows(500))
+    with pytest.raises(kaiki.DivergenceError, match=r"diverged.*rate 0\.1"):
+        learner.learn(make_rows(5))
     assert learner.n == 0
 
 

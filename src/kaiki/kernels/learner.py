@@ -39,6 +39,8 @@ _REFRESH_ROWS = (
 )
 _OUTLYING = 100.0  # a value with this many times the squares of all before it starts a new average
 _LEAST_SQUARE = 1e-290  # whose reciprocal is finite. A column that stops varying can fade below it
+# A fixed rate has diverged if it overshoots a row whose squared error is this many times y's square.
+_BLOW_UP = 1e12
 _ROWS_AHEAD = 4
 
 _part = compiled(forceinline=True, **OPTIONS)
@@ -53,7 +55,7 @@ def learn(
     slot_squares: Floats,
     ranges: Floats,
 ) -> int:
-    """Learn some rows in order. Returns the first row at which a number was not finite, or −1.
+    """Learn some rows in order. Returns the row at which it diverged or overflowed, or −1.
 
     The weights are as the user gave them. Where every row has the same sparse slots, `slot_squares`
     is each one's Σw·x². `ranges` is (2, dense columns + 1) or empty: the least and the greatest
@@ -81,6 +83,8 @@ def learn(
             gain = cap(gain, length)
         else:
             gain *= settings[at.RATE] / (1 + settings[at.DECAY] * (totals[at.ROWS] - 1))
+            if gain * length > 2 and error * error > _BLOW_UP * _target_square(totals):
+                return row
         move(rows, row, state, gain, fitted - target, 0.0)
 
         is_outlying = is_untuned and length > _OUTLYING
@@ -123,6 +127,12 @@ def _view_coefficients(table: Floats, settings: Floats) -> Coefficients:
 def _experience(totals: Floats) -> float:
     """Return how many rows stand behind θ."""
     return float(totals[at.COUNT] + totals[at.HEAD_START])
+
+
+@_part
+def _target_square(totals: Floats) -> float:
+    variance = totals[at.TARGET_SQUARES] / totals[at.TOTAL_WEIGHT]
+    return float(variance + totals[at.TARGET_MEAN] ** 2)
 
 
 @_part

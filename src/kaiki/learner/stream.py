@@ -12,7 +12,8 @@ import numpy as np
 
 from kaiki.data import Batch, Labels
 from kaiki.data.matrix import as_matrix
-from kaiki.errors import DataError
+from kaiki.descent.record import Descent, DivergenceError
+from kaiki.errors import DataError, KaikiError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables, observations
 from kaiki.kernels import learner_fields as at
@@ -213,16 +214,30 @@ class Stream:
             np.minimum.at(low[count:], rows.columns, rows.values)
             np.maximum.at(high[count:], rows.columns, rows.values)
 
-    def _overflow_error(self, place: str) -> DataError:
+    def _overflow_error(self, place: str) -> KaikiError:
         rate = self.settings.solver.rate
+        undone = "No row of this batch was learned."
         if rate is None:
-            cause = "its numbers are too large for their squares to be summed. Check their units"
-        else:
-            cause = (
-                f"the learner has diverged, because the rate {rate:g} is too large for these "
-                "columns. Give a lower rate, or give none and Kaiki will scale the columns"
+            return DataError(
+                f"{place}: its numbers are too large for their squares to be summed. Check their "
+                f"units. {undone}"
             )
-        return DataError(f"{place}: {cause}. No row of this batch was learned.")
+        message = (
+            f"{place}: the learner has diverged, because the rate {rate:g} is too large for these "
+            f"columns. Give a lower rate, or give none and Kaiki will scale the columns. {undone}"
+        )
+        record = Descent(
+            method="stochastic gradient descent",
+            status="diverged",
+            steps=self.row_count,
+            rate=rate,
+            names=(),
+            step=np.array([self.row_count]),
+            theta=np.empty((1, 0)),
+            cost=np.array([self.mean_square_error / 2]),
+            diagnosis=(message,),
+        )
+        return DivergenceError(message, record)
 
 
 def _encode_matrix(matrix: Any, target: Floats, weights: Floats | None) -> EncodedRows:

@@ -23,6 +23,7 @@ from kaiki.descent.sgd.runs import Job, run_fixed, run_untuned
 from kaiki.descent.sgd.scaling import find_ridge, require_squarable
 from kaiki.descent.sgd.yardstick import FEW_TERMS, Yardstick, is_worth_solving, try_to_solve
 from kaiki.descent.surface import Surface
+from kaiki.errors import DataError
 from kaiki.formula.design import Design
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
@@ -61,6 +62,10 @@ def fit_by_sgd(
         if summary is None or _is_cheap_to_solve(settings, summary, table):
             exact = try_to_solve(table, search)
     yardstick = None if exact is None else Yardstick.of(exact)
+    if yardstick is not None and not yardstick.optimum.solutions[0].basis.terms:
+        raise DataError(
+            "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
+        )
     if yardstick is not None:
         summary = yardstick.optimum.summary
     elif summary is None:

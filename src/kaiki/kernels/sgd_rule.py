@@ -16,7 +16,7 @@ from kaiki.numerics.arrays import Floats, Ints
 
 _CELLS_AHEAD = 128  # a shuffled row waits on memory unless it is asked for this many cells early
 _MOST_ROWS_AHEAD = 12
-_TILE_ROWS = 16
+_TILE_ROWS = 8
 _TILE_COLUMNS = 512
 
 # The rows of the array that `add_moments` fills.
@@ -322,17 +322,26 @@ def add_dense_moments(
     squares = out[SQUARES][1 + column :]
     low = out[LOW][1 + column :]
     high = out[HIGH][1 + column :]
-    for row in range(start, stop):
+    for row in range(start, stop, 2):
+        # Two rows at a time halve the stores. An odd one out goes with itself, counted as nothing.
+        other = min(row + 1, stop - 1)
+        other_count = float(other - row)
         cells = rows.cells[row * rows.pitch + column :]
+        other_cells = rows.cells[other * rows.pitch + column :]
         weight = rows.weights[row] if len(rows.weights) else 1.0
+        other_weight = other_count * (rows.weights[other] if len(rows.weights) else 1.0)
         for j in range(min(_TILE_COLUMNS, rows.dense_count - column)):
-            value = cells[j]
-            x = centred(value, origins[j])
-            nonzero[j] += 1.0 if value else 0.0
-            sums[j] += weight * x
-            squares[j] += weight * x * x
-            low[j] = value if value < low[j] else low[j]
-            high[j] = value if value > high[j] else high[j]
+            a = cells[j]
+            b = other_cells[j]
+            x = centred(a, origins[j])
+            z = centred(b, origins[j])
+            nonzero[j] += (1.0 if a else 0.0) + (other_count if b else 0.0)
+            sums[j] += weight * x + other_weight * z
+            squares[j] += weight * x * x + other_weight * z * z
+            lesser = a if a < b else b
+            greater = a if a > b else b
+            low[j] = lesser if lesser < low[j] else low[j]
+            high[j] = greater if greater > high[j] else high[j]
 
 
 def sparse_entries(rows: EncodedRows, row: int) -> range:

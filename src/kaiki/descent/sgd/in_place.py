@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from kaiki.data import Batch, Source
 from kaiki.data.matrix import Matrix
 from kaiki.data.passes import Table
-from kaiki.formula.design import Design, Term
+from kaiki.formula.design import Design
 from kaiki.formula.expression import Name, names
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.kernels.sgd_rows import can_stay_in_place, encode_rows
@@ -61,7 +61,7 @@ def is_linear(design: Design) -> bool:
     return (
         0 < len(slopes) == len(design.variables) - 1
         and all(isinstance(node, Name) for node in design.variables)
-        and all(term == Term(((i, 1),)) for i, term in enumerate(slopes))
+        and all(term == (((i, 1),), ()) for i, term in enumerate(slopes))
     )
 
 

@@ -16,13 +16,13 @@ from kaiki.solve.table import Optimum, solve_table
 from kaiki.summary.rescale import rescale
 
 # Rough times in nanoseconds. Only their ratios matter, and they never change a run's numbers.
-_PRODUCT = 0.01  # one product of two cells, in a dense summary
+_PRODUCT = 0.008  # one product of two cells, in a dense summary
 _SPARSE_PRODUCT = 2.0
 _SOLVING = 0.5  # for the cube of the terms, with the diagnosis
 _CELL = 1.0  # in an update
 _ROW = 30.0
 _UNNOTICED = 3e8
-# Up to this many terms, a summary takes less time than one epoch, however many the rows are.
+# Up to this many terms, a summary takes about as long as one epoch, however many the rows are.
 FEW_TERMS = int(_CELL / _PRODUCT)
 
 

@@ -37,13 +37,13 @@ class EndSearch:
     band: Callable[[Floats], BandPoints]
     inward: Floats  # nodes across the fitted range, from this end of it
     outward: Floats  # nodes from this end of it, away from it
-    way: int  # -1 for the low end, and 1 for the high
+    direction: int  # -1 for the low end, and 1 for the high
     limit: float  # where the model's domain ends
 
     def find(self, y: Floats, variance: Floats, estimate: Floats) -> Floats:
         """For readings in rising order, with their variances and their estimates of x."""
         # The band holds a reading at its estimate, even if it is too narrow to do so at any node.
-        before_estimate = np.searchsorted(-self.way * self.inward, -self.way * estimate)
+        before_estimate = np.searchsorted(-self.direction * self.inward, -self.direction * estimate)
         first = np.minimum(self._first_holding(y, variance), before_estimate)
         inside = np.where(first < before_estimate, self.inward.take(first, mode="clip"), estimate)
         outside = self.inward[first - 1]

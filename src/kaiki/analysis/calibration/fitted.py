@@ -1,0 +1,112 @@
+"""A model of one column as a function of that column: its curve and its prediction band."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from kaiki.analysis.calibration.bands import BandPoints
+from kaiki.formula.expression import Name
+from kaiki.formula.rows import evaluate_variables
+from kaiki.model.equations import Equations, PointValues
+from kaiki.model.fit import Fit
+from kaiki.model.intervals import Interval, usable_weights
+from kaiki.numerics.arrays import Floats, Mask
+
+# A perfect fit has a band of no width. This sigma gives that, without dividing by 0.
+_LEAST_SIGMA = float(np.finfo(np.float64).tiny)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FittedCurve:
+    """Each method maps (n,) values of x to (n,) results. Outside the domain a height is NaN."""
+
+    fit: Fit
+    interval: Interval
+    replicates: float  # how many measurements each reading is the mean of
+    weights: float | str  # that of every reading, or the name of a column
+
+    @property
+    def unknown(self) -> str:
+        """The name of the column x."""
+        return self.fit.design.inputs[0].name
+
+    @property
+    def fitted_range(self) -> tuple[float, float]:
+        position = self.fit.design.tracked.index(Name(self.unknown))
+        stats = self.fit.summary.stats
+        return float(stats.low[0, position]), float(stats.high[0, position])
+
+    @cached_property
+    def has_band(self) -> bool:
+        fit = self.fit
+        is_penalised = fit.penalty.ridge or fit.penalty.lasso
+        return fit.solution.is_optimum and fit.results.df_resid > 0 and not is_penalised
+
+    @property
+    def is_weighted_by_unknown(self) -> bool:
+        """Such weights need not be given: each x that is tried has its own."""
+        return self.weights == self.unknown
+
+    @property
+    def needs_weight_column(self) -> bool:
+        """Whether each reading comes with a weight, and so has a band of its own width."""
+        return self.has_band and isinstance(self.weights, str) and not self.is_weighted_by_unknown
+
+    def mean(self, x: Floats) -> Floats:
+        variables = self._evaluate_variables(x)
+        mean, _, _ = self._equations.at(variables, [], with_errors=False)
+        return _within_domain(mean, variables)
+
+    def edge(self, x: Floats, *, side: int) -> Floats:
+        """Return the upper (1) or lower (-1) edge of the band that all readings share."""
+        variables = self._evaluate_variables(x)
+        mean, leverage, gap = self._equations.at(variables, [], with_errors=True)
+        weight = usable_weights(x) if self.is_weighted_by_unknown else float(self.weights)
+        point = PointValues(mean, leverage + self.reading_variance(weight), gap)
+        half_width = self._equations.half_width(self.interval, point)
+        return _within_domain(mean + side * half_width, variables)
+
+    def band(self, x: Floats) -> BandPoints:
+        """Return what gives the band for a reading of any variance."""
+        variables = self._evaluate_variables(x)
+        mean, leverage, gap = self._equations.at(variables, [], with_errors=True)
+        sigma = max(self.fit.results.sigma, _LEAST_SIGMA)
+        return BandPoints(
+            mean=np.where(np.isfinite(variables).all(axis=0), mean, np.nan),
+            leverage=leverage + (gap / sigma) ** 2,
+            unit=sigma * self._quantile,
+        )
+
+    def reading_variance(self, weight: Floats | float) -> Floats | float:
+        """As a multiple of sigma²."""
+        return 1 / (self.replicates * weight)
+
+    def is_outside_domain(self, x: Floats) -> Mask:
+        """Where a term has no value, or x would be a negative weight."""
+        is_outside = np.asarray(np.isnan(self._evaluate_variables(x)).any(axis=0))
+        if self.is_weighted_by_unknown:
+            is_outside |= x < 0
+        return is_outside
+
+    def is_not_estimable(self, x: Floats) -> Mask:
+        """Where aliased terms leave the curve undetermined."""
+        null_space = self._equations.null_space
+        if null_space is None:
+            return np.zeros(len(x), bool)
+        return null_space.rejects(self._evaluate_variables(x), [])
+
+    def _evaluate_variables(self, x: Floats) -> Floats:
+        return evaluate_variables(self.fit.design.variables[:-1], {self.unknown: x}, len(x))
+
+    @cached_property
+    def _equations(self) -> Equations:
+        return self.fit.equations[0]
+
+    @cached_property
+    def _quantile(self) -> float:
+        return float(self.interval.quantile(self.fit.results.df_resid))
+
+
+def _within_domain(y: Floats, variables: Floats) -> Floats:
+    return np.where(np.isfinite(y) & np.isfinite(variables).all(axis=0), y, np.nan)

@@ -16,7 +16,7 @@ _LISTED_TERMS = 5
 _MOST_SIGMAS = 10_000
 
 
-def advise(model: Fit, found: Findings, faults: list[Fault], vif: Floats) -> list[str]:
+def advise(fit: Fit, found: Findings, faults: list[Fault], vif: Floats) -> list[str]:
     """Return a paragraph for each fault, or say that there is no warning."""
     if not faults:
         return _describe_no_fault(found)
@@ -24,20 +24,20 @@ def advise(model: Fit, found: Findings, faults: list[Fault], vif: Floats) -> lis
     def describe(fault: Fault) -> str:
         match fault:
             case Fault.CURVATURE if Fault.AUTOCORRELATION in faults:
-                return f"{_describe_curvature(model, found.curvature)} {_MAY_BE_DRIFT}"
+                return f"{_describe_curvature(fit, found.curvature)} {_MAY_BE_DRIFT}"
             case Fault.CURVATURE:
-                return _describe_curvature(model, found.curvature)
+                return _describe_curvature(fit, found.curvature)
             case Fault.AUTOCORRELATION:
                 return _describe_autocorrelation(found.autocorrelation)
             case Fault.UNEQUAL_VARIANCE:
-                return _describe_unequal_variance(model)
+                return _describe_unequal_variance(fit)
             case Fault.INFLUENTIAL_ROWS if found.outliers.lone_values:
-                return _describe_lone_values(model, found.outliers)
+                return _describe_lone_values(fit, found.outliers)
             case Fault.INFLUENTIAL_ROWS:
                 is_explained = Fault.CURVATURE in faults or Fault.UNEQUAL_VARIANCE in faults
                 return _describe_outliers(found.outliers, is_explained=is_explained)
             case Fault.COLLINEARITY:
-                return _describe_collinearity(model, list(found.hidden_terms), vif)
+                return _describe_collinearity(fit, list(found.hidden_terms), vif)
 
     return [describe(fault) for fault in faults]
 
@@ -53,7 +53,7 @@ def _describe_no_fault(found: Findings) -> list[str]:
     return sentences
 
 
-def _describe_curvature(model: Fit, curvature: Curvature) -> str:
+def _describe_curvature(fit: Fit, curvature: Curvature) -> str:
     gain = f"would explain {curvature.check.size:.0%} of what is left"
     if curvature.is_constant:
         return f"The fit is forced through zero, and an intercept {gain}. Try it with one."
@@ -62,8 +62,8 @@ def _describe_curvature(model: Fit, curvature: Curvature) -> str:
             f"The residuals bend with the prediction, and a curve in it {gain}. "
             "Try a product of columns, such as a*b, or the log of the target."
         )
-    name = quoted(model.design.variable_name(curvature.variable))
-    degree = highest_powers(model)[curvature.variable] + 1
+    name = quoted(fit.design.variable_name(curvature.variable))
+    degree = highest_powers(fit)[curvature.variable] + 1
     return (
         f"The residuals bend with {name}, and higher powers of it {gain}. "
         f"Try --degree {degree} or --degree auto, or a transform such as its log."
@@ -81,8 +81,8 @@ def _describe_autocorrelation(check: Check) -> str:
     )
 
 
-def _describe_unequal_variance(model: Fit) -> str:
-    if model.results.robust:
+def _describe_unequal_variance(fit: Fit) -> str:
+    if fit.results.robust:
         return (
             "The residuals' spread changes with the terms. "
             "The standard errors allow for that; prediction intervals do not."
@@ -93,10 +93,10 @@ def _describe_unequal_variance(model: Fit) -> str:
     )
 
 
-def _describe_lone_values(model: Fit, outliers: Outliers) -> str:
+def _describe_lone_values(fit: Fit, outliers: Outliers) -> str:
     sentences = []
     for variable, places in outliers.lone_values.items():
-        name = quoted(model.design.variable_name(variable))
+        name = quoted(fit.design.variable_name(variable))
         rows = counted(len(places), "row")
         where = "; ".join(places)
         sentences.append(f"The effect of {name} rests on {rows} far from all others: {where}.")
@@ -123,8 +123,8 @@ def _describe_row(row: InfluentialRow) -> str:
     return f"{row.place} (residual {sigmas} sigma, Cook's distance {row.cooks_distance:.2g})"
 
 
-def _describe_collinearity(model: Fit, terms: list[int], vif: Floats) -> str:
-    names = listed([model.results.terms[term] for term in terms], _LISTED_TERMS)
+def _describe_collinearity(fit: Fit, terms: list[int], vif: Floats) -> str:
+    names = listed([fit.results.terms[term] for term in terms], _LISTED_TERMS)
     return (
         f"Other terms nearly determine {names} (VIF up to {vif[terms].max():,.0f}), "
         "so their separate effects are hidden. "

@@ -62,16 +62,16 @@ class DurbinWatson:
     variance: float
 
     @staticmethod
-    def of(model: Fit, sums: DifferenceSums) -> DurbinWatson:
+    def of(fit: Fit, sums: DifferenceSums) -> DurbinWatson:
         """The moments are exact (Durbin and Watson, 1950). With A = Δ'Δ and M = I - QQ',
 
         mean = tr(MA)/df,  variance = 2·(tr((MA)²) - tr(MA)·mean)/(df·(df + 2)).
         """
-        df = model.results.df_resid
+        df = fit.results.df_resid
         qaq = sums.gram[:-1, :-1]
         trace_qaaq = 2 * (qaq.trace() - sums.lagged)
-        trace = 2 * (model.results.n - 1) - qaq.trace()
-        trace_of_square = 2 * (3 * model.results.n - 4) - 2 * trace_qaaq + np.sum(qaq**2)
+        trace = 2 * (fit.results.n - 1) - qaq.trace()
+        trace_of_square = 2 * (3 * fit.results.n - 4) - 2 * trace_qaaq + np.sum(qaq**2)
         mean = trace / df
         variance = 2 * (trace_of_square - trace * mean) / (df * (df + 2))
         return DurbinWatson(statistic=sums.gram[-1, -1] / df, mean=mean, variance=variance)
@@ -88,21 +88,21 @@ class DurbinWatson:
         return float(2 * np.minimum(special.betainc(a, b, x), special.betainc(b, a, 1 - x)))
 
 
-def check_autocorrelation(model: Fit, sums: DifferenceSums) -> Check:
+def check_autocorrelation(fit: Fit, sums: DifferenceSums) -> Check:
     """The statistic is how many standard deviations d is below its mean.
 
     The size is the lag-1 correlation less what fitting alone causes:
     (Σ e[i]·e[i - 1] + Σ q[i]·q[i - 1])/df.
     """
-    test = DurbinWatson.of(model, sums)
+    test = DurbinWatson.of(fit, sums)
     # For any column, Σ x[i]·x[i - 1] = Σx² - (Σ(Δx)² + first² + last²)/2.
-    squares = model.results.df_resid + len(sums.gram) - 1
+    squares = fit.results.df_resid + len(sums.gram) - 1
     ends = np.sum(sums.head[:, 0] ** 2) + np.sum(sums.tail[:, -1] ** 2)
     lagged_products = squares - (sums.gram.trace() + ends) / 2
     return Check.judge(
         statistic=(test.mean - test.statistic) / np.sqrt(test.variance),
         p=test.p,
-        size=lagged_products / model.results.df_resid,
+        size=lagged_products / fit.results.df_resid,
         least_size=_LEAST_CORRELATION,
         level=_LEVEL,
     )

@@ -22,15 +22,15 @@ class ByRow(NamedTuple):
     cooks_distance: Floats
 
     @staticmethod
-    def of(model: Fit, chunk: Chunk) -> ByRow:
+    def of(fit: Fit, chunk: Chunk) -> ByRow:
         """With e a residual in sigmas, h its leverage and p the terms (Cook and Weisberg, 1982):
 
         internal r = e/√(1 − h),  external = r·√((df − 1)/(df − r²)),  Cook's = r²·h/((1 − h)·p).
         """
-        df_resid = model.results.df_resid
+        df_resid = fit.results.df_resid
         internal = chunk.e / np.sqrt(chunk.one_minus_leverage)
         internal[np.isinf(chunk.one_minus_leverage)] = np.nan
-        if not model.results.sigma > 0:
+        if not fit.results.sigma > 0:
             internal[:] = np.nan
         squared = internal * internal
         external = internal * np.sqrt((df_resid - 1) / np.maximum(df_resid - squared, 0))

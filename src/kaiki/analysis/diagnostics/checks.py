@@ -54,10 +54,10 @@ class Standardised:
     weighted: Floats  # z times `root_weights`
 
     @staticmethod
-    def of(model: Fit, chunk: Chunk) -> Standardised:
-        summary = model.summary
+    def of(fit: Fit, chunk: Chunk) -> Standardised:
+        summary = fit.summary
         (mean,), (deviation,) = summary.moments
-        fitted = chunk.fitted / summary.scaling.scale[-1] + model.solution.basis.target_centre[0]
+        fitted = chunk.fitted / summary.scaling.scale[-1] + fit.solution.basis.target_centre[0]
 
         z = chunk.rows.values[: len(mean)] - mean[:, None]
         z[-1] = fitted - mean[-1]

@@ -15,33 +15,33 @@ _HIGH_VIF = 10
 _CLEAR_T = 4
 
 
-def variance_inflation(model: Fit) -> Floats:
+def variance_inflation(fit: Fit) -> Floats:
     """Return each term's VIF = 1/(1 - R²), for its R² on the other terms. The intercept has NaN.
 
     That is how many times larger its coefficient's variance is than if it were unrelated to them.
     """
-    basis = model.solution.basis
-    unit_stderr = np.ldexp(model.solution.unit_stderr[0], -basis.unit_exponents)
-    vif = np.full(len(model.results.terms), np.nan)
-    vif[basis.kept] = (unit_stderr * written_norms(model.summary, basis)[0, :-1]) ** 2
-    if model.design.intercept:
+    basis = fit.solution.basis
+    unit_stderr = np.ldexp(fit.solution.unit_stderr[0], -basis.unit_exponents)
+    vif = np.full(len(fit.results.terms), np.nan)
+    vif[basis.kept] = (unit_stderr * written_norms(fit.summary, basis)[0, :-1]) ** 2
+    if fit.design.intercept:
         vif[0] = np.nan
     return vif
 
 
-def find_hidden_terms(model: Fit, vif: Floats) -> tuple[int, ...]:
+def find_hidden_terms(fit: Fit, vif: Floats) -> tuple[int, ...]:
     """Return the plain columns that are not significant, but would be if they were unrelated.
 
     Powers and products are left out. They are bound to resemble their columns, which does no harm.
     """
-    if not model.design.intercept:
+    if not fit.design.intercept:
         return ()
-    uses = Counter(variable for term in model.design.terms for variable, _ in term.powers)
+    uses = Counter(variable for term in fit.design.terms for variable, _ in term.powers)
     hidden = []
-    for term, (powers, cell) in enumerate(model.summary.layout.terms):
+    for term, (powers, cell) in enumerate(fit.summary.layout.terms):
         is_plain = len(powers) == 1 and not cell and uses[powers[0][0]] == 1
         if is_plain and vif[term] >= _HIGH_VIF:
-            t_if_unrelated = abs(model.results.t[term]) * np.sqrt(vif[term])
-            if model.results.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
+            t_if_unrelated = abs(fit.results.t[term]) * np.sqrt(vif[term])
+            if fit.results.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
                 hidden.append(term)
     return tuple(hidden)

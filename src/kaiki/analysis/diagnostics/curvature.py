@@ -60,7 +60,7 @@ class _CurveTest:
 
 
 def check_curvature(
-    model: Fit,
+    fit: Fit,
     candidates: Candidates,
     sums: CurveSums,
     differences: DifferenceSums,
@@ -69,7 +69,7 @@ def check_curvature(
 
     The size is the share of the residual sum of squares that it would explain.
     """
-    results = (_test_candidate(model, sums, position) for position in range(len(sums.plain.own)))
+    results = (_test_candidate(fit, sums, position) for position in range(len(sums.plain.own)))
     tests = [test for test in results if test is not None]
     if not tests:
         return Curvature()
@@ -78,12 +78,12 @@ def check_curvature(
     last = tests[-1]
     if last.position == constant_position and last.share >= _NEARLY_AS_WELL * best.share:
         best = last
-    fitted_position = len(model.design.variables) - 1
+    fitted_position = len(fit.design.variables) - 1
 
     def corrected(p: float) -> float:
         return min(1.0, p * len(tests))
 
-    curve_p, autocorrelation_p = _separate_from_autocorrelation(model, best, sums, differences)
+    curve_p, autocorrelation_p = _separate_from_autocorrelation(fit, best, sums, differences)
     return Curvature(
         check=Check.judge(
             statistic=best.f,
@@ -99,7 +99,7 @@ def check_curvature(
     )
 
 
-def _test_candidate(model: Fit, sums: CurveSums, position: int) -> _CurveTest | None:
+def _test_candidate(fit: Fit, sums: CurveSums, position: int) -> _CurveTest | None:
     """F = (share/df)/((1 - share)/(df_resid - df)). None if it adds nothing, or fits every row."""
     from scipy import special
 
@@ -108,10 +108,10 @@ def _test_candidate(model: Fit, sums: CurveSums, position: int) -> _CurveTest | 
     with_residual = sums.plain.with_others[position, :, -1] - slopes @ sums.terms_with_residual
     root = inverse_root(own - slopes @ slopes.T, own.diagonal())
     df = len(root)
-    if not 0 < df < model.results.df_resid:
+    if not 0 < df < fit.results.df_resid:
         return None
-    share = min(explained_squares(root, with_residual) / model.results.df_resid, 1)
-    f = np.float64(share / df) * (model.results.df_resid - df) / (1 - share)
+    share = min(explained_squares(root, with_residual) / fit.results.df_resid, 1)
+    f = np.float64(share / df) * (fit.results.df_resid - df) / (1 - share)
     return _CurveTest(
         position=position,
         slopes=slopes,
@@ -119,7 +119,7 @@ def _test_candidate(model: Fit, sums: CurveSums, position: int) -> _CurveTest | 
         root=root,
         share=share,
         f=float(f),
-        p=float(special.fdtrc(df, model.results.df_resid - df, f)),
+        p=float(special.fdtrc(df, fit.results.df_resid - df, f)),
     )
 
 
@@ -137,7 +137,7 @@ def _robust_p(curve: _CurveTest, sums: CurveSums) -> float:
 
 
 def _separate_from_autocorrelation(
-    model: Fit,
+    fit: Fit,
     curve: _CurveTest,
     sums: CurveSums,
     differences: DifferenceSums,
@@ -164,19 +164,19 @@ def _separate_from_autocorrelation(
     curve_steps = b @ steps_gram @ b
     steps_left = differences.gram[-1, -1] - 2 * b @ steps_with_residual + curve_steps
 
-    df_left = model.results.df_resid - curve.df
-    before = DurbinWatson.of(model, differences)
-    trace_left = before.mean * model.results.df_resid - np.trace(
+    df_left = fit.results.df_resid - curve.df
+    before = DurbinWatson.of(fit, differences)
+    trace_left = before.mean * fit.results.df_resid - np.trace(
         curve.root @ steps_gram @ curve.root.T
     )
     after = replace(  # two more terms hardly change the variance
         before,
-        statistic=steps_left / ((1 - curve.share) * model.results.df_resid),
+        statistic=steps_left / ((1 - curve.share) * fit.results.df_resid),
         mean=trace_left / df_left,
     )
 
     residual_correlation = 1 - after.statistic / 2
-    curve_correlation = 1 - curve_steps / (curve.share * model.results.df_resid) / 2
+    curve_correlation = 1 - curve_steps / (curve.share * fit.results.df_resid) / 2
     product = max(float(residual_correlation * curve_correlation), 0.0)
     f = curve.f * (1 - product) / (1 + product)
     return float(special.fdtrc(curve.df, df_left, f)), after.p

@@ -25,9 +25,9 @@ class Candidates:
     has_constant: bool
 
     @staticmethod
-    def of(model: Fit) -> Candidates:
-        design = model.design
-        powers = highest_powers(model)
+    def of(fit: Fit) -> Candidates:
+        design = fit.design
+        powers = highest_powers(fit)
         columns = len(powers) + len(design.categories)
         if columns > 1:  # otherwise the fitted value's powers would repeat the one column's
             powers = np.append(powers, 1)
@@ -122,10 +122,10 @@ class CurveSums:
         )
 
 
-def highest_powers(model: Fit) -> Ints:
+def highest_powers(fit: Fit) -> Ints:
     """Return the highest power in the model of each variable but the target."""
-    powers = np.ones(len(model.design.variables) - 1, np.intp)
-    for term in model.design.terms:
+    powers = np.ones(len(fit.design.variables) - 1, np.intp)
+    for term in fit.design.terms:
         for variable, power in term.powers:
             powers[variable] = max(powers[variable], power)
     return powers

@@ -86,10 +86,10 @@ class InfluenceSums:
     extremes: list[_ExtremeValue]
 
     @staticmethod
-    def measure(model: Fit, chunk: Chunk, columns: Standardised) -> InfluenceSums:
+    def measure(fit: Fit, chunk: Chunk, columns: Standardised) -> InfluenceSums:
         far = chunk.e[np.abs(chunk.e) > _FAR_SIGMAS]
         return InfluenceSums(
-            candidates=_most_influential(model, chunk),
+            candidates=_most_influential(fit, chunk),
             far_rows=len(far),
             far_squares=float(far @ far),
             extremes=_extreme_values(chunk, columns),
@@ -105,28 +105,28 @@ class InfluenceSums:
         )
 
 
-def find_outliers(model: Fit, sums: InfluenceSums) -> Outliers:
-    far_share = sums.far_squares / model.results.df_resid
+def find_outliers(fit: Fit, sums: InfluenceSums) -> Outliers:
+    far_share = sums.far_squares / fit.results.df_resid
     is_crowd = sums.far_rows > 1 and far_share >= _CROWD_SHARE
     lone_values = {}
     for variable in sorted({value.variable for value in sums.extremes}):
         values = [value for value in sums.extremes if value.variable == variable]
-        if _are_lone(values, rows=model.results.n):
+        if _are_lone(values, rows=fit.results.n):
             lone_values[variable] = [value.locate() for value in values]
     # Leaving out a row with studentized residual t divides the sum of squares by 1 + t²/(df - 1).
     worst = max((abs(row.studentized) for row in sums.candidates), default=0.0)
     return Outliers(
-        rows=tuple(_judge_row(model, row, is_crowd=is_crowd) for row in sums.candidates),
+        rows=tuple(_judge_row(fit, row, is_crowd=is_crowd) for row in sums.candidates),
         far_rows=sums.far_rows,
         far_share=far_share,
-        share_without_worst=1 / (1 + worst * worst / (model.results.df_resid - 1)),
+        share_without_worst=1 / (1 + worst * worst / (fit.results.df_resid - 1)),
         is_crowd=is_crowd,
         lone_values=lone_values,
     )
 
 
-def _most_influential(model: Fit, chunk: Chunk) -> list[_Candidate]:
-    by_row = ByRow.of(model, chunk)
+def _most_influential(fit: Fit, chunk: Chunk) -> list[_Candidate]:
+    by_row = ByRow.of(fit, chunk)
     distances = by_row.cooks_distance
     last = min(_LISTED_ROWS, len(distances)) - 1
     cutoff = -np.partition(-distances, last)[last]
@@ -159,15 +159,15 @@ def _extreme_values(chunk: Chunk, columns: Standardised) -> list[_ExtremeValue]:
     ]
 
 
-def _judge_row(model: Fit, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
+def _judge_row(fit: Fit, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
     """Bonferroni's outlier test, on the studentized residual t (Cook and Weisberg, 1982)."""
     from scipy import special
 
     t = row.studentized
-    p = 2 * special.stdtr(model.results.df_resid - 1, -abs(t))
-    is_outlier = p * model.results.n < WARNING_LEVEL
+    p = 2 * special.stdtr(fit.results.df_resid - 1, -abs(t))
+    is_outlier = p * fit.results.n < WARNING_LEVEL
     moves_fit = row.cooks_distance >= _LEAST_COOKS_DISTANCE
-    moves_sigma = t * t >= _LEAST_RESIDUAL_SHARE * model.results.df_resid
+    moves_sigma = t * t >= _LEAST_RESIDUAL_SHARE * fit.results.df_resid
     is_in_crowd = is_crowd and abs(t) > _FAR_SIGMAS
     return InfluentialRow(
         place=row.locate(),

@@ -91,17 +91,17 @@ class _Sums:
 
 
 @np.errstate(all="ignore")
-def diagnose(model: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
+def diagnose(fit: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnostics:
     """Check a model against `batches`, which must be the rows that it was fitted on."""
-    _require_optimum(model)
-    candidates = Candidates.of(model)
-    sums = _read_rows(model, batches, candidates, per_row=per_row)
-    vif = variance_inflation(model)
-    found = _run_checks(model, candidates, sums, vif)
+    _require_optimum(fit)
+    candidates = Candidates.of(fit)
+    sums = _read_rows(fit, batches, candidates, per_row=per_row)
+    vif = variance_inflation(fit)
+    found = _run_checks(fit, candidates, sums, vif)
     faults = blame(found)
 
     diagnostics = Diagnostics(
-        advice=(*advise(model, found, faults, vif), *list_evidence(found, faults)),
+        advice=(*advise(fit, found, faults, vif), *list_evidence(found, faults)),
         warnings=tuple(fault.value for fault in faults),
         curvature=found.curvature.check,
         unequal_variance=found.variance,
@@ -109,7 +109,7 @@ def diagnose(model: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnost
         durbin_watson=found.durbin_watson,
         breusch_pagan=found.breusch_pagan,
         influential=found.outliers.rows,
-        robust_stderr=replace(model, covariance=sums.hc3.covariance()).results.stderr,
+        robust_stderr=replace(fit, covariance=sums.hc3.covariance()).results.stderr,
         vif=vif,
     )
     if per_row:
@@ -117,54 +117,54 @@ def diagnose(model: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnost
     return diagnostics
 
 
-def _require_optimum(model: Fit) -> None:
-    model.summary.require_gram("Diagnostics")
-    if model.solution.is_optimum:
+def _require_optimum(fit: Fit) -> None:
+    fit.summary.require_gram("Diagnostics")
+    if fit.solution.is_optimum:
         return
-    kind = "a penalised fit" if model.penalty.applies else "a descent that has not reached it"
+    kind = "a penalised fit" if fit.penalty.applies else "a descent that has not reached it"
     reason = "Diagnostics describe the least-squares optimum"
     raise UsageError(f"{reason}, so they cannot be given for {kind}.")
 
 
 def _read_rows(
-    model: Fit,
+    fit: Fit,
     batches: Iterable[Batch],
     candidates: Candidates,
     *,
     per_row: bool,
 ) -> _Sums:
-    large_terms = find_large_terms(model)
+    large_terms = find_large_terms(fit)
 
     def measure(chunk: Chunk) -> _Sums:
-        columns = Standardised.of(model, chunk)
+        columns = Standardised.of(fit, chunk)
         steps = np.diff(chunk.qe)
         return _Sums(
             curves=CurveSums.measure(chunk, candidates.evaluate(columns), steps),
             differences=DifferenceSums.measure(chunk.qe, steps),
             variance=VarianceSums.measure(chunk, columns, large_terms),
-            influence=InfluenceSums.measure(model, chunk, columns),
+            influence=InfluenceSums.measure(fit, chunk, columns),
             hc3=HC3Sums.measure(chunk),
-            by_row=[ByRow.of(model, chunk)] if per_row else [],
+            by_row=[ByRow.of(fit, chunk)] if per_row else [],
         )
 
-    return measure_residuals(model, batches, measure)
+    return measure_residuals(fit, batches, measure)
 
 
-def _run_checks(model: Fit, candidates: Candidates, sums: _Sums, vif: Floats) -> Findings:
-    hidden_terms = find_hidden_terms(model, vif)
-    _, deviations = model.summary.moments
+def _run_checks(fit: Fit, candidates: Candidates, sums: _Sums, vif: Floats) -> Findings:
+    hidden_terms = find_hidden_terms(fit, vif)
+    _, deviations = fit.summary.moments
     has_residuals = (
-        model.results.sigma > _PERFECT_FIT * deviations[0, -1] and model.results.df_resid > 1
+        fit.results.sigma > _PERFECT_FIT * deviations[0, -1] and fit.results.df_resid > 1
     )
     if not has_residuals:
         return Findings(hidden_terms=hidden_terms)
     return Findings(
         hidden_terms=hidden_terms,
         has_residuals=True,
-        curvature=check_curvature(model, candidates, sums.curves, sums.differences),
-        autocorrelation=check_autocorrelation(model, sums.differences),
-        durbin_watson=float(DurbinWatson.of(model, sums.differences).statistic),
-        variance=check_variance(model, sums.variance),
+        curvature=check_curvature(fit, candidates, sums.curves, sums.differences),
+        autocorrelation=check_autocorrelation(fit, sums.differences),
+        durbin_watson=float(DurbinWatson.of(fit, sums.differences).statistic),
+        variance=check_variance(fit, sums.variance),
         breusch_pagan=compute_breusch_pagan(sums.variance),
-        outliers=find_outliers(model, sums.influence),
+        outliers=find_outliers(fit, sums.influence),
     )

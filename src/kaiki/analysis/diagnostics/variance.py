@@ -69,14 +69,14 @@ class VarianceSums:
         return VarianceSums(usual=self.usual + later.usual, extended=self.extended + later.extended)
 
 
-def find_large_terms(model: Fit) -> Ints:
+def find_large_terms(fit: Fit) -> Ints:
     """Return the positions of the terms that do not belong to a small level."""
-    summary = model.summary
+    summary = fit.summary
     squares = summary.gram.values.hi[0].diagonal()
-    rows = squares / squares[0] * model.results.n
-    features = model.solution.basis.features[:-1]
+    rows = squares / squares[0] * fit.results.n
+    features = fit.solution.basis.features[:-1]
     indicators = [summary.layout.index[Feature((), feature.cell)] for feature in features]
-    least_rows = min(_LARGE_LEVEL_ROWS, _LARGE_LEVEL_SHARE * model.results.n)
+    least_rows = min(_LARGE_LEVEL_ROWS, _LARGE_LEVEL_SHARE * fit.results.n)
     return np.flatnonzero(rows[indicators] >= least_rows)
 
 
@@ -94,7 +94,7 @@ def compute_breusch_pagan(sums: VarianceSums) -> BreuschPagan:
     return BreuschPagan(statistic=statistic, df=df, p=float(special.chdtrc(df, statistic)))
 
 
-def check_variance(model: Fit, sums: VarianceSums) -> Check:
+def check_variance(fit: Fit, sums: VarianceSums) -> Check:
     """The test that decides the warning.
 
     It differs from the usual one in three ways. Each variable's distance from its mean is a
@@ -109,12 +109,12 @@ def check_variance(model: Fit, sums: VarianceSums) -> Check:
     centred = _centre(sums.extended)
     root = inverse_root(centred[:-1, :-1], sums.extended.diagonal()[1:-1])
     df = len(root)
-    if not (0 < df < model.results.df_resid and _squares_differ(sums.extended)):
+    if not (0 < df < fit.results.df_resid and _squares_differ(sums.extended)):
         return Check()
     explained = explained_squares(root, centred[:-1, -1])
-    statistic = model.results.df_resid * explained / centred[-1, -1]
+    statistic = fit.results.df_resid * explained / centred[-1, -1]
 
-    beyond_chance = max(explained - df * centred[-1, -1] / model.results.df_resid, 0)
+    beyond_chance = max(explained - df * centred[-1, -1] / fit.results.df_resid, 0)
     rows = sums.extended[0, 0]
     total = sums.extended[0, -1]
     return Check.judge(

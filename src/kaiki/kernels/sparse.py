@@ -15,7 +15,7 @@ _Csr: TypeAlias = tuple[Ints, Ints, Floats]
 # not 0, in order.
 _Scaling: TypeAlias = tuple[Floats, Floats, Ints]
 
-_NONZEROS, _SUM, _SQUARES, _LEAST, _GREATEST = range(5)
+_NONZEROS, _SUM, _SQUARES, LEAST, GREATEST = range(5)
 
 
 class _Features(NamedTuple):
@@ -125,5 +125,5 @@ def add_moments(out: Floats, rows: _Csr, weights: Floats, start: int, stop: int)
             out[column, _NONZEROS] += 1.0 if x != 0 else 0.0
             out[column, _SUM] += weight * x
             out[column, _SQUARES] += weight * x * x
-            out[column, _LEAST] = min(out[column, _LEAST], x)
-            out[column, _GREATEST] = max(out[column, _GREATEST], x)
+            out[column, LEAST] = min(out[column, LEAST], x)
+            out[column, GREATEST] = max(out[column, GREATEST], x)

@@ -9,9 +9,9 @@ Standard errors, F and comparisons read only this class. Intervals for predictio
 To add a kind:
 
 1. Name it in `CovarianceKind`, and sum its meat as `robust` does for HC3.
-2. Ask for it in `plan.options`, and call it at the end of `fitting.run_plan`.
-3. Save its name in `storage.fits`, which today takes any meat for HC3.
-4. Name it where `comparison`, `updating` and `view.text` say "HC3".
+2. Ask for it in `plan.options` and `cli.fit`, and call it at the end of `fitting.run_plan`.
+3. Save its name in `storage.fits`, with a new version of the file.
+4. Name it where `results`, `comparison`, `updating` and `view.text` say "HC3".
 """
 
 from dataclasses import dataclass

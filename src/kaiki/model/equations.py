@@ -78,12 +78,12 @@ class Equations:
         self._df_resid = statistics.df_resid
         # Away from the optimum there are no standard errors, and so no intervals.
         self._sigma = statistics.sigma if solution.is_optimum else statistics.sigma * np.nan
-        self.is_unique = penalised or summary.is_wide or bool(solution.basis.kept.all())
+        self.predicts_any_row = penalised or summary.is_wide or bool(solution.basis.kept.all())
 
     @cached_property
     def null_space(self) -> NullSpace | None:
         """What a row must meet to be estimated. None if no other coefficients would fit as well."""
-        if self.is_unique:
+        if self.predicts_any_row:
             return None
         return NullSpace.of(self._own_summary, self.solution.basis, self.solution.inverse_cholesky)
 
@@ -255,16 +255,16 @@ class Equations:
             return False
         from kaiki.kernels.predict import combine
 
-        weights = coefficients[0] / basis.scaling.scale[-1]
+        coef = coefficients[0] / basis.scaling.scale[-1]
         if not design.intercept:
-            weights = np.append(0.0, weights)
-        weights[0] += basis.target_centre[0]
+            coef = np.append(0.0, coef)
+        coef[0] += basis.target_centre[0]
         ranges = np.column_stack([self.low[0], self.high[0]])[: len(columns)].ravel()
 
         def predict_range(span: slice) -> None:
             shift = basis.linear_shift
             combine(
-                columns, span.start, span.stop, shift, weights, ranges, result.mean, result.outside
+                columns, span.start, span.stop, shift, coef, ranges, result.mean, result.outside
             )
 
         map_threads(predict_range, batch.size, _LEAST_COMPILED_THREAD_ROWS)

@@ -38,9 +38,10 @@ def merge(fits: Sequence[Fit]) -> Fit:
 
 
 def _summaries_of(fits: Sequence[Fit]) -> list[Summary]:
-    """One part's keys may happen to be all digits, where another's are text.
+    """Return the fits' summaries, with a column of groups made text if any fit read it as text.
 
-    They then serve as text, unless reading them as numbers changed them, as 007 to 7.
+    One part's labels may happen to be all digits. If reading them as numbers changed them, as 007
+    to 7, the column keeps its kind, and the merge is refused later.
     """
     text_columns = {name for fit in fits for name, kind in fit.design.by if kind is Kind.TEXT}
     summaries = []
@@ -64,7 +65,8 @@ def _add_all(summaries: Sequence[Summary]) -> Summary:
     """Add summaries of the same terms, which may stand in any order."""
     first, *others = [summary.design for summary in summaries]
     for number, other in enumerate(others, 2):
-        for difference in _find_differences(first, other, number):
+        difference = next(_find_differences(first, other, number), None)
+        if difference is not None:
             raise UsageError(f"Only models of one formula can be merged: {difference}.")
     missing_marks = dict.fromkeys(mark for design in (first, *others) for mark in design.na)
     design = replace(first, na=tuple(missing_marks))

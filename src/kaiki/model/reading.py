@@ -25,7 +25,7 @@ from kaiki.formula.design import Design
 from kaiki.formula.expression import names
 from kaiki.sources import open_source
 
-_NEVER_WIDE = 2**62  # so that only a sparse matrix counts as a matrix
+_NEVER_WIDE = 2**62  # no dense array has so many columns, so only a sparse one is a matrix
 
 
 class Bound(Protocol):
@@ -84,7 +84,8 @@ def open_known_rows(
 ) -> Source:
     """Open a table whose target is known, given as it would be to `fit`.
 
-    An update must be `certain` of its sheet, because the wrong rows could not be taken out again.
+    `certain` refuses a workbook in which several sheets might be the table. An update sets it,
+    because the wrong rows could not be taken out again.
     """
     beside: dict[str, Any] = {}
     for argument, values in {"y": y, "weights": weights, "by": by}.items():

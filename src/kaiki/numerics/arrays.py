@@ -45,3 +45,12 @@ def group_equal_rows(rows: Mask) -> list[Ints]:
     kinds = np.unique(one_value_a_row, return_inverse=True)[1]
     ends = np.bincount(kinds).cumsum()
     return np.split(np.argsort(kinds, kind="stable"), ends[:-1])
+
+
+def balancing_scale(matrices: Floats) -> Floats:
+    """Return the powers of two that, applied on both sides, bring each diagonal near 1.
+
+    A product of matrices is accurate beside its largest entries, so they should be alike.
+    """
+    scale: Floats = np.ldexp(1.0, -(np.frexp(diagonal(matrices))[1] // 2))
+    return scale

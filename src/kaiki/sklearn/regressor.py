@@ -265,7 +265,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
 def _is_open(model: Model) -> bool:
     """Whether other coefficients would fit as well."""
-    return bool(model.aliased) and not unwrap(model).equations[0].is_unique
+    return bool(model.aliased) and not unwrap(model).equations[0].predicts_any_row
 
 
 def _with_least_norm(model: Model) -> Model:

@@ -10,7 +10,7 @@ from typing import Generic
 
 import numpy as np
 
-from kaiki.numerics.arrays import Floats, Ints, Mask, add_to_diagonal, diagonal
+from kaiki.numerics.arrays import Floats, Ints, Mask, add_to_diagonal, balancing_scale, diagonal
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import (
     Real,
@@ -136,8 +136,7 @@ def factor_revealing_rank(gram: Real, negligible: Floats) -> Factors[Real]:
     features times the square of the rank.
     """
     key_count, size, _ = gram.shape
-    # Matrix products are accurate beside their largest entries, so bring the diagonal near 1.
-    scale = np.ldexp(1.0, -(np.frexp(diagonal(to_floats(gram)))[1] // 2))
+    scale = balancing_scale(to_floats(gram))
 
     inverse = in_precision_of(gram, np.zeros((key_count, size, size)))
     pivots = in_precision_of(gram, np.zeros((key_count, size)))

@@ -3,7 +3,8 @@
 Floats are several times faster than double-double, and are enough for most large tables. Whether
 they are enough depends on the data. So a batch is summed in floats and added to the summary, and
 that summary is solved as a trial. If the trial is not within tolerance, the batch is summed again
-in double-double while it is still in memory.
+in double-double while it is still in memory. A table that can be read again has a trial only each
+time it has grown fourfold, and the batches between follow the last verdict.
 
 Later rows can still make earlier rounding matter. `kaiki.solve.table` checks the final solution,
 and in that rare case reads the table once more.
@@ -143,8 +144,8 @@ class AdaptiveAccumulator:
 def _solve_trial(summary: Summary, tolerance: Tolerance) -> Solution | None:
     """Return the least-squares solution if it is within tolerance.
 
-    Sums in floats are coarser than a solve in floats, so a finer solve would not make up for them.
-    It is needed only to prove terms aliased, as sums by cell can.
+    The sums' rounding exceeds the solve's, so a finer solve cannot rescue an inaccurate trial.
+    Double-double is tried only to settle the rank, which sums over categories are exact enough for.
     """
     if not summary.row_count:
         return None

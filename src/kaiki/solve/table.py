@@ -78,6 +78,7 @@ def _sum_and_solve(
     choice = choose(search, by_fold, total, read_rows)
     summary = restrict(total, search.designs[choice.degree])
 
+    # The last trial's solution serves, unless a lower degree was chosen or a penalty applies.
     solution = accumulator.solution
     if solution is None or summary is not total or choice.penalty.applies:
         if can_sum_finer and not is_small(summary):

@@ -43,7 +43,7 @@ class _Encoded(NamedTuple):
     rows: Rows
     records: NDArray[np.signedinteger[Any]]  # each row's record
     weights: Floats
-    positions: Ints  # (features with a category, rows): where in the layout each row's stands
+    features: Ints  # (monomials of the category blocks, rows): the feature that each row adds to
 
 
 class SumsByKey:
@@ -60,12 +60,12 @@ class SumsByKey:
         range_size = 2 * len(layout.design.tracked)
         triangle_size = layout.size * (layout.size + 1) // 2
         sizes = [CENTRE + scaling.variable_count, range_size, triangle_size, triangle_size]
-        ranges, highs, lows, width = accumulate(map(_whole_cache_lines, sizes))
-        self._starts = (ranges, highs, lows)
+        ranges, gram_hi, gram_lo, width = accumulate(map(_whole_cache_lines, sizes))
+        self._starts = (ranges, gram_hi, gram_lo)
         self._centre = slice(CENTRE, CENTRE + scaling.variable_count)
         self._ranges = slice(ranges, ranges + range_size)
-        self._highs = slice(highs, lows)
-        self._lows = slice(lows, width)
+        self._gram_hi = slice(gram_hi, gram_lo)
+        self._gram_lo = slice(gram_lo, width)
 
         self._records = np.zeros((0, width))
         self._log_weights = np.zeros(0)
@@ -103,7 +103,7 @@ class SumsByKey:
         """Return the summary of the rows so far. No more may be added afterwards."""
         records = self._records[: len(self._record_of)]
         count = records[:, ROWS].astype(np.intp)
-        triangles = DoubleDouble(records[:, self._highs], records[:, self._lows])
+        triangles = DoubleDouble(records[:, self._gram_hi], records[:, self._gram_lo])
         for record, carried in self._carried.items():
             triangles[record] += carried
         values = from_lower_triangles(triangles, self.layout.size)
@@ -143,7 +143,7 @@ class SumsByKey:
         rows = observations(layout.design, batch, slice(start + span.start, start + span.stop))
         own = keys.codes[rows.positions]
         codes = rows.recode(recodings)
-        positions = [
+        features = [
             by_cell[layout.cell_codes(block.categories, codes)]
             for block in layout.blocks[1:]
             for by_cell in block.positions()
@@ -152,7 +152,7 @@ class SumsByKey:
             rows=rows,
             records=own.astype(np.int32, copy=False) if records is None else records.take(own),
             weights=self._scaling.scale_weights(rows.weights),
-            positions=np.array(positions, np.intp).reshape(len(positions), len(own)),
+            features=np.array(features, np.intp).reshape(len(features), len(own)),
         )
 
     def _add_share(
@@ -172,7 +172,7 @@ class SumsByKey:
                     part.weights,
                     self._scaling.scale,
                     factors,
-                    (np.array(monomials, np.intp), part.positions),
+                    (np.array(monomials, np.intp), part.features),
                     (thread, len(scratch)),
                     *scratch[thread],
                 )
@@ -180,12 +180,13 @@ class SumsByKey:
     def _carry(self) -> None:
         """Move aside the sums of the keys that have had many rows, which bounds their rounding."""
         pending = self._records[:, PENDING]
-        for key in np.flatnonzero(pending > rounding.ROWS_PER_CARRY / 4).tolist():
+        least = rounding.ROWS_PER_CARRY / 4  # well under the limit, so the next scan is far off
+        for key in np.flatnonzero(pending > least).tolist():
             record = self._records[key]
-            sums = DoubleDouble(record[self._highs].copy(), record[self._lows].copy())
+            sums = DoubleDouble(record[self._gram_hi].copy(), record[self._gram_lo].copy())
             self._carried[key] = sums + self._carried[key] if key in self._carried else sums
-            record[self._highs] = 0
-            record[self._lows] = 0
+            record[self._gram_hi] = 0
+            record[self._gram_lo] = 0
             record[PENDING] = 0
         self._most_pending = int(pending.max())
 

@@ -16,7 +16,7 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
-from kaiki.kernels.sparse import add_moments, add_sparse
+from kaiki.kernels.sparse import GREATEST, LEAST, add_moments, add_sparse
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.double_double import DoubleDouble, from_lower_triangles, two_sum
 from kaiki.numerics.threads import map_threads, split_range
@@ -87,9 +87,9 @@ class ColumnSums:
             row_count += size
             _, *others = map_threads(partial(sum_span, piece), size, piece.least_thread_rows)
             for part in others:
-                total[:, :3] += part[:, :3]
-                total[:, 3] = np.minimum(total[:, 3], part[:, 3])
-                total[:, 4] = np.maximum(total[:, 4], part[:, 4])
+                total[:, :LEAST] += part[:, :LEAST]
+                total[:, LEAST] = np.minimum(total[:, LEAST], part[:, LEAST])
+                total[:, GREATEST] = np.maximum(total[:, GREATEST], part[:, GREATEST])
 
         nonzero, sums, squares, low, high = total.T.copy()
         has_zeros = nonzero < row_count

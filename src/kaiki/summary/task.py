@@ -29,7 +29,7 @@ class Task:
     """One batch to be summed."""
 
     batch: Batch
-    keys: Labels | None  # each row's key, or None if they all have one
+    keys: Labels | None  # each row's fold or group, or None if the rows are not divided
     layout: Layout
     scaling: Scaling
     precision: Precision

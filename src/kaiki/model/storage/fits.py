@@ -98,8 +98,10 @@ def fit_from_json(body: Json) -> Fit:
 
 
 def _covariance_to_json(covariance: Covariance) -> Json | None:
-    if covariance.meat is None or covariance.undefined is None:
+    if covariance.meat is None:
         return None
+    assert covariance.kind is CovarianceKind.HC3, "the file has no place yet for another kind"
+    assert covariance.undefined is not None
     return {
         "meat": pack_triangles(covariance.meat),
         "undefined": pack_triangles(covariance.undefined),

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kaiki.formula.design import Feature, Powers
-from kaiki.numerics.arrays import Floats, Ints, Mask, diagonal
+from kaiki.numerics.arrays import Floats, Ints, Mask, balancing_scale, diagonal
 from kaiki.numerics.double_double import ROUNDING, DoubleDouble
 from kaiki.numerics.reals import submatrix
 from kaiki.solve.basis import Basis
@@ -78,8 +78,7 @@ class Dependence:
         to_kept = replace(to_kept, columns=used.searchsorted(to_kept.columns))
         gram = submatrix(sums, used)
         cross = aliased.working_from_summary(sums).apply(sums[:, :, used])[:, :-1].mT
-        # Matrix products are accurate beside their largest entries, so bring the diagonal near 1.
-        scale = np.ldexp(1.0, -(np.frexp(diagonal(gram.hi))[1] // 2))[:, :, None]
+        scale = balancing_scale(gram.hi)[:, :, None]
         times_gram = gram.scaled(scale * scale.mT).multiplier()
         inverse_cholesky = np.pad(inverse_cholesky, ((0, 0), (0, 1), (0, 1)))
 

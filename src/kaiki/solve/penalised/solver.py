@@ -31,13 +31,13 @@ _THRESHOLD_SLACK = 100 * SLACK  # the path's own slack, with room for the roundi
 def solve_penalised(summary: Summary, penalty: Penalty) -> Solution:
     """Solve a summary of one key. The solution's basis may have a scaling of its own."""
     terms = PenalisedTerms.of(summary, penalty.standardize)
-    plain = terms.equations.gram[0]
+    unpenalised = terms.equations.gram[0]
     shrinkage = terms.shrinkage(penalty.ridge)
     thresholds = terms.thresholds(penalty.lasso)
 
     signs = np.zeros(len(thresholds))
     is_active = np.ones(len(thresholds), bool)
-    equations = terms.with_gram((plain + np.diag(shrinkage))[None], terms.equations.error)
+    equations = terms.with_gram((unpenalised + np.diag(shrinkage))[None], terms.equations.error)
     if penalty.lasso:
         slopes = slice(terms.first_slope, -1)
         signs[slopes] = np.sign(PenaltyPath(terms).solve(penalty.ridge, [penalty.lasso])[0])
@@ -49,18 +49,18 @@ def solve_penalised(summary: Summary, penalty: Penalty) -> Solution:
         return solution
 
     # v = (−b, 1) is the residual's coefficients, and G·v holds each term's Σw·x·residual.
-    residual = DoubleDouble.of(np.append(-solution.working[0], 1.0)[:, None])
+    residual_coef = DoubleDouble.of(np.append(-solution.working[0], 1.0)[:, None])
     if solution.remainder is not None:
-        residual.lo[:-1, 0] = -solution.remainder[0]
-    correlations = plain @ residual
+        residual_coef.lo[:-1, 0] = -solution.remainder[0]
+    residual_products = unpenalised @ residual_coef
     if penalty.lasso:
-        slack = _THRESHOLD_SLACK * np.sqrt(plain.hi.diagonal() * plain.hi[-1, -1])
-        should_join = ~is_active & (np.abs(correlations.hi[:, 0]) > thresholds + slack)
+        slack = _THRESHOLD_SLACK * np.sqrt(unpenalised.hi.diagonal() * unpenalised.hi[-1, -1])
+        should_join = ~is_active & (np.abs(residual_products.hi[:, 0]) > thresholds + slack)
         has_wrong_sign = (signs * thresholds)[:-1] * solution.working[0] < 0
         if should_join.any() or has_wrong_sign.any():
             return replace(solution, accuracy=Accuracy.of_verdict(Verdict.LASSO_UNDECIDED))
 
-    rss = np.maximum((residual.mT @ correlations).hi[0], 0.0)
+    rss = np.maximum((residual_coef.mT @ residual_products).hi[0], 0.0)
     # The effective number of parameters is the trace of the hat matrix (Zou, Hastie and
     # Tibshirani, 2007). Each active term adds 1 − shrinkage·(its diagonal entry of the inverse).
     root = solution.inverse_cholesky[0]

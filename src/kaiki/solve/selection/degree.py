@@ -16,7 +16,7 @@ _EXTRA_TERMS = 10
 # A degree is clearly worse than the best if it is behind by more than this many standard errors.
 _STANDARD_ERRORS = 2.0
 # A standard error from very few folds is itself unsure. These quantiles of Student's t, by the
-# number of folds, leave the same tail as 2 does with ten folds.
+# number of folds, leave the same tail as 2 does with ten folds. From five on, 2 is near enough.
 _STANDARD_ERRORS_WITH_FEW_FOLDS = {2: 8.3, 3: 3.4, 4: 2.7}
 # Few rows or few folds can prove no difference. But normal errors give a mean square of n rows a
 # relative standard error of √(2/n), so an excess of 6/√n, about four of those, is too much anyway.
@@ -25,25 +25,25 @@ _LARGEST_EXCESS = 6.0
 
 def supported_designs(
     designs: Mapping[int, Design],
-    table: Summary,
+    total: Summary,
     *,
     training_rows: int,
 ) -> dict[int, Design]:
     """Return the designs, by degree, up to the last that adds a term and leaves a row to spare."""
-    levels = table.layout.levels
+    levels = total.layout.levels
     term_limit = _MOST_TERMS_PER_ROW * training_rows + _EXTRA_TERMS
     lowest, *higher = designs
     degrees = [lowest]
     for degree in higher:
-        terms = [term for term in designs[degree].features(levels) if term in table.layout.index]
+        terms = [term for term in designs[degree].features(levels) if term in total.layout.index]
         if len(terms) < term_limit:
             degrees.append(degree)
 
     # A degree may add nothing because the formula has that power already, so only the end is cut.
     last = 0
     if len(degrees) > 1:
-        nested = NestedDesigns(table, [designs[degree] for degree in degrees], levels)
-        ranks = nested.ranks(table)
+        nested = NestedDesigns(total, [designs[degree] for degree in degrees], levels)
+        ranks = nested.ranks(total)
         for position in range(1, len(ranks)):
             if ranks[position - 1] < ranks[position] < training_rows:
                 last = position

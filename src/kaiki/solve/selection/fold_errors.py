@@ -47,7 +47,7 @@ class FoldErrors:
 
 def least_squares_errors(
     designs: Mapping[int, Design],
-    table: Summary,
+    total: Summary,
     splits: Sequence[Split],
 ) -> list[FoldErrors]:
     """Each fold takes its baseline levels from its own training rows."""
@@ -55,18 +55,18 @@ def least_squares_errors(
 
     @cache
     def nested_in_table(levels: Levels) -> NestedDesigns:
-        return NestedDesigns(table, in_order, levels)
+        return NestedDesigns(total, in_order, levels)
 
-    training = nested_in_table(table.present_levels()).squared_errors(table, table)
+    training = nested_in_table(total.present_levels()).squared_errors(total, total)
     held_out = np.empty((len(splits), len(designs)))
     for fold, split in enumerate(splits):
         levels = split.training.present_levels()
-        if split.reference is table:
+        if split.reference is total:
             nested = nested_in_table(levels)
         else:
             nested = NestedDesigns(split.reference, in_order, levels)
         held_out[fold] = nested.squared_errors(split.training, split.held_out)
-        held_out[fold, [split.overflows(design, table) for design in in_order]] = np.inf
+        held_out[fold, [split.overflows(design, total) for design in in_order]] = np.inf
     held_out[np.isnan(held_out)] = np.inf
 
     return [
@@ -83,7 +83,7 @@ def least_squares_errors(
 
 def penalised_errors(
     design: Design,
-    table: Summary,
+    total: Summary,
     splits: Sequence[Split],
     *,
     degree: int,
@@ -92,7 +92,7 @@ def penalised_errors(
     standardize: bool,
 ) -> FoldErrors:
     """Each fold is standardised by its own training rows. Every ridge is tried with every lasso."""
-    all_rows = restrict(table, design)
+    all_rows = restrict(total, design)
     whole = PenaltyPath(PenalisedTerms.of(all_rows, standardize))
     ridges = _ridge_grid(whole, with_lassos=lasso == "auto") if ridge == "auto" else [ridge]
     lassos = _lasso_grid(whole) if lasso == "auto" else [lasso]
@@ -105,7 +105,7 @@ def penalised_errors(
         problem = PenaltyPath(PenalisedTerms.of(restrict(split.training, design), standardize))
         path = solve_path(problem)
         held_out[fold] = problem.squared_errors(path, restrict(split.held_out, design))
-        if split.overflows(design, table):
+        if split.overflows(design, total):
             held_out[fold] = np.inf
     held_out[np.isnan(held_out)] = np.inf
 

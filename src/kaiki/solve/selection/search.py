@@ -129,9 +129,9 @@ def choose(search: Search, by_fold: Summary, total: Summary, read_rows: ReadRows
     return Choice(degree=errors[chosen].degree, penalty=penalty, validation=validation)
 
 
-def _has_few_rows(table: Summary, folds: Folds) -> bool:
-    rows = int(table.stats.count[0])
-    is_small = rows <= _FEW_ROWS and len(table.layout.index) <= _FEW_FEATURES
+def _has_few_rows(total: Summary, folds: Folds) -> bool:
+    rows = int(total.stats.count[0])
+    is_small = rows <= _FEW_ROWS and len(total.layout.index) <= _FEW_FEATURES
     return is_small or rows <= folds.count
 
 
@@ -142,16 +142,16 @@ def _summarise_each_row(design: Design, batches: Iterable[Batch]) -> Summary:
     return summarise_batch(batch, find_layout(design, batch), Precision.DOUBLE_DOUBLE, keys=keys)
 
 
-def _cross_validate(search: Search, table: Summary, splits: Sequence[Split]) -> list[FoldErrors]:
+def _cross_validate(search: Search, total: Summary, splits: Sequence[Split]) -> list[FoldErrors]:
     """Return the errors of each degree that the rows support."""
     training_rows = min(int(split.training.stats.count[0]) for split in splits)
-    designs = supported_designs(search.designs, table, training_rows=training_rows)
+    designs = supported_designs(search.designs, total, training_rows=training_rows)
     if not (search.ridge or search.lasso):
-        return least_squares_errors(designs, table, splits)
+        return least_squares_errors(designs, total, splits)
     return [
         penalised_errors(
             design,
-            table,
+            total,
             splits,
             degree=degree,
             ridge=search.ridge,
@@ -162,8 +162,8 @@ def _cross_validate(search: Search, table: Summary, splits: Sequence[Split]) -> 
     ]
 
 
-def _rounding_squares(table: Summary, sizes: FoldSizes) -> float:
+def _rounding_squares(total: Summary, sizes: FoldSizes) -> float:
     """Return the Σw·e², in scaled units, that rounding alone could leave of a perfect fit."""
-    _, deviations = table.moments
-    residual = _ROUNDING_SHARE * deviations[0, -1] * table.scaling.scale[-1]
+    _, deviations = total.moments
+    residual = _ROUNDING_SHARE * deviations[0, -1] * total.scaling.scale[-1]
     return float(residual**2 * sizes.weights.sum())

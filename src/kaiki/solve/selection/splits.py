@@ -29,77 +29,77 @@ class Split:
     # `training` itself.
     reference: Summary
 
-    def overflows(self, design: Design, table: Summary) -> bool:
+    def overflows(self, design: Design, total: Summary) -> bool:
         """Whether a held-out term is so far beyond the training rows that its error overflows."""
-        if self.reference is table:
+        if self.reference is total:
             return False
-        features = design.features(table.layout.levels)
-        gaps = table.scaling.feature_exponents(features) - self.reference.scaling.feature_exponents(
+        features = design.features(total.layout.levels)
+        gaps = total.scaling.feature_exponents(features) - self.reference.scaling.feature_exponents(
             features
         )
         return bool((gaps > _WIDEST_EXPONENT_GAP).any())
 
 
-def split_folds(by_fold: Summary, table: Summary) -> Iterator[Split]:
-    """Yield a split for each fold that has rows. `table` is the sum of `by_fold`.
+def split_folds(by_fold: Summary, total: Summary) -> Iterator[Split]:
+    """Yield a split for each fold that has rows. `total` is the sum of `by_fold`.
 
     The training sums are usually the table's less the fold's. Where a fold holds a wild value or
     weight, that difference would cancel to nothing, so the other folds are added up instead.
     """
-    centres = table.scaling.centre.repeat(len(by_fold.keys), axis=0)
-    folds = rescale(by_fold, replace(table.scaling, centre=centres))
+    centres = total.scaling.centre.repeat(len(by_fold.keys), axis=0)
+    folds = rescale(by_fold, replace(total.scaling, centre=centres))
     has_feature = diagonal(folds.gram.values.hi) > 0  # (folds, features)
     folds_with_feature = has_feature.sum(axis=0)
 
     for fold in np.flatnonzero(folds.stats.count).tolist():
         own = slice(fold, fold + 1)
         held_out = replace(
-            table,
-            stats=replace(table.stats, count=folds.stats.count[own]),
+            total,
+            stats=replace(total.stats, count=folds.stats.count[own]),
             stored_gram=Gram(folds.gram.values[own], folds.gram.error[own]),
         )
         in_training = folds_with_feature > has_feature[fold]
-        training = _subtract(table, held_out, in_training)
-        if _has_cancelled(training, table, in_training):
-            yield _add_other_folds(by_fold, fold, table)
+        training = _subtract(total, held_out, in_training)
+        if _has_cancelled(training, total, in_training):
+            yield _add_other_folds(by_fold, fold, total)
         else:
-            yield Split(training=training, held_out=held_out, reference=table)
+            yield Split(training=training, held_out=held_out, reference=total)
 
 
-def _subtract(table: Summary, held_out: Summary, in_training: Mask) -> Summary:
-    values = table.gram.values - held_out.gram.values
+def _subtract(total: Summary, held_out: Summary, in_training: Mask) -> Summary:
+    values = total.gram.values - held_out.gram.values
     if not in_training.all():
         # A level that only the held-out rows have must come out as exactly 0.
         values = values.scaled(np.outer(in_training, in_training).astype(np.float64))
     return replace(
-        table,
-        stats=replace(table.stats, count=table.stats.count - held_out.stats.count),
-        stored_gram=Gram(values, table.gram.error),
+        total,
+        stats=replace(total.stats, count=total.stats.count - held_out.stats.count),
+        stored_gram=Gram(values, total.gram.error),
     )
 
 
-def _has_cancelled(training: Summary, table: Summary, in_training: Mask) -> bool:
+def _has_cancelled(training: Summary, total: Summary, in_training: Mask) -> bool:
     """Whether the fold held nearly all of a feature's sum of squares, or a variable's variance."""
     squares_left = diagonal(training.gram.values.hi)[0, in_training]
-    squares = diagonal(table.gram.values.hi)[0, in_training]
+    squares = diagonal(total.gram.values.hi)[0, in_training]
     if (squares_left < _LEAST_SHARE_LEFT * squares).any():
         return True
     _, deviation_left = training.moments
-    _, deviation = table.moments
+    _, deviation = total.moments
     return bool((deviation_left < _LEAST_SHARE_LEFT**0.5 * deviation).any())
 
 
-def _add_other_folds(by_fold: Summary, fold: int, table: Summary) -> Split:
+def _add_other_folds(by_fold: Summary, fold: int, total: Summary) -> Split:
     """Split with centres and scales that suit the training rows alone."""
     filled = np.flatnonzero(by_fold.stats.count)
     others = pool_keys(by_fold.select(filled[filled != fold]))
     others = recentre(others, others.scaling.centre)
 
     # A variable that is constant in the training rows has no scale of its own.
-    variables = len(table.scaling.exponent)
+    variables = len(total.scaling.exponent)
     varies = others.stats.low[0, :variables] < others.stats.high[0, :variables]
-    exponent = np.where(varies, others.scaling.exponent, table.scaling.exponent)
-    exponent[-1] = table.scaling.exponent[-1]  # so that all folds' errors are in the same units
+    exponent = np.where(varies, others.scaling.exponent, total.scaling.exponent)
+    exponent[-1] = total.scaling.exponent[-1]  # so that all folds' errors are in the same units
     scaling = replace(others.scaling, exponent=exponent)
 
     training = rescale(others, scaling)

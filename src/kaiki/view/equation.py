@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,23 @@ from kaiki.formula.expression import PRECEDENCE, Chain, Expression, Name, Number
 from kaiki.model.fit import Fit
 from kaiki.summary.monomials import divide
 
-# Over the fitted range, the equation is within this share of the target's spread (or of its size, if that is less).
+# Over the fitted range, the equation is within this share of `target_scale`.
 _TOLERANCE = 1e-6
+# A centre gets far less of it, because every term that has the centre multiplies its error.
+_CENTRE_TOLERANCE = 1e-3 * _TOLERANCE
+# A centre never moves by more than rounding does: this share of its range, or its own last bit.
+_CENTRE_ROUNDING = 1e-15
+# A term that never reaches this share of its tolerance is left out.
+_NEGLIGIBLE = 1e-6
+# However little a coefficient matters, it keeps three or four digits.
+_COARSEST_ROUNDING = 5e-4
 # Past this many digits the centred form is shorter and easier to read.
 _MOST_DIGITS = 11
+_FLOAT_DIGITS = 17  # enough to write any float exactly
 
 
 class Part(NamedTuple):
-    """A coefficient times some factors, on the rows of one cell. A prediction is the sum of the parts."""
+    """A coefficient times some factors, on the rows of one cell. The parts sum to a prediction."""
 
     value: float
     factors: tuple[Expression, ...]
@@ -28,119 +37,140 @@ class Part(NamedTuple):
     size: float  # the most that the factors come to over the fitted range
 
 
-def equation(model: Fit) -> list[str]:
-    """The left side and each signed term, to be joined with spaces. [g = "a"] is 1 on such rows and 0 elsewhere."""
-    terms = []
-    for value, factors, cell, _ in rounded_parts(model):
-        texts = [
-            Number(abs(value)).text,
-            *(enclosed(factor, PRECEDENCE["^"]) for factor in factors),
-        ]
-        for category, level in cell:
-            name = Name(model.design.categories[category].name).text
-            texts.append(f"[{name} = {json.dumps(level, ensure_ascii=False)}]")
-        terms.append(("- " if value < 0 else "+ ") + "*".join(texts))
-    first, *rest = terms or ["+ 0"]
-    return [
-        f"{model.design.variables[-1].text} =",
-        first.replace(" ", "", 1).removeprefix("+"),
-        *rest,
-    ]
+def equation(fit: Fit) -> list[str]:
+    """Return the left side and each signed term, to be joined with spaces."""
+    words = [f"{fit.design.variables[-1].text} ="]
+    parts = rounded_parts(fit)
+    if not parts:
+        return [*words, "0"]
+    first, *rest = parts
+    words.append(("-" if first.value < 0 else "") + _write_term(fit, first))
+    for part in rest:
+        words.append(("- " if part.value < 0 else "+ ") + _write_term(fit, part))
+    return words
 
 
-def rounded_parts(model: Fit) -> list[Part]:
-    """For reading: the terms as the user wrote them, or centred where that would take too many digits."""
-    solution, features = model.solution, model.solution.basis.features[:-1]
-    tolerance = _TOLERANCE * target_scale(model) / max(1, len(features) + model.design.matrix_width)
-    raw = [
-        (value, feature, ())
-        for value, feature in zip(solution.coef[0].tolist(), features, strict=True)
-    ]
-    parts = list(_rounded(_parts(model, raw, 0), tolerance))
-    if any(
-        len(repr(abs(part.value)).partition("e")[0].replace(".", "").strip("0")) > _MOST_DIGITS
-        for part in parts
-    ):
-        return list(_rounded(centred_parts(model, 1e-3 * _TOLERANCE), tolerance))
+def _write_term(fit: Fit, part: Part) -> str:
+    """Write a part without its sign. [g = "a"] is 1 on such rows and 0 elsewhere."""
+    texts = [Number(abs(part.value)).text]
+    texts += [enclosed(factor, PRECEDENCE["^"]) for factor in part.factors]
+    for category, level in part.cell:
+        name = Name(fit.design.categories[category].name).text
+        texts.append(f"[{name} = {json.dumps(level, ensure_ascii=False)}]")
+    return "*".join(texts)
+
+
+def rounded_parts(fit: Fit) -> list[Part]:
+    """Return the terms as the user wrote them, or centred if that would take too many digits."""
+    term_count = len(fit.solution.basis.features) - 1 + fit.design.matrix_width
+    tolerance = _TOLERANCE * target_scale(fit) / max(1, term_count)
+    parts = _round_parts(_uncentred_parts(fit), tolerance)
+    if any(_count_digits(part.value) > _MOST_DIGITS for part in parts):
+        return _round_parts(centred_parts(fit, _CENTRE_TOLERANCE), tolerance)
     return parts
 
 
-def centred_parts(model: Fit, blur: float) -> list[Part]:
-    """The form that predicts, with the constant first.
+def centred_parts(fit: Fit, centre_tolerance: float) -> list[Part]:
+    """Return the form that predicts, with the constant first.
 
-    blur: how far a centre may move to be shorter, as a share of its variable's range.
+    centre_tolerance: how far a centre may move to be shorter, as a share of its variable's range.
     """
-    basis, coefficients = model.solution.predicting_form
+    basis, coefficients = fit.solution.predicting_form
     values = np.ldexp(coefficients[0], basis.unit_exponents).tolist()
-    terms: list[tuple[float, Feature, Powers]] = list(
-        zip(values, basis.features, basis.centred, strict=False)
-    )
-    constant = terms.pop(0)[0] if basis.features[0] == Feature(()) else 0.0
-    return list(_parts(model, [(constant + basis.target_centre[0], Feature(()), ()), *terms], blur))
+    constant = basis.target_centre[0]
+    parts = []
+    # The last feature is the target, which has no value.
+    for value, feature, centred in zip(values, basis.features, basis.centred, strict=False):
+        if feature == Feature(()):
+            constant += value
+        else:
+            parts.append(_build_part(fit, value, feature, centred, centre_tolerance))
+    return [Part(constant, factors=(), cell=(), size=1), *parts, *_matrix_parts(fit)]
 
 
-def target_scale(model: Fit) -> float:
-    if model.summary.is_wide:  # which knows only the range
-        target = len(model.design.variables) - 1
-        low, high = model.summary.stats.low[0, target], model.summary.stats.high[0, target]
+def target_scale(fit: Fit) -> float:
+    """Return the target's spread, or its size if it is constant, or else 1."""
+    if fit.summary.is_wide:  # only the range is known, which is about four standard deviations
+        target = len(fit.design.variables) - 1
+        low = fit.summary.stats.low[0, target]
+        high = fit.summary.stats.high[0, target]
         return float((high - low) / 4 or abs(high) or 1.0)
-    (mean,), (spread,) = model.summary.moments
-    return float(spread[-1] or abs(mean[-1]) or 1.0)
+    means, spreads = fit.summary.moments
+    return float(spreads[0, -1] or abs(means[0, -1]) or 1.0)
 
 
-def _parts(
-    model: Fit, terms: Iterable[tuple[float, Feature, Powers]], blur: float
-) -> Iterator[Part]:
-    """Each term is a coefficient, a feature, and the powers of it that are centred. Any block follows them."""
-    low, high, centres = (
-        model.summary.stats.low[0],
-        model.summary.stats.high[0],
-        model.solution.basis.scaling.centre[0],
-    )
-    for value, (powers, cell), shifted in terms:
-        factors, sizes = [], []
-        for part, centred in ((divide(powers, shifted), False), (shifted, True)):
-            for variable, power in part:
-                node, centre = model.design.variables[variable], float(centres[variable]) * centred
-                reach = float(max(high[variable] - centre, centre - low[variable]))
-                if centre:
-                    written = _shortest(
-                        abs(centre), min(blur * reach, max(reach * 1e-15, math.ulp(centre)))
-                    )
-                    node = _plus(node, "-" if centre > 0 else "+", Number(written))
-                factors.append(node if power == 1 else Power(node, Number(power)))
-                sizes += [reach] * power
-        yield Part(value, tuple(factors), cell, math.prod(sizes))
-    reaches = np.maximum(high, -low)[len(model.design.tracked) :].tolist()
-    for name, value, reach in zip(
-        column_names(model.design.matrix_width),
-        model.solution.matrix_coef.tolist(),
-        reaches,
-        strict=True,
-    ):
-        yield Part(value, (Name(name),), (), reach)
+def _uncentred_parts(fit: Fit) -> list[Part]:
+    values = fit.solution.coef[0].tolist()
+    features = fit.solution.basis.features[:-1]
+    parts = [
+        _build_part(fit, value, feature, centred=(), centre_tolerance=0)
+        for value, feature in zip(values, features, strict=True)
+    ]
+    return parts + _matrix_parts(fit)
 
 
-def _plus(node: Expression, sign: str, number: Number) -> Chain:
-    first, rest = (
-        (node.first, node.rest)
-        if isinstance(node, Chain) and node.rest[0][0] in "+-"
-        else (node, ())
-    )
-    return Chain(first, (*rest, (sign, number)))
+def _matrix_parts(fit: Fit) -> list[Part]:
+    """Return a part for each column of a matrix that was fitted as it stands."""
+    stats = fit.summary.stats
+    names = column_names(fit.design.matrix_width)
+    values = fit.solution.matrix_coef.tolist()
+    sizes = np.maximum(stats.high[0], -stats.low[0])[len(fit.design.tracked) :].tolist()
+    return [
+        Part(value, factors=(Name(name),), cell=(), size=size)
+        for name, value, size in zip(names, values, sizes, strict=True)
+    ]
 
 
-def _rounded(parts: Iterable[Part], tolerance: float) -> Iterator[Part]:
+def _build_part(
+    fit: Fit, value: float, feature: Feature, centred: Powers, centre_tolerance: float
+) -> Part:
+    """Of the feature's powers, those in `centred` are of (variable - centre)."""
+    stats = fit.summary.stats
+    centres = fit.solution.basis.scaling.centre[0]
+    powers = [(variable, power, 0.0) for variable, power in divide(feature.powers, centred)]
+    powers += [(variable, power, float(centres[variable])) for variable, power in centred]
+
+    factors = []
+    sizes = []
+    for variable, power, centre in powers:
+        base = fit.design.variables[variable]
+        reach = float(max(stats.high[0, variable] - centre, centre - stats.low[0, variable]))
+        if centre:
+            rounding = max(reach * _CENTRE_ROUNDING, math.ulp(centre))
+            base = _subtract(base, centre, slack=min(centre_tolerance * reach, rounding))
+        factors.append(base if power == 1 else Power(base, Number(power)))
+        sizes += [reach] * power
+    return Part(value, factors=tuple(factors), cell=feature.cell, size=math.prod(sizes))
+
+
+def _subtract(node: Expression, centre: float, *, slack: float) -> Chain:
+    """Return node - centre. If the node is a sum, that is one longer sum, with no brackets."""
+    operator = "-" if centre > 0 else "+"
+    step = (operator, Number(_shorten(abs(centre), slack)))
+    if isinstance(node, Chain) and node.rest[0][0] in "+-":
+        return Chain(node.first, (*node.rest, step))
+    return Chain(node, (step,))
+
+
+def _round_parts(parts: Iterable[Part], tolerance: float) -> list[Part]:
+    """Shorten each coefficient as far as moves a prediction by no more than the tolerance."""
+    rounded = []
     for part in parts:
-        if abs(part.value) * part.size > tolerance * 1e-6:
-            slack = min(tolerance / part.size, abs(part.value) * 5e-4)
-            yield part._replace(value=_shortest(part.value, slack))
+        if abs(part.value) * part.size > tolerance * _NEGLIGIBLE:
+            slack = min(tolerance / part.size, abs(part.value) * _COARSEST_ROUNDING)
+            rounded.append(part._replace(value=_shorten(part.value, slack)))
+    return rounded
 
 
-def _shortest(value: float, slack: float) -> float:
-    """The decimal with the fewest digits that is within `slack` of the value."""
-    return next(
-        x
-        for digits in range(17)
-        if abs((x := float(f"{value:.{digits}e}")) - value) <= slack or digits == 16
-    )
+def _shorten(value: float, slack: float) -> float:
+    """Return the decimal with the fewest digits that is within `slack` of the value."""
+    for digits in range(1, _FLOAT_DIGITS):
+        short = float(f"{value:.{digits}g}")
+        if abs(short - value) <= slack:
+            return short
+    return float(value)
+
+
+def _count_digits(value: float) -> int:
+    mantissa, _, _ = repr(abs(value)).partition("e")
+    return len(mantissa.replace(".", "").strip("0"))

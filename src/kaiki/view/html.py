@@ -9,34 +9,50 @@ from kaiki.model.fit import Fit
 from kaiki.view.text import coefficient_columns, heading, quality
 from kaiki.view.validation import validation_sections
 
-
-def notebook(model: Fit) -> str:
-    """The classes keep a notebook from reading a name between dollar signs as mathematics."""
-    choosing = [f"<pre>{html.escape(text)}</pre>" for text in validation_sections(model, 100)]
-    said = [*(model.descent.diagnosis if model.descent else ()), *model.results.notes]
-    return f'<div class="tex2jax_ignore mathjax_ignore">{coefficients(model)}{"".join(choosing)}{bullets(said)}</div>'
+_PROSE_WIDTH = 100
+# These classes keep a notebook from reading a name between dollar signs as mathematics.
+_NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 
 
-def coefficients(model: Fit) -> str:
-    """The equation, the table, and the fit's quality."""
-    equation = " ".join(tag("span", part) for part in heading(model))
-    lines = tag("p", quality(model, sys.maxsize).replace("\n", ". "), "quality")
-    return f'<p class="equation">{equation}</p>{table(coefficient_columns(model))}{lines}'
+def notebook(fit: Fit) -> str:
+    """Write all that a notebook shows of a model."""
+    parts = [coefficients(fit)]
+    parts += [f"<pre>{html.escape(text)}</pre>" for text in validation_sections(fit, _PROSE_WIDTH)]
+    diagnosis = fit.descent.diagnosis if fit.descent else ()
+    parts.append(bullets([*diagnosis, *fit.results.notes]))
+    return f'<div class="{_NO_MATHEMATICS}">{"".join(parts)}</div>'
+
+
+def coefficients(fit: Fit) -> str:
+    """Write the equation, the table, and the fit's quality."""
+    equation = " ".join(tag("span", part) for part in heading(fit))
+    sentences = quality(fit, sys.maxsize).replace("\n", ". ")
+    return (
+        f'<p class="equation">{equation}</p>'
+        + table(coefficient_columns(fit))
+        + tag("p", sentences, style="quality")
+    )
 
 
 def table(columns: Sequence[Sequence[str]]) -> str:
-    """From columns under their headings. The first names the rows."""
-    heads, *rows = zip(*columns, strict=True)
-    body = "".join(
-        f"<tr>{tag('th', name)}{''.join(tag('td', cell) for cell in cells)}</tr>"
-        for name, *cells in rows
+    """Write a table from columns that begin with their headings. The first names the rows."""
+    headings, *rows = zip(*columns, strict=True)
+    head = "".join(tag("th", text) for text in headings)
+    body = "".join(_table_row(name, cells) for name, *cells in rows)
+    return (
+        f'<div class="scroll"><table><thead><tr>{head}</tr></thead>'
+        f"<tbody>{body}</tbody></table></div>"
     )
-    head = "".join(tag("th", name) for name in heads)
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+
+
+def _table_row(name: str, cells: Sequence[str]) -> str:
+    values = "".join(tag("td", cell) for cell in cells)
+    return f"<tr>{tag('th', name)}{values}</tr>"
 
 
 def bullets(texts: Sequence[str]) -> str:
-    return f"<ul>{''.join(tag('li', text) for text in texts)}</ul>" if texts else ""
+    items = "".join(tag("li", text) for text in texts)
+    return f"<ul>{items}</ul>" if items else ""
 
 
 def tag(name: str, text: str, style: str = "") -> str:

@@ -7,40 +7,60 @@ from rich.cells import cell_len
 
 from kaiki.errors import printable
 
+_COLUMN_GAP = "  "
+_LARGEST_WITHOUT_EXPONENT = 1e12
+_ROUNDING = 1e-14  # a number this close to a short decimal is taken to be that decimal
+
 
 def paragraphs(texts: Iterable[str], width: int) -> str:
-    return "\n".join(folded(text.split(" "), width, "  ") for text in texts)
+    """Start each text on a new line, and indent the lines that continue it."""
+    return "\n".join(folded(text.split(" "), width, indent="  ") for text in texts)
 
 
 def folded(words: Sequence[str], width: int, indent: str) -> str:
+    """Join words into lines of at most this width. A longer word stays whole."""
     lines: list[str] = []
     for word in map(printable, words):
-        if lines and cell_len(lines[-1]) + 1 + cell_len(word) <= width:
+        if not lines:
+            lines.append(word)
+        elif cell_len(lines[-1]) + 1 + cell_len(word) <= width:
             lines[-1] += " " + word
         else:
-            lines.append(indent + word if lines else word)
+            lines.append(indent + word)
     return "\n".join(lines)
 
 
 def aligned(columns: Sequence[Sequence[str]]) -> str:
-    """Columns under their headings: the first to the left, the rest to the right. A wide character counts as two."""
+    """Lay out columns under their headings: the first to the left, and the rest to the right."""
     widths = [max(map(cell_len, column)) for column in columns]
-    lines = []
-    for row in zip(*columns, strict=True):
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
-        lines.append("  ".join([row[0] + gaps[0], *map(str.__add__, gaps[1:], row[1:])]).rstrip())
-    return "\n".join([lines[0], "  ".join("-" * width for width in widths), *lines[1:]])
+    headings, *rows = (_align_row(row, widths) for row in zip(*columns, strict=True))
+    rule = _COLUMN_GAP.join("-" * width for width in widths)
+    return "\n".join([headings, rule, *rows])
+
+
+def _align_row(row: Sequence[str], widths: Sequence[int]) -> str:
+    cells = []
+    for position, (cell, width) in enumerate(zip(row, widths, strict=True)):
+        padding = " " * (width - cell_len(cell))  # a wide character counts as two
+        cells.append(cell + padding if position == 0 else padding + cell)
+    return _COLUMN_GAP.join(cells).rstrip()
 
 
 def blank(value: float) -> str:
+    """Return the dash that stands for a number that is not finite, or else nothing."""
     return "" if math.isfinite(value) else "-"
 
 
 def number(value: float, digits: int) -> str:
-    """To some significant digits, but with no exponent on an everyday whole part. Zeros end it only if rounded."""
-    if 10 ** (digits - 1) <= abs(value) < 1e12:
+    """Write so many significant digits, or all of a longer whole part.
+
+    Zeros at the end are kept only if the number was rounded: 0.5 is exact, and 0.5000 is not.
+    """
+    if not math.isfinite(value):
+        return blank(value)
+    if 10 ** (digits - 1) <= abs(value) < _LARGEST_WITHOUT_EXPONENT:
         return f"{value:.0f}"
-    short = f"{value + 0.0:.{digits}g}"
-    return blank(value) or (
-        short if math.isclose(float(short), value, rel_tol=1e-14) else f"{value:#.{digits}g}"
-    )
+    short = f"{value:z.{digits}g}"  # z drops the sign of -0
+    if math.isclose(float(short), value, rel_tol=_ROUNDING):
+        return short
+    return f"{value:#.{digits}g}"

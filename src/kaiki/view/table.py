@@ -1,7 +1,7 @@
-"""Results as Arrow tables, and any such table as CSV or Markdown in which users' text stays text."""
+"""Results as Arrow tables, and any such table as CSV or Markdown. Users' text stays text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,22 +18,32 @@ from kaiki.numerics.threads import thread_count
 from kaiki.view.csv import as_text, header_line, is_number, is_plain, joined, lines, scalar
 
 _MARKDOWN_DIGITS = 6
-# An underscore within a word marks nothing. The last three would start a link.
-_MARKUP = re.compile(r"[\\`*\[\]|~$^{}]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@", re.I)
+# Rounding by arithmetic works only while a power of ten is exact, and a whole number short.
+_LARGEST_EXACT_POWER = 22
+_LARGEST_WHOLE_NUMBER = 1e10
+_MARKUP = re.compile(
+    r"[\\`*\[\]|~$^{}]"
+    r"|(?<![^\W_])_|_(?![^\W_])"  # an underscore, unless it is within a word
+    r"|:(?=//)|(?<=www)\.|@",  # what would start a link
+    re.I,
+)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
-def coefficient_table(model: Fit) -> Any:
+def coefficient_table(fit: Fit) -> Any:
     names = ["coef", "stderr", "t", "p", "ci_low", "ci_high"]
     columns = [
-        from_strings(model.results.terms),
-        *(as_arrow(getattr(model.results, name)) for name in names),
+        from_strings(fit.results.terms),
+        *(as_arrow(getattr(fit.results, name)) for name in names),
     ]
     return pa.Table.from_arrays(columns, ["term", *names])
 
 
 def as_arrow(values: NDArray[Any]) -> Any:
-    """Numbers, flags or datetime64 as an Arrow array, with null for NaN. Unlike `pa.array`, it imports no pandas."""
+    """Turn numbers, flags or datetime64 into an Arrow array, with null for NaN.
+
+    Unlike `pa.array`, this does not import pandas.
+    """
     if values.dtype == bool:
         return as_arrow(values.view(np.uint8)).cast(pa.bool_())
     present = pa.py_buffer(np.packbits(~np.isnan(values), bitorder="little"))
@@ -42,38 +52,58 @@ def as_arrow(values: NDArray[Any]) -> Any:
 
 
 def table_text(table: Any, form: str) -> Iterator[bytes]:
-    """The table as UTF-8, in pieces that end where a row ends. A null is blank.
+    """Yield the table as UTF-8, in pieces that end where a row ends. A null is blank.
 
-    CSV keeps every digit. Markdown is for reading, and rounds floats to six digits or to a whole number, except
-    the keys that stand before a column of terms.
+    CSV keeps every digit. Markdown is for reading, and rounds floats to six digits or to a whole
+    number, except the keys that stand before a column of terms.
     """
-    names = from_strings(table.column_names)
-    keys = next((i for i, name in enumerate(table.column_names) if name.rstrip("_") == "term"), 0)
     if form == "csv":
         yield header_line(table.column_names, guarded=True)
+        yield from _write_in_chunks(table, lambda columns: lines(columns, guarded=True))
     else:
-        rules = ["---:" if is_number(kind) else "---" for kind in table.schema.types]
-        yield "".join(
-            f"| {' | '.join(row)} |\n" for row in (_escaped(names).to_pylist(), rules)
-        ).encode()
-
-    def rows(start: int) -> bytes:
-        columns = [whole(column) for column in table.slice(start, size).columns]
-        if form == "csv":
-            return lines(columns, guarded=True)
-        columns[keys:] = map(_rounded, columns[keys:])
-        first, *rest = [as_text(x) if is_plain(x.type) else _escaped(as_text(x)) for x in columns]
-        first = pc.binary_join_element_wise(
-            scalar(""), first, scalar("| "), null_handling="replace"
-        )
-        return joined([first, *rest], " | ", " |\n")
-
-    size = chunk_rows(4 * table.num_columns)
-    yield from ahead(rows, range(0, table.num_rows, size), thread_count())
+        key_count = _count_key_columns(table.column_names)
+        yield _markdown_header(table)
+        yield from _write_in_chunks(table, lambda columns: _markdown_rows(columns, key_count))
 
 
-def _escaped(text: Any) -> Any:
-    coded = text.dictionary_encode()
+def _write_in_chunks(table: Any, write_rows: Callable[[list[Any]], bytes]) -> Iterator[bytes]:
+    """Write chunks of rows on several threads, and yield them in order."""
+    size = chunk_rows(4 * table.num_columns)  # a cell takes more room as text
+
+    def write_chunk(start: int) -> bytes:
+        return write_rows([whole(column) for column in table.slice(start, size).columns])
+
+    yield from ahead(write_chunk, range(0, table.num_rows, size), thread_count())
+
+
+def _count_key_columns(names: list[str]) -> int:
+    for position, name in enumerate(names):
+        if name.rstrip("_") == "term":
+            return position
+    return 0
+
+
+def _markdown_header(table: Any) -> bytes:
+    names = _escape_markup(from_strings(table.column_names)).to_pylist()
+    rules = ["---:" if is_number(kind) else "---" for kind in table.schema.types]
+    return f"| {' | '.join(names)} |\n| {' | '.join(rules)} |\n".encode()
+
+
+def _markdown_rows(columns: list[Any], key_count: int) -> bytes:
+    columns = [*columns[:key_count], *map(_round_floats, columns[key_count:])]
+    first, *rest = map(_markdown_cells, columns)
+    # Joining "" to each cell with "| " opens the row, even where the cell is null.
+    first = pc.binary_join_element_wise(scalar(""), first, scalar("| "), null_handling="replace")
+    return joined([first, *rest], " | ", " |\n")
+
+
+def _markdown_cells(column: Any) -> Any:
+    text = as_text(column)
+    return text if is_plain(column.type) else _escape_markup(text)
+
+
+def _escape_markup(text: Any) -> Any:
+    coded = text.dictionary_encode()  # so that each distinct text is escaped once
     cells = [
         _MARKUP.sub(r"\\\g<0>", printable(cell)).translate(_ENTITIES)
         for cell in coded.dictionary.to_pylist()
@@ -82,13 +112,15 @@ def _escaped(text: Any) -> Any:
 
 
 @np.errstate(all="ignore")
-def _rounded(column: Any) -> Any:
+def _round_floats(column: Any) -> Any:
     values = typed(column.cast(pa.float64())) if pa.types.is_floating(column.type) else None
     if values is None:
         return column
-    places = np.maximum(_MARKDOWN_DIGITS - 1 - np.floor(np.log10(np.abs(values))), 0)
+    exponents = np.floor(np.log10(np.abs(values)))
+    places = np.maximum(_MARKDOWN_DIGITS - 1 - exponents, 0)
     rounded = np.rint(values * 10**places) / 10**places
-    # Only so far are powers of ten exact, and whole numbers short.
-    far = (places > 22) | (np.abs(values) >= 1e10)
-    rounded[far] = [float(f"{value:.{_MARKDOWN_DIGITS}g}") for value in values[far].tolist()]
+    extreme = (places > _LARGEST_EXACT_POWER) | (np.abs(values) >= _LARGEST_WHOLE_NUMBER)
+    rounded[extreme] = [
+        float(f"{value:.{_MARKDOWN_DIGITS}g}") for value in values[extreme].tolist()
+    ]
     return as_arrow(rounded)

@@ -11,42 +11,40 @@ from kaiki.view.layout import aligned, number, paragraphs
 _HEADING_LINES = 2  # of a table: the names, and the rule under them
 
 
-def validation_sections(model: Fit, width: int) -> Iterator[str]:
+def validation_sections(fit: Fit, width: int) -> Iterator[str]:
     """Yield the sentences on the penalty and the held-out error, and then any table of degrees."""
-    validation = model.validation
+    validation = fit.validation
     sentences = []
-    if model.penalty.ridge or model.penalty.lasso:
-        sentences.append(_describe_penalty(model))
+    if fit.penalty.ridge or fit.penalty.lasso:
+        sentences.append(_describe_penalty(fit))
     if validation is not None:
-        sentences.append(_describe_errors(model, validation))
+        sentences.append(_describe_errors(fit, validation))
     if sentences:
         yield paragraphs(sentences, width)
 
     if validation is not None and validation.by_degree is not None:
         with_strengths = validation.path is not None
-        table = _degree_table(validation.by_degree, model.degree, with_strengths=with_strengths)
+        table = _degree_table(validation.by_degree, fit.degree, with_strengths=with_strengths)
         rule = "the lowest whose held-out error is not clearly above the least"
-        yield table + "\n" + paragraphs([f"Degree {model.degree} is {rule}."], width)
+        yield table + "\n" + paragraphs([f"Degree {fit.degree} is {rule}."], width)
 
 
-def _describe_penalty(model: Fit) -> str:
-    strengths = {"ridge": model.penalty.ridge, "lasso": model.penalty.lasso}
+def _describe_penalty(fit: Fit) -> str:
+    strengths = {"ridge": fit.penalty.ridge, "lasso": fit.penalty.lasso}
     used = " and ".join(f"{name} {value:.4g}" for name, value in strengths.items() if value)
     clauses = [f"Penalised by {used}"]
-    if model.validation and model.validation.path:
-        clauses.append(f"the best of {len(model.validation.path.ridge)} tried")
-    if not math.isnan(model.results.df_resid):
-        clauses.append(
-            f"leaving {model.results.n - model.results.df_resid:.3g} effective coefficients"
-        )
+    if fit.validation and fit.validation.path:
+        clauses.append(f"the best of {len(fit.validation.path.ridge)} tried")
+    if not math.isnan(fit.results.df_resid):
+        clauses.append(f"leaving {fit.results.n - fit.results.df_resid:.3g} effective coefficients")
     return ", ".join(clauses) + "."
 
 
-def _describe_errors(model: Fit, validation: Validation) -> str:
+def _describe_errors(fit: Fit, validation: Validation) -> str:
     method = f"Over {counted(validation.folds, 'fold')}"
     if validation.leave_one_out:
         method = "Leaving out one row at a time"
-    if model.descent and model.descent.status != "converged":
+    if fit.descent and fit.descent.status != "converged":
         method += " and at the optimum"
     held_out = number(validation.held_out_mse, digits=4)
     standard_error = number(validation.standard_error, digits=2)

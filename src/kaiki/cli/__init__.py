@@ -1,4 +1,10 @@
-"""The command line: a thin layer over the library."""
+"""The command line: a thin layer over the library.
+
+Each command has a module of its own name, but `merge` is in `update`. They share these:
+
+- `options` declares the common options, and `patterns` expands file names where no shell does.
+- `saved` opens a model, `pictures` serves --plot and --report, and `terminal` writes the output.
+"""
 
 import click
 
@@ -14,7 +20,14 @@ Examples:
   kaiki minimize "(x - 1)^2" --start 3 --rate 0.1"""
 
 _COMMANDS = (
-    *(module.command for module in (fit, show, predict, export, score, update, compare, minimize)),
+    fit.command,
+    show.command,
+    predict.command,
+    export.command,
+    score.command,
+    update.command,
+    compare.command,
+    minimize.command,
     learn.command,
     update.merge_command,
 )

@@ -1,11 +1,12 @@
 """`kaiki export`"""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import click
 from click import Choice, option
 
 from kaiki.api.functions import load, unwrap
+from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
 from kaiki.cli.terminal import emit, output_file, remark
@@ -45,10 +46,9 @@ def command(
 ) -> None:
     """Write a saved model for another program."""
     from kaiki.export.destinations import check_options
-    from kaiki.export.excel import cell_references
 
     output = output_file(output, [model_path])
-    cells = dict(map(_placed, cell)) if cell else None
+    cells = dict(map(_parse_cell, cell)) if cell else None
     check_options(to, dialect, cells)
     if to in ("csv", "markdown"):
         from kaiki.view.table import table_text
@@ -56,19 +56,29 @@ def command(
         emit(table_text(load(model_path).table(), to), output)
         return
     model = load_model(model_path)
-    emit(
-        [model.export(to, dialect=dialect, cells=cells).encode(errors="backslashreplace") + b"\n"],
-        output,
-    )
-    if to == "excel" and (places := cell_references(unwrap(model).design.input_order, cells)):
-        read = series([f"{quoted(name)} from {place}" for name, place in places.items()])
-        remark([f"The formula reads {read} (see --cell)."])
-    if to != "latex" and not isinstance(unwrap(model).design.variables[-1], Name):
-        remark([f"The predictions are of {model.target}."])
+    text = model.export(to, dialect=dialect, cells=cells)
+    emit([text.encode(errors="backslashreplace") + b"\n"], output)
+    remark(_export_notes(model, to, cells))
 
 
-def _placed(text: str) -> tuple[str, str]:
-    name, sign, cell = text.rpartition("=")
-    if not sign:
+def _export_notes(model: Model, kind: str, cells: Mapping[str, str] | None) -> list[str]:
+    """Say where a formula looks for its columns, and if it predicts a transformed target."""
+    from kaiki.export.excel import cell_references
+
+    design = unwrap(model).design
+    notes = []
+    if kind == "excel":
+        references = cell_references(design.input_order, cells)
+        sources = [f"{quoted(name)} from {cell}" for name, cell in references.items()]
+        if sources:
+            notes.append(f"The formula reads {series(sources)} (see --cell).")
+    if kind != "latex" and not isinstance(design.variables[-1], Name):
+        notes.append(f"The predictions are of {model.target}.")
+    return notes
+
+
+def _parse_cell(text: str) -> tuple[str, str]:
+    name, equals, cell = text.rpartition("=")
+    if not equals:
         raise UsageError(f"--cell takes a column and its cell, as in size=B2, not {quoted(text)}.")
     return name, cell

@@ -1,7 +1,6 @@
 """`kaiki minimize`"""
 
 import json
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from click import argument, option
 
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
-from kaiki.cli.terminal import width
+from kaiki.cli.terminal import result_width
 from kaiki.descent.record import DescentError
 from kaiki.view.text import describe_path
 
@@ -52,25 +51,26 @@ def command(
     """
     from kaiki.minimization.minimizing import minimize
 
-    points = [options.numbers("--start", text) for text in start or ["0"]]
-    starts = points if len(points) > 1 else points[0] if len(points[0]) > 1 else points[0][0]
+    starts = _parse_starts(start)
+    given = {name: value for name, value in settings.items() if value is not None}
     pictures = Pictures.asked(plot, report, plot_steps)
     try:
-        run = minimize(
-            expression,
-            starts,
-            **{name: value for name, value in settings.items() if value is not None},
-        )
+        run = minimize(expression, starts, **given)
     except DescentError as error:
-        if pictures:
+        if pictures:  # a picture shows best how a descent failed
             pictures.of_function(expression, error.descent)
         raise
     try:
         if pictures:
             pictures.of_function(expression, run)
-    finally:
-        print(
-            json.dumps(run.to_dict())
-            if as_json
-            else describe_path(run, min(width(sys.stdout), 110))
-        )
+    finally:  # the result is printed even if a picture cannot be written
+        print(json.dumps(run.to_dict()) if as_json else describe_path(run, result_width()))
+
+
+def _parse_starts(texts: Sequence[str]) -> float | Sequence[float] | Sequence[Sequence[float]]:
+    """Return what `minimize` takes: one number for all variables, a point, or several points."""
+    points = [options.numbers("--start", text) for text in texts or ["0"]]
+    if len(points) > 1:
+        return points
+    (point,) = points
+    return point if len(point) > 1 else point[0]

@@ -37,28 +37,21 @@ class Pictures:
         inputs: Sequence[str] = (),
         save: str | None = None,
     ) -> Pictures | None:
-        """None if there are to be none, and then nothing that draws is imported."""
-        if plot is None and (steps, kind) != (None, None):
-            raise UsageError(f"--plot-{'kind' if steps is None else 'steps'} needs --plot FILE.")
+        """Check the options. Return None, and import nothing that draws, if none is given."""
+        if plot is None and steps is not None:
+            raise UsageError("--plot-steps needs --plot FILE.")
+        if plot is None and kind is not None:
+            raise UsageError("--plot-kind needs --plot FILE.")
         if plot is None and report is None:
             return None
         from kaiki.charts.figure import picture_format
         from kaiki.charts.plot import Picture
 
         if plot is not None:
-            picture_format(plot)
-        outputs = [checked_path(path) for path in (plot, report, save) if path is not None]
-        if len(set(map(os.path.realpath, outputs))) < len(outputs):
-            raise UsageError("--plot, --report and --save each need a file of their own.")
-        for path in outputs:
-            refuse_to_overwrite(path, inputs)
-            refuse_read_only(path)
-            if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
-                cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
-                raise OutputError(f"Cannot write {printable(path)}: {cause}.")
-        numbers = [] if steps is None else options.numbers("--plot-steps", steps)
-        wanted = [int(number) if number.is_integer() else -1 for number in numbers]
-        return Pictures(plot, report, Picture.of(kind, wanted, descends=descends))
+            picture_format(plot)  # refuses a name with an unknown ending
+        _check_outputs([path for path in (plot, report, save) if path is not None], inputs)
+        picture = Picture.of(kind, _parse_steps(steps), descends=descends)
+        return Pictures(plot=plot, report=report, picture=picture)
 
     def of_fit(self, study: Study) -> None:
         from kaiki.report.model import write_report
@@ -76,6 +69,26 @@ class Pictures:
             _save_figure(plot_minimization(expression, run, self.picture.steps), self.plot)
         if self.report is not None:
             report_minimization(expression, run, self.report)
+
+
+def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+    """Refuse any file that could not be written, or whose writing would lose another."""
+    paths = [checked_path(path) for path in outputs]
+    if len(set(map(os.path.realpath, paths))) < len(paths):
+        raise UsageError("--plot, --report and --save each need a file of their own.")
+    for path in paths:
+        refuse_to_overwrite(path, inputs)
+        refuse_read_only(path)
+        if os.path.isdir(path):
+            raise OutputError(f"Cannot write {printable(path)}: it is a folder.")
+        if not os.path.isdir(os.path.dirname(path) or "."):
+            raise OutputError(f"Cannot write {printable(path)}: its folder does not exist.")
+
+
+def _parse_steps(text: str | None) -> list[int]:
+    """A fraction becomes -1, which `Picture` refuses as it does any other bad step."""
+    numbers = [] if text is None else options.numbers("--plot-steps", text)
+    return [int(number) if number.is_integer() else -1 for number in numbers]
 
 
 def _save_figure(figure: Figure, path: str) -> None:

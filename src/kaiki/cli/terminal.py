@@ -24,99 +24,118 @@ from kaiki.view.layout import paragraphs
 from kaiki.view.text import describe
 from kaiki.view.validation import validation_sections
 
-_QUIET_SECONDS = 0.7
+_QUIET_SECONDS = 0.7  # work that ends sooner gets no progress bar
+_WIDEST_PROSE = 110  # longer lines are hard to read
+# Endings that promise something other than the text that is written.
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".json", ".pq", ".gz", ".zip")
 
 
-def width(stream: TextIO) -> int:
+def _prose_width(stream: TextIO) -> int:
     """Where to fold prose: at a terminal's edge, and nowhere in a file or a pipe."""
-    return min(shutil.get_terminal_size().columns, 110) if stream.isatty() else sys.maxsize
+    if not stream.isatty():
+        return sys.maxsize
+    return min(shutil.get_terminal_size().columns, _WIDEST_PROSE)
+
+
+def result_width() -> int:
+    """Where to fold a printed result. Unlike a note, it is folded in a file too."""
+    return min(_prose_width(sys.stdout), _WIDEST_PROSE)
 
 
 def show(model: Model | Groups, form: str, diagnostics: Diagnostics | None = None) -> None:
-    """As text, json, csv or markdown. A table has no room for notes, so they go to standard error."""
-    fold = min(width(sys.stdout), 110)
+    """Print a model as text, json, csv or markdown."""
+    advice = diagnostics.advice if diagnostics else ()
     if form == "json":
-        print(
-            json.dumps(
-                model.to_dict() | ({"diagnostics": diagnostics.to_dict()} if diagnostics else {})
-            )
-        )
+        checks = {"diagnostics": diagnostics.to_dict()} if diagnostics else {}
+        print(json.dumps(model.to_dict() | checks))
     elif form in ("csv", "markdown"):
         from kaiki.view.table import table_text
 
         emit(table_text(model.table(), form))
-        tried = (
-            validation_sections(unwrap(model), sys.maxsize)
-            if isinstance(model, Model) and model.validation
-            else iter(())
-        )
-        remark(
-            [
-                *next(tried, "").splitlines(),
-                *model.notes,
-                *(diagnostics.advice if diagnostics else ()),
-            ]
-        )
+        # A table has no room for these, so they go to standard error.
+        remark([*_validation_sentences(model), *model.notes, *advice])
     elif isinstance(model, Groups):
-        print(describe_groups(GroupIndex(unwrap(model)), model.notes, fold))
+        print(describe_groups(GroupIndex(unwrap(model)), model.notes, result_width()))
     else:
-        print(
-            describe(unwrap(model), fold),
-            *([paragraphs(diagnostics.advice, fold)] if diagnostics else []),
-            sep="\n\n",
-        )
+        sections = [describe(unwrap(model), result_width())]
+        if diagnostics:
+            sections.append(paragraphs(advice, result_width()))
+        print("\n\n".join(sections))
+
+
+def _validation_sentences(model: Model | Groups) -> list[str]:
+    if isinstance(model, Groups) or not model.validation:
+        return []
+    sentences = next(validation_sections(unwrap(model), sys.maxsize))
+    return sentences.splitlines()
 
 
 def output_file(output: str | None, inputs: Sequence[str]) -> str | None:
-    """None stands for standard output."""
+    """Check the name that --output gives. None stands for standard output."""
     if output is None or output == "-":
         return None
     refuse_to_overwrite(checked_path(output), inputs)
     if output.lower().endswith(_OTHER_FORMATS):
         raise UsageError(
-            f"{printable(output)} would not be what its name says. Give a name such as out.csv or out.txt."
+            f"{printable(output)} would not be what its name says. "
+            "Give a name such as out.csv or out.txt."
         )
     return output
 
 
 def emit(pieces: Iterable[bytes], output: str | None = None, encoding: str = "utf-8") -> None:
     """Write pieces of UTF-8 to a file, whole or not at all, or else to standard output."""
-    on_screen = output is None and sys.stdout.isatty()
-    encode = codecs.getincrementalencoder(encoding)().encode
-    with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+    if output is None and sys.stdout.isatty():
+        pieces = map(_escape_controls, pieces)
+    if codecs.lookup(encoding).name != "utf-8":
+        pieces = _transcode(pieces, encoding)
+    destination = nullcontext(sys.stdout.buffer) if output is None else replacing(output)
+    with destination as file:
         for piece in pieces:
-            if on_screen:
-                piece = "\n".join(map(printable, piece.decode().split("\n"))).encode()
-            try:
-                file.write(
-                    piece if codecs.lookup(encoding).name == "utf-8" else encode(piece.decode())
-                )
-            except UnicodeEncodeError as error:
-                raise OutputError(
-                    f"{quoted(error.object[error.start])} cannot be written in {encoding}."
-                ) from None
+            file.write(piece)
+
+
+def _escape_controls(piece: bytes) -> bytes:
+    """Keep users' text from giving commands to the terminal."""
+    lines = piece.decode().split("\n")
+    return "\n".join(map(printable, lines)).encode()
+
+
+def _transcode(pieces: Iterable[bytes], encoding: str) -> Iterator[bytes]:
+    encoder = codecs.getincrementalencoder(encoding)()
+    for piece in pieces:
+        try:
+            yield encoder.encode(piece.decode())
+        except UnicodeEncodeError as error:
+            character = quoted(error.object[error.start])
+            raise OutputError(f"{character} cannot be written in {encoding}.") from None
 
 
 def remark(notes: Iterable[str]) -> None:
-    if text := paragraphs([f"Note: {note}" for note in notes], width(sys.stderr)):
+    """Print notes on standard error."""
+    text = paragraphs([f"Note: {note}" for note in notes], _prose_width(sys.stderr))
+    if text:
         sys.stdout.flush()  # so that the notes follow the results
         print(text, file=sys.stderr)
 
 
 @contextmanager
 def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float | None], None]]:
-    """A function to report the share done. The bar appears only on a terminal, once the work has taken a while."""
-    began, bar = time.monotonic(), None
-    wanted = wanted and sys.stderr.isatty()
+    """Give a function to call with the share that is done.
+
+    The bar appears only on a terminal, and only once the work has taken a while.
+    """
+    began = time.monotonic()
+    may_show = wanted and sys.stderr.isatty()
+    bar = None
     with ExitStack() as stack:
 
         def report(share: float | None) -> None:
             nonlocal bar
             if share is not None and share < 1:
-                _load_statistics()
-            if bar is None and wanted and time.monotonic() - began > _QUIET_SECONDS:
-                bar = stack.enter_context(_bar())
+                _import_statistics_early()
+            if bar is None and may_show and time.monotonic() - began > _QUIET_SECONDS:
+                bar = stack.enter_context(_make_bar())
                 bar.add_task(label, total=None)
             if bar is not None and share is not None:
                 bar.update(bar.task_ids[0], total=1.0, completed=share)
@@ -125,12 +144,12 @@ def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float
 
 
 @cache
-def _load_statistics() -> None:
-    """While a file is parsed. After it, the import would have the other cores waiting."""
+def _import_statistics_early() -> None:
+    """Import SciPy while a file is parsed. Afterwards, it would keep the other cores waiting."""
     Thread(target=import_module, args=["scipy.special"]).start()
 
 
-def _bar() -> Any:
+def _make_bar() -> Any:
     from rich.console import Console
     from rich.progress import Progress
 

@@ -20,6 +20,9 @@ LAYOUTS = {
     "a long preface": "Some words about\nthe trial of 1990 and more\n" * 150 + "x y\n" + ALIGNED,
     "keys and values": "Loads, by day\nUnits: kg\nMissing: -999\nx,y\n" + CSV,
     "units": "x,y\nkg,mm\n" + CSV,
+    "column numbers": "x,y\n(1),(2)\n" + CSV,
+    "units and column numbers": "x y\nkg mm\n(1) (2)\n" + ALIGNED,
+    "units above the names": "kg,mm\nx,y\n" + CSV,
     "commented units": "# x y\n# kg mm\n" + ALIGNED,
     "a remark as long as the names": "# spring test\n# x y\n" + ALIGNED,
     "a short row of units": "  x   y\n      mm\n" + ALIGNED,
@@ -51,6 +54,21 @@ def test_years_as_names_below_a_preface(write):
 def test_a_header_one_name_short_has_row_names(write, names):
     path = write("x\ty\n" + "".join(f"{name}\t{i}\t{2 * i}\n" for i, name in enumerate(names)))
     assert kaiki.fit(path).coef == pytest.approx([0, 2])
+
+
+def test_a_date_and_its_clock_do_not_shift_the_names(write):
+    path = write("id x time\n" + "".join(f"{i} {i * i} 2024-01-0{i} 10:00\n" for i in (1, 2, 3)))
+    with pytest.raises(DataError, match="line 2: this row has 4 cells"):
+        read(path)
+
+
+def test_amounts_in_brackets_are_not_column_numbers(write):
+    assert read(write("x,y\n(1),(2)\n3,(4)\n")) == {"x": [-1, 3], "y": [-2, -4]}
+    assert read(write("x,y\n(2),(3)\n3,4\n")) == {"x": [-2, 3], "y": [-3, 4]}
+
+
+def test_a_ratio_has_the_unit_one(write):
+    assert read(write("x,r,y\nm,1,kg\n2,3,4\n5,6,7\n")) == {"x": [2, 5], "r": [3, 6], "y": [4, 7]}
 
 
 def test_lines_keep_their_numbers(write, tmp_path):

@@ -20,6 +20,7 @@ from data.reading import collect
 
 import kaiki
 from kaiki.data import follow_pipes, open_source
+from kaiki.errors import DataError, UsageError
 
 FRAME = pd.DataFrame({"g": list("aabbcc") * 4, "x": np.arange(24) % 7, "y": np.arange(24) / 4})
 TEXT = FRAME.to_csv(index=False).encode()
@@ -117,3 +118,18 @@ def test_predict_answers_each_line_of_an_open_pipe(tmp_path):
         assert process.stdout.readline().startswith(b"2,5,")
         process.stdin.close()
         assert process.wait() == 0
+
+
+def test_a_scanner_gives_its_filtered_rows():
+    table = pa.table({"x": [1, 2, 3, 4], "y": [3, 5, 7, 0]})
+    scanner = pyarrow.dataset.dataset(table).scanner(filter=pyarrow.dataset.field("x") < 4)
+    assert kaiki.fit(scanner).coef == pytest.approx([1, 2])
+
+
+def test_an_open_file_at_its_end_is_not_called_empty():
+    stream = io.StringIO()
+    stream.write("x,y\n1,3\n2,5\n3,7\n")
+    with pytest.raises(UsageError, match=r"seek\(0\)"):
+        kaiki.fit(stream)
+    with pytest.raises(DataError, match="is empty"):
+        kaiki.fit(io.StringIO())

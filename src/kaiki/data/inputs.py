@@ -117,9 +117,22 @@ class Pipe:
             with self._lock:
                 if position == len(self._kept) and not self._ended:
                     piece = self._read(min(PIECE_BYTES, KEPT_BYTES - position))
+                    if position == 0 and not piece:
+                        self._refuse_if_spent()
                     self._kept += piece
                     self._ended = not piece
         return position < len(self._kept)
+
+    def _refuse_if_spent(self) -> None:
+        """A file that was read or written to its end gives no bytes, but is not empty."""
+        try:
+            position = self._stream.tell()
+        except (AttributeError, OSError):  # a pipe has no position
+            return
+        if position > 0:
+            raise UsageError(
+                f"{self.title} is at its end already. Call seek(0) on it, or open it again."
+            )
 
     def _read(self, most: int) -> bytes:
         """Read what has arrived, and wait only if that is nothing."""

@@ -92,6 +92,8 @@ def _open_from_library(
     if library in ("pandas", "polars") and getattr(data, "name", None) and len(data.shape) == 1:
         return _open_named([str(data.name)], [data])
 
+    if library == "pyarrow" and type_name == "Scanner":
+        data = data.to_reader()
     is_dataset = library == "pyarrow" and hasattr(data, "scanner")
     is_relation = type_name == "DuckDBPyRelation"
     is_stream = hasattr(data, "__arrow_c_stream__") and (

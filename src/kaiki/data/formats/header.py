@@ -16,6 +16,7 @@ from kaiki.data.formats.shapes import (
     has_lone_years,
     is_numbered_header,
     looks_like_units,
+    numbers_the_columns,
 )
 from kaiki.data.spelling import is_blank, loose, tidy
 
@@ -232,7 +233,7 @@ def _merit(row: RowProfile, shape: BodyShape, clues: HeaderClues) -> tuple[int, 
     return (
         row.length == shape.length,
         shape.unlike_data(row),
-        not (row.mark or (clues.aligned and len(shape.values) > 1 and looks_like_units(row))),
+        not (row.mark or (len(shape.values) > 1 and looks_like_units(row))),
         len(set(cells)) if len(shape.values) > 1 else 0,
         not any(": " in cell or cell.endswith(":") for cell in cells),
         row.number + 1 if may_follow_prose else -row.number,
@@ -279,7 +280,12 @@ def _holds_labels(
     """Whether a row under the names has words wherever the body has numbers."""
     if row.length <= max(names.filled) and not clues.aligned:
         return False
-    if shape.fits(row):  # years may stand under names that span several columns
+    if numbers_the_columns(row, below):
+        return True
+    # "1" is the unit of a ratio.
+    has_only_ones = all(tidy(row.filled[position]) == "1" for position in row.values)
+    is_units = has_only_ones and shape.misfits(row) > 1 and looks_like_units(row)
+    if shape.fits(row) and not is_units:  # years may stand under names that span several columns
         spanned = [tidy(names.filled.get(position, "")) for position in row.values]
         is_spanned = "" in spanned or len(set(spanned)) < len(spanned)
         return is_spanned and len(spanned) > 1 and has_lone_years(row, below)

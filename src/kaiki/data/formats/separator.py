@@ -17,6 +17,7 @@ MAX_COLUMNS = 100_000
 
 _SEPARATORS = (",", "\t", ";", "|", *ALIGNED_SEPARATORS)
 _ALWAYS_TRIED = (",", "\t")  # a file of one column holds no separator
+_DATE_AND_CLOCK = re.compile(r"\d[-/.]\d+ \d\d?:\d\d")
 _DECLARATION = re.compile(r'"?sep=([,;|\t :])"?[,;]*\s*', re.IGNORECASE)
 
 
@@ -131,6 +132,8 @@ def _begins_with_row_names(
     if all(line.startswith('"') for line in first_lines):
         return True
     if len(table.columns) <= 2:  # one column of text may hold the separator
+        return False
+    if dialect.aligned and _DATE_AND_CLOCK.search(first_lines[-1]):  # which may be one cell
         return False
     if all(0 in row.words for row in table.body):
         return True

@@ -265,3 +265,15 @@ def test_a_learner_saved_in_format_4_goes_on():
     before = learner.predict(row)
     np.testing.assert_allclose(before, model.predict(row), rtol=1e-12)
     assert before < learner.learn(row | {"y": before + 5}).predict(row) < before + 5
+
+
+@pytest.mark.parametrize("prefix", ["u", ""])
+def test_very_many_levels_in_many_batches(prefix, tmp_path):
+    rows = make_rows(30_000)
+    codes = np.random.default_rng(0).integers(0, 9000, 30_000)
+    rows["g"] = [None if code == 7 else f"{prefix}{code}" + " " * (code % 2) for code in codes]
+    rows["x"][20_000::3] = np.nan
+    whole = kaiki.Learner("y ~ x + C(g)").learn(rows)
+    streamed = kaiki.Learner("y ~ x + C(g)").learn(pa.table(rows).to_reader(5000))
+    assert streamed.model().terms == whole.model().terms
+    np.testing.assert_array_equal(streamed.model().coef, whole.model().coef)

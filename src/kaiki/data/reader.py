@@ -13,6 +13,7 @@ from kaiki.data import identifiers, totals
 from kaiki.data.cells.arrays import as_list, is_ready
 from kaiki.data.cells.column import CellError, ColumnReader
 from kaiki.data.cells.labels import LabelReader
+from kaiki.data.cells.running_labels import RunningLabelReader
 from kaiki.data.cells.numbers import commit_to_mark, read_dates, read_numbers
 from kaiki.data.formats.shapes import footnote_notes, is_footnote
 from kaiki.data.grammar.kinds import BARE_NUMBER, has_summary_label
@@ -50,7 +51,7 @@ class TableReader:
         self.names = self._name_columns(names, positional)
         self.header = table.header if table.named and names is None else self.names
         self._columns: dict[int, ColumnReader] = {}
-        self._label_readers: dict[tuple[int, Kind, bool], LabelReader] = {}
+        self._label_readers: dict[tuple[int, Kind, bool], LabelReader | RunningLabelReader] = {}
         if table.notes:
             self.note(*table.notes)
 
@@ -208,10 +209,13 @@ class TableReader:
     def _begins_with_bare_number(self, index: int) -> bool:
         return any(map(BARE_NUMBER.fullmatch, map(str.strip, as_list(self.column(index).sample))))
 
-    def _labels(self, index: int, kind: Kind, fitting: bool) -> LabelReader:
+    def _labels(self, index: int, kind: Kind, fitting: bool) -> LabelReader | RunningLabelReader:
         key = (index, kind, fitting)
         if key not in self._label_readers:
-            self._label_readers[key] = LabelReader(self.column(index), kind, fitting=fitting)
+            column = self.column(index)
+            reader = LabelReader(column, kind, fitting=fitting)
+            is_running = column.name in self._rules.running_labels
+            self._label_readers[key] = RunningLabelReader(reader, column) if is_running else reader
         return self._label_readers[key]
 
     def _name_columns(

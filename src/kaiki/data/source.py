@@ -65,6 +65,12 @@ def open_local(
     return join_files(files, open_one, positional, rules, extra=extra, paths=data.paths)
 
 
+def allow_running_labels(source: Source, names: Sequence[str]) -> None:
+    """Let these columns keep one list of names for all their batches, if they have very many."""
+    if isinstance(source, Tables):
+        source._rules.running_labels.update(map(source.find, names))
+
+
 def make_rules(
     data: Any, na: Sequence[str], conventions: Conventions | None, certain: bool
 ) -> ReadingRules:

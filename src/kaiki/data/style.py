@@ -131,6 +131,7 @@ class ReadingRules:
     conventions: object = None  # a model's, as its file gave them
     certain: bool = False  # whether to refuse a workbook in which several sheets might be the table
     option: SpellOption = python_option
+    running_labels: set[str] = field(default_factory=set)  # the columns that may have them
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
 
     def note(self, *notes: str) -> None:

@@ -50,6 +50,8 @@ class Labels:
 
     codes: NDArray[np.signedinteger[Any]]
     names: Sequence[str]
+    # Whether later batches may share this very list of names, and only add to it.
+    is_running: bool = False
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from kaiki.data import Batch, Source
 from kaiki.data.matrix import Matrix
+from kaiki.data.source import allow_running_labels
 from kaiki.data.style import Conventions, joined_conventions
 from kaiki.data.table import EmptyTableError
 from kaiki.errors import UsageError
@@ -173,6 +174,7 @@ class Feed:
 
     def batches(self) -> Iterator[Batch]:
         design = self.stream.design
+        allow_running_labels(self.source, [column.name for column in design.categories])
         columns = design.columns
         if design.matrix_width and not isinstance(self.source, Matrix):
             columns = [*design.inputs, *columns]

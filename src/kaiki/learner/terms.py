@@ -46,6 +46,8 @@ class Terms:
                 self.indices.setdefault(among, CellIndex(among)).slots.append(powers)
         self.slot_count = sum(len(index.slots) for index in self.indices.values())
         self.sparse_count = design.matrix_width
+        # For a category whose batches share one list of names: that list, and each name's column.
+        self._running: dict[Categories, tuple[Sequence[str], Ints]] = {}
 
         # What is subtracted from each variable before powers and products: the first row's values.
         self.centres_variables = may_centre and _needs_centring(design) and _can_centre(design)
@@ -92,6 +94,7 @@ class Terms:
 
     def forget_cells(self, counts: Sequence[int]) -> None:
         """Go back to the cells that there were when `count_cells` gave these counts."""
+        self._running.clear()
         for index, count in zip(self.indices.values(), counts, strict=True):
             while len(index.columns) > count:
                 index.columns.popitem()
@@ -108,7 +111,25 @@ class Terms:
 
     def _look_up(self, index: CellIndex, labels: Sequence[Labels], *, adds_cells: bool) -> Ints:
         """Return each row's first column, or −1. Only the distinct cells meet the dictionary."""
-        keys, cell_of_row = _find_cells([labels[i] for i in index.categories])
+        own = [labels[i] for i in index.categories]
+        if not (adds_cells and len(own) == 1 and own[0].is_running):
+            return self._look_up_all(index, own, adds_cells=adds_cells)
+
+        codes = own[0].codes
+        names, known = self._running.get(index.categories, (None, np.empty(0, np.intp)))
+        if names is not own[0].names:
+            names = own[0].names
+            known = known[:0]
+        known = np.append(known, np.full(len(names) - len(known), -1))
+        new = np.unique(codes[known[codes] < 0])
+        new_labels = Labels(np.arange(len(new)), [names[i] for i in new.tolist()])
+        known[new] = self._look_up_all(index, [new_labels], adds_cells=True)
+        self._running[index.categories] = (names, known)
+        first: Ints = known[codes]
+        return first
+
+    def _look_up_all(self, index: CellIndex, labels: Sequence[Labels], *, adds_cells: bool) -> Ints:
+        keys, cell_of_row = _find_cells(labels)
         columns = np.fromiter(map(index.columns.get, keys, repeat(-1)), np.intp, len(keys))
         new = np.flatnonzero(columns < 0)
         if adds_cells and len(new):

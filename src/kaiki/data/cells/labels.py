@@ -86,6 +86,10 @@ class LabelReader:
         new_codes = [code_of.get(label, -1) for label in labels]
         return Labels(np.array([*new_codes, -1], np.int32)[codes], names)
 
+    def forget_values(self) -> None:
+        """For a caller that remembers them itself."""
+        self._known = {}
+
     def note_unread_values(self, names: Sequence[str]) -> None:
         """Say so if text seems to be numbers or dates in an unknown spelling."""
         example = None if self._has_noted_values else find_unread_value(names)

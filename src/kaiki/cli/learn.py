@@ -16,6 +16,7 @@ from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
 from kaiki.data import CommandLineFile, File, follow_pipes
+from kaiki.data.passes import release_read_buffers
 from kaiki.data.table import EmptyTableError
 from kaiki.descent.settings import SGD
 from kaiki.errors import DataError, KaikiError, OutputError, UsageError, counted, printable
@@ -143,6 +144,7 @@ def _learn(
         with suppress(EmptyTableError):
             _read(learner, file, saver, save_every)
         gc.collect()  # the reader's own lists of levels, before the model needs the room
+        release_read_buffers()
         if not learner.n:
             raise DataError("The table has no complete row to learn from.")
         return saver.save()

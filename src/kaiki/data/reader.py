@@ -13,8 +13,8 @@ from kaiki.data import identifiers, totals
 from kaiki.data.cells.arrays import as_list, is_ready
 from kaiki.data.cells.column import CellError, ColumnReader
 from kaiki.data.cells.labels import LabelReader
-from kaiki.data.cells.running_labels import RunningLabelReader
 from kaiki.data.cells.numbers import commit_to_mark, read_dates, read_numbers
+from kaiki.data.cells.running_labels import RunningLabelReader
 from kaiki.data.formats.shapes import footnote_notes, is_footnote
 from kaiki.data.grammar.kinds import BARE_NUMBER, has_summary_label
 from kaiki.data.raw import SAMPLE_ROWS, ChunkRequest, RawChunk, RawTable, Row

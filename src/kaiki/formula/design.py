@@ -120,6 +120,10 @@ class Design:
         name, kind = self.categories[category]
         return f"C({name})" if kind is Kind.LEVEL else name
 
+    @cached_property
+    def _category_names(self) -> list[str]:
+        return list(map(self.category_name, range(len(self.categories))))
+
     def variable_name(self, variable: int) -> str:
         node = self.variables[variable]
         if isinstance(node, Name):
@@ -127,9 +131,11 @@ class Design:
         return f"I({node.text})" if isinstance(node, Chain | Negative) else node.text
 
     def feature_name(self, feature: Feature) -> str:
-        factors = [self._power_name(variable, power) for variable, power in feature.powers]
+        factors = []
+        for variable, power in feature.powers:
+            factors.append(self._power_name(variable, power))
         for category, level in feature.cell:
-            factors.append(f"{self.category_name(category)}[{level}]")
+            factors.append(f"{self._category_names[category]}[{level}]")
         return ":".join(factors) if factors else "Intercept"
 
     def names(self, features: Sequence[Feature]) -> list[str]:

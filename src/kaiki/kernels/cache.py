@@ -22,6 +22,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 _VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
@@ -51,7 +52,9 @@ class _CheckedCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled function, or None if it must be compiled."""
-        context.refresh()
+        # Numba's own cache calls `context.refresh()`, which also imports all that a compiler needs,
+        # and SciPy. Compiled code needs only the runtime that allocates its arrays.
+        rtsys.initialize(context)
         path = self._path(signature, context.codegen())
         try:
             stored = path.read_bytes()

@@ -86,8 +86,6 @@ class Overall(NamedTuple):
 
 
 def tabulate_coefficients(solution: Solution, statistics: Statistics) -> CoefficientTable:
-    from scipy import special
-
     layout = solution.basis.layout
     matrix_width = layout.design.matrix_width
     terms = layout.design.names(layout.terms) + column_names(matrix_width)
@@ -109,13 +107,19 @@ def tabulate_coefficients(solution: Solution, statistics: Statistics) -> Coeffic
 
     df_resid = float(statistics.df_resid[0])
     t = coef / error
-    half_width = error * special.stdtrit(df_resid, (1 + _CONFIDENCE) / 2)
+    p = np.full(len(terms), np.nan)
+    half_width = error
+    if solution.is_optimum:
+        from scipy import special
+
+        p = p_values(t, df_resid)
+        half_width = error * special.stdtrit(df_resid, (1 + _CONFIDENCE) / 2)
     return CoefficientTable(
         terms=tuple(terms),
         coef=coef,
         stderr=stderr,
         t=t,
-        p=p_values(t, df_resid),
+        p=p,
         ci_low=coef - half_width,
         ci_high=coef + half_width,
         aliased=tuple(compress(terms, ~kept)),
@@ -126,8 +130,6 @@ def assess_overall(
     summary: Summary, solution: Solution, statistics: Statistics, covariance: Covariance
 ) -> Overall:
     """The likelihood is Gaussian, and AIC and BIC count sigma as a parameter, as R does."""
-    from scipy import special
-
     n = float(summary.stats.effective_count[0])
     parameters = solution.parameters
     first_slope = int(summary.design.intercept)
@@ -142,13 +144,17 @@ def assess_overall(
 
     # Away from the optimum the usual theory does not hold, so nothing is inferred.
     f_statistic = math.nan
+    f_p = math.nan
     deviance = math.nan  # −2 · log-likelihood
     if solution.is_optimum:
+        from scipy import special
+
         if covariance.meat is not None and solution.rss[0] > 0:
             slope_axes = np.eye(len(solution.basis.terms))[first_slope:]
             f_statistic = covariance.wald_f(solution, df_resid, slope_axes)
         elif df_model:  # also for an old file with no meat, whose F is then shown as classical
             f_statistic = float(max(explained, 0) / df_model / mean_square)
+        f_p = float(special.fdtrc(df_model, df_resid, f_statistic))
         log_unit = summary.scaling.residual_exponent * math.log(4)
         log_variance = np.log(mean_square * df_resid / n) + log_unit
         deviance = n * (math.log(2 * math.pi) + 1 + log_variance) - summary.stats.log_weights[0]
@@ -160,7 +166,7 @@ def assess_overall(
         r_squared=r_squared,
         adj_r_squared=math.nan if math.isnan(r_squared) else float(adjusted),
         f_statistic=f_statistic,
-        f_p=float(special.fdtrc(df_model, df_resid, f_statistic)),
+        f_p=f_p,
         aic=float(deviance + 2 * (parameters + 1)),
         bic=float(deviance + np.log(n) * (parameters + 1)),
     )

@@ -262,7 +262,9 @@ class LabelReader:
         if self._has_noted_lookalikes:
             return
         for name in filter(None, labels):
-            first = self._by_folded_case.setdefault(name.casefold().rstrip("."), name)
+            folded = name.casefold().rstrip(".")
+            key = name if folded == name else folded  # one string serves as both
+            first = self._by_folded_case.setdefault(key, name)
             if first != name and len(name) > 2:  # a and A are often meant to differ
                 self._has_noted_lookalikes = True
                 self._rules.note(

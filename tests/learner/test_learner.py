@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 from scipy import sparse
 
@@ -277,3 +278,15 @@ def test_very_many_levels_in_many_batches(prefix, tmp_path):
     streamed = kaiki.Learner("y ~ x + C(g)").learn(pa.table(rows).to_reader(5000))
     assert streamed.model().terms == whole.model().terms
     np.testing.assert_array_equal(streamed.model().coef, whole.model().coef)
+
+
+def test_very_many_levels_in_several_files(tmp_path):
+    rows = make_rows(30_000)
+    rows["g"] = [f"u{code}" for code in np.random.default_rng(0).integers(0, 9000, 30_000)]
+    paths = [tmp_path / f"{number}.csv" for number in range(3)]
+    for number, path in enumerate(paths):
+        pyarrow.csv.write_csv(pa.table(rows).slice(10_000 * number, 10_000), path)
+    whole = kaiki.Learner("y ~ x + g").learn(rows).model()
+    from_files = kaiki.Learner("y ~ x + g").learn(paths).model()
+    assert from_files.terms == whole.terms
+    np.testing.assert_array_equal(from_files.coef, whole.coef)

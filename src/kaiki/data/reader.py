@@ -214,8 +214,10 @@ class TableReader:
         if key not in self._label_readers:
             column = self.column(index)
             reader = LabelReader(column, kind, fitting=fitting)
-            is_running = column.name in self._rules.running_labels
-            self._label_readers[key] = RunningLabelReader(reader, column) if is_running else reader
+            known = self._rules.running_labels.get(column.name)
+            self._label_readers[key] = (
+                reader if known is None else RunningLabelReader(reader, column, known)
+            )
         return self._label_readers[key]
 
     def _name_columns(

@@ -12,6 +12,7 @@ from kaiki.data.cells.arrays import are_booleans
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.file import File, is_location, list_locations, open_bytes, option_spelling
 from kaiki.data.formats.columns import MemoryTable, as_column, table_of
+from kaiki.data.known_labels import KnownLabels
 from kaiki.data.memory import open_memory
 from kaiki.data.pairing import check_row_order
 from kaiki.data.paths import FoundFile, find_files, partition_columns
@@ -68,7 +69,8 @@ def open_local(
 def allow_running_labels(source: Source, names: Sequence[str]) -> None:
     """Let these columns keep one list of names for all their batches, if they have very many."""
     if isinstance(source, Tables):
-        source._rules.running_labels.update(map(source.find, names))
+        for name in names:
+            source._rules.running_labels.setdefault(source.find(name), KnownLabels())
 
 
 def make_rules(

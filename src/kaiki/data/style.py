@@ -11,6 +11,7 @@ from typing import TypeAlias
 from kaiki.data.file import SpellOption, python_option
 from kaiki.data.grammar.dates import DATE_ORDERS
 from kaiki.data.grammar.numbers import DECIMAL_MARKS, is_sign, read_number
+from kaiki.data.known_labels import KnownLabels
 from kaiki.data.spelling import loose, tidy
 from kaiki.errors import DataError, quoted
 
@@ -131,7 +132,7 @@ class ReadingRules:
     conventions: object = None  # a model's, as its file gave them
     certain: bool = False  # whether to refuse a workbook in which several sheets might be the table
     option: SpellOption = python_option
-    running_labels: set[str] = field(default_factory=set)  # the columns that may have them
+    running_labels: dict[str, KnownLabels] = field(default_factory=dict)  # by column, if allowed
     notes: dict[str, None] = field(default_factory=dict)  # an ordered set
 
     def note(self, *notes: str) -> None:

@@ -39,7 +39,7 @@ _REFRESH_ROWS = (
 )
 _OUTLYING = 100.0  # a value with this many times the squares of all before it starts a new average
 _LEAST_SQUARE = 1e-290  # whose reciprocal is finite. A column that stops varying can fade below it
-# A fixed rate has diverged if it overshoots a row whose squared error is this many times y's square.
+# A fixed rate has diverged if it overshoots a row whose squared error is this many times y².
 _BLOW_UP = 1e12
 _ROWS_AHEAD = 4
 

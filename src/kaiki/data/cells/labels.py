@@ -35,13 +35,13 @@ _REGION_CODE = re.compile("[A-Z]{2}")
 _WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0+")
 
 # Text that is surely its own label, so that the grammars need not run. Tidying leaves these
-# letters alone.
+# letters alone. The patterns are slow to compile, so that waits until one is used.
 _LETTERS = "A-Za-zÀ-ÖØ-öø-žА-яぁ-ゖァ-ヺー一-鿿"
 _TIDY = f"[ -~{_LETTERS}]++(?<! )"
 _WORDED_VALUE = rf"(?i:(?:true|false|inf|infinity|n/?a|na[nt]|null)$|{WORDED_DATE})"
 _OWN_LABEL = {
-    Kind.TEXT: re.compile(rf"(?! |(?i:true|false)$|{_WHOLE_FLOAT.pattern}$){_TIDY}"),
-    Kind.LEVEL: re.compile(rf"[1-9][0-9]{{0,17}}|(?=[{_LETTERS}])(?!{_WORDED_VALUE}){_TIDY}"),
+    Kind.TEXT: rf"(?! |(?i:true|false)$|{_WHOLE_FLOAT.pattern}$){_TIDY}",
+    Kind.LEVEL: rf"[1-9][0-9]{{0,17}}|(?=[{_LETTERS}])(?!{_WORDED_VALUE}){_TIDY}",
 }
 
 Spellings: TypeAlias = Mapping[Any, str | None]  # each value's label, or None if it is missing
@@ -147,7 +147,7 @@ class LabelReader:
         if "" not in labels:
             return labels, {}
 
-        is_own_label = _OWN_LABEL[self._kind].fullmatch
+        is_own_label = re.compile(_OWN_LABEL[self._kind]).fullmatch
         marks = self._rules.na
         if self._kind is Kind.LEVEL:  # where a mark stands for its number in any spelling
             marks += tuple(map(as_label, self._rules.na_numbers))

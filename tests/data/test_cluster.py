@@ -119,6 +119,7 @@ def assert_same_outcome(fit, ours, theirs):
     st.lists(st.integers(0, 30), max_size=5),
     st.booleans(),
 )
+@pytest.mark.slow
 def test_any_split_in_any_order_gives_the_exact_fit(client, problem, order, cuts, large):
     (table, formula, _), repeats = problem, 1000 if large else 1
     frame = split(
@@ -143,6 +144,7 @@ def test_solvers_with_levels_that_come_late(on_workers, sales, options):
     )
 
 
+@pytest.mark.slow
 def test_cross_validation(on_workers, sales):
     whole = kaiki.fit(sales, "y ~ x + z + g", cv=5).validation
     assert kaiki.fit(split(sales), "y ~ x + z + g", cv=5).validation.held_out_mse == pytest.approx(
@@ -203,6 +205,7 @@ def test_a_clients_get_method_may_be_the_scheduler(client, sales):
         assert_same_fit(kaiki.fit(dd.from_pandas(sales, npartitions=3), "y"), kaiki.fit(sales, "y"))
 
 
+@pytest.mark.slow
 def test_a_target_stays_with_its_rows_through_a_shuffle(on_workers):
     x = np.arange(4000.0)
     frame = dd.from_pandas(pd.DataFrame({"x": x, "y": 2 * x, "k": x % 97}), npartitions=8).shuffle(
@@ -298,6 +301,7 @@ def test_only_the_needed_columns_are_read(sales):
     assert asked == {"x", "g", "y"}
 
 
+@pytest.mark.slow
 def test_predicting_and_checking_stream_the_partitions(on_workers, sales, tmp_path):
     frame, model = split(sales, 0, 100, 170), kaiki.fit(sales, "y ~ x + g")
     np.testing.assert_array_equal(model.predict(frame), model.predict(sales))
@@ -326,6 +330,7 @@ def test_each_task_has_one_thread_and_progress_is_told(client, distributed, monk
     assert 0 < shares[0] < shares[-1] == 1
 
 
+@pytest.mark.slow
 def test_what_reaches_the_client_does_not_grow_with_the_rows(
     on_workers, address, tmp_path, monkeypatch
 ):
@@ -428,6 +433,7 @@ def test_reading_options_reach_the_workers(address, write):
     assert (model.n, len(model.terms)) == (8, 3)
 
 
+@pytest.mark.slow
 def test_row_groups_are_shared_out(address, sales, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LEAST_ROWS", 80)
     sales.loc[250, "x"] = -1
@@ -446,6 +452,7 @@ def test_row_groups_are_shared_out(address, sales, tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_command_line(address, run, houses, tmp_path):
     saved, formula = tmp_path / "m.json", "price ~ size + district"
     assert run("fit", houses, "price", "--diagnose", "--scheduler", address) == run(
@@ -470,6 +477,7 @@ def test_command_line(address, run, houses, tmp_path):
         assert (ended, words in error) == (code, True), error
 
 
+@pytest.mark.slow
 def test_no_client_is_left_open(client, address, houses):
     before = set(Client._instances)
     with pytest.raises(kaiki.DataError):
@@ -478,6 +486,7 @@ def test_no_client_is_left_open(client, address, houses):
     assert dask.config.get("scheduler", None) is None
 
 
+@pytest.mark.slow
 def test_an_unreachable_scheduler(houses):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -508,6 +517,7 @@ def test_a_malformed_address(run, houses, address):
     assert (code, "takes an address such as" in error) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_cluster_with_no_workers(run, houses, monkeypatch):
     monkeypatch.setattr(scheduler, "_PATIENCE", 1)
     with local_cluster(0) as cluster:
@@ -524,6 +534,7 @@ def test_workers_with_another_version(address, on_workers, run, houses, monkeypa
         kaiki.fit(da.ones((4, 2)))
 
 
+@pytest.mark.slow
 def test_dask_is_optional(houses):
     script = """
 import sys, kaiki
@@ -553,6 +564,7 @@ def bare_workers():
                 worker.wait()
 
 
+@pytest.mark.slow
 def test_killing_a_worker_changes_nothing(bare_workers):
     table = da.random.default_rng(0).standard_normal((400_000, 3), chunks=(10_000, 3))
     calm = kaiki.fit(table)

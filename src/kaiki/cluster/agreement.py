@@ -2,7 +2,8 @@
 
 Earlier cells settle how later ones are read. So each partition is read from what is known at the
 start, and gives back what its cells have shown. Where that contradicts the partitions before it,
-or its reading fails, it is in doubt. It is then read again after them, with what they have shown.
+or its reading fails, there is a conflict. It is then read again after them, with what they have
+shown.
 """
 
 from __future__ import annotations
@@ -15,6 +16,7 @@ from kaiki.data.style import Alternatives, ColumnStyle
 from kaiki.errors import KaikiError
 
 Styles = Mapping[str, ColumnStyle]
+Combine = Callable[[Any, Any], Any]  # the results of two neighbours, in order
 
 
 @dataclass(frozen=True)
@@ -27,65 +29,72 @@ class PartitionsRead:
     notes: tuple[str, ...]
 
 
-class Doubt(Exception):
-    """Its arguments are a partition's number, and the error that reading it gave, if any."""
+class PartitionConflict(Exception):
+    """A partition must be read after those before it. `error` is what reading it gave, if any."""
+
+    def __init__(self, number: int, error: KaikiError | None) -> None:
+        super().__init__(number, error)  # so that it can be pickled
+        self.number = number
+        self.error = error
 
 
-def in_order(
-    count: int, read: Callable[[range, Styles], PartitionsRead], combine: Callable[[Any, Any], Any]
+def read_in_order(
+    count: int, read: Callable[[range, Styles], PartitionsRead], combine: Combine
 ) -> PartitionsRead:
     """`read` takes some of `count` partitions side by side. Nearly always that is all of them."""
     done: PartitionsRead | None = None
-    pending = [range(count)]
+    pending = [range(count)]  # a stack, with the earliest partitions on top
     while pending:
         numbers = pending.pop()
         error: KaikiError | None = None
         try:
             more = read(numbers, {} if done is None else done.styles)
-        except Doubt as doubt:
-            number, error = doubt.args
-            if number > numbers.start:
-                pending += [range(number, numbers.stop), range(numbers.start, number)]
+        except PartitionConflict as conflict:
+            if conflict.number > numbers.start:
+                pending.append(range(conflict.number, numbers.stop))
+                pending.append(range(numbers.start, conflict.number))
                 continue
-        if error is not None:
+            error = conflict.error
+        if error is not None:  # raised out here, so that its traceback does not show the conflict
             raise error
-        done = more if done is None else _joined(combine, done, more, more.styles)
+        done = more if done is None else _join(combine, done, more, more.styles)
     assert done is not None
     return done
 
 
-def side_by_side(
-    combine: Callable[[Any, Any], Any], first: PartitionsRead, second: PartitionsRead
+def join_neighbours(
+    combine: Combine, first: PartitionsRead, second: PartitionsRead
 ) -> PartitionsRead:
-    """Two neighbours that were read from the same styles."""
-    styles = {name: _both(style, second.styles[name]) for name, style in first.styles.items()}
-    agreed = {name: style for name, style in styles.items() if style is not None}
-    if len(agreed) < len(styles):
-        raise Doubt(second.start, None)
-    return _joined(combine, first, second, agreed)
+    """Join two neighbours that were read from the same styles, unless they conflict."""
+    styles = {}
+    for name, style in first.styles.items():
+        merged = _merge_styles(style, second.styles[name])
+        if merged is None:
+            raise PartitionConflict(second.start, None)
+        styles[name] = merged
+    return _join(combine, first, second, styles)
 
 
-def _joined(
-    combine: Callable[[Any, Any], Any],
-    first: PartitionsRead,
-    second: PartitionsRead,
-    styles: Styles,
+def _join(
+    combine: Combine, first: PartitionsRead, second: PartitionsRead, styles: Styles
 ) -> PartitionsRead:
-    notes = tuple(dict.fromkeys(first.notes + second.notes))
-    return PartitionsRead(first.start, combine(first.result, second.result), styles, notes)
+    return PartitionsRead(
+        start=first.start,
+        result=combine(first.result, second.result),
+        styles=styles,
+        notes=tuple(dict.fromkeys(first.notes + second.notes)),
+    )
 
 
-def _both(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None:
+def _merge_styles(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None:
     """None unless the second partition's cells are sure to mean the same after the first one's."""
-    decimals = _common(first.decimals, second.decimals)
-    orders = _common(first.orders, second.orders)
-    signs = {first.sign, second.sign}
-    if decimals is None or orders is None or (len(signs) > 1 and ("%" in signs or "" not in signs)):
+    decimals = _intersect(first.decimals, second.decimals)
+    orders = _intersect(first.orders, second.orders)
+    if decimals is None or orders is None or not _signs_agree(first.sign, second.sign):
         return None
-    if any(
-        first.spellings.get(label, digits) != digits for label, digits in second.spellings.items()
-    ):
-        return None
+    for label, digits in second.spellings.items():
+        if first.spellings.get(label, digits) != digits:
+            return None
     return ColumnStyle(
         decimals=decimals,
         orders=orders,
@@ -97,6 +106,13 @@ def _both(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None:
     )
 
 
-def _common(first: Alternatives, second: Alternatives) -> Alternatives | None:
+def _signs_agree(first: str, second: str) -> bool:
+    """Bare numbers may stand beside amounts of money, but not always beside percentages."""
+    if first == second:
+        return True
+    return "" in (first, second) and "%" not in (first, second)
+
+
+def _intersect(first: Alternatives, second: Alternatives) -> Alternatives | None:
     both = replace(first)
     return both if both.narrow(second.allowed, second.because) else None

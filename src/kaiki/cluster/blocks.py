@@ -10,7 +10,7 @@ from kaiki.errors import UsageError
 
 
 def block_columns(block: Any, places: Sequence[int] | None = None) -> list[Any]:
-    """Views of all the columns, or of those at some places."""
+    """View all the columns, or those at some places."""
     if hasattr(block, "tocsr"):
         raise UsageError(
             "A Dask array of sparse blocks is not supported. Collect it with .compute(), "
@@ -25,16 +25,19 @@ def block_columns(block: Any, places: Sequence[int] | None = None) -> list[Any]:
     return columns if places is None else [columns[place] for place in places]
 
 
-def joined(pieces: Sequence[Any]) -> Any:
+def join_pieces(pieces: Sequence[Any]) -> Any:
     """Join pieces of one column. Categories stay so, even if the pieces know different ones."""
     pieces = [piece for piece in pieces if len(piece)] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
     if isinstance(pieces[0], np.ndarray):
-        return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
+        if any(map(np.ma.isMaskedArray, pieces)):
+            return np.ma.concatenate(pieces)  # type: ignore[no-untyped-call]
+        return np.concatenate(pieces)
     whole = pd.concat(pieces)
     return whole.astype("category") if pieces[0].dtype == "category" else whole
 
 
-def cut(column: Any, rows: slice) -> Any:
+def slice_rows(column: Any, rows: slice) -> Any:
+    """Take rows by position, from a series or an array."""
     return getattr(column, "iloc", column)[rows]

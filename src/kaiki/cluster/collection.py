@@ -6,7 +6,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 import dask
@@ -17,8 +17,8 @@ from dask.base import collections_to_expr
 from dask.delayed import Delayed as Handle
 from dask.highlevelgraph import HighLevelGraph
 
-from kaiki.cluster import samples
-from kaiki.cluster.blocks import block_columns, cut, joined
+from kaiki.cluster.blocks import block_columns, join_pieces, slice_rows
+from kaiki.cluster.samples import draw_samples
 from kaiki.cluster.scheduler import Delayed, compute, task, tree
 from kaiki.cluster.source import Judgement, Partition, Partitioned, Work
 from kaiki.data.formats.columns import MemoryTable, as_column
@@ -31,8 +31,21 @@ from kaiki.data.style import ReadingRules
 from kaiki.data.table import Batch, Column, Progress, Result
 from kaiki.errors import DataError, UsageError, counted, quoted
 
-# For the table and then each further column: the rows of some blocks that make up one partition.
-Cuts = Sequence[Sequence[slice]]
+_TYPED_KINDS = "biufmM"  # NumPy's booleans, integers, floats, durations and times
+
+
+class _BlockRows(NamedTuple):
+    """Some rows of one of a collection's blocks."""
+
+    block: int
+    rows: slice = slice(None)
+
+
+class _ColumnGroup(NamedTuple):
+    """Some columns, and the collection that holds them."""
+
+    names: list[str]
+    collection: Any
 
 
 class Misaligned(DataError):
@@ -40,6 +53,8 @@ class Misaligned(DataError):
 
 
 class DaskCollection(Partitioned):
+    """A partition is one of the table's blocks, with the same rows of each extra column."""
+
     files = ()
 
     def __init__(
@@ -51,22 +66,24 @@ class DaskCollection(Partitioned):
         positional: Sequence[str],
     ) -> None:
         super().__init__(rules, wanted)
-        self._data = _checked(data, "The table")
-        beside = {name: _as_collection(values, name) for name, values in (extra or {}).items()}
-        empty = _without_rows(self._data)
-        self._dtypes = [column.dtype for column in block_columns(empty)]
-        self._own = len(self._dtypes)
-        more = {name: _only_column(_without_rows(values), name) for name, values in beside.items()}
-        self._dtypes += [column.dtype for column in more.values()]
-        self._empty = Tables(
-            TableReader(open_memory(empty, inputs=positional), rules, positional=positional),
-            rules,
-            extra=more,
-        )
-        self._beside = dict(zip(self.names[self._own :], beside.values(), strict=True))
+        self._data = _check_collection(data, "The table")
+        collections = {name: _as_collection(values, name) for name, values in (extra or {}).items()}
+        empty_table = _without_rows(self._data)
+        own_columns = block_columns(empty_table)
+        extra_columns = {
+            name: _only_column(_without_rows(collection), name)
+            for name, collection in collections.items()
+        }
+        self._dtypes = [column.dtype for column in [*own_columns, *extra_columns.values()]]
+        table = open_memory(empty_table, inputs=positional)
+        reader = TableReader(table, rules, positional=positional)
+        self._empty = Tables(reader, rules, extra=extra_columns)
+
+        extra_names = self.names[len(own_columns) :]
+        self._extra = dict(zip(extra_names, collections.values(), strict=True))
         self._place = {name: place for place, name in enumerate(self.names)}
         self._samples: dict[str, Delayed] = {}  # for a column whose type does not tell its kind
-        self._count = False  # whether rows must be counted to line the blocks up
+        self._must_count_rows = False  # to line the blocks up
 
     @property
     def _outline(self) -> Tables:
@@ -82,7 +99,7 @@ class DaskCollection(Partitioned):
         try:
             return super().spread(columns, progress, work, combine)
         except Misaligned:
-            self._count = True
+            self._must_count_rows = True
         return super().spread(columns, progress, work, combine)
 
     def batches(
@@ -91,196 +108,216 @@ class DaskCollection(Partitioned):
         def fetch(partition: Partition) -> TableReader:
             return partition.open(self._rules, *dask.compute(*partition.inputs)).first
 
-        self._count = True
+        self._must_count_rows = True
         names = self.names if keep_cells else [self.find(name) for name, _ in columns]
         first, *later = (partial(fetch, partition) for partition in self._partitions(names))
-        return Tables(first(), self._rules, later=later).batches(
-            columns, keep_cells=keep_cells, fitting=fitting
-        )
+        tables = Tables(first(), self._rules, later=later)
+        return tables.batches(columns, keep_cells=keep_cells, fitting=fitting)
 
     def _judge(self, names: Sequence[str]) -> dict[str, Judgement]:
         """Columns of numbers or dates are judged by their type, unless they may be row numbers."""
         judged = {name: Judgement.of(self._empty, name) for name in names}
         untyped = [name for name in names if self._needs_sample(name)]
-        for group, collection in self._collections(untyped):
-            found, sample = samples.draw(
-                group, _blocks([collection])[0], self._columns(group), self._rules
-            )
-            self._samples |= dict.fromkeys(group, sample)
+        for group in self._group_columns(untyped):
+            (blocks,) = _list_blocks([group.collection])
+            found, sample = draw_samples(group.names, blocks, self._picker(group), self._rules)
+            self._samples |= dict.fromkeys(group.names, sample)
             for name, sampled in found.items():
-                if name in self._beside:
+                if name in self._extra:
                     judged[name] = judged[name]._replace(kind=sampled.kind)
                 elif not judged[name].identifies_rows:
                     judged[name] = sampled
         return judged
 
     def _needs_sample(self, name: str) -> bool:
-        return self._dtypes[self._place[name]].kind not in "biufmM" or may_number_rows(name)
+        return self._dtypes[self._place[name]].kind not in _TYPED_KINDS or may_number_rows(name)
 
     def _partitions(self, names: Sequence[str]) -> list[Partition]:
-        names = list(
-            dict.fromkeys(names if set(names) - set(self._beside) else [self.names[0], *names])
-        )
+        if all(name in self._extra for name in names):  # the table's blocks are still needed
+            names = [self.names[0], *names]
+        names = list(dict.fromkeys(names))
         self._judged |= self._judge([name for name in names if name not in self._judged])
-        groups, collections = zip(*self._collections(names), strict=True)
-        header = [name for group in groups for name in group]
-        blocks = _blocks(collections)
-        pickers = [self._columns(group) for group in groups]
-        drawn = list(
-            {
-                self._samples[name].key: self._samples[name]
-                for name in names
-                if name in self._samples
-            }.values()
-        )
-        return [
-            Partition(
-                partial(
-                    _open, header, pickers, [[rows for _, rows in each] for each in pieces], number
-                ),
-                [*(blocks[i][block] for i, each in enumerate(pieces) for block, _ in each), *drawn],
-            )
-            for number, pieces in enumerate(self._lined_up(groups, collections, blocks))
-        ]
 
-    def _collections(self, names: Sequence[str]) -> list[tuple[list[str], Any]]:
-        """The collections that hold some columns, the table first. A frame is cut down to those."""
-        own = [name for name in names if name not in self._beside]
-        data = self._data
-        if own and not isinstance(data, da.Array) and data.ndim == 2:
-            data = data[[data.columns[self._place[name]] for name in own]]
-        beside = [([name], self._beside[name]) for name in names if name in self._beside]
-        return [(own, data), *beside] if own else beside
+        groups = self._group_columns(names)
+        header = [name for group in groups for name in group.names]
+        pickers = [self._picker(group) for group in groups]
+        blocks = _list_blocks([group.collection for group in groups])
+        samples = self._sample_tasks(names)
 
-    def _columns(self, group: Sequence[str]) -> Callable[[Any], list[Any]]:
-        """What takes these columns from a block of their collection."""
-        whole = group[0] in self._beside or not isinstance(self._data, da.Array)
-        return partial(
-            block_columns, places=None if whole else [self._place[name] for name in group]
-        )
+        partitions = []
+        for number, pieces_by_group in enumerate(self._line_up(groups, blocks)):
+            inputs: list[Delayed] = []
+            slices = []
+            for group_blocks, pieces in zip(blocks, pieces_by_group, strict=True):
+                inputs.extend(group_blocks[piece.block] for piece in pieces)
+                slices.append([piece.rows for piece in pieces])
+            open_table = partial(_open_partition, header, pickers, slices, number)
+            partitions.append(Partition(open=open_table, inputs=[*inputs, *samples]))
+        return partitions
 
-    def _lined_up(
-        self,
-        groups: Sequence[Sequence[str]],
-        collections: Sequence[Any],
-        blocks: Sequence[Sequence[Delayed]],
-    ) -> list[list[list[tuple[int, slice]]]]:
-        """For each of the table's blocks, find the same rows in each collection's blocks."""
-        sizes = [_known_sizes(collection) for collection in collections]
-        alike = len({len(each) for each in blocks}) == 1 and None in sizes and not self._count
-        if alike or len(blocks) == 1:
-            return [[[(number, slice(None))]] * len(blocks) for number in range(len(blocks[0]))]
-        ends = [
-            [
-                0,
-                *accumulate(
-                    known or compute(tree(list.__add__, [task(_size)(block) for block in each]))
-                ),
-            ]
-            for known, each in zip(sizes, blocks, strict=True)
-        ]
-        for (name, *_), (*_, size) in zip(groups, ends, strict=True):
-            if size != ends[0][-1]:
-                has = f"{quoted(name)} has {counted(size, 'value')}"
-                raise DataError(f"{has}, but the table has {counted(ends[0][-1], 'row')}.")
-        return [
-            [[(number, slice(None))], *(_pieces(each, start, stop) for each in ends[1:])]
-            for number, (start, stop) in enumerate(pairwise(ends[0]))
-        ]
+    def _sample_tasks(self, names: Sequence[str]) -> list[Delayed]:
+        """Give each task once, though it may hold the samples of several columns."""
+        tasks = [self._samples[name] for name in names if name in self._samples]
+        by_key = {each.key: each for each in tasks}
+        return list(by_key.values())
+
+    def _group_columns(self, names: Sequence[str]) -> list[_ColumnGroup]:
+        """Group columns by their collections, the table first. A frame is cut down to them."""
+        groups = []
+        own = [name for name in names if name not in self._extra]
+        if own:
+            data = self._data
+            if not isinstance(data, da.Array) and data.ndim == 2:
+                data = data[[data.columns[self._place[name]] for name in own]]
+            groups.append(_ColumnGroup(own, data))
+        for name in names:
+            if name in self._extra:
+                groups.append(_ColumnGroup([name], self._extra[name]))
+        return groups
+
+    def _picker(self, group: _ColumnGroup) -> Callable[[Any], list[Any]]:
+        """Make the function that takes a group's columns from a block of its collection."""
+        if group.names[0] in self._extra or not isinstance(self._data, da.Array):
+            return block_columns  # the block has no others
+        return partial(block_columns, places=[self._place[name] for name in group.names])
+
+    def _line_up(
+        self, groups: Sequence[_ColumnGroup], blocks: Sequence[Sequence[Delayed]]
+    ) -> list[list[list[_BlockRows]]]:
+        """For each of the table's blocks, find the same rows in each group's blocks."""
+        sizes = [_known_sizes(group.collection) for group in groups]
+        count = len(blocks[0])
+        # Counting rows takes a pass. Collections with as many blocks are nearly always cut alike.
+        have_as_many_blocks = all(len(each) == count for each in blocks)
+        seem_aligned = have_as_many_blocks and None in sizes and not self._must_count_rows
+        if seem_aligned or len(groups) == 1:
+            return [[[_BlockRows(number)] for _ in groups] for number in range(count)]
+
+        table_bounds, *extra_bounds = map(_find_bounds, blocks, sizes)
+        rows = table_bounds[-1]
+        for group, bounds in zip(groups[1:], extra_bounds, strict=True):
+            if bounds[-1] != rows:
+                has = f"{quoted(group.names[0])} has {counted(bounds[-1], 'value')}"
+                raise DataError(f"{has}, but the table has {counted(rows, 'row')}.")
+
+        partitions = []
+        for number, (start, stop) in enumerate(pairwise(table_bounds)):
+            extra_rows = [_find_rows(bounds, start, stop) for bounds in extra_bounds]
+            partitions.append([[_BlockRows(number)], *extra_rows])
+        return partitions
 
 
 class _PartitionTable(MemoryTable):
     """One partition. Its cells are read by the whole table's samples."""
 
     def __init__(
-        self, header: Sequence[str], columns: Sequence[Any], number: int, drawn: Mapping[str, Cells]
+        self,
+        header: Sequence[str],
+        columns: Sequence[Any],
+        number: int,
+        samples: Mapping[str, Cells],
     ) -> None:
         super().__init__(header, columns.__getitem__)
         self._number = number
-        self._drawn = drawn
+        self._samples = samples
 
     def sample(self, index: int) -> Cells:
-        return (
-            self._drawn[self.header[index]]
-            if self.header[index] in self._drawn
-            else super().sample(index)
-        )
+        name = self.header[index]
+        if name in self._samples:
+            return self._samples[name]
+        return super().sample(index)
 
     def rows_from(self, start: int) -> Locate:
         return lambda row: f"partition {self._number}, row {start + row + 1}"
 
 
-def _open(
+def _open_partition(
     header: Sequence[str],
     pickers: Sequence[Callable[[Any], list[Any]]],
-    cuts: Cuts,
+    slices: Sequence[Sequence[slice]],
     number: int,
     rules: ReadingRules,
     *inputs: Any,
 ) -> Tables:
-    """The inputs are a block for each cut, and then the samples."""
-    rest = iter(inputs)
-    columns = list[Any]()
-    for pick, slices in zip(pickers, cuts, strict=True):
-        pieces = [[cut(column, rows) for column in pick(next(rest))] for rows in slices]
-        columns += map(joined, zip(*pieces, strict=True))
+    """Each group has a picker and some slices. The inputs are a block per slice, then samples."""
+    remaining = iter(inputs)
+    columns: list[Any] = []
+    for pick, group_slices in zip(pickers, slices, strict=True):
+        pieces = []
+        for rows in group_slices:
+            block = next(remaining)
+            pieces.append([slice_rows(column, rows) for column in pick(block)])
+        columns.extend(map(join_pieces, zip(*pieces, strict=True)))
     if len(set(map(len, columns))) > 1:
         raise Misaligned(
             f"The blocks of partition {number} do not have the lengths that were "
             "declared or counted."
         )
-    drawn = {name: cells for each in rest for name, cells in each.items()}
-    table = _PartitionTable(header, list(map(as_column, columns, header)), number, drawn)
+    samples = {name: cells for each in remaining for name, cells in each.items()}
+    table = _PartitionTable(header, list(map(as_column, columns, header)), number, samples)
     return Tables(TableReader(table, rules, header), rules)
 
 
-def _pieces(ends: Sequence[int], start: int, stop: int) -> list[tuple[int, slice]]:
-    """Find a range of rows in the blocks that end at `ends`. An empty one still has a block."""
-    block = min(bisect_right(ends, start), len(ends) - 1) - 1
-    pieces = [(block, slice(start - ends[block], stop - ends[block]))]
-    while ends[block := block + 1] < stop:
-        pieces.append((block, slice(stop - ends[block])))
+def _find_bounds(blocks: Sequence[Delayed], sizes: Sequence[int] | None) -> list[int]:
+    """Give the row at which each block begins, and the end of the last. Count them if need be."""
+    if not sizes:
+        counts = [task(_count_rows)(block) for block in blocks]
+        sizes = compute(tree(list.__add__, counts))
+    return [0, *accumulate(sizes)]
+
+
+def _find_rows(bounds: Sequence[int], start: int, stop: int) -> list[_BlockRows]:
+    """Find a range of rows in the blocks with these bounds. An empty range still has a block."""
+    last_block = len(bounds) - 2
+    block = min(bisect_right(bounds, start) - 1, last_block)
+    pieces = [_BlockRows(block, slice(start - bounds[block], stop - bounds[block]))]
+    while bounds[block + 1] < stop:
+        block += 1
+        pieces.append(_BlockRows(block, slice(stop - bounds[block])))
     return pieces
 
 
-def _blocks(collections: Sequence[Any]) -> list[list[Delayed]]:
-    """Each collection's blocks, as tasks.
-
-    Frames are optimised together. Apart, each might repeat a shuffle that they share, and get
-    another order. No documented call does that: `dask.optimize` would still read every column.
-    """
+def _list_blocks(collections: Sequence[Any]) -> list[list[Delayed]]:
+    """Give each collection's blocks, as tasks."""
     frames = [each for each in collections if not isinstance(each, da.Array)]
-    keys: Iterator[Any] = iter(())
-    if frames:
-        with dask.config.set(
-            {"optimization.tune.active": False}
-        ):  # which would join partitions, and renumber them
-            plan = collections_to_expr(frames).optimize()
-        layer = f"kaiki-frames-{uuid4().hex}"
-        graph = HighLevelGraph.from_collections(layer, plan.__dask_graph__())
-        keys = iter(plan.__dask_keys__())
-    return [
-        list(each.to_delayed().ravel())
-        if isinstance(each, da.Array)
-        else [Handle(key, graph, layer=layer) for key in next(keys)]
-        for each in collections
-    ]
+    frame_blocks = iter(_list_frame_blocks(frames) if frames else ())
+    blocks = []
+    for collection in collections:
+        if isinstance(collection, da.Array):
+            blocks.append(list(collection.to_delayed().ravel()))
+        else:
+            blocks.append(next(frame_blocks))
+    return blocks
 
 
-def _size(block: Any) -> list[int]:
+def _list_frame_blocks(frames: Sequence[Any]) -> list[list[Delayed]]:
+    """Optimise frames together, and give each one's blocks.
+
+    Apart, each might repeat a shuffle that they share, and get another order. No documented call
+    does this: `dask.optimize` would still read every column.
+    """
+    # Tuning would join partitions, and renumber them.
+    with dask.config.set({"optimization.tune.active": False}):
+        plan = collections_to_expr(frames).optimize()
+    layer = f"kaiki-frames-{uuid4().hex}"
+    graph = HighLevelGraph.from_collections(layer, plan.__dask_graph__())
+    return [[Handle(key, graph, layer=layer) for key in keys] for keys in plan.__dask_keys__()]
+
+
+def _count_rows(block: Any) -> list[int]:
+    """The count is in a list, so that neighbours' counts can be joined."""
     return [block.shape[0]]
 
 
 def _known_sizes(collection: Any) -> Sequence[int] | None:
-    return (
-        collection.chunks[0]
-        if isinstance(collection, da.Array) and not np.isnan(collection.shape[0])
-        else None
-    )
+    """Give the rows of each block, if Dask knows them."""
+    if not isinstance(collection, da.Array) or np.isnan(collection.shape[0]):
+        return None
+    return list(collection.chunks[0])
 
 
-def _checked(collection: Any, what: str) -> Any:
-    """A frame, a series, or an array whose blocks hold whole rows."""
+def _check_collection(collection: Any, what: str) -> Any:
+    """Give a frame, a series, or an array whose blocks hold whole rows. Refuse anything else."""
     if not isinstance(collection, da.Array):
         import dask.dataframe as dd
 
@@ -301,7 +338,7 @@ def _checked(collection: Any, what: str) -> Any:
 
 def _as_collection(values: Any, name: str) -> Any:
     if dask.is_dask_collection(values):
-        return _checked(values, f"Column {quoted(name)}")
+        return _check_collection(values, f"Column {quoted(name)}")
     column = as_column(values, name)
     array = np.array(column, object) if isinstance(column, list | tuple) else np.asanyarray(column)
     return da.from_array(array, chunks=chunk_rows(1), name=False)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from kaiki.cluster.blocks import cut, joined
+from kaiki.cluster.blocks import join_pieces, slice_rows
 from kaiki.cluster.scheduler import Delayed, compute, task, tree
 from kaiki.cluster.source import Judgement
 from kaiki.data.cells.judge import column_kind
@@ -21,70 +21,81 @@ from kaiki.data.reader import TableReader
 from kaiki.data.source import Tables
 from kaiki.data.style import ReadingRules
 
+_GROWTH = 4  # each round looks at this many times as many blocks
+_SAMPLES_KEPT = 2  # from where a column's values begin, which may be late in the first of them
 
-def draw(
+
+def draw_samples(
     names: Sequence[str],
     blocks: Sequence[Delayed],
     pick: Callable[[Any], list[Any]],
     rules: ReadingRules,
 ) -> tuple[dict[str, Judgement], Delayed]:
-    """Judge each column from as many blocks as it takes, and give a task for the samples."""
+    """Judge each column from as many blocks as it takes, and give a task for the samples.
+
+    pick: takes the named columns from a block.
+    """
     count = 1
     while True:
-        excerpts = tree(
-            partial(_extended, rules),
-            [task(_excerpts, rules, pick)(block) for block in blocks[:count]],
-        )
-        judged, enough = compute(task(_judge, names, rules)(excerpts))
-        if enough or count >= len(blocks):
-            return judged, task(_samples, names, rules)(excerpts)
-        count *= 4
+        of_each_block = [task(_take_excerpts, rules, pick)(block) for block in blocks[:count]]
+        excerpts = tree(partial(_join_excerpts, rules), of_each_block)
+        judged, are_enough = compute(task(_judge, names, rules)(excerpts))
+        if are_enough or count >= len(blocks):
+            return judged, task(_take_samples, names, rules)(excerpts)
+        count *= _GROWTH
 
 
-def _excerpts(rules: ReadingRules, pick: Callable[[Any], list[Any]], block: Any) -> list[Any]:
-    return [_excerpt(rules, column) for column in pick(block)]
+def _take_excerpts(rules: ReadingRules, pick: Callable[[Any], list[Any]], block: Any) -> list[Any]:
+    return [_take_excerpt(rules, column) for column in pick(block)]
 
 
-def _extended(rules: ReadingRules, first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
-    return [_excerpt(rules, joined(pair)) for pair in zip(first, second, strict=True)]
+def _join_excerpts(rules: ReadingRules, first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [_take_excerpt(rules, join_pieces(pair)) for pair in zip(first, second, strict=True)]
 
 
-def _excerpt(rules: ReadingRules, column: Any) -> Any:
-    start = _missing_rows(rules, column)
-    head = cut(column, slice(min(start, SAMPLE_ROWS)))
-    return joined([head, cut(column, slice(start, start + 2 * SAMPLE_ROWS))]).copy()
+def _take_excerpt(rules: ReadingRules, column: Any) -> Any:
+    start = _count_missing_rows(rules, column)
+    missing = slice_rows(column, slice(min(start, SAMPLE_ROWS)))
+    values = slice_rows(column, slice(start, start + _SAMPLES_KEPT * SAMPLE_ROWS))
+    return join_pieces([missing, values]).copy()  # a view would keep the whole block in memory
 
 
-def _missing_rows(rules: ReadingRules, column: Any) -> int:
+def _count_missing_rows(rules: ReadingRules, column: Any) -> int:
     """Count the first cells that are missing, in whole samples."""
-    table = _table(column)
-    starts = range(0, table.size, SAMPLE_ROWS)
-    return next(
-        (at for at in starts if column_kind(table.cells(0, at, at + SAMPLE_ROWS), rules.na)),
-        table.size,
-    )
+    table = _as_table(column)
+    for start in range(0, table.size, SAMPLE_ROWS):
+        if column_kind(table.cells(0, start, start + SAMPLE_ROWS), rules.na):
+            return start
+    return table.size
 
 
 def _judge(
     names: Sequence[str], rules: ReadingRules, excerpts: Sequence[Any]
 ) -> tuple[dict[str, Judgement], bool]:
+    """Judge each column, and say whether further blocks could change nothing."""
     judged = {}
     for name, excerpt in zip(names, excerpts, strict=True):
-        table = Tables(TableReader(_table(excerpt), rules, [name]), rules)
+        table = Tables(TableReader(_as_table(excerpt), rules, [name]), rules)
         judged[name] = Judgement.of(table, name)
-    return judged, all(
-        len(each) >= SAMPLE_ROWS * (3 if _missing_rows(rules, each) else 1) for each in excerpts
-    )
+    return judged, all(_is_complete(rules, excerpt) for excerpt in excerpts)
 
 
-def _samples(
+def _is_complete(rules: ReadingRules, excerpt: Any) -> bool:
+    if _count_missing_rows(rules, excerpt):
+        return len(excerpt) >= (1 + _SAMPLES_KEPT) * SAMPLE_ROWS
+    return len(excerpt) >= SAMPLE_ROWS
+
+
+def _take_samples(
     names: Sequence[str], rules: ReadingRules, excerpts: Sequence[Any]
 ) -> dict[str, Cells]:
-    parts = [TableReader(_table(excerpt), rules) for excerpt in excerpts]
-    return {
-        name: part.column(0).sample for name, part in zip(names, parts, strict=True) if part.kind(0)
-    }
+    samples = {}
+    for name, excerpt in zip(names, excerpts, strict=True):
+        reader = TableReader(_as_table(excerpt), rules)
+        if reader.kind(0):
+            samples[name] = reader.column(0).sample
+    return samples
 
 
-def _table(column: Any) -> MemoryTable:
+def _as_table(column: Any) -> MemoryTable:
     return table_of(["x"], [as_column(column, "x")])

@@ -25,17 +25,20 @@ from kaiki.numerics.threads import limit_threads
 Delayed: TypeAlias = Any
 
 _PATIENCE = 3  # seconds, for the scheduler's answer and again for a first worker
-_FAN_IN = 4
-_MARKS = 100  # progress is told from this many tasks, however many there are
+_FAN_IN = 4  # results that one task combines
+_MOST_WATCHED = 100  # progress is told from this many tasks, however many there are
 _VERSION = "kaiki:__version__"
 
 
 def task(function: Callable[..., Any], *fixed: Any) -> Callable[..., Delayed]:
-    """`dask.delayed`, with first arguments that Dask does not take apart."""
+    """Do as `dask.delayed` does, with first arguments that Dask does not take apart."""
     run = dask.delayed(partial(_on_worker, _own_version(), function, *fixed), pure=False)
-    return lambda *inputs: run(
-        *inputs, dask_key_name=f"kaiki-{function.__name__.strip('_')}-{uuid4().hex}"
-    )
+    name = function.__name__.strip("_")
+
+    def schedule(*inputs: Any) -> Delayed:
+        return run(*inputs, dask_key_name=f"kaiki-{name}-{uuid4().hex}")
+
+    return schedule
 
 
 def tree(combine: Callable[[Any, Any], Any], parts: Sequence[Delayed]) -> Delayed:
@@ -53,30 +56,31 @@ def compute(
     progress: Progress = lambda share: None,
 ) -> Any:
     """`progress` is told what share of `steps`, which are tasks that the result needs, is done."""
-    marks = steps[:: len(steps) // _MARKS + 1]
-    with _client(address) as client:
+    stride = len(steps) // _MOST_WATCHED + 1
+    watched = steps[::stride]
+    with _use_client(address) as client:
         if client is None:
-            return _locally(result, marks, progress)
-        future, *others = client.compute([result, *map(task(_done), marks)])
-        waiting = as_completed([future, *others], loop=client.loop)
-        del others  # or a mark that is lost with its worker would be worked out again
+            return _compute_locally(result, watched, progress)
+        future, *signals = client.compute([result, *map(task(_done), watched)])
+        waiting = as_completed([future, *signals], loop=client.loop)
+        del signals  # or one that is lost with its worker would be worked out again
         for count, ended in enumerate(waiting, 1):
             if ended is future:
                 break
-            progress(count / len(marks))
+            progress(count / len(watched))
         waiting.clear()
         return future.result()
 
 
-def _locally(result: Delayed, marks: Sequence[Delayed], progress: Progress) -> Any:
-    left = {mark.key for mark in marks}
+def _compute_locally(result: Delayed, watched: Sequence[Delayed], progress: Progress) -> Any:
+    unfinished = {step.key for step in watched}
 
-    def ended(key: object, *_: object) -> None:
-        if key in left:
-            left.remove(key)
-            progress(1 - len(left) / len(marks))
+    def report(key: object, *_: object) -> None:
+        if key in unfinished:
+            unfinished.remove(key)
+            progress(1 - len(unfinished) / len(watched))
 
-    with Callback(posttask=ended):
+    with Callback(posttask=report):
         return result.compute()
 
 
@@ -84,15 +88,14 @@ def require_cluster(address: str) -> None:
     """Fail soon unless a scheduler with a worker answers. A client could wait without end."""
     with ThreadPoolExecutor(1) as thread:  # a notebook's own thread has an event loop already
         try:
-            identity = thread.submit(
-                asyncio.run, asyncio.wait_for(_identity(address), _PATIENCE)
-            ).result()
+            question = asyncio.wait_for(_ask_identity(address), _PATIENCE)
+            identity = thread.submit(asyncio.run, question).result()
         except Exception as error:  # whatever Dask makes of another program's answer
             raise _unreachable(address) from error
     if identity["type"] != "Scheduler":
         raise _unreachable(address)
     if not identity["n_workers"]:
-        with _client(address) as client:
+        with _use_client(address) as client:
             try:
                 client.wait_for_workers(1, timeout=_PATIENCE)
             except TimeoutError:
@@ -100,7 +103,7 @@ def require_cluster(address: str) -> None:
                 raise ClusterError(f"The cluster at {address} has no workers. {remedy}") from None
 
 
-async def _identity(address: str) -> Any:
+async def _ask_identity(address: str) -> Any:
     async with rpc(address, connection_args=Security().get_connection_args("client")) as server:
         return await server.identity(n_workers=0)
 
@@ -114,8 +117,8 @@ def _unreachable(address: str) -> ClusterError:
 
 
 @contextmanager
-def _client(address: str | None) -> Iterator[Any]:
-    """A client of our own for an address. Otherwise the caller's, if there is one."""
+def _use_client(address: str | None) -> Iterator[Any]:
+    """Connect to an address. Without one, give the caller's client, or None if there is none."""
     with ExitStack() as stack:
         if address is not None:
             try:
@@ -132,8 +135,8 @@ def _client(address: str | None) -> Iterator[Any]:
         except KilledWorker as error:
             raise ClusterError(
                 f"One task ended {error.allowed_failures + 1} workers in turn, "
-                f"last {error.last_worker.address}. See "
-                "that worker's log. If it ran out of memory, use smaller partitions."
+                f"last {error.last_worker.address}. "
+                "See that worker's log. If it ran out of memory, use smaller partitions."
             ) from None
         except (CancelledError, CommClosedError):
             raise ClusterError(
@@ -142,7 +145,7 @@ def _client(address: str | None) -> Iterator[Any]:
 
 
 def _find_client() -> Any:
-    """The client that Dask's `scheduler` setting leads to, or None if the work is to run here."""
+    """Find the client that Dask's `scheduler` setting leads to. None if work is to run here."""
     chosen = dask.config.get("scheduler", None)
     if chosen in (None, "distributed", "dask.distributed"):
         try:
@@ -154,7 +157,7 @@ def _find_client() -> Any:
 
 
 def _close(client: Any) -> None:
-    """A client that has lost its scheduler would log a traceback here."""
+    """Close a client quietly. One that has lost its scheduler would log a traceback."""
     logger = logging.getLogger("distributed.client")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
@@ -166,24 +169,26 @@ def _close(client: Any) -> None:
 
 def _require_same_version(client: Any) -> None:
     """The question needs no part of Kaiki, so that a machine without it can answer."""
-    question = pkgutil.resolve_name, _VERSION
-    for worker, version in client.run(*question, on_error="return").items():
-        _compare(f"The Dask worker at {worker}", version, _own_version())
+    ours = _own_version()
+    answers = client.run(pkgutil.resolve_name, _VERSION, on_error="return")
+    for worker, version in answers.items():
+        _check_version(f"The Dask worker at {worker}", version, ours)
     try:
-        version = client.run_on_scheduler(*question)
+        version = client.run_on_scheduler(pkgutil.resolve_name, _VERSION)
     except ImportError:
         version = None
-    _compare("The Dask scheduler", version, _own_version())
+    _check_version("The Dask scheduler", version, ours)
 
 
-def _compare(who: str, version: object, ours: str) -> None:
-    if version != ours and not isinstance(
-        version, OSError
-    ):  # a worker that has just died tells nothing
-        has = f"has Kaiki {version}" if isinstance(version, str) else "cannot import Kaiki"
-        raise ClusterError(
-            f"{who} {has}. Install Kaiki {ours}, as here, on the scheduler and on every worker."
-        )
+def _check_version(who: str, version: object, ours: str) -> None:
+    """`version` is a machine's answer, or the error that asking it gave."""
+    has_just_died = isinstance(version, OSError)
+    if version == ours or has_just_died:
+        return
+    has = f"has Kaiki {version}" if isinstance(version, str) else "cannot import Kaiki"
+    raise ClusterError(
+        f"{who} {has}. Install Kaiki {ours}, as here, on the scheduler and on every worker."
+    )
 
 
 def _own_version() -> str:
@@ -192,7 +197,7 @@ def _own_version() -> str:
 
 
 def _on_worker(version: str, function: Callable[..., Any], /, *arguments: Any) -> Any:
-    _compare("A Dask worker that joined late", _own_version(), version)
+    _check_version("A Dask worker that joined late", _own_version(), version)
     if "KAIKI_THREADS" in os.environ:
         return function(*arguments)
     with limit_threads(1):  # Dask gives each core a task already

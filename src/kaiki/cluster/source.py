@@ -10,7 +10,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from kaiki.cluster.agreement import Doubt, PartitionsRead, Styles, in_order, side_by_side
+from kaiki.cluster.agreement import (
+    PartitionConflict,
+    PartitionsRead,
+    Styles,
+    join_neighbours,
+    read_in_order,
+)
 from kaiki.cluster.scheduler import Delayed, compute, task, tree
 from kaiki.data.source import Tables
 from kaiki.data.style import ReadingRules
@@ -28,6 +34,8 @@ class Partition(NamedTuple):
 
 
 class Judgement(NamedTuple):
+    """What a column's first cells show, as a worker sends it back."""
+
     kind: Kind
     identifies_rows: bool
     is_empty: bool
@@ -110,22 +118,22 @@ class Partitioned(ABC):
         partitions = self._partitions([self.find(name) for name, _ in columns])
 
         def read(numbers: range, styles: Styles) -> PartitionsRead:
-            shared = work, columns, self._rules, styles
-            parts = [
-                task(_summarise, *shared, n, partitions[n].open)(*partitions[n].inputs)
-                for n in numbers
-            ]
-            whole: PartitionsRead = compute(
-                tree(partial(side_by_side, combine), parts),
-                self._address,
-                parts,
-                lambda share: progress(
-                    (numbers.start + (share or 0) * len(numbers)) / len(partitions)
-                ),
-            )
+            def report(share: float | None) -> None:
+                done = numbers.start + (share or 0) * len(numbers)
+                progress(done / len(partitions))
+
+            parts = []
+            for number in numbers:
+                partition = partitions[number]
+                summarise = task(
+                    _summarise, work, columns, self._rules, styles, number, partition.open
+                )
+                parts.append(summarise(*partition.inputs))
+            joined = tree(partial(join_neighbours, combine), parts)
+            whole: PartitionsRead = compute(joined, self._address, steps=parts, progress=report)
             return whole
 
-        reading = in_order(len(partitions), read, combine)
+        reading = read_in_order(len(partitions), read, combine)
         progress(1.0)
         self._rules.note(*reading.notes)
         for name, style in reading.styles.items():
@@ -135,15 +143,19 @@ class Partitioned(ABC):
 
     def _judgement(self, name: str) -> Judgement:
         if name not in self._judged:
-            wanted = []
-            for each in self._wanted:
-                with suppress(KaikiError):
-                    wanted.append(self.find(each))
+            wanted = self._find_wanted()
             names = wanted if name in wanted else self.names
-            self._judged |= self._judge(
-                [each for each in dict.fromkeys(names) if each not in self._judged]
-            )
+            unjudged = [each for each in dict.fromkeys(names) if each not in self._judged]
+            self._judged |= self._judge(unjudged)
         return self._judged[name]
+
+    def _find_wanted(self) -> list[str]:
+        """Give those of the wanted columns that the table has, as it spells them."""
+        found = []
+        for name in self._wanted:
+            with suppress(KaikiError):
+                found.append(self.find(name))
+        return found
 
 
 def _summarise(
@@ -155,6 +167,8 @@ def _summarise(
     open_table: Callable[..., Tables],
     *inputs: Any,
 ) -> PartitionsRead:
+    """On a worker, do the work on one partition, beginning from the given styles."""
+
     def batches() -> Iterator[Batch]:
         with suppress(EmptyTableError):
             yield from table.batches(columns, fitting=True)
@@ -165,10 +179,10 @@ def _summarise(
             table.column(name).style = deepcopy(style)
         result = work(batches, number)
         return PartitionsRead(
-            number,
-            result,
-            {name: table.column(name).style for name, _ in columns},
-            tuple(table.notes),
+            start=number,
+            result=result,
+            styles={name: table.column(name).style for name, _ in columns},
+            notes=tuple(table.notes),
         )
     except KaikiError as error:
-        raise Doubt(number, error) from None
+        raise PartitionConflict(number, error) from None

@@ -23,10 +23,12 @@ _DATE_AND_CLOCK = (
     r"(?P<hours>[01]?\d|2[0-3]):(?P<minutes>[0-5]\d)"
     r"(?::(?P<seconds>[0-5]\d))?(?: (?P<half>[AP]M))?$"
 )
+_HALVES_OF_DAY = ("", "AM", "PM")
+_TRIAL_CELLS = 100  # which are tried first, since they usually settle a question
 
 
 def whole(array: pa.Array) -> Any:
-    """An array in one piece. It is copied only if it was in several."""
+    """Give an array in one piece. It is copied only if it was in several."""
     if not isinstance(array, pa.ChunkedArray):
         return array
     if array.num_chunks == 0:
@@ -41,9 +43,8 @@ def typed(array: pa.Array) -> NDArray[Any] | None:
     if types.is_floating(kind):
         return _values(array, f"f{kind.byte_width}", np.nan)
     if types.is_integer(kind):
-        return _values(
-            array, f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.byte_width}", np.nan
-        )
+        letter = "i" if types.is_signed_integer(kind) else "u"
+        return _values(array, f"{letter}{kind.byte_width}", np.nan)
     if types.is_timestamp(kind):
         return _values(array, f"M8[{kind.unit}]", np.datetime64("NaT", kind.unit))
     if types.is_duration(kind):
@@ -54,49 +55,47 @@ def typed(array: pa.Array) -> NDArray[Any] | None:
         return typed(array.cast(pa.time64("ns")).view(pa.timestamp("ns")))
     if types.is_boolean(kind) or types.is_null(kind):
         return typed(array.cast(pa.uint8()))
-    if types.is_decimal(kind):
-        return typed(
-            array.cast(pa.string()).cast(pa.float64())
-        )  # the direct cast is not correctly rounded
+    if types.is_decimal(kind):  # the direct cast is not correctly rounded
+        return typed(array.cast(pa.string()).cast(pa.float64()))
     return None
 
 
 def distinct(array: pa.Array) -> tuple[NDArray[Any], list[Any]]:
-    """Each cell's code (-1 for null), and the values that the codes stand for."""
+    """Give each cell's code (-1 for null), and the values that the codes stand for."""
     if not pa.types.is_dictionary(array.type):
         try:
             array = array.dictionary_encode()
         except pa.ArrowNotImplementedError:
             return np.arange(len(array)), array.to_pylist()
-    # Dates come out as NumPy's. Other values are Python's, which keep every digit.
-    as_numpy = pa.types.is_temporal(array.type.value_type) or pa.types.is_floating(
-        array.type.value_type
-    )
-    values = typed(array.dictionary) if as_numpy else None
     codes = _values(array.indices.cast(pa.int32()), "i4", -1)
-    return codes, array.dictionary.to_pylist() if values is None else list(values)
+    # Dates and floats come out as NumPy's. Other values are Python's, which keep every digit.
+    kind = array.type.value_type
+    if pa.types.is_temporal(kind) or pa.types.is_floating(kind):
+        values = typed(array.dictionary)
+        if values is not None:
+            return codes, list(values)
+    return codes, array.dictionary.to_pylist()
 
 
 def distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The same for a NumPy array of any fixed width, whose items are told apart by their bytes."""
-    kind = (
-        pa.type_for_alias(f"uint{8 * items.itemsize}") if items.itemsize in (1, 2, 4, 8) else None
-    )
+    """Do as `distinct` does for a NumPy array, whose items are told apart by their bytes."""
+    if items.itemsize in (1, 2, 4, 8):
+        kind = pa.type_for_alias(f"uint{8 * items.itemsize}")
+    else:
+        kind = pa.binary(items.itemsize)
     data = pa.py_buffer(np.ascontiguousarray(items).view(np.uint8))
-    encoded = pa.Array.from_buffers(
-        kind or pa.binary(items.itemsize), len(items), [None, data]
-    ).dictionary_encode()
-    unique = encoded.dictionary
-    return _values(encoded.indices, "i4", -1), np.frombuffer(
-        unique.buffers()[1], items.dtype, len(unique)
-    )
+    encoded = pa.Array.from_buffers(kind, len(items), [None, data]).dictionary_encode()
+    codes = _values(encoded.indices, "i4", -1)
+    dictionary = encoded.dictionary
+    return codes, np.frombuffer(dictionary.buffers()[1], items.dtype, len(dictionary))
 
 
 def share_a_null(columns: Sequence[Any]) -> bool:
     """Whether some row is null in all these columns."""
     if not all(column.null_count for column in columns):
         return False
-    return not np.logical_or.reduce([_present(whole(column)) for column in columns]).all()
+    has_value = np.logical_or.reduce([_present(whole(column)) for column in columns])
+    return not has_value.all()
 
 
 def plain_numbers(text: pa.Array, decimal: str | None, na: Sequence[str]) -> NDArray[Any] | None:
@@ -106,7 +105,9 @@ def plain_numbers(text: pa.Array, decimal: str | None, na: Sequence[str]) -> NDA
     text = text.cast(pa.large_string())
     if decimal != "." and holds(text, "."):
         return None
-    return _cast(pc.replace_substring(text, ",", ".") if decimal == "," else text, pa.float64(), na)
+    if decimal == ",":
+        text = pc.replace_substring(text, ",", ".")
+    return _cast(text, pa.float64(), na)
 
 
 def holds(text: pa.Array, mark: str) -> bool:
@@ -115,12 +116,12 @@ def holds(text: pa.Array, mark: str) -> bool:
 
     return any(
         pc.any(pc.match_substring(part.cast(pa.large_string()), mark)).as_py()
-        for part in (text[:100], text)
+        for part in (text[:_TRIAL_CELLS], text)
     )
 
 
 def plain_dates(text: pa.Array, na: Sequence[str]) -> tuple[NDArray[Any] | None, bool]:
-    """Text as datetime64 if every cell is in ISO form or missing, and whether it has zones.
+    """Cast text to datetime64 if every cell is in ISO form or missing, and say if it has zones.
 
     Arrow refuses a cell with a zone in the first cast, and one without in the second.
     """
@@ -136,33 +137,34 @@ def split_clocks(text: pa.Array) -> tuple[Any, NDArray[Any]]:
     import pyarrow.compute as pc
 
     text = text.cast(pa.large_string())
-    if not holds(text[:100], ":"):
+    if not holds(text[:_TRIAL_CELLS], ":"):
         return text, np.zeros(len(text))
     found = pc.extract_regex(text, _DATE_AND_CLOCK)
 
-    def part(name: str, read: Callable[[str], int]) -> NDArray[Any]:
+    def read_field(name: str, read: Callable[[str], int]) -> NDArray[Any]:
         codes, values = distinct(pc.struct_field(found, name))
-        return np.array([*map(read, values), 0]).take(codes)
+        numbers = np.array([*map(read, values), 0])  # a cell that did not match has code -1
+        return numbers.take(codes)
 
-    hours = part("hours", int)
-    half = part("half", ["", "AM", "PM"].index)
-    hours = np.where(half, hours % 12 + 12 * (half == 2), hours)
-    seconds = (
-        3600 * hours + 60 * part("minutes", int) + part("seconds", lambda digits: int(digits or 0))
-    )
-    return pc.coalesce(pc.struct_field(found, "date"), text), seconds
+    hours = read_field("hours", int)
+    minutes = read_field("minutes", int)
+    seconds = read_field("seconds", lambda digits: int(digits or 0))
+    half = read_field("half", _HALVES_OF_DAY.index)
+    hours = np.where(half == _HALVES_OF_DAY.index("AM"), hours % 12, hours)
+    hours = np.where(half == _HALVES_OF_DAY.index("PM"), hours % 12 + 12, hours)
+    dates = pc.coalesce(pc.struct_field(found, "date"), text)
+    return dates, 3600 * hours + 60 * minutes + seconds
 
 
 def from_strings(cells: Sequence[str]) -> Any:
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
-    return pa.Array.from_buffers(
-        pa.string(), len(cells), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
-    )
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers)
 
 
 def from_utc(moments: NDArray[Any]) -> Any:
-    """An array of datetime64 as times that have the zone UTC, which NumPy cannot say."""
+    """Convert datetime64 to times that have the zone UTC, which NumPy cannot say."""
     kind = pa.timestamp(np.datetime_data(moments.dtype)[0], "UTC")
     present = np.packbits(~np.isnat(moments), bitorder="little")
     counts = np.ascontiguousarray(moments).view(np.int64)
@@ -170,7 +172,7 @@ def from_utc(moments: NDArray[Any]) -> Any:
 
 
 def from_cells(cells: Any) -> Any:
-    """Any run of cells as an array. Mixed types, which Arrow cannot hold, become text."""
+    """Convert any run of cells to an array. Mixed types, which Arrow cannot hold, become text."""
     if isinstance(cells, pa.Array):
         return cells
     try:
@@ -214,32 +216,38 @@ def _cast(text: pa.Array, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
     import pyarrow.compute as pc
 
     text = pc.ascii_trim_whitespace(text)
-    missing = pc.is_in(text, value_set=_missing(*na))
-    if missing.true_count:
-        text = pc.if_else(missing, pa.nulls(1, text.type)[0], text)
+    is_missing = pc.is_in(text, value_set=_missing_marks(*na))
+    if is_missing.true_count:
+        null = pa.nulls(1, text.type)[0]
+        text = pc.if_else(is_missing, null, text)
     try:
-        text[:100].cast(kind)  # a cast goes on to the end after a failure, and each failure is slow
+        # A cast goes on to the end after a failure, and each failure is slow.
+        text[:_TRIAL_CELLS].cast(kind)
         return typed(text.cast(kind))
     except pa.ArrowInvalid:
         return None
 
 
 @lru_cache(maxsize=8)
-def _missing(*na: str) -> Any:
+def _missing_marks(*na: str) -> Any:
     return from_strings([*MISSING_MARKS, *na]).cast(pa.large_string())
 
 
-def _values(array: pa.Array, dtype: str, null: object) -> NDArray[Any]:
+def _values(array: pa.Array, dtype: str, null: Any) -> NDArray[Any]:
+    """View an array's data buffer. If it has nulls, copy it with `null` in their places."""
     if len(array) == 0:
         return np.empty(0, dtype)
-    values: NDArray[Any] = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[
-        array.offset :
-    ]
-    return np.where(_present(array), values, null) if array.null_count else values  # type: ignore[call-overload]
+    stored = np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))
+    values = stored[array.offset :]
+    if array.null_count:
+        return np.where(_present(array), values, null)
+    return values
 
 
 def _present(array: pa.Array) -> NDArray[np.bool_]:
-    bits = np.frombuffer(array.buffers()[0], np.uint8)[
-        array.offset // 8 : (array.offset + len(array)) // 8 + 1
-    ]
-    return np.unpackbits(bits, bitorder="little")[array.offset % 8 :][: len(array)].view(bool)
+    """Unpack an array's validity bitmap, which has a set bit for each cell that is not null."""
+    bitmap = np.frombuffer(array.buffers()[0], np.uint8)
+    first_byte, first_bit = divmod(array.offset, 8)
+    last_byte = (array.offset + len(array)) // 8
+    bits = np.unpackbits(bitmap[first_byte : last_byte + 1], bitorder="little")
+    return bits[first_bit : first_bit + len(array)].view(bool)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,9 @@ from kaiki.data.source import open_source
 from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Source
 from kaiki.errors import DataError, counted, quoted
 
-_CELLS = 2**21  # of an array, in one batch
+_BATCH_CELLS = 2**21  # of a dense array, which take 16 MB
+_REAL_KINDS = "biuf"  # NumPy's booleans, integers and floats
+_COLUMN_NAME = re.compile(r"x\d*")
 
 
 def is_matrix(data: Any, wide: int) -> bool:
@@ -24,13 +26,13 @@ def is_matrix(data: Any, wide: int) -> bool:
             type(data) is not np.ma.MaskedArray
             and data.ndim == 2
             and data.shape[1] >= wide
-            and data.dtype.kind in "biuf"
+            and data.dtype.kind in _REAL_KINDS
         )
     return hasattr(type(data), "tocsr") and data.ndim == 2
 
 
 def as_matrix(columns: Any) -> Any:
-    """Columns of numbers, in CSR form."""
+    """Convert p columns of n numbers to an (n, p) matrix in CSR form."""
     from scipy import sparse
 
     return sparse.csr_array(np.asarray(columns, np.float64).T)
@@ -52,7 +54,7 @@ class Matrix:
         self.is_sparse = not isinstance(matrix, np.ndarray)
         self.width = matrix.shape[1]
         self._options = options
-        if matrix.dtype.kind not in "biuf":
+        if matrix.dtype.kind not in _REAL_KINDS:
             raise DataError(
                 f"The table holds values of type {matrix.dtype}. Only real numbers can be fitted."
             )
@@ -64,10 +66,7 @@ class Matrix:
         self._matrix = matrix
         conventions = options.get("conventions")
         if conventions is None:  # a fit must not give y the name of one of the columns
-            extra = {
-                f"{name}_" if re.fullmatch(r"x\d*", name) else name: values
-                for name, values in extra.items()
-            }
+            extra = {_avoid_column_names(name): values for name, values in extra.items()}
         self.extra = extra
         self.beside = open_source(extra, conventions=conventions) if extra else None
 
@@ -127,29 +126,45 @@ class Matrix:
             return
         if fitting and not self.rows:
             raise EmptyTableError("The table has no rows of data.")
+        self._check_extra_lengths()
+        start = 0
+        for batch in self._extra_batches(columns):
+            for part in self._split(batch):
+                stop = start + part.size
+                yield replace(part, matrix=self._slice_rows(start, stop), progress=stop / self.rows)
+                start = stop
+
+    def _check_extra_lengths(self) -> None:
         for name, values in self.extra.items():
             if np.shape(values)[:1] != (self.rows,):
                 has = counted(len(values), "value") if np.ndim(values) else "one value"
                 raise DataError(
                     f"{quoted(name)} has {has}, but the table has {counted(self.rows, 'row')}."
                 )
-        start = 0
-        step = self.rows if self.is_sparse else max(1, _CELLS // self.width)
-        bare = Batch(self.rows, {}, {}, lambda row: f"row {row + 1}")
-        for batch in self.beside.batches(columns) if self.beside and columns else [bare]:
-            for first in range(0, batch.size, max(step, 1)):
-                part = (
-                    batch
-                    if step >= batch.size
-                    else batch.picked(np.arange(first, min(first + step, batch.size)))
-                )
-                start += part.size
-                yield replace(
-                    part, matrix=self._between(start - part.size, start), progress=start / self.rows
-                )
 
-    def _between(self, start: int, stop: int) -> Any:
+    def _extra_batches(self, columns: Sequence[Column]) -> Iterable[Batch]:
+        """Read the extra columns. With none to read, one empty batch spans all the rows."""
+        if self.beside and columns:
+            return self.beside.batches(columns)
+        return [Batch(self.rows, {}, {}, lambda row: f"row {row + 1}")]
+
+    def _split(self, batch: Batch) -> Iterator[Batch]:
+        """Cut a batch into parts whose rows of a dense array are few enough to copy."""
+        most_rows = max(1, self.rows if self.is_sparse else _BATCH_CELLS // self.width)
+        if 0 < batch.size <= most_rows:
+            yield batch
+            return
+        for start in range(0, batch.size, most_rows):
+            stop = min(start + most_rows, batch.size)
+            yield batch.picked(np.arange(start, stop))
+
+    def _slice_rows(self, start: int, stop: int) -> Any:
+        """Give some rows in CSR form. Slicing copies, so the whole matrix is not sliced."""
         from scipy import sparse
 
         rows = self._matrix if stop - start == self.rows else self._matrix[start:stop]
         return sparse.csr_array(rows, dtype=np.float64)
+
+
+def _avoid_column_names(name: str) -> str:
+    return f"{name}_" if _COLUMN_NAME.fullmatch(name) else name

@@ -16,10 +16,17 @@ from kaiki.data.raw import SAMPLE_ROWS, Cells
 from kaiki.data.spelling import as_text, is_blank, is_missing, tidy
 from kaiki.errors import printable
 
-_MANY = 20_000  # cells, from which on sorting them is too slow
-_FEW = 100  # cells, which are enough to tell booleans from numbers
+_TOO_MANY_TO_SORT = 20_000  # cells
+_BOOLEAN_SAMPLE = 100  # cells, which are enough to tell booleans from numbers
+_READY_TYPES = "dflqihbLQIHB"  # NumPy's codes for float64, float32 and the integers
+_TYPED_KINDS = "biufmM"  # NumPy's booleans, integers, floats, durations and times
+_STRING_KINDS = "US"
 # By the names that NumPy, Arrow and Python give their types. Arrow's "float" has 32 bits.
-_STORED = {"duration": "timedelta|duration", "float32": "float32|float$", "text": "(large_)?str"}
+_STORED = {
+    "duration": "(python )?(timedelta|duration)",
+    "float32": "(python )?float32|float$",
+    "text": "(python )?(large_)?str",
+}
 _NUMBER_TYPES = frozenset(
     {float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32}
 )
@@ -29,7 +36,7 @@ def is_ready(cells: Cells) -> bool:
     """Whether cells are an array of numbers that later stages take as it is."""
     if type(cells) is not np.ndarray:
         return False
-    return cells.dtype.char in "dflqihbLQIHB" and cells.dtype.isnative and cells.flags.aligned
+    return cells.dtype.char in _READY_TYPES and cells.dtype.isnative and cells.flags.aligned
 
 
 def library_of(value: object) -> str:
@@ -55,7 +62,7 @@ def are_booleans(cells: Cells) -> bool:
         return True
     if is_ready(cells):
         return False
-    values = distinct(cells[:_FEW])[1]
+    _, values = distinct(cells[:_BOOLEAN_SAMPLE])
     words = {tidy(as_text(cell)).lower() for cell in values if not is_missing(cell)}
     return bool(words) and words <= BOOLEANS.keys()
 
@@ -68,11 +75,23 @@ def has_zone(cells: Cells) -> bool:
 
 def stored_as(cells: Cells) -> str | None:
     """Say what an export must know of a column's type: "duration", "float32" or "text"."""
-    if is_arrow(cells) or (hasattr(cells, "dtype") and cells.dtype.kind != "O"):
-        name = str(cells.type if is_arrow(cells) else cells.dtype.name)
-    else:
-        name = next((type(cell).__name__.lower() + "_" for cell in cells if not is_blank(cell)), "")
-    return next((kind for kind, names in _STORED.items() if re.match(names, name)), None)
+    name = _name_type(cells)
+    for kind, pattern in _STORED.items():
+        if re.match(pattern, name):
+            return kind
+    return None
+
+
+def _name_type(cells: Cells) -> str:
+    """Name an array's type, or else the type of the first cell that is not blank."""
+    if is_arrow(cells):
+        return str(cells.type)
+    if hasattr(cells, "dtype") and cells.dtype.kind != "O":
+        return str(cells.dtype.name)
+    for cell in cells:
+        if not is_blank(cell):
+            return f"python {type(cell).__name__.lower()}"
+    return ""
 
 
 def typed(cells: Cells) -> NDArray[Any] | None:
@@ -81,9 +100,13 @@ def typed(cells: Cells) -> NDArray[Any] | None:
         from kaiki.data import arrow
 
         cells = arrow.typed(cells)
-    if isinstance(cells, list) or (isinstance(cells, np.ndarray) and cells.dtype.kind == "O"):
-        return _python_numbers(cells if isinstance(cells, list) else cells.tolist())
-    if not isinstance(cells, np.ndarray) or cells.dtype.kind not in "biufmM":
+    if isinstance(cells, list):
+        return _python_numbers(cells)
+    if not isinstance(cells, np.ndarray):
+        return None
+    if cells.dtype.kind == "O":
+        return _python_numbers(cells.tolist())
+    if cells.dtype.kind not in _TYPED_KINDS:
         return None
     values: NDArray[Any] = np.asarray(cells)
     if values.dtype.kind == "m":
@@ -93,23 +116,20 @@ def typed(cells: Cells) -> NDArray[Any] | None:
     elif values.dtype.kind != "M" and not is_ready(values):
         with np.errstate(over="ignore"):
             values = values.astype(np.float64)
-    if type(cells) is not np.ndarray:
-        return np.where(
-            np.ma.getmaskarray(cells),
-            np.datetime64("NaT", "D") if values.dtype.kind == "M" else np.nan,
-            values,
-        )
-    return values
+    if type(cells) is np.ndarray:
+        return values
+    missing: Any = np.datetime64("NaT", "D") if values.dtype.kind == "M" else np.nan
+    return np.where(np.ma.getmaskarray(cells), missing, values)
 
 
 def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
     """Give each cell's code, and the values of the codes. A null has code -1, or a blank value."""
+    # These two conversions are quicker than loading Arrow's functions.
     if is_arrow(cells) and str(cells.type).startswith(("int", "uint")) and not cells.null_count:
         cells = typed(cells)
-    elif (
-        is_arrow_text(cells) and len(cells) <= SAMPLE_ROWS
-    ):  # quicker than loading Arrow's functions
+    elif is_arrow_text(cells) and len(cells) <= SAMPLE_ROWS:
         cells = cells.to_pylist()
+
     if is_arrow(cells):
         from kaiki.data import arrow
 
@@ -117,31 +137,14 @@ def distinct(cells: Cells) -> tuple[NDArray[Any], list[Any]]:
     elif is_categorical(cells):
         codes = cells.codes
         values = cells.categories.tolist()
-    elif isinstance(cells, np.ndarray) and cells.dtype.kind in (
-        "biufmM" if len(cells) < _MANY else "biufmMUS"
-    ):
-        codes, unique = _distinct_items(np.asarray(cells))
-        codes = (
-            codes if type(cells) is np.ndarray else np.where(np.ma.getmaskarray(cells), -1, codes)
-        )
-        # Python's floats and times would print otherwise than NumPy's.
-        values = list(unique) if unique.dtype.kind in "fmM" else unique.tolist()
+    elif _is_quicker_as_array(cells):
+        codes, values = _distinct_in_array(cells)
     else:
-        cells = cells if isinstance(cells, list) else cells.tolist()
-        numbering: dict[object, int] = defaultdict(count().__next__)
-        try:
-            codes = np.fromiter(map(numbering.__getitem__, cells), np.int32, len(cells))
-            values = list(numbering)
-        except TypeError:  # a cell that is itself a list or the like
-            return distinct(
-                [
-                    cell
-                    if getattr(cell, "__hash__", None) and type(cell) is not tuple
-                    else str(cell)
-                    for cell in cells
-                ]
-            )
-    return codes, values if {str, int}.issuperset(map(type, values)) else list(map(_simple, values))
+        codes, values = _distinct_in_list(cells if isinstance(cells, list) else cells.tolist())
+
+    if not {str, int}.issuperset(map(type, values)):
+        values = list(map(_simplify, values))
+    return codes, values
 
 
 def first_row(codes: NDArray[Any], code: int) -> int:
@@ -172,31 +175,71 @@ def concatenate(runs: Sequence[Cells]) -> Cells | None:
     return None
 
 
+def _is_quicker_as_array(cells: Cells) -> bool:
+    if not isinstance(cells, np.ndarray):
+        return False
+    if cells.dtype.kind in _STRING_KINDS:
+        return len(cells) >= _TOO_MANY_TO_SORT
+    return cells.dtype.kind in _TYPED_KINDS
+
+
+def _distinct_in_array(cells: NDArray[Any]) -> tuple[NDArray[Any], list[Any]]:
+    codes, unique = _distinct_items(np.asarray(cells))
+    if type(cells) is not np.ndarray:
+        codes = np.where(np.ma.getmaskarray(cells), -1, codes)
+    if unique.dtype.kind in "fmM":  # Python's floats and times would print otherwise than NumPy's
+        return codes, list(unique)
+    return codes, unique.tolist()
+
+
+def _distinct_in_list(cells: list[Any]) -> tuple[NDArray[Any], list[Any]]:
+    code_of: dict[object, int] = defaultdict(count().__next__)  # a new value gets the next code
+    try:
+        codes = np.fromiter(map(code_of.__getitem__, cells), np.int32, len(cells))
+    except TypeError:  # a cell that is itself a list or the like
+        return _distinct_in_list(list(map(_make_hashable, cells)))
+    return codes, list(code_of)
+
+
+def _make_hashable(cell: object) -> object:
+    is_hashable = getattr(cell, "__hash__", None) is not None
+    may_hold_a_list = type(cell) is tuple
+    return cell if is_hashable and not may_hold_a_list else str(cell)
+
+
 def _distinct_items(items: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Sort few items. Count many off in a table if they are close integers, or else hash them."""
-    if len(items) < _MANY:
+    """Sort few items. Look many up in a table if they are close integers, or else hash them."""
+    if len(items) < _TOO_MANY_TO_SORT:
         unique, codes = np.unique(items, return_inverse=True)
         return codes, unique
     if items.dtype.kind in "iu":
         low = int(items.min())
         high = int(items.max())
-        low = 0 if 0 <= low <= high < len(items) else low
+        if low >= 0 and high < len(items):
+            low = 0  # which spares a subtraction
         if high - low < len(items) and high < 2**63:
-            places = (
-                np.subtract(items, low, dtype=np.intp) if low else items.astype(np.intp, copy=False)
-            )
-            occurs = np.zeros(high - low + 1, bool)
-            occurs[places] = True
-            found = np.flatnonzero(occurs)
-            numbering = np.empty(len(occurs), np.int32)
-            numbering[found] = np.arange(len(found))
-            return numbering.take(places, mode="wrap"), found + low
+            return _distinct_integers(items, low, high)
     from kaiki.data import arrow
 
     return arrow.distinct_items(items)
 
 
-def _simple(value: object) -> object:
+def _distinct_integers(
+    items: NDArray[Any], low: int, high: int
+) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Use a table with a place for each integer from `low` to `high`."""
+    places = np.subtract(items, low, dtype=np.intp) if low else items.astype(np.intp, copy=False)
+    occurs = np.zeros(high - low + 1, bool)
+    occurs[places] = True
+    found = np.flatnonzero(occurs)
+    code_at = np.empty(len(occurs), np.int32)
+    code_at[found] = np.arange(len(found))
+    codes = code_at.take(places, mode="wrap")  # quicker than a check of the bounds
+    return codes, found + low
+
+
+def _simplify(value: object) -> object:
+    """Spell bytes, lists and dicts as text."""
     if isinstance(value, bytes):
         return printable(value.decode(errors="backslashreplace"))  # so that no two become one
     return str(value) if isinstance(value, list | dict) else value

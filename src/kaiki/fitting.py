@@ -1,21 +1,32 @@
-"""`fit` and `fit_groups`. `run_plan` shows the whole pipeline."""
+"""`fit` and `fit_groups`. `_fit_table` shows the whole pipeline."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
+
+import numpy as np
 
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.data import Progress
 from kaiki.data.passes import Table
 from kaiki.descent.settings import SGD, GradientDescent
-from kaiki.errors import UsageError
+from kaiki.errors import PrecisionError, UsageError
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
 from kaiki.model.robust import estimate_hc3
+from kaiki.numerics.arrays import Floats
+from kaiki.numerics.threads import serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
 from kaiki.solve.table import Optimum, solve_table
+from kaiki.summary.rescale import rescale
+
+if TYPE_CHECKING:
+    from kaiki.descent.record import DescentError
+
+_FEW_TERMS = 300  # up to this many, a step is too short for BLAS to share between threads
 
 
 def fit(
@@ -94,24 +105,54 @@ def fit_groups(
 
 def run_plan(plan: Plan, progress: Progress | None) -> Fit:
     with plan.open_table(progress) as table:
-        if plan.is_stochastic and not plan.options.needs_gram:
-            return _fit_by_sgd(plan, table, None)
-        if plan.route is Route.ROWS:
-            return _fit_on_rows(plan, table)
+        return _fit_table(plan, table)
 
+
+def run_at_rates(
+    plan: Plan, rates: Sequence[float], progress: Progress | None
+) -> list[Fit | DescentError]:
+    """Run the plan's descent once at each rate. A run that fails gives its error."""
+    from kaiki.descent.record import DescentError
+
+    settings = plan.options.descent
+    assert settings is not None
+    every = [replace(settings, rate=rate) for rate in rates]
+    outcomes: list[Fit | DescentError] = []
+    with plan.open_table(progress) as table:
+        table.keep_all()
+        for own in every:
+            options = replace(plan.options, descent=own)
+            try:
+                outcomes.append(_fit_table(replace(plan, options=options), table))
+            except DescentError as error:
+                outcomes.append(error)
+    return outcomes
+
+
+def _fit_table(plan: Plan, table: Table) -> Fit:
+    if plan.is_stochastic and not plan.options.needs_gram:
+        return _fit_by_sgd(plan, table, None)
+    if plan.route is Route.ROWS:
+        return _fit_on_rows(plan, table)
+
+    try:
         optimum = solve_table(table, plan.search, stop_if_wide=plan.may_widen)
-        if optimum is None or plan.is_too_wide_to_descend(optimum.summary.layout):
-            return _fit_on_rows(plan.widen(), table)  # only the rows could show so many levels
+    except PrecisionError:
+        if not (plan.can_do_without_optimum and table.can_replay_now):
+            raise
+        optimum = None
+    if optimum is None or plan.is_too_wide_to_descend(optimum.summary.layout):
+        return _fit_on_rows(plan.widen(), table)
 
-        if plan.is_stochastic:
-            result = _fit_by_sgd(plan, table, optimum)
-        else:
-            result = build_fit(optimum, _origin(plan))
-            if plan.options.descent is not None:
-                result = _descend(plan, optimum, result)
-        if plan.options.robust and result.solution.is_optimum:
-            result = replace(result, covariance=estimate_hc3(result, table.batches()))
-        return result
+    if plan.is_stochastic:
+        result = _fit_by_sgd(plan, table, optimum)
+    elif plan.options.descent is not None:
+        result = _fit_by_batch_descent(plan, optimum)
+    else:
+        result = build_fit(optimum, _origin(plan))
+    if plan.options.robust and result.solution.is_optimum:
+        result = replace(result, covariance=estimate_hc3(result, table.batches()))
+    return result
 
 
 def _fit_by_sgd(plan: Plan, table: Table, exact: Optimum | None) -> Fit:
@@ -141,32 +182,61 @@ def _origin(plan: Plan) -> Origin:
     )
 
 
-def _descend(plan: Plan, optimum: Optimum, exact: Fit) -> Fit:
-    """Run a descent, with the exact fit as its yardstick."""
+def _fit_by_batch_descent(plan: Plan, optimum: Optimum) -> Fit:
+    """The optimum is the run's yardstick."""
+    from kaiki.descent.batch import descend_on_summary
     from kaiki.descent.record import DescentError
-    from kaiki.descent.solver import run_descent
     from kaiki.descent.surface import Surface
-    from kaiki.numerics.threads import serial_blas
 
     settings = plan.options.descent
     assert isinstance(settings, GradientDescent)
-    surface = Surface(exact.summary, exact.solution)
+    (exact,) = optimum.solutions
+    summary = rescale(optimum.summary, exact.basis.scaling)
     try:
-        with serial_blas(len(exact.design.terms) <= 300 and not exact.design.categories):
-            solution, descent = run_descent(settings, surface)
+        with serial_blas(len(summary.layout.terms) <= _FEW_TERMS):
+            solution, descent = descend_on_summary(Surface(summary, exact), settings)
     except DescentError as error:
-        error.model = Model(replace(exact, descent=error.descent))
+        error.model = Model(build_fit(optimum, _origin(plan), descent=error.descent))
         raise
-    reached = optimum._replace(summary=exact.summary, solutions=[solution])
-    return build_fit(reached, _origin(plan), descent=descent)
+    return build_fit(Optimum(summary, [solution], optimum.choice), _origin(plan), descent=descent)
 
 
 def _fit_on_rows(plan: Plan, table: Table) -> Fit:
-    from kaiki.wide.solver import solve_wide
-
     table.keep_all()
+    design = plan.search.widest
     choice = plan.search.fixed_choice
     settings = plan.options.descent
-    assert not isinstance(settings, SGD)
-    summary, solution, descent = solve_wide(plan.search.widest, table, choice.penalty, settings)
+    descent = None
+    if isinstance(settings, GradientDescent):
+        from kaiki.descent.on_rows import descend_on_rows
+
+        summary, solution, descent = descend_on_rows(design, table, choice.penalty, settings)
+    else:
+        from kaiki.solve.iterative.solver import solve_iteratively
+
+        summary, solution, iterations = solve_iteratively(design, table, choice.penalty)
+        if not iterations.has_converged:
+            _refuse_unfinished(iterations.costs)
     return build_fit(Optimum(summary, [solution], choice), _origin(plan), descent=descent)
+
+
+def _refuse_unfinished(costs: Floats) -> NoReturn:
+    from kaiki.descent.record import ConvergenceError, Descent
+
+    steps = len(costs) - 1
+    reason = (
+        f"Conjugate gradients did not reach the optimum in {steps:,} steps, because the terms are "
+        "nearly collinear. Add a little ridge, such as 1e-4, or use fewer terms."
+    )
+    record = Descent(
+        method="conjugate gradients",
+        status="stopped",
+        steps=steps,
+        rate=None,
+        names=(),
+        step=np.arange(len(costs)),
+        theta=np.empty((len(costs), 0)),
+        cost=costs,
+        diagnosis=(reason,),
+    )
+    raise ConvergenceError(reason, record)

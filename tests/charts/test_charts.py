@@ -107,11 +107,10 @@ def test_each_step_gets_a_row_and_the_rings_are_contours(points):
 def test_more_coefficients_get_a_labelled_plane_through_the_optimum(houses):
     model = kaiki.fit(houses, "price ~ size + age + rooms", solver="gd")
     plane = charts(model.plot(houses))["The cost's contours"]
-    pair = [
-        model.terms.index(axis.title.removeprefix("Coefficient of ")) for axis in (plane.x, plane.y)
-    ]
+    titles = [axis.title.removeprefix("Coefficient of ") for axis in (plane.x, plane.y)]
+    pair = [[f"{term} (scaled)" for term in model.terms].index(title) for title in titles]
     (optimum,) = columns(plane, "point")
-    assert_allclose(np.ravel([optimum["x"], optimum["y"]]), model.coef[pair])
+    assert_allclose(np.ravel([optimum["x"], optimum["y"]]), model.descent.scaled_theta[-1, pair])
     assert "2 of the 4 coefficients" in plane.caption
 
 

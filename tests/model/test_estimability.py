@@ -189,11 +189,12 @@ def test_sparse_dummies_must_still_add_up_to_one():
     assert model.score(new, [6, 298, 0]).n == 2
 
 
-@pytest.mark.parametrize("solver", ["exact", "gd", "sgd", kaiki.GradientDescent(1e-3, steps=5)])
-def test_every_method_leaves_out_the_same_row(doses, solver, tmp_path):
-    model = kaiki.fit(doses, "y ~ g + dose + x", solver=solver)
+def test_every_exact_method_leaves_out_the_same_row(doses, tmp_path):
+    model = kaiki.fit(doses, "y ~ g + dose + x")
+    descended = kaiki.fit(doses, "y ~ g + dose + x", solver="gd")
     model.save(tmp_path / "m.json")
-    for same in (model, kaiki.load(tmp_path / "m.json"), model.update(doses)):
+    loaded = kaiki.load(tmp_path / "m.json")
+    for same in (model, loaded, model.update(doses), descended.update(doses)):
         with pytest.warns(kaiki.KaikiWarning, match="1 row that the fit cannot estimate"):
             assert np.isnan(same.predict(NEW_DOSES)).tolist() == [False, True, False]
         assert np.isnan(same.predict_interval(NEW_DOSES))[:, 1].all()

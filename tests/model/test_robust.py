@@ -31,7 +31,9 @@ def wald(X, y, weights, restrictions):
 @pytest.mark.parametrize("solver", ["exact", "gd"])
 def test_the_f_statistic_is_a_wald_test(table, weights, intercept, solver, tmp_path):
     options = {"weights": weights, "intercept": intercept, "solver": solver}
-    kaiki.fit(table, "y ~ a*b + C(g) + I(2*b)", robust=True, **options).save(tmp_path / "m.json")
+    # A descent that keeps an aliased term infers nothing.
+    formula = "y ~ a*b + C(g) + I(2*b)" if solver == "exact" else "y ~ a*b + C(g)"
+    kaiki.fit(table, formula, robust=True, **options).save(tmp_path / "m.json")
     model = kaiki.load(tmp_path / "m.json")
     (a, b, g) = map(table.get, "abg")
     X = np.column_stack([np.ones(60), a, b, a * b, g == 1, g == 2])

@@ -70,7 +70,7 @@ def test_an_interval_across_zero_names_the_direction_of_each_end(sign, direction
 
 @pytest.mark.parametrize(
     "options",
-    [{"degree": 2}, {"degree": "auto"}, {"degree": 2, "solver": "gd"}],
+    [{"degree": 2}, {"degree": "auto"}],
 )
 def test_no_curve_is_drawn_for_a_column_that_cannot_change_alone(options, page):
     table = {"c": X, "f": 1.8 * X + 32, "y": X**2 + np.sin(7 * X)}
@@ -78,6 +78,13 @@ def test_no_curve_is_drawn_for_a_column_that_cannot_change_alone(options, page):
     assert "do not determine how y changes with c alone" in said
     assert "y against c" not in said
     assert "Too simple" not in said
+
+
+def test_a_descent_claims_no_effect_for_terms_that_repeat_others(page):
+    said = page({"c": X, "f": 1.8 * X + 32, "y": X**2 + np.sin(7 * X)}, "y", degree=2, solver="gd")
+    assert "do not determine their separate effects" in said
+    assert "not yet the best" not in said
+    assert "is not at the least-squares optimum" not in said
 
 
 def test_a_curve_through_two_values_is_left_out(page):

@@ -51,12 +51,19 @@ WEIGHTS = pytest.mark.parametrize(
 
 
 @WEIGHTS
-@pytest.mark.parametrize("solver", ["exact", "gd"])
 @pytest.mark.parametrize("formula", ["y ~ x + C(g)", "y ~ 0 + C(g) + x"])
-def test_levels(formula, solver, decades, baseline):
+def test_levels(formula, decades, baseline):
     table = draw_table(decades, baseline)
-    model = kaiki.fit(table, formula, weights="w", solver=solver)
+    model = kaiki.fit(table, formula, weights="w")
     assert_fitted(model, table, fit_within(table, table.x))
+
+
+def test_batch_descent_fits_light_levels_or_says_that_it_cannot():
+    table = draw_table(9, -9)
+    model = kaiki.fit(table, "y ~ 0 + C(g) + x", weights="w", solver="gd")
+    assert_fitted(model, table, fit_within(table, table.x))
+    with pytest.raises(kaiki.ConvergenceError, match="weigh very little"):
+        kaiki.fit(table, "y ~ x + C(g)", weights="w", solver="gd")
 
 
 @WEIGHTS

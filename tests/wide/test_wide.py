@@ -127,8 +127,9 @@ def test_thousands_of_levels(formula, stores):
 def test_a_slope_for_each_level_takes_few_steps_wherever_its_rows_lie(window, stores):
     number = stores.store.str[1:].astype(int)
     table = stores.assign(year=2000 + number / 300 + (stores.year - 2000) * window / 20)[:-4]
-    model = kaiki.fit(table, "y ~ store * year", solver="gd")
-    assert model.descent.steps < 100
+    reports = []  # there is one for each step
+    model = kaiki.fit(table, "y ~ store * year", progress=reports.append)
+    assert len(reports) < 100
     for name in ("s0000", "s4321"):
         own = table[table.store == name]
         np.testing.assert_allclose(
@@ -198,7 +199,7 @@ def test_the_classroom_rule_is_the_textbook_loop(matrix):
     np.testing.assert_allclose(
         model.descent.cost[[0, -1]], [np.mean(y**2) / 2, cost(model, S, y) / 2]
     )
-    with pytest.raises(kaiki.DivergenceError, match="Rates below"):
+    with pytest.raises(kaiki.DivergenceError, match="rates below"):
         kaiki.fit(S, y, solver=kaiki.SGD(3))
 
 
@@ -243,7 +244,6 @@ def test_it_says_what_it_cannot_give_and_saves_whole(matrix, stores, tmp_path):
         ({"ridge": "auto"}, "Cross-validation"),
         ({"robust": True}, "Robust"),
         ({"degree": 2}, "degree above 1"),
-        ({"solver": kaiki.GradientDescent(0.1)}, "with a rate"),
     ],
 )
 def test_what_needs_a_summary_is_refused_by_name(options, message, matrix):

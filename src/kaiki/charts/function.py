@@ -12,8 +12,8 @@ from kaiki.charts.axis import Axis
 from kaiki.charts.chart import CROSS, GREY, INK, PALE, Chart, Key, Layer, dots, line, tint
 from kaiki.charts.figure import Figure
 from kaiki.charts.history import COLOURS, checked_steps, cost_chart, drawn, framed, in_view, trail
-from kaiki.descent.diagnosis import point
 from kaiki.descent.record import Descent
+from kaiki.descent.words import format_point
 from kaiki.minimization.function import objective
 from kaiki.numerics.arrays import Floats, Ints
 
@@ -109,7 +109,9 @@ class Landscape:
             paths.append(trail(run, rows, points, self.empty, number))
             key.append(
                 Key(
-                    f"From {point(run.theta[0]) if len(run.names) <= 3 else f'start {number + 1}'}",
+                    f"From {format_point(run.theta[0])}"
+                    if len(run.names) <= 3
+                    else f"From start {number + 1}",
                     colour,
                 )
             )

@@ -10,7 +10,7 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import ASPECT, BLUE, CROSS, INK, RED, Chart, Key, Layer, dots, line, tint
 from kaiki.charts.history import drawn, in_view, trail
-from kaiki.descent.bowl import Bowl
+from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import Surface
 from kaiki.numerics.arrays import Floats, Ints
@@ -21,12 +21,12 @@ _RINGS = np.linspace(0, 1, 12)[:0:-1] ** 1.6
 
 @dataclass(frozen=True)
 class Plane:
-    """A slice of the bowl through its lowest point.
+    """A slice of the cost through its lowest point.
 
     With one coefficient, the second axis is the cost.
     """
 
-    bowl: Bowl
+    objective: Quadratic
     least: float
     pair: Ints
     empty: Chart
@@ -35,15 +35,17 @@ class Plane:
     def of(surface: Surface, runs: Sequence[Descent]) -> Plane:
         """With room for these runs, which are all on raw columns or all on scaled ones."""
         scaled, names = runs[0].scaled_theta is not None, runs[0].names
-        bowl = surface.bowl(scaled)
+        objective = surface.objective(scaled)
         points = np.concatenate([_coordinates(run)[: in_view(run)] for run in runs])
         optimum = surface.to_scaled(surface.optimum) if scaled else surface.optimum
         if (
             not surface.kept.all()
         ):  # aliased terms make a valley of optima, and the run heads for the nearest
             end = _coordinates(runs[0])[in_view(runs[0]) - 1]
-            optimum = end - np.linalg.lstsq(bowl.root, bowl.root @ end - bowl.goal)[0]
-        steepness = np.linalg.norm(bowl.root, axis=0)
+            optimum = (
+                end - np.linalg.lstsq(objective.root, objective.root @ end - objective.goal)[0]
+            )
+        steepness = np.linalg.norm(objective.root, axis=0)
         travel = np.abs(points - optimum).max(axis=0) * steepness
         pair = np.sort(np.argsort(np.where(surface.kept, -travel, np.inf), kind="stable")[:2])
         # An axis along which the run hardly moves still needs room for the contours.
@@ -71,7 +73,7 @@ class Plane:
         key = [Key("Path", RED), Key("Optimum", INK, CROSS)]
         if len(pair) == 1:
             grid = np.linspace(axes[0].low, axes[0].high, 80)
-            cost = bowl.excess(grid[:, None]) + surface.least
+            cost = objective.excess(grid[:, None]) + surface.least
             axes.append(Axis.around("Cost", cost, surface.least))
             title, caption = "The cost's curve", "Each step moves downhill along it."
             layers, centre = [line(grid, cost, BLUE)], [optimum[0], surface.least]
@@ -81,7 +83,7 @@ class Plane:
                 "Rings join points of equal cost. Darker is lower.",
             )
             layers, centre = (
-                [_rings(bowl.root[:, pair], optimum[pair], axes)],
+                [_rings(objective.root[:, pair], optimum[pair], axes)],
                 optimum[pair].tolist(),
             )
         if len(names) > 2:
@@ -91,13 +93,13 @@ class Plane:
             )
         layers.append(dots(centre[:1], centre[1:], INK, shape=CROSS, size=400, opacity=1))
         chart = Chart(title, caption, axes[0], axes[1], layers, key, to_scale=to_scale)
-        return Plane(bowl, surface.least, pair, chart)
+        return Plane(objective, surface.least, pair, chart)
 
     def chart(self, run: Descent, wanted: Sequence[int] = ()) -> Chart:
         rows = drawn(run, wanted)
         points = _coordinates(run)[rows][:, self.pair]
         if len(self.pair) == 1:
-            points = np.column_stack([points, self.bowl.excess(points) + self.least])
+            points = np.column_stack([points, self.objective.excess(points) + self.least])
         return replace(
             self.empty, layers=[*self.empty.layers, trail(run, rows, points, self.empty)]
         )

@@ -12,12 +12,13 @@ from kaiki.api.functions import unwrap, wrap
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
+from kaiki.cli.rates import report_rates
 from kaiki.cli.terminal import progress_bar, show
 from kaiki.data import CommandLineFile, File, spool_pipes
 from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
-from kaiki.fitting import run_plan
+from kaiki.fitting import run_at_rates, run_plan
 from kaiki.model.reading import open_known_rows
 from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.plan import Options, make_plan
@@ -32,6 +33,7 @@ Examples:
   kaiki fit houses.csv "price ~ size" --by district --format csv
   kaiki fit jan.parquet feb.parquet price --json
   kaiki fit points.csv --solver gd --rate 0.1 --tol 1e-6 --plot descent.png --plot-steps 1,30,314
+  kaiki fit points.csv --solver gd --rate 0.01 --rate 0.1 --steps 100
   kaiki fit huge.csv.gz price --solver sgd"""
 
 _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
@@ -82,6 +84,11 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 @options.descent
 @option("--start", metavar="A,B,...", help="The first coefficients. By default 0.")
 @option("--scale/--no-scale", default=None, help="Standardise the columns before descending.")
+@option(
+    "--orthogonal/--no-orthogonal",
+    default=None,
+    help="As --scale, with each variable's powers centred and made orthogonal.",
+)
 @option("--cost", type=Choice(["mean", "sum"]), help="Half the mean, or half the sum, of squares.")
 @option("--epochs", type=int, metavar="N", help="SGD: how many times to go through the rows.")
 @option("--decay", type=float, metavar="D", help="SGD: update t has the rate R/(1 + D*t).")
@@ -91,18 +98,16 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given: Any) -> None:
     """Fit a regression to a table.
 
-    FILE is CSV or other text, Parquet, a workbook, or - for standard input. The target is a column's name or a
-    formula, and by default the last column.
+    FILE is CSV or other text, Parquet, a workbook, or - for standard input. The target is a
+    column's name or a formula, and by default the last column.
     """
     paths, target = options.split_formula(arguments)
-    file = CommandLineFile(
-        paths, **{field.name: given[field.name] for field in fields(File) if field.name in given}
-    )
-    shown, choices, settings = (
-        options.chosen_form(given["form"], given["as_json"]),
-        _choices(given),
-        _settings(given),
-    )
+    reading = {name: given[name] for name in _field_names(File) if name in given}
+    file = CommandLineFile(paths, **reading)
+    form = options.chosen_form(given["form"], given["as_json"])
+    choices = _choices(given)
+    rates = list(dict.fromkeys(given["rate"]))
+    settings = _settings(given | {"rate": rates[0] if rates else None})
     if save is not None:
         refuse_to_overwrite(save, paths)
         refuse_read_only(save)
@@ -117,13 +122,15 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         robust=given["robust"],
         follow_ups=tuple(filter(follow_ups.get, follow_ups)),
     )
-    if pictures or diagnose or given["robust"] or given["solver"] == "sgd":
+    if pictures or diagnose or given["robust"] or given["solver"] == "sgd" or len(rates) > 1:
         spool_pipes(file)  # the rows are read again
     try:
         with progress_bar("Fitting") as progress:
             by = given["by"] or None
             plan = make_plan(file, target, checked, weights=given["weights"], by=by)
-            model = wrap(run_plan(plan, progress))
+            outcomes = run_at_rates(plan, rates, progress) if len(rates) > 1 else []
+            fitted = None if outcomes else run_plan(plan, progress)
+        model = wrap(fitted or report_rates(outcomes, form, cost_name=_cost_name(given)))
     except DescentError as error:
         if pictures and error.model is not None:
             _draw(error.model, file, pictures)
@@ -136,7 +143,7 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
             found = _draw(model, file, pictures) if pictures else None
             diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
-        show(model, shown, diagnostics)
+        show(model, form, diagnostics)
 
 
 def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
@@ -159,24 +166,33 @@ def _choices(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:
-    solver, names = (
-        given["solver"],
-        {key: [field.name for field in fields(kind)] for key, kind in _SOLVERS.items()},
-    )
-    chosen = {
-        name: given[name] for own in names.values() for name in own if given[name] is not None
-    }
-    if solver != "sgd" and (
-        given["cv"] or "auto" in (given["degree"], given["ridge"], given["lasso"])
-    ):
+    solver: str = given["solver"]
+    owners: dict[str, list[str]] = {}  # the solvers that have each setting
+    for key, kind in _SOLVERS.items():
+        for name in _field_names(kind):
+            owners.setdefault(name, []).append(key)
+    chosen = {name: given[name] for name in owners if given[name] is not None}
+
+    has_folds = given["cv"] or "auto" in (given["degree"], given["ridge"], given["lasso"])
+    if has_folds and solver != "sgd":
         chosen.pop("seed", None)  # it is the folds'
     for name in chosen:
-        if solver not in (owners := [key for key, own in names.items() if name in own]):
-            needs = " or --solver ".join(owners) + ', --cv or "auto"' * (name == "seed")
-            raise UsageError(f"--{name.replace('_', '-')} needs --solver {needs}.")
+        if solver not in owners[name]:
+            needs = " or ".join(f"--solver {key}" for key in owners[name])
+            if name == "seed":
+                needs += ', --cv or "auto"'
+            raise UsageError(f"--{name.replace('_', '-')} needs {needs}.")
+    if solver not in _SOLVERS:
+        return solver
     if "start" in chosen:
         chosen["start"] = options.numbers("--start", chosen["start"])
-    settings: GradientDescent | SGD | str = (
-        _SOLVERS[solver](**chosen) if solver in _SOLVERS else solver
-    )
+    settings: GradientDescent | SGD = _SOLVERS[solver](**chosen)
     return settings
+
+
+def _cost_name(given: dict[str, Any]) -> str:
+    return "Cost E" if given["cost"] == "sum" else "Cost J"
+
+
+def _field_names(kind: Any) -> list[str]:
+    return [field.name for field in fields(kind)]

@@ -9,8 +9,9 @@ from click import argument, option
 
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
+from kaiki.cli.rates import report_rates
 from kaiki.cli.terminal import result_width
-from kaiki.descent.record import DescentError
+from kaiki.descent.record import Descent, DescentError
 from kaiki.view.text import describe_path
 
 EXAMPLES = """\b
@@ -52,10 +53,22 @@ def command(
     from kaiki.minimization.minimizing import minimize
 
     starts = _parse_starts(start)
+    rates = list(dict.fromkeys(settings.pop("rate")))
     given = {name: value for name, value in settings.items() if value is not None}
     pictures = Pictures.asked(plot, report, plot_steps)
+
+    def attempt(rate: float) -> Descent | DescentError:
+        try:
+            return minimize(expression, starts, rate, **given)
+        except DescentError as error:
+            return error
+
     try:
-        run = minimize(expression, starts, **given)
+        if len(rates) > 1:
+            form = "json" if as_json else "text"
+            run = report_rates([attempt(rate) for rate in rates], form, cost_name="Value")
+        else:
+            run = minimize(expression, starts, rates[0] if rates else None, **given)
     except DescentError as error:
         if pictures:  # a picture shows best how a descent failed
             pictures.of_function(expression, error.descent)

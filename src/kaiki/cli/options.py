@@ -53,8 +53,9 @@ descent = several(
     option(
         "--rate",
         type=float,
+        multiple=True,
         metavar="R",
-        help="The learning rate. Without one, Kaiki needs no tuning.",
+        help="The learning rate. Without one, Kaiki chooses it. Repeat it to compare rates.",
     ),
     option(
         "--steps",

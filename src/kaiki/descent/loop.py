@@ -10,12 +10,14 @@ import numpy as np
 from kaiki.descent.record import Status
 from kaiki.numerics.arrays import Floats, Ints
 
-# A history is complete up to this many steps and this many numbers. A longer one keeps its first steps, its last,
-# and evenly spaced ones between.
-MOST_STEPS, _MOST_NUMBERS = 100_000, 2**21
-_FIRST_KEPT, _SPACED_KEPT = 100, 2_000
-# A cost that has grown this much will not come back.
-BLOW_UP = 1e12
+# A history is complete up to this many steps and this many numbers. A longer one keeps its first
+# steps, its last, and evenly spaced ones between.
+MOST_STEPS = 100_000
+_MOST_NUMBERS = 2**21
+_FIRST_KEPT = 100
+_SPACED_KEPT = 2_000
+
+BLOW_UP = 1e12  # a cost that has grown this much will not come back
 NO_CEILING = float(np.finfo(np.float64).max)  # only an overflow passes it
 
 
@@ -25,7 +27,17 @@ class Stretch(NamedTuple):
     step: Ints
     theta: Floats
     cost: Floats
-    change: Floats  # what the stopping rule compares with its tolerance; infinite where it does not apply
+    # What the stopping rule compares with its tolerance. It is infinite where no rule applies.
+    change: Floats
+
+    @staticmethod
+    def at_start(theta: Floats, cost: float) -> Stretch:
+        return Stretch(
+            step=np.zeros(1, np.intp),
+            theta=theta[None].copy(),
+            cost=np.array([cost]),
+            change=np.array([np.inf]),
+        )
 
 
 class Path(NamedTuple):
@@ -39,57 +51,70 @@ class Path(NamedTuple):
         return int(self.step[-1])
 
 
-def starting(theta: Floats, cost: float) -> Stretch:
-    return Stretch(np.zeros(1, np.intp), theta[None].copy(), np.array([cost]), np.array([np.inf]))
+class _History(NamedTuple):
+    step: Ints
+    theta: Floats
+    cost: Floats
 
 
 @np.errstate(all="ignore")
 def descend(
     stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceiling: float = NO_CEILING
 ) -> Path:
-    """Follow a run until a change is below `tol`, its cost passes `ceiling`, it has taken `steps`, or it ends."""
-    kept: list[tuple[Ints, Floats, Floats]] = []
-    held, status = 0, None
-    for step, theta, cost, change in stretches:
-        diverged, converged = ~(np.abs(cost) <= ceiling), change < tol
-        ends = diverged | converged if steps is None else diverged | converged | (step >= steps)
-        count = len(step)
-        if ends.any():
-            last = int(ends.argmax())
-            count, status = (
-                last + 1,
-                "diverged" if diverged[last] else "converged" if converged[last] else "stopped",
-            )
-        kept.append((step[:count], theta[:count], cost[:count]))
-        held += count
+    """Follow a run until a change is below `tol`, its cost passes `ceiling`, or its steps end."""
+    parts: list[_History] = []
+    held = 0
+    for stretch in stretches:
+        count, status = _find_end(stretch, steps=steps, tol=tol, ceiling=ceiling)
+        parts.append(_History(stretch.step[:count], stretch.theta[:count], stretch.cost[:count]))
         if status is not None:
-            break
-        if held > 2 * _SPACED_KEPT + _FIRST_KEPT + _complete(theta.shape[1]):
-            kept = [_thinned(kept)]
-            held = len(kept[0][0])
-    return Path(status or "stopped", *_thinned(kept))  # type: ignore[arg-type]
+            return Path(status, *_thin(parts))
+        held += count
+        if held > 2 * _SPACED_KEPT + _FIRST_KEPT + _longest_complete(stretch.theta.shape[1]):
+            parts = [_thin(parts)]
+            held = len(parts[0].step)
+    return Path("stopped", *_thin(parts))
 
 
 def worth_recording(after: int, last: int, width: int) -> Ints:
-    """Which of the steps after one and up to another a history may keep."""
+    """Return the steps after one, and up to another, that a history may keep."""
     stride = _stride(last, width)
+    first = np.arange(after + 1, min(last, _FIRST_KEPT + 1))
     spaced = np.arange(after // stride * stride + stride, last, stride)
-    return np.unique(
-        np.concatenate([np.arange(after + 1, min(last, _FIRST_KEPT + 1)), spaced, [last]])
-    )
+    return np.unique(np.concatenate([first, spaced, [last]]))
 
 
-def _complete(width: int) -> int:
+def _find_end(
+    stretch: Stretch, *, steps: int | None, tol: float, ceiling: float
+) -> tuple[int, Status | None]:
+    """Return how many of a stretch's points belong to the run, and its status if it ends there."""
+    has_diverged = ~(np.abs(stretch.cost) <= ceiling)
+    has_converged = stretch.change < tol
+    ends = has_diverged | has_converged
+    if steps is not None:
+        ends |= stretch.step >= steps
+    if not ends.any():
+        return len(ends), None
+    last = int(ends.argmax())
+    if has_diverged[last]:
+        return last + 1, "diverged"
+    return last + 1, "converged" if has_converged[last] else "stopped"
+
+
+def _longest_complete(width: int) -> int:
     return min(MOST_STEPS, max(_SPACED_KEPT, _MOST_NUMBERS // max(width, 1)))
 
 
 def _stride(last: int, width: int) -> int:
     """A power of two, so that what a short run drops, a longer one would too."""
-    return 1 if last <= _complete(width) else 1 << (last // _SPACED_KEPT).bit_length()
+    if last <= _longest_complete(width):
+        return 1
+    return 1 << (last // _SPACED_KEPT).bit_length()
 
 
-def _thinned(kept: list[tuple[Ints, Floats, Floats]]) -> tuple[Ints, Floats, Floats]:
-    step, theta, cost = map(np.concatenate, zip(*kept, strict=True))
-    keep = (step <= _FIRST_KEPT) | (step % _stride(int(step[-1]), theta.shape[1]) == 0)
+def _thin(parts: list[_History]) -> _History:
+    step, theta, cost = map(np.concatenate, zip(*parts, strict=True))
+    stride = _stride(int(step[-1]), theta.shape[1])
+    keep = (step <= _FIRST_KEPT) | (step % stride == 0)
     keep[-1] = True
-    return step[keep], theta[keep], cost[keep]
+    return _History(step[keep], theta[keep], cost[keep])

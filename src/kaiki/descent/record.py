@@ -12,7 +12,7 @@ from kaiki.record import Record
 Status: TypeAlias = Literal["converged", "stopped", "diverged", "cycling"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Descent(Record):
     """The path of a run, and its diagnosis. What does not apply to a run is None."""
 
@@ -20,6 +20,8 @@ class Descent(Record):
     status: Status  # "converged" means that the stopping rule was met, wherever that happened
     steps: int
     rate: float | None
+    momentum: float = 0.0
+    tuned: bool = False  # whether batch descent chose its own rate and momentum
     names: tuple[str, ...]  # of theta's columns
     step: Ints  # which step each row of the history follows; a very long run is thinned
     theta: Floats  # in the user's units; row 0 is the start
@@ -29,13 +31,10 @@ class Descent(Record):
     best_rate: float | None = None
     optimum: Floats | None = None
     optimal_cost: float | None = None
-    distance: float | None = (
-        None  # the root mean square gap between the predictions reached and the best ones
-    )
+    # The root mean square gap between the predictions reached and the best ones.
+    distance: float | None = None
     scaled_theta: Floats | None = None  # with `scale`, the path on the standardised columns
-    scaled_steps: int | None = (
-        None  # for a slow run, the steps that standardised columns would need
-    )
+    scaled_steps: int | None = None  # for a slow run, the steps needed on standardised columns
     runs: tuple[Descent, ...] = ()  # from `minimize` with several starts, one for each
 
     def __str__(self) -> str:
@@ -48,7 +47,8 @@ class Descent(Record):
 class DescentError(KaikiError):
     """A descent that failed. `descent` holds its path so far.
 
-    From `fit`, `model` is the exact fit with that run as its `descent`, whose `plot` and `report` show what went wrong.
+    From `fit`, `model` is the exact fit with that run as its `descent`, if the exact fit is known.
+    Its `plot` and `report` show what went wrong.
     """
 
     optimum: Any = None  # the `Optimum` that `model` is made from, where SGD had a yardstick
@@ -63,7 +63,7 @@ class DescentError(KaikiError):
 
 
 class DivergenceError(DescentError):
-    """A run whose steps grow instead of shrinking. The message names a rate that works."""
+    """A run whose steps grow instead of shrinking. The message says what works."""
 
 
 class ConvergenceError(DescentError):

@@ -10,18 +10,21 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from kaiki.errors import UsageError, printable
+from kaiki.errors import UsageError, counted, listed, short_repr
+from kaiki.numerics.arrays import Floats
 
 
 @dataclass(frozen=True)
 class GradientDescent:
-    """Batch descent. With a `rate` it is the classroom rule θ ← θ − rate·∇J; without one it needs no tuning.
+    """Batch descent, θ ← θ − rate·∇J. With no `rate`, it chooses the rate and any momentum itself.
 
     steps: how many to take; with `tol`, the most to take.
     tol: stop when a step changes the cost by less than this.
-    start: the first θ, in the order of the terms and in the user's units. One number serves for all.
+    start: the first θ, in the terms' order and the user's units. One number serves for all.
     momentum: the share of each step that is added to the next, from 0 up to 1.
     scale: whether to standardise the columns first. By default, only when no rate is given.
+    orthogonal: whether also to centre each variable before multiplying it, and to make its powers
+        orthogonal. By default, only when no rate is given and the run would otherwise be slow.
     cost: "mean" is J = Σr²/(2m), and "sum" is E = Σr²/2.
     """
 
@@ -32,12 +35,15 @@ class GradientDescent:
     start: float | Sequence[float] | None = None
     momentum: float = 0.0
     scale: bool | None = None
+    orthogonal: bool | None = None
     cost: Literal["mean", "sum"] = "mean"
 
     def __post_init__(self) -> None:
         check_settings(
             self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum")
         )
+        if self.orthogonal and self.scale is False:
+            raise UsageError("Orthogonal columns are scaled. Leave out one of the two settings.")
         _freeze_start(self)
 
     @property
@@ -48,13 +54,13 @@ class GradientDescent:
 
 @dataclass(frozen=True)
 class SGD:
-    """Stochastic descent. With a `rate` it is θ ← θ − rate·(f(x) − y)·x on random rows; without one it needs no tuning.
+    """Stochastic descent, θ ← θ − rate·(f(x) − y)·x on random rows. It needs no `rate`.
 
     epochs: how many times to go through the rows; with `tol`, the most times.
     tol: stop when an epoch changes the cost by less than this.
     decay: the rate at update t, counted from 0, is rate/(1 + decay·t).
     batch_size: how many rows' gradients each update averages.
-    sampling: "shuffle" takes every row once an epoch, and "replace" draws a fresh random row every time.
+    sampling: "shuffle" takes every row once an epoch, and "replace" draws a fresh row each time.
     seed: runs with the same seed repeat; None gives a new run each time.
     start, scale: as for `GradientDescent`.
     """
@@ -88,17 +94,33 @@ Settings: TypeAlias = GradientDescent | SGD | None  # None stands for the exact 
 
 def standardises(settings: GradientDescent | SGD) -> bool:
     """Whether the classroom rule runs on standardised columns."""
+    if isinstance(settings, GradientDescent) and settings.orthogonal:
+        return True
     return settings.rate is None if settings.scale is None else settings.scale
 
 
 def solver_settings(solver: object) -> Settings:
+    if isinstance(solver, str) and solver == "exact":
+        return None
     if isinstance(solver, GradientDescent | SGD):
         return solver
-    if not isinstance(solver, str) or solver not in ("exact", "gd", "sgd"):
+    if isinstance(solver, str) and solver in ("gd", "sgd"):
+        return GradientDescent() if solver == "gd" else SGD()
+    raise UsageError(
+        'The solver is "exact", "gd", "sgd", GradientDescent(...) or SGD(...), not '
+        f"{short_repr(solver)}."
+    )
+
+
+def read_start(given: float | Sequence[float] | None, names: Sequence[str]) -> Floats:
+    """Return the first θ, with one number for each term's name."""
+    values = np.array(given or 0.0, np.float64).ravel()
+    if len(values) not in (1, len(names)):
         raise UsageError(
-            f'The solver is "exact", "gd", "sgd", GradientDescent(...) or SGD(...), not {_shown(solver)}.'
+            f"start has {counted(len(values), 'number')}, but there is one for each term: "
+            f"{listed(names)}."
         )
-    return GradientDescent() if solver == "gd" else SGD() if solver == "sgd" else None
+    return np.broadcast_to(values, len(names)).copy()
 
 
 @dataclass(frozen=True)
@@ -117,37 +139,34 @@ POSITIVE_COUNT = Range("a whole number, 1 or more", Integral, 1, 2**63)
 
 
 def check_settings(settings: object, **rules: Range | tuple[str, ...]) -> None:
-    """Refuse a setting that breaks its rule, and make numbers Python's own. None passes where it is the default."""
+    """Refuse a setting that breaks its rule, and make numbers Python's own."""
     for name, rule in rules.items():
-        value = getattr(settings, name)
+        value: Any = getattr(settings, name)
         if isinstance(rule, tuple):
             if value not in rule:
-                raise UsageError(f"{name} is {' or '.join(map(repr, rule))}, not {_shown(value)}.")
-        elif value is not None or (getattr(type(settings), name) is not None and name != "seed"):
-            number: Any = value
-            if not (isinstance(value, rule.kind) and rule.least <= number < rule.below):
-                raise UsageError(f"{name} is {rule.description}, not {_shown(value)}.")
-            object.__setattr__(
-                settings, name, int(number) if rule.kind is Integral else float(number)
-            )
+                choices = " or ".join(map(repr, rule))
+                raise UsageError(f"{name} is {choices}, not {short_repr(value)}.")
+            continue
+        may_be_none = name == "seed" or getattr(type(settings), name, 0) is None
+        if value is None and may_be_none:
+            continue
+        number: Any = value
+        if not (isinstance(value, rule.kind) and rule.least <= number < rule.below):
+            raise UsageError(f"{name} is {rule.description}, not {short_repr(value)}.")
+        object.__setattr__(settings, name, int(number) if rule.kind is Integral else float(number))
 
 
-def finite_numbers(start: object) -> np.typing.NDArray[np.float64]:
+def finite_numbers(start: object) -> Floats:
     try:
         values = np.array(start, dtype=np.float64)
     except (TypeError, ValueError, OverflowError):
         values = np.array(np.nan)
     if not values.size or not np.isfinite(values).all():
-        raise UsageError(f"start takes finite numbers, not {_shown(start)}.")
+        raise UsageError(f"start takes finite numbers, not {short_repr(start)}.")
     return values
 
 
 def _freeze_start(settings: GradientDescent | SGD) -> None:
     if settings.start is not None:
-        object.__setattr__(
-            settings, "start", tuple(finite_numbers(settings.start).ravel().tolist())
-        )
-
-
-def _shown(value: object) -> str:
-    return printable(repr(value)[:60])
+        numbers = tuple(finite_numbers(settings.start).ravel().tolist())
+        object.__setattr__(settings, "start", numbers)

@@ -1,18 +1,19 @@
-"""The cost as a function of the coefficients. It is a bowl, and the summary gives its shape."""
+"""The cost as a function of the coefficients, with the optimum as a yardstick."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.descent.bowl import FEW_TERMS, Bowl
-from kaiki.errors import UsageError, counted, listed
+from kaiki.descent.quadratic import FEW_TERMS, Quadratic
+from kaiki.descent.settings import read_start
 from kaiki.formula.design import Feature
-from kaiki.numerics.arrays import Floats, reciprocal_or_zero
+from kaiki.numerics.arrays import Floats, Mask, reciprocal_or_zero
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.solve.solution import Solution
@@ -20,14 +21,41 @@ from kaiki.solve.standardise import moments_from_sums, standardising_change
 from kaiki.summary.basis_change import BasisChange
 from kaiki.summary.summary import Summary
 
-# A run has reached the optimum when its cost is within this share of the least. Where the fit is perfect or nearly
-# so, within the second share of the target's variance will do.
-NEAR, NEAR_PERFECT = 1e-3, 1e-6
+# A run has reached the optimum when its cost is within this share of the minimum.
+NEAR = 1e-3
+_NEAR_PERFECT = 1e-6  # or, where the fit is perfect, within this share of the target's variance
+_PERFECT = 1e-20  # of that variance: a smaller minimum is mere rounding
+_NEGLIGIBLE = 1e-9  # of the excess that counts as near
+# Floats lose about half the digits of the greatest variance inflation, which is harmless below
+# this. They take a tenth of the time of double-double.
+_MILD_INFLATION = 1e4
+
+
+class Products(NamedTuple):
+    """Weighted sums of products, for p columns and then the target, in scaled units."""
+
+    own: DoubleDouble  # (1, p + 1, p + 1): with one another
+    cross: DoubleDouble  # (1, p + 1, r + 1): with the exact solution's working features
+
+    def transform(self, change: BasisChange) -> Products:
+        return Products(change.sandwich(self.own), change.apply(self.cross))
+
+    def plus(self, other: Products | None) -> Products:
+        if other is None:
+            return self
+        return Products(self.own + other.own, self.cross + other.cross)
+
+
+class Coefficients(NamedTuple):
+    """A point with all its digits, in a basis that has every term. It is in scaled units."""
+
+    basis: Basis
+    values: DoubleDouble  # (1, terms)
 
 
 @dataclass(frozen=True)
 class Surface:
-    """One table's cost in three coordinates: the columns as given, standardised, and the working basis.
+    """One table's cost on the columns as given, standardised, and in the working basis.
 
     The exact solution serves to measure and explain a run. No step is taken from it.
     """
@@ -36,47 +64,45 @@ class Surface:
     exact: Solution
 
     @property
-    def shrinkage(self) -> Floats | None:
-        return self.exact.shrinkage
-
-    @property
     def features(self) -> list[Feature]:
         """All of the model's, aliased or not."""
         return self.summary.layout.terms
 
     @cached_property
-    def basis(self) -> Basis:
-        """The features as written."""
-        every = [*self.features, self.summary.design.target]
-        return replace(self.exact.basis, features=every, centred=[()] * len(every))
+    def names(self) -> tuple[str, ...]:
+        return tuple(self.summary.design.names(self.features))
 
     @property
-    def kept(self) -> np.typing.NDArray[np.bool_]:
+    def kept(self) -> Mask:
         return self.exact.basis.kept
+
+    @cached_property
+    def basis(self) -> Basis:
+        """The features as written."""
+        features = [*self.features, self.summary.design.target]
+        return replace(self.exact.basis, features=features, centred=[()] * len(features))
 
     @property
     def weight(self) -> float:
         """The sum of the weights: the number of rows, if there are none."""
-        return float(np.ldexp(self._weight, 2 * self.summary.scaling.weight_exponent))
+        return float(np.ldexp(self.scaled_weight, 2 * self.summary.scaling.weight_exponent))
 
     @property
-    def least(self) -> float:
-        penalised_rss = float(self.exact.rss[0]) + self._penalty(self.exact.working[0])
-        return penalised_rss * self._unit**2 / (2 * self._weight)
+    def scaled_weight(self) -> float:
+        return float(self.summary.gram.total_weight[0])
 
     @property
-    def perfect(self) -> bool:
-        """Whether the least cost is 0, or mere rounding."""
-        return not self.least > 1e-20 * self._variance
+    def unit(self) -> float:
+        """What turns the target from scaled units into the user's."""
+        return math.ldexp(1.0, int(self.summary.scaling.exponent[-1]))
 
-    @property
-    def near(self) -> float:
-        """The excess that counts as having reached the optimum."""
-        return NEAR_PERFECT * self._variance / 2 if self.perfect else NEAR * self.least
+    @cached_property
+    def target_spread(self) -> float:
+        """The target's standard deviation, or for a constant one its size."""
+        (mean,), (spread,) = self.summary.moments
+        return abs(float(spread[-1] or mean[-1] or 1.0))
 
-    def at_optimum(self, excess: float) -> bool:
-        """Whether an excess is too small to speak of."""
-        return excess <= 1e-9 * self.near
+    # The yardstick.
 
     @cached_property
     def optimum(self) -> Floats:
@@ -84,38 +110,100 @@ class Surface:
         optimum[self.kept] = self.exact.coef[0]
         return optimum
 
-    def start(self, given: Any, scaled: bool = False) -> Floats:
-        """A user's first θ, which by default is zero, on the columns as given or standardised."""
-        values = np.array(given or [0.0], np.float64)
-        if len(values) not in (1, len(self.features)):
-            terms = listed(self.summary.design.names(self.features))
-            raise UsageError(
-                f"start has {counted(len(values), 'number')}, but there is one for each term: {terms}."
-            )
-        theta = np.broadcast_to(values, len(self.features)).copy()
-        return self.to_scaled(theta) if scaled else theta
+    @property
+    def least(self) -> float:
+        """The minimum of the mean cost."""
+        penalised_rss = float(self.exact.rss[0]) + self._penalty(self.exact.working[0])
+        return penalised_rss * self.unit**2 / (2 * self.scaled_weight)
 
-    # The columns as given, and standardised.
+    @property
+    def is_perfect(self) -> bool:
+        return not self.least > _PERFECT * self.target_spread**2
+
+    @property
+    def near(self) -> float:
+        """The excess that counts as having reached the optimum."""
+        if self.is_perfect:
+            return _NEAR_PERFECT * self.target_spread**2 / 2
+        return NEAR * self.least
+
+    def is_at_optimum(self, excess: float) -> bool:
+        """Whether an excess is too small to speak of."""
+        return excess <= _NEGLIGIBLE * self.near
+
+    # The cost on each kind of column.
 
     @cached_property
-    def raw(self) -> Bowl:
-        return self._bowl(*self._raw_products, self._sizes, self._raw_penalty)
+    def raw(self) -> Quadratic:
+        return self.quadratic(self._written_penalised, self._sizes)
 
     @cached_property
-    def scaled(self) -> Bowl:
-        mean, scale = self._standardising
-        expansion = standardising_change(np.append(mean, 0), np.append(scale, 1))
-        (products, cross), ridge = self._raw_products, self._raw_penalty
-        penalty = ridge and (expansion.sandwich(ridge[0]), expansion.apply(ridge[1]))
-        sizes = np.append(np.ones(len(mean)), self._unit)
-        return self._bowl(expansion.sandwich(products), expansion.apply(cross), sizes, penalty)
+    def scaled(self) -> Quadratic:
+        mean, scale = self._written_standardising
+        change = standardising_change(np.append(mean, 0), np.append(scale, 1))
+        sizes = np.append(np.ones(len(mean)), self.unit)
+        return self.quadratic(self._written_penalised.transform(change), sizes)
 
-    def bowl(self, scaled: bool) -> Bowl:
+    @cached_property
+    def working(self) -> Quadratic:
+        gram = self._working_gram
+        return self.quadratic(Products(gram, gram), np.full(gram.shape[-1], self.unit))
+
+    def objective(self, scaled: bool) -> Quadratic:
         return self.scaled if scaled else self.raw
 
+    def quadratic(self, products: Products, sizes: Floats) -> Quadratic:
+        """`sizes` turns each column, and then the target, into the user's units."""
+        gram = products.own.hi[0] * (sizes * sizes[:, None] / self.scaled_weight)
+        root = self._whiten(products.cross[0, :, :-1].mT) * sizes / math.sqrt(self.scaled_weight)
+        return Quadratic(
+            hessian=gram[:-1, :-1].copy(),
+            correlations=gram[:-1, -1].copy(),
+            root=root[:, :-1],
+            goal=root[:, -1],
+        )
+
+    def products(self, basis: Basis) -> Products:
+        """Return the products of a basis that has every term, without any ridge."""
+        gram = self.summary.gram.values
+        change = basis.working_from_summary(gram)
+        half = change.apply(gram).mT
+        return Products(change.apply(half), self._working_from_summary.apply(half).mT)
+
+    def ridge_products(self, *, as_written: bool) -> Products | None:
+        """Return what a ridge adds, for terms that are as written or centred as the exact ones."""
+        if self.exact.shrinkage is None:
+            return None
+        identity = np.eye(len(self.features) + 1)
+        working = DoubleDouble.of(identity[None, np.append(self.kept, True)])
+        if as_written:
+            working = self.exact.basis.from_written(working).apply(working)
+        cross = working.mT * DoubleDouble.of(self.exact.shrinkage)
+        return Products(cross @ working, cross)
+
+    def find_standardising(self, products: Products) -> tuple[Floats, Floats]:
+        """Return what to subtract from each column, and what then to multiply it by.
+
+        Without an intercept nothing is subtracted. A column that never varies becomes 0.
+        """
+        gram = products.own[0]
+        positions = np.arange(len(self.features))
+        is_centred = (positions > 0) & self.summary.design.intercept
+        mean, spread = moments_from_sums(
+            sums=gram[0, :-1] * is_centred.astype(np.float64),
+            squares=gram[positions, positions],
+            weight=self.summary.gram.values[0, 0, 0],
+        )
+        return mean, reciprocal_or_zero(spread)
+
+    # From one kind of coefficient to another.
+
+    def start(self, given: float | Sequence[float] | None) -> Floats:
+        return read_start(given, self.names)
+
     def standardising(self) -> tuple[Floats, Floats]:
-        """What is subtracted from each column, and what it is then multiplied by, in the user's units."""
-        mean, scale = self._standardising
+        """Return `find_standardising` for the written terms, in the user's units."""
+        mean, scale = self._written_standardising
         return mean * self._sizes[:-1], scale / self._sizes[:-1]
 
     def from_scaled(self, theta: Floats) -> Floats:
@@ -130,139 +218,95 @@ class Surface:
         result[0] += theta @ mean
         return result
 
-    # The working basis, in which default runs move.
-
-    @cached_property
-    def working_products(self) -> DoubleDouble:
-        products: DoubleDouble = self._to_working.sandwich(self.summary.gram.values)
-        return products if self.shrinkage is None else products + np.diag(self.shrinkage)
-
-    @cached_property
-    def working(self) -> Bowl:
-        sizes = np.full(self.working_products.shape[-1], self._unit)
-        return self._bowl(self.working_products, self.working_products, sizes, None)
-
-    def working_start(self, given: Any) -> Floats:
-        return (
-            np.zeros(len(self.exact.coef[0]))
-            if given is None
-            else self.to_working(self.start(given))
-        )
-
-    def to_working(self, theta: Floats) -> Floats:
-        """The working coefficients that predict as `theta` does on the columns as given."""
-        gap = (self.raw.root @ theta - self.raw.goal) * math.sqrt(self._weight) / self._unit
+    def to_working(self, theta: Floats, objective: Quadratic | None = None) -> Floats:
+        """Return the working coefficients that predict as θ does, by default on the raw columns."""
+        gap = (objective or self.raw).gap(theta) * math.sqrt(self.scaled_weight) / self.unit
         working: Floats = self.exact.working[0] + gap @ self.exact.inverse_cholesky[0]
         return working
 
-    def solution(self, theta: Floats, working: Floats, excess: float) -> Solution:
-        """The end point of a run as a solution. What aliased terms hold passes to the terms that determine them."""
-        if theta[~self.kept].any():
-            theta = self.exact.basis.user_coefficients(DoubleDouble.of(working[None]))[0]
-        more = (
-            excess * 2 * self._weight / self._unit**2
-            + self._penalty(self.exact.working[0])
-            - self._penalty(working)
-        )
-        residual, explained = self.exact.rss[0] + more, self.exact.explained[0] - more
-        if self.perfect and self.at_optimum(excess):
-            residual, explained = self.exact.rss[0], self.exact.explained[0]
-        # Short of a perfect fit, the residuals are the run's own shortfall, and say nothing about any noise.
-        arrived = self.at_optimum(excess) if self.perfect else excess <= self.near
-        coef, optimal = theta[self.kept], self.exact.is_optimum and arrived
-        return replace(
-            self.exact,
-            coef=coef[None],
+    def solution(
+        self, theta: Floats, working: Floats, excess: float, precise: Coefficients | None = None
+    ) -> Solution:
+        """Return the end of a run as a solution. `precise` is θ with more digits, if known."""
+        exact = self.exact
+        added_rss = excess * 2 * self.scaled_weight / self.unit**2
+        added_rss += self._penalty(exact.working[0]) - self._penalty(working)
+        has_arrived = excess <= self.near
+        if self.is_perfect:
+            # Short of a perfect fit, the residuals are the run's own and say nothing about noise.
+            has_arrived = self.is_at_optimum(excess)
+            if has_arrived:
+                added_rss = 0.0
+        reached = replace(
+            exact,
+            coef=theta[None, self.kept],
             working=working[None],
             remainder=None,
-            rss=np.array([residual]),
-            explained=np.array([explained]),
-            is_optimum=bool(optimal),
-            gap=working - self.exact.working,
+            rss=exact.rss + added_rss,
+            explained=exact.explained - added_rss,
+            is_optimum=bool(exact.is_optimum and has_arrived),
+            gap=working - exact.working,
+        )
+        if theta[~self.kept].any():
+            return self._with_aliased_terms(reached, theta, precise)
+        return reached
+
+    def _with_aliased_terms(
+        self, reached: Solution, theta: Floats, precise: Coefficients | None
+    ) -> Solution:
+        """Every term keeps its coefficient. The rows leave those open, so nothing is inferred."""
+        if precise is None:
+            values = np.ldexp(theta, -self.basis.unit_exponents)
+            precise = Coefficients(self.basis, DoubleDouble.of(values[None]))
+        size = len(theta)
+        return replace(
+            reached,
+            basis=precise.basis,
+            coef=theta[None],
+            working=precise.values.hi,
+            remainder=precise.values.lo,
+            inverse_cholesky=np.zeros((1, size, size)),
+            unit_stderr=np.zeros((1, size)),
+            is_optimum=False,
+            shrinkage=None,
+            gap=np.zeros((1, size)),
         )
 
     def _penalty(self, working: Floats) -> float:
-        return 0.0 if self.shrinkage is None else float(self.shrinkage[:-1] @ working**2)
-
-    @property
-    def _weight(self) -> float:
-        return float(self.summary.gram.values.hi[0, 0, 0])
-
-    @cached_property
-    def _variance(self) -> float:
-        """The target's, or for a constant one its square."""
-        (mean,), (spread,) = self.summary.moments
-        return float(spread[-1] or mean[-1] or 1.0) ** 2
-
-    @property
-    def _unit(self) -> float:
-        return math.ldexp(1.0, int(self.summary.scaling.exponent[-1]))
+        shrinkage = self.exact.shrinkage
+        return 0.0 if shrinkage is None else float(shrinkage[:-1] @ working**2)
 
     @cached_property
     def _sizes(self) -> Floats:
         return np.ldexp(1.0, self.summary.scaling.feature_exponents(self.basis.features))
 
     @cached_property
-    def _to_working(self) -> BasisChange:
+    def _working_from_summary(self) -> BasisChange:
         return self.exact.basis.working_from_summary(self.summary.gram.values)
 
     @cached_property
-    def _raw_products(self) -> tuple[DoubleDouble, DoubleDouble]:
-        """Of the features as written: with one another, and with the working features."""
-        expansion = self.basis.working_from_summary(self.summary.gram.values)
-        half = expansion.apply(self.summary.gram.values).mT
-        return expansion.apply(half), self._to_working.apply(half).mT
+    def _working_gram(self) -> DoubleDouble:
+        gram: DoubleDouble = self._working_from_summary.sandwich(self.summary.gram.values)
+        return gram if self.exact.shrinkage is None else gram + np.diag(self.exact.shrinkage)
 
     @cached_property
-    def _raw_penalty(self) -> tuple[DoubleDouble, DoubleDouble] | None:
-        """What a ridge adds to each of the raw products."""
-        if self.shrinkage is None:
-            return None
-        picked = DoubleDouble.of(np.eye(len(self.features) + 1)[None, np.append(self.kept, True)])
-        working = self.exact.basis.from_written(picked).apply(picked)
-        cross = working.mT * DoubleDouble.of(self.shrinkage)
-        return cross @ working, cross
+    def _written(self) -> Products:
+        return self.products(self.basis)
 
     @cached_property
-    def _standardising(self) -> tuple[Floats, Floats]:
-        """Without an intercept nothing is centred. A column that never varies becomes 0."""
-        products, diagonal = self._raw_products[0][0], np.arange(len(self.features))
-        centred = DoubleDouble.of((diagonal > 0) * float(self.summary.design.intercept))
-        mean, spread = moments_from_sums(
-            products[0, :-1] * centred,
-            products[diagonal, diagonal],
-            self.summary.gram.values[0, 0, 0],
-        )
-        return mean, reciprocal_or_zero(spread)
+    def _written_penalised(self) -> Products:
+        return self._written.plus(self.ridge_products(as_written=True))
 
-    def _bowl(
-        self,
-        products: DoubleDouble,
-        cross: DoubleDouble,
-        sizes: Floats,
-        ridge: tuple[DoubleDouble, DoubleDouble] | None,
-    ) -> Bowl:
-        """From the products of some columns and the target, their products with the working features, and units."""
-        penalty, units = None, sizes * sizes[:, None] / self._weight
-        if ridge is not None:
-            products, cross, penalty = (
-                products + ridge[0],
-                cross + ridge[1],
-                (ridge[0].hi[0] * units)[:-1, :-1],
-            )
-        square = products.hi[0] * units
-        root = self._whitened(cross[0, :, :-1].mT) * sizes / math.sqrt(self._weight)
-        return Bowl(
-            square[:-1, :-1].copy(), square[:-1, -1].copy(), root[:, :-1], root[:, -1], penalty
-        )
+    @cached_property
+    def _written_standardising(self) -> tuple[Floats, Floats]:
+        return self.find_standardising(self._written)
 
-    def _whitened(self, cross: DoubleDouble) -> Floats:
-        """Floats lose about half the digits of the greatest variance inflation, at a tenth of double-double's time."""
+    def _whiten(self, cross: DoubleDouble) -> Floats:
+        """Turn products with the working features into coordinates on orthonormal axes."""
         whitening: Floats = self.exact.inverse_cholesky[0]
         if len(whitening) > FEW_TERMS:
-            inflation = (
-                np.vecdot(whitening.T, whitening.T) * self.working_products.hi[0].diagonal()[:-1]
-            )
-            if inflation.max() < 1e4:
+            squares = self._working_gram.hi[0].diagonal()[:-1]
+            inflation = np.vecdot(whitening.T, whitening.T) * squares
+            if inflation.max() < _MILD_INFLATION:
                 return whitening @ cross.hi
         return (DoubleDouble.of(whitening) @ cross).hi

@@ -1,10 +1,8 @@
 """Compiled passes over rows in CSR form. Importing this module loads Numba."""
 
+from kaiki.kernels.double_double import two_sum
 from kaiki.kernels.simd import compiled, fma, inlined
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.double_double import two_sum
-
-_two_sum = inlined(two_sum)
 
 
 @compiled(fastmath={"reassoc", "contract"})
@@ -16,20 +14,25 @@ def add_gradient(
     span: tuple[int, int],
     slopes: Floats,
     constant: float,
-    aim: float,
+    target_factor: float,
 ) -> tuple[float, float]:
-    """With r = constant + x·slopes − aim·y: add Σw·r·x to `out`, and return Σw·r and Σw·r²."""
+    """Add Σw·r·x to `out`, and return Σw·r and Σw·r².
+
+    Here r = constant + x·slopes − target_factor·y.
+    """
     starts, columns, cells = rows
-    total = squares = 0.0
+    total = 0.0
+    squares = 0.0
     for row in range(span[0], span[1]):
         fitted = 0.0
         for entry in range(starts[row], starts[row + 1]):
             fitted += cells[entry] * slopes[columns[entry]]
-        residual = fitted + (constant - aim * target[row])
-        push = residual * weights[row] if len(weights) else residual
+        residual = fitted + (constant - target_factor * target[row])
+        weighted = residual * weights[row] if len(weights) else residual
         for entry in range(starts[row], starts[row + 1]):
-            out[columns[entry]] += push * cells[entry]
-        total, squares = total + push, squares + push * residual
+            out[columns[entry]] += weighted * cells[entry]
+        total += weighted
+        squares += weighted * residual
     return total, squares
 
 
@@ -62,6 +65,6 @@ def add_precise_gradient(
 @inlined
 def _add_product(out: Floats, place: int, a: float, b: float) -> None:
     product = a * b
-    total, error = _two_sum(out[place, 0], product)
+    total, error = two_sum(out[place, 0], product)
     error += out[place, 1] + fma(a, b, -product)
-    out[place, 0], out[place, 1] = _two_sum(total, error)
+    out[place, 0], out[place, 1] = two_sum(total, error)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.descent.diagnosis import outcome, point, rounded_down
 from kaiki.descent.loop import Path
 from kaiki.descent.record import Descent
+from kaiki.descent.words import describe_outcome, format_point, round_down
 from kaiki.minimization.downhill import find_cycle, has_stalled, run_downhill
 from kaiki.minimization.function import Objective, central_differences
 from kaiki.minimization.steps import Settings, evaluate_at
@@ -37,12 +37,13 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
         status=path.status,
         steps=path.steps,
         rate=settings.rate,
+        momentum=settings.momentum,
         names=objective.names,
         step=path.step,
         theta=path.theta,
         cost=path.cost,
     )
-    lines = [outcome(run, _stopping_rule(objective, path, settings))]
+    lines = [describe_outcome(run, _stopping_rule(objective, path, settings))]
     if path.status in ("diverged", "cycling"):
         lines += [_describe_failure(path), _advise_rate(objective, path, settings)]
         return replace(run, diagnosis=tuple(lines))
@@ -69,13 +70,14 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
 
 def compare_runs(runs: Sequence[Descent], best: Descent) -> tuple[str, ...]:
     """Return a line on the run from each start."""
-    return tuple(f"From {point(run.theta[0])} it {_summarise(run, best)}." for run in runs)
+    return tuple(f"From {format_point(run.theta[0])} it {_summarise(run, best)}." for run in runs)
 
 
 def _summarise(run: Descent, best: Descent) -> str:
     if run.status == "diverged":
         return "diverged"
-    text = f"{_VERBS[run.status]} {point(run.theta[-1])}, where the function is {run.cost[-1]:.6g}"
+    end = format_point(run.theta[-1])
+    text = f"{_VERBS[run.status]} {end}, where the function is {run.cost[-1]:.6g}"
     if np.isclose(run.cost[-1], best.cost[-1], rtol=_SAME_VALUE):
         text += ": the lowest found"
     return text
@@ -93,7 +95,7 @@ def _describe_failure(path: Path) -> str:
     cycle = find_cycle(path) if path.status == "cycling" else None
     if cycle is not None:
         latest_first = cycle[::-1]
-        points = " and ".join(map(point, latest_first[:_CYCLE_POINTS_SHOWN]))
+        points = " and ".join(map(format_point, latest_first[:_CYCLE_POINTS_SHOWN]))
         if len(cycle) > _CYCLE_POINTS_SHOWN:
             points += ", and so on"
         return f"It keeps jumping between {points}."
@@ -104,7 +106,7 @@ def _describe_failure(path: Path) -> str:
 
 def _describe_end(objective: Objective, path: Path) -> str:
     coordinates = zip(objective.names, path.theta[-1], strict=True)
-    end = ", ".join(f"{name} = {point([value])}" for name, value in coordinates)
+    end = ", ".join(f"{name} = {format_point([value])}" for name, value in coordinates)
     return f"It ended at {end}, where the function is {path.cost[-1]:.6g}."
 
 
@@ -112,7 +114,7 @@ def _explain_stop(objective: Objective, path: Path, settings: Settings) -> list[
     lines = []
     if not settings.noise:
         _, gradient = objective.evaluate(path.theta[-1])
-        lines.append(f"The slope there is still {point(gradient)}.")
+        lines.append(f"The slope there is still {format_point(gradient)}.")
     if has_stalled(path):
         if settings.rate is None:
             cause = "the function has a kink or an edge there, or is too flat for floats"
@@ -161,7 +163,7 @@ def _advise_rate(objective: Objective, failed: Path, settings: Settings) -> str:
     rate = settings.rate
     if rate is not None:
         for _ in range(_MOST_HALVINGS):
-            rate = rounded_down(rate / 2)
+            rate = round_down(rate / 2)
             trial = replace(settings, rate=rate, steps=_TRIAL_STEPS, tol=None, noise=0.0)
             path = run_downhill(objective, failed.theta[0], trial, np.random.default_rng(0))
             if _goes_steadily_down(objective, path):

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kaiki.descent.diagnosis import point
-from kaiki.descent.loop import BLOW_UP, Path, Stretch, descend, starting
+from kaiki.descent.loop import BLOW_UP, Path, Stretch, descend
+from kaiki.descent.words import format_point
 from kaiki.errors import UsageError
 from kaiki.minimization.function import Objective
 from kaiki.minimization.steps import Iterate, Settings, evaluate_at, take_steps
@@ -28,7 +28,8 @@ def run_downhill(
     start = evaluate_at(objective, x)
     if not np.isfinite(start.value + start.gradient.sum()):
         raise UsageError(
-            f"The function or its slope has no finite value at {point(x)}. Choose another start."
+            f"The function or its slope has no finite value at {format_point(x)}. "
+            "Choose another start."
         )
     path = descend(
         _as_stretches(start, take_steps(objective, start, settings, random)),
@@ -81,7 +82,7 @@ def _tolerance(settings: Settings) -> float:
 
 def _as_stretches(start: Iterate, steps: Iterator[tuple[Iterate, float]]) -> Iterator[Stretch]:
     """Yield the run as `descend` takes it. A point with no finite gradient has a cost of NaN."""
-    yield starting(start.x, start.value)
+    yield Stretch.at_start(start.x, start.value)
     for step, (current, change) in enumerate(steps, start=1):
         cost = current.value if np.isfinite(current.steepness) else np.nan
         yield Stretch(

@@ -1,6 +1,6 @@
 """The combinations that a fit cannot do, and what to do instead."""
 
-from kaiki.descent.settings import SGD, GradientDescent
+from kaiki.descent.settings import SGD
 from kaiki.errors import UsageError
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.plan.options import Options
@@ -53,14 +53,10 @@ def refuse_on_cluster(options: Options) -> None:
 
 
 def refuse_for_wide_model(options: Options) -> None:
-    descent = options.descent
     needs_gram = {
         'Cross-validation and "auto"': options.folds is not None,
         "The lasso": bool(options.lasso),
         "Robust standard errors": options.robust,
-        "Batch descent with a rate, momentum or scale": (
-            isinstance(descent, GradientDescent) and descent.plain
-        ),
     }
     for what in filter(needs_gram.get, needs_gram):
         raise UsageError(

@@ -48,6 +48,11 @@ class Plan:
     def is_stochastic(self) -> bool:
         return isinstance(self.options.descent, SGD)
 
+    @property
+    def can_do_without_optimum(self) -> bool:
+        """Whether the ROWS route can take over, should the exact solver fail."""
+        return self.options.descent is not None and self.may_widen and not self.options.needs_gram
+
     def is_too_wide_to_descend(self, layout: Layout) -> bool:
         """A descent has a coordinate for each cell of an interaction, filled or not."""
         return self.options.descent is not None and len(layout.terms) > MAX_FEATURES

@@ -9,8 +9,8 @@ import numpy as np
 from kaiki.charts.axis import Json
 from kaiki.charts.function import Function, Landscape, starts_of
 from kaiki.charts.history import cost_chart, drawn
-from kaiki.descent.diagnosis import point
 from kaiki.descent.record import Descent
+from kaiki.descent.words import format_point
 from kaiki.minimization.minimizing import minimize
 from kaiki.report.explorer import explorer, frames, paths
 from kaiki.report.page import Page, section
@@ -54,7 +54,7 @@ def report_minimization(function: Function, run: Descent, path: str | os.PathLik
     )
     lowest = (
         f"The descent ended at {run.cost[-1]:.6g}, "
-        f"where {', '.join(run.names)} = {point(run.theta[-1])}."
+        f"where {', '.join(run.names)} = {format_point(run.theta[-1])}."
     )
     doubtful = run.status in ("diverged", "cycling") or any(
         "not a minimum" in line for line in run.diagnosis

@@ -61,8 +61,12 @@ def write_report(study: Study, path: str | os.PathLike[str]) -> None:
     )
 
 
+_PERFECT = 1e-20  # of a descent's first cost: a smaller one is mere rounding
+
+
 def _arrived(run: Descent) -> bool:
-    return bool(run.cost[-1] <= (1 + NEAR) * (run.optimal_cost or 0))
+    least = run.optimal_cost or 0.0
+    return bool(run.cost[-1] <= (1 + NEAR) * least or run.cost[-1] <= _PERFECT * run.cost[0])
 
 
 def _answer(study: Study) -> str:
@@ -72,11 +76,7 @@ def _answer(study: Study) -> str:
         parts.append(
             tag("p", "The numbers on this page are those of the exact fit that it was heading for.")
         )
-    elif (
-        run is not None
-        and not model.solution.is_optimum
-        and not (model.penalty.ridge and _arrived(run))
-    ):
+    elif run is not None and not model.solution.is_optimum and not _arrived(run):
         parts.append(
             tag(
                 "p",
@@ -89,7 +89,13 @@ def _answer(study: Study) -> str:
         aliased = listed(model.results.aliased, 5)
         repeats = f"Other terms determine {aliased}, so they carry that effect too."
         parts.append(tag("p", repeats, "warning"))
-    if findings := list(answer.findings(study)):
+    if model.solution.keeps_aliased_terms:
+        undetermined = (
+            "Some terms repeat others, so the rows do not determine their separate effects. The "
+            "coefficients and curves on this page are only those at which the descent ended."
+        )
+        parts.append(tag("p", undetermined, "warning"))
+    elif findings := list(answer.findings(study)):
         held = "Each holds the other columns fixed. " * (
             len(model.design.input_order) > 1 and not model.results.aliased
         )
@@ -134,6 +140,8 @@ def _rows(study: Study) -> str:
 def _advice(study: Study) -> str:
     if study.diagnostics is None and study.model.solution.is_optimum:
         return tag("p", "The fit has no rows to spare, so there is nothing to check.")
+    if study.model.solution.keeps_aliased_terms:
+        return tag("p", "This descent keeps terms that repeat others, so the checks do not apply.")
     if study.diagnostics is None:
         kind = (
             "A penalised fit"

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kaiki.charts.study import Study
-from kaiki.descent.batch import plain_descent
+from kaiki.descent.batch import descend_on_summary
 from kaiki.descent.record import Descent, DivergenceError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.descent.sgd import descend_on_sample
@@ -80,18 +80,18 @@ def table_ladders(study: Study, surface: Surface, own: Descent) -> dict[str, Lad
 
     def batch(scale: bool, rate: float) -> Descent:
         settings = GradientDescent(rate, steps=STEPS, start=start, scale=scale)
-        run = plain_descent(surface, settings)[1]
+        run = descend_on_summary(surface, settings)[1]
         # A run ends once it has arrived, so that the step slider is not mostly standstill.
         if len(arrived := run.step[run.cost - surface.least <= 0.01 * surface.near]):
-            return plain_descent(surface, replace(settings, steps=max(1, int(arrived[0]))))[1]
+            return descend_on_summary(surface, replace(settings, steps=max(1, int(arrived[0]))))[1]
         return run
 
     def stochastic(scale: bool, rate: float) -> Descent:
         settings = SGD(rate, epochs=-(-STEPS // study.rows.size), start=start, scale=scale)
         return descend_on_sample(settings, surface, study.model.penalty, study.rows)
 
-    for columns, bowl in (("raw", surface.raw), ("scaled", surface.scaled)):
-        scale, (limit, best) = columns == "scaled", bowl.rates()
+    for columns, objective in (("raw", surface.raw), ("scaled", surface.scaled)):
+        scale, (limit, best) = columns == "scaled", objective.curvature.rates()
         ladders[f"batch {columns}"] = Ladder.of(partial(batch, scale), limit, best)
         trial = survived(partial(stochastic, scale, best * _BELOW_BEST[0]))
         assert trial.max_stable_rate is not None

@@ -141,6 +141,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         fit = unwrap(model)
         if fit.penalty.applies or fit.summary.is_wide:
             raise AttributeError("A fit with a penalty, or with no summary, has no rank_.")
+        if fit.solution.keeps_aliased_terms and not fit.penalty.applies:
+            return int(fit.solution.parameters) - int(fit.design.intercept)
         return len(model.terms) - len(model.aliased) - int(fit.design.intercept)
 
     def __sklearn_is_fitted__(self) -> bool:

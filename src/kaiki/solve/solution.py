@@ -70,6 +70,11 @@ class Solution:
     def is_within_tolerance(self) -> bool:
         return bool(self.accuracy.is_within_tolerance.all())
 
+    @property
+    def keeps_aliased_terms(self) -> bool:
+        """Whether a descent ended with a share on aliased terms. XᵀWX then has no inverse."""
+        return self.gap is not None and not self.inverse_cholesky.any()
+
     @cached_property
     def encoder(self) -> RowEncoder:
         """Turns rows into the working features."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from kaiki.errors import printable
 from kaiki.model.fit import Fit
-from kaiki.view.text import coefficient_columns, heading, quality
+from kaiki.view.text import coefficient_columns, heading, leads_with_descent, quality
 from kaiki.view.validation import validation_sections
 
 _PROSE_WIDTH = 100
@@ -16,20 +16,24 @@ _NO_MATHEMATICS = "tex2jax_ignore mathjax_ignore"
 
 def notebook(fit: Fit) -> str:
     """Write all that a notebook shows of a model."""
-    parts = [coefficients(fit)]
+    is_brief = leads_with_descent(fit)
+    parts = [coefficients(fit, brief=is_brief)]
     parts += [f"<pre>{html.escape(text)}</pre>" for text in validation_sections(fit, _PROSE_WIDTH)]
     diagnosis = fit.descent.diagnosis if fit.descent else ()
-    parts.append(bullets([*diagnosis, *fit.results.notes]))
+    if is_brief:
+        parts = [bullets(diagnosis), *parts, bullets(fit.results.notes)]
+    else:
+        parts.append(bullets([*diagnosis, *fit.results.notes]))
     return f'<div class="{_NO_MATHEMATICS}">{"".join(parts)}</div>'
 
 
-def coefficients(fit: Fit) -> str:
+def coefficients(fit: Fit, *, brief: bool = False) -> str:
     """Write the equation, the table, and the fit's quality."""
     equation = " ".join(tag("span", part) for part in heading(fit))
-    sentences = quality(fit, sys.maxsize).replace("\n", ". ")
+    sentences = quality(fit, sys.maxsize, brief=brief).replace("\n", ". ")
     return (
         f'<p class="equation">{equation}</p>'
-        + table(coefficient_columns(fit))
+        + table(coefficient_columns(fit, brief=brief))
         + tag("p", sentences, style="quality")
     )
 

@@ -1,7 +1,7 @@
 """A model as plain text: the equation, the coefficients, the fit's quality, then the notes."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from kaiki.descent.record import Descent
 from kaiki.errors import counted, printable, quoted
@@ -13,39 +13,48 @@ from kaiki.view.validation import validation_sections
 # A longer equation only repeats the table.
 _LONGEST_EQUATION = 40
 _FIRST_TERMS = 20  # that are shown of a model with no summary
+_FIRST_STEPS = 11  # that are shown of a long path
+_LAST_STEPS = 3
+_MOST_DIGITS = 10  # of an interval's end
 
 
 def describe(model: Fit, width: int = 100) -> str:
     """Prose is folded at `width`. The table never is."""
+    is_brief = leads_with_descent(model)
     sections = [
         folded(heading(model), width, "    "),
-        aligned(coefficient_columns(model)),
-        quality(model, width),
+        aligned(coefficient_columns(model, brief=is_brief)),
+        quality(model, width, brief=is_brief),
+        *validation_sections(model, width),
     ]
-    sections += validation_sections(model, width)
     if model.descent is not None:
-        sections.append(paragraphs(model.descent.diagnosis, width))
+        position = 0 if is_brief else len(sections)
+        sections.insert(position, paragraphs(model.descent.diagnosis, width))
     if model.results.notes:
         sections.append(paragraphs([f"Note: {note}" for note in model.results.notes], width))
     return "\n\n".join(sections)
 
 
+def leads_with_descent(model: Fit) -> bool:
+    """Whoever gives a rate wants to see the run, and not the tests, unless they ask for them."""
+    run = model.descent
+    return run is not None and run.rate is not None and not run.tuned and not model.results.robust
+
+
 def describe_path(run: Descent, width: int) -> str:
     """The diagnosis of a run of `minimize`, then its first and last steps."""
-    rows = list(range(len(run.step)))
-    shown = rows if len(rows) <= 15 else [*rows[:11], None, *rows[-3:]]
-    series = [
-        ("Step", run.step),
-        *zip(map(printable, run.names), run.theta.T, strict=True),
-        ("Value", run.cost),
-    ]
+    diagnosis = paragraphs(run.diagnosis, width)
+    if run.runs:
+        return diagnosis
+    rows: list[int | None] = list(range(len(run.step)))
+    if len(rows) > _FIRST_STEPS + 1 + _LAST_STEPS:
+        rows[_FIRST_STEPS:-_LAST_STEPS] = [None]
+    variables = zip(map(printable, run.names), run.theta.T, strict=True)
     columns = [
-        [name, *("..." if i is None else number(values[i], 8) for i in shown)]
-        for name, values in series
+        [name, *("..." if row is None else number(values[row], 8) for row in rows)]
+        for name, values in [("Step", run.step), *variables, ("Value", run.cost)]
     ]
-    return "\n\n".join(
-        [paragraphs(run.diagnosis, width), *([] if run.runs else [aligned(columns)])]
-    )
+    return f"{diagnosis}\n\n{aligned(columns)}"
 
 
 def heading(model: Fit) -> list[str]:
@@ -57,90 +66,84 @@ def with_degree(formula: str, degree: int) -> str:
     return f"{formula}, to degree {degree}" if degree > 1 else formula
 
 
-def coefficient_columns(model: Fit) -> list[list[str]]:
-    if model.summary.is_wide and len(model.results.terms) > _FIRST_TERMS:
-        rest = f"and {len(model.results.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
-        terms, coef = (
-            map(printable, model.results.terms[:_FIRST_TERMS]),
-            _numbers(model.results.coef[:_FIRST_TERMS], 6),
-        )
-        return [["Term", *terms, rest], ["Coefficient", *coef, ""]]
-    columns = [
-        ["Term", *map(printable, model.results.terms)],
-        ["Coefficient", *_numbers(model.results.coef, 6)],
-    ]
-    if (model.results.stderr > 0).any():
-        columns += [
-            [
-                "HC3 error" if model.results.robust else "Std. error",
-                *_numbers(model.results.stderr, 4),
-            ],
-            [
-                "t",
-                *(
-                    blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
-                    for t in model.results.t
-                ),
-            ],
-            ["p", *map(_p_value, model.results.p)],
-            ["95% low", *_numbers(model.results.ci_low, 4, model.results.stderr)],
-            ["95% high", *_numbers(model.results.ci_high, 4, model.results.stderr)],
+def coefficient_columns(model: Fit, *, brief: bool = False) -> list[list[str]]:
+    """A `brief` table has no tests or intervals, and has a descent's scaled θ instead."""
+    results = model.results
+    if model.summary.is_wide and len(results.terms) > _FIRST_TERMS:
+        rest = f"and {len(results.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
+        return [
+            ["Term", *map(printable, results.terms[:_FIRST_TERMS]), rest],
+            ["Coefficient", *_numbers(results.coef[:_FIRST_TERMS], 6), ""],
         ]
-    aliased = set(model.results.aliased)
-    columns[1][1:] = [
-        "aliased" if term in aliased else cell
-        for term, cell in zip(model.results.terms, columns[1][1:], strict=True)
+
+    aliased = set(results.aliased)
+    coefficients = [
+        "aliased" if term in aliased else number(value, 6)
+        for term, value in zip(results.terms, results.coef, strict=True)
     ]
+    columns = [["Term", *map(printable, results.terms)], ["Coefficient", *coefficients]]
+    if brief:
+        if model.descent is not None and model.descent.scaled_theta is not None:
+            columns.append(["Scaled θ", *_numbers(model.descent.scaled_theta[-1], 6)])
+    elif (results.stderr > 0).any():
+        columns += [
+            ["HC3 error" if results.robust else "Std. error", *_numbers(results.stderr, 4)],
+            ["t", *map(_t_value, results.t)],
+            ["p", *map(_p_value, results.p)],
+            ["95% low", *map(_interval_end, results.ci_low, results.stderr)],
+            ["95% high", *map(_interval_end, results.ci_high, results.stderr)],
+        ]
     return columns
 
 
-def quality(model: Fit, width: int) -> str:
-    fit = [
-        (model.results.r_squared, f"R² {share_of_variance(model.results.r_squared)}"),
-        (model.results.adj_r_squared, f"adjusted {share_of_variance(model.results.adj_r_squared)}"),
-        (model.results.sigma, f"sigma {number(model.results.sigma, 4)}"),
-        (
-            0,
-            counted(model.results.n, "row")
-            + (f" weighted by {quoted(model.results.weights)}" if model.results.weights else ""),
-        ),
-    ]
-    df_model = model.solution.parameters - model.design.intercept
-    p = _p_value(model.results.f_p)
-    kind = ""
-    if model.results.robust:  # the first versions of the saved format hold no covariance
-        kind = "Classical " if model.covariance.meat is None else "HC3 "
-    tests = [
-        (
-            model.results.f_statistic,
-            f"{kind}F({df_model}, {round(model.results.df_resid, 1)}) {number(model.results.f_statistic, 4)}",
-        ),
-        (model.results.f_statistic, f"p {p.replace('<', '< ') if '<' in p else p}"),
-        (model.results.aic, f"AIC {model.results.aic:.1f}"),
-        (model.results.bic, f"BIC {model.results.bic:.1f}"),
-    ]
-    lines = [
-        ", ".join(text for value, text in line if math.isfinite(value)) for line in (fit, tests)
-    ]
-    return paragraphs(filter(None, lines), width)
+def quality(model: Fit, width: int, *, brief: bool = False) -> str:
+    """What is undefined is left out. So are the F test, AIC and BIC, if it is `brief`."""
+    results = model.results
+    parts = []
+    if math.isfinite(results.r_squared):
+        parts.append(f"R² {share_of_variance(results.r_squared)}")
+    if math.isfinite(results.adj_r_squared):
+        parts.append(f"adjusted {share_of_variance(results.adj_r_squared)}")
+    if math.isfinite(results.sigma):
+        parts.append(f"sigma {number(results.sigma, 4)}")
+    rows = counted(results.n, "row")
+    parts.append(f"{rows} weighted by {quoted(results.weights)}" if results.weights else rows)
+
+    lines = [", ".join(parts)]
+    if not brief and (tests := ", ".join(_tests(model))):
+        lines.append(tests)
+    return paragraphs(lines, width)
 
 
-def _numbers(
-    values: Iterable[float], digits: int, errors: Iterable[float] | None = None
-) -> list[str]:
-    """With `errors`, add the digits that it takes to tell an interval's ends apart."""
-    if errors is None:
-        return [number(value, digits) for value in values]
-    ratios = (
-        (value, abs(value) / error if error > 0 else 0)
-        for value, error in zip(map(float, values), map(float, errors), strict=True)
-    )
-    return [
-        number(
-            value, min(10, max(digits, 2 + int(math.log10(1 + ratio if ratio < 1e10 else 1e10))))
-        )
-        for value, ratio in ratios
-    ]
+def _tests(model: Fit) -> Iterator[str]:
+    results = model.results
+    if math.isfinite(results.f_statistic):
+        kind = ""
+        if results.robust:  # the first versions of the saved format hold no covariance
+            kind = "Classical " if model.covariance.meat is None else "HC3 "
+        df_model = results.n - results.df_resid - int(model.design.intercept)
+        yield f"{kind}F({df_model}, {results.df_resid}) {number(results.f_statistic, 4)}"
+        yield f"p {_p_value(results.f_p).replace('<', '< ')}"
+    if math.isfinite(results.aic):
+        yield f"AIC {results.aic:.1f}"
+        yield f"BIC {results.bic:.1f}"
+
+
+def _numbers(values: Iterable[float], digits: int) -> list[str]:
+    return [number(value, digits) for value in values]
+
+
+def _interval_end(value: float, error: float) -> str:
+    """With the digits that it takes to tell an interval's ends apart."""
+    ratio = abs(float(value)) / float(error) if error > 0 else 0.0
+    if not ratio < 10**_MOST_DIGITS:
+        return number(float(value), _MOST_DIGITS)
+    digits = 2 + int(math.log10(1 + ratio))
+    return number(float(value), min(_MOST_DIGITS, max(4, digits)))
+
+
+def _t_value(t: float) -> str:
+    return blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
 
 
 def share_of_variance(value: float) -> str:

@@ -122,6 +122,8 @@ def _require_optimum(fit: Fit) -> None:
     if fit.solution.is_optimum:
         return
     kind = "a penalised fit" if fit.penalty.applies else "a descent that has not reached it"
+    if fit.solution.keeps_aliased_terms:
+        kind = "a descent that keeps aliased terms"
     reason = "Diagnostics describe the least-squares optimum"
     raise UsageError(f"{reason}, so they cannot be given for {kind}.")
 

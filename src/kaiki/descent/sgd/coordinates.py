@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kaiki.descent.columns import has_products
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Design, Feature
 from kaiki.numerics.arrays import Floats, Ints
@@ -15,7 +16,6 @@ from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised.terms import Penalty, penalised_basis
 from kaiki.solve.span import Signed, Span
-from kaiki.summary.monomials import degree
 from kaiki.summary.summary import Summary
 
 _MOST_LISTED_TERMS = 1_000
@@ -51,7 +51,7 @@ class Coordinates:
         design = summary.design
         basis = Coordinates.as_written(summary, centres_target=design.intercept).basis
         # The update itself centres a plain column, where there is an intercept.
-        if has_products(design) or (design.categories and not design.intercept):
+        if has_products(design.terms) or (design.categories and not design.intercept):
             layout = summary.layout
             if penalty.applies:
                 basis = penalised_basis(layout, basis.scaling, layout.terms, penalty.standardize)
@@ -150,8 +150,3 @@ class Coordinates:
         elif self.basis.centred[-1]:
             shift = self.basis.restore_target_centre(shift)
         return shift
-
-
-def has_products(design: Design) -> bool:
-    """Whether some term multiplies a variable by a variable or by a category."""
-    return any(powers and degree(powers) + len(among) > 1 for powers, among in design.terms)

@@ -10,10 +10,11 @@ import numpy as np
 
 from kaiki.data import Batch, Source
 from kaiki.data.passes import Table
+from kaiki.descent.columns import has_products
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, standardises
 from kaiki.descent.sgd import census
-from kaiki.descent.sgd.coordinates import Coordinates, has_products
+from kaiki.descent.sgd.coordinates import Coordinates
 from kaiki.descent.sgd.encoding import open_rows
 from kaiki.descent.sgd.fixed import count_epochs
 from kaiki.descent.sgd.in_place import InPlace, find_in_place
@@ -152,7 +153,7 @@ def _run(
                 and array is not None
             ):
                 raise _GapError
-            if yardstick is None or has_products(summary.design):
+            if yardstick is None or has_products(summary.design.terms):
                 require_squarable(passes.columns.low, passes.columns.high)
 
         # On the columns as given, the pass that measures the first epoch also describes them.
@@ -222,7 +223,7 @@ def _choose_coordinates(
 
 def _find_ridge_matrix(summary: Summary, table: Table, penalty: Penalty) -> Floats | None:
     """Return the ridge's Hessian in the written terms, if the ridge is on other, centred ones."""
-    if not (penalty.ridge and has_products(summary.design)):
+    if not (penalty.ridge and has_products(summary.design.terms)):
         return None
     centred = Coordinates.centred(summary, penalty)
     if not any(centred.basis.centred[:-1]):

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kaiki.descent.loop import Stretch, starting, worth_recording
+from kaiki.descent.loop import Stretch, worth_recording
 from kaiki.descent.settings import SGD
 from kaiki.descent.sgd.passes import Passes
 from kaiki.descent.sgd.sampler import Sampler
@@ -117,7 +117,7 @@ def follow(
     theta = stepper.state.theta
     epoch_size = stepper.rule.epoch_size
     epoch_cost = float(measure(theta[None])[0])
-    yield starting(theta, epoch_cost)
+    yield Stretch.at_start(theta, epoch_cost)
 
     rows_done = 0
     rows_at_once = epochs * epoch_size if records_path else epoch_size

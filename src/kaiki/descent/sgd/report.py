@@ -8,14 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from kaiki.descent.diagnosis import Run, concluded, diagnosed
+from kaiki.descent.diagnosis import diagnose, diagnose_unmeasured
 from kaiki.descent.record import Descent, DescentError
+from kaiki.descent.run import Run
+from kaiki.descent.settings import standardises
 from kaiki.descent.sgd.runs import Job, Outcome
 from kaiki.descent.sgd.yardstick import Yardstick
 from kaiki.descent.surface import NEAR
 from kaiki.errors import KaikiWarning
 from kaiki.numerics.arrays import Floats
-from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.solve.solution import Solution
 from kaiki.solve.unmeasured import unmeasured_solution
@@ -32,25 +33,24 @@ def judge(job: Job, outcome: Outcome, yardstick: Yardstick) -> tuple[Solution, D
     path = outcome.path
     written = job.coordinates.to_written(path.theta)
     written[0] = job.settings.start or 0.0
-    run = _describe(job, outcome)
+    run = _describe(job, outcome, written)
     if outcome.scaled_theta is not None:
-        run = replace(run, path=path._replace(theta=outcome.scaled_theta), scaled=True)
+        path = path._replace(theta=outcome.scaled_theta)
+        run = replace(run, path=path, objective=surface.scaled, scaled_theta=path.theta)
     elif job.settings.plain and not job.is_large:
-        run = replace(run, path=path._replace(theta=written))
+        run = replace(run, path=path._replace(theta=written), objective=surface.raw)
     else:
         working = _in_working_basis(job.coordinates.basis, path.theta, written, yardstick)
         path = path._replace(cost=surface.working.excess(working))
         if not job.settings.plain and not job.settings.tol:
             path = path._replace(status="converged" if path.cost[-1] <= surface.near else "stopped")
-        run = replace(run, path=path, working=DoubleDouble.of(working))
+        run = replace(run, path=path, working_end=working[-1])
 
     try:
-        solution, descent = diagnosed(surface, run)
+        solution, descent = diagnose(surface, run)
     except DescentError as error:
         error.optimum = yardstick.optimum
         raise
-    if run.working is not None:
-        descent = replace(descent, theta=written)
     return solution, _explain_shortfall(job, outcome, descent)
 
 
@@ -63,7 +63,7 @@ def conclude(job: Job, outcome: Outcome, summary: Summary) -> tuple[Solution, De
     if is_short:
         written[0] = job.settings.start or 0.0
     history = written if is_short else np.empty((len(path.step), 0))
-    descent = concluded(replace(_describe(job, outcome), path=path._replace(theta=history)), 1.0)
+    descent = diagnose_unmeasured(_describe(job, outcome, history), summary)
     if is_short:
         descent = replace(descent, names=tuple(summary.design.names(summary.layout.terms)))
 
@@ -81,7 +81,7 @@ def conclude(job: Job, outcome: Outcome, summary: Summary) -> tuple[Solution, De
     return solution, _explain_shortfall(job, outcome, descent)
 
 
-def _describe(job: Job, outcome: Outcome) -> Run:
+def _describe(job: Job, outcome: Outcome, theta: Floats) -> Run:
     settings = job.settings
     rule = "a round of updates no longer lowered the cost"
     if settings.tol:
@@ -93,8 +93,10 @@ def _describe(job: Job, outcome: Outcome) -> Run:
         rate=outcome.rate,
         max_stable_rate=outcome.max_stable_rate,
         best_rate=outcome.best_rate,
-        rule=rule,
-        stochastic=True,
+        theta=theta,
+        stopping_rule=rule,
+        is_stochastic=True,
+        is_scaled=standardises(settings),
         decay=settings.decay,
     )
 

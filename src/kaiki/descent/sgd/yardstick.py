@@ -66,17 +66,17 @@ class Yardstick:
 
     def excess(self, thetas: Floats, *, scaled: bool) -> Floats:
         """Return how far the cost of each row of `thetas` is above the least."""
-        return self.surface.bowl(scaled).excess(thetas)
+        return self.surface.objective(scaled).excess(thetas)
 
     def batch_rates(self, *, scaled: bool) -> tuple[float, float]:
-        return self.surface.bowl(scaled).rates()
+        return self.surface.objective(scaled).curvature.rates()
 
     def steepest(self, *, scaled: bool) -> float:
-        return self.surface.bowl(scaled).steepest
+        return self.surface.objective(scaled).curvature.steepest
 
     def mean_length(self, *, scaled: bool) -> float:
         """Return a row's mean squared length."""
-        return float(self.surface.bowl(scaled).curvature.trace())
+        return float(self.surface.objective(scaled).hessian.trace())
 
     @property
     def longest_possible_row(self) -> float:

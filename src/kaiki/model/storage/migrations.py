@@ -56,9 +56,11 @@ def _from_version_2(body: Json) -> Json:
 
 def _from_version_3(body: Json) -> Json:
     """It held all cells of an interaction and no covariance. Only its words told a note's kind."""
+    descent = body.get("descent")  # groups have none
     return body | {
         "lasting_notes": [note for note in body["notes"] if not _NOTE_ON_THE_FIT.match(note)],
         "summary": body["summary"] | {"combinations": []},
         "robust_covariance": None,
+        "descent": descent and descent | {"momentum": 0.0, "tuned": False},
         "learner": None,
     }

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.numerics.arrays import Floats
-from kaiki.wide.preconditioning import Preconditioner, SharedTerms
-from kaiki.wide.system import PERFECT, System
+from kaiki.solve.iterative.preconditioning import Preconditioner, SharedTerms, precondition_by_level
+from kaiki.solve.iterative.system import PERFECT, System
 
 # A run has converged when the standardised gradient is this small beside the target's spread.
 FLAT = 1e-12
@@ -31,12 +31,9 @@ _DRIFT = 1e3  # slopes that change this much more than any fitted value are canc
 
 
 class Point(NamedTuple):
-    step: int
     slopes: Floats
-    constant: float
     cost: float
     steepness: float = math.inf  # the size of the standardised gradient, as FLAT measures it
-    longest: float = 0.0  # of the rows met, as `walk` gives it
 
 
 class _Step(NamedTuple):
@@ -45,22 +42,15 @@ class _Step(NamedTuple):
     fall: float  # in the cost
 
 
-def conjugate(system: System, slopes: Floats, precondition: Preconditioner) -> Iterator[Point]:
-    """The points of an endless run. The cost is at its least once a point's steepness is FLAT."""
-    return _descend(system, slopes, SharedTerms(system).improve(precondition))
+def conjugate_gradients(system: System) -> Iterator[Point]:
+    """Yield the points of a run from zero (Hestenes and Stiefel, 1952). Only the last is FLAT.
 
-
-def conjugate_refined(
-    system: System,
-    slopes: Floats,
-    precondition: Preconditioner,
-) -> Iterator[Point]:
-    """The same run, which goes on until the rows that hardly affect the cost are fitted too.
-
-    Only its last point is FLAT.
+    The run goes on until even the rows that hardly affect the cost are fitted.
     """
+    slopes = np.zeros(len(system.shift))
+    precondition = precondition_by_level(system)
     shared = SharedTerms(system)
-    points = _descend(system, slopes, shared.improve(precondition))
+    points = _iterate(system, slopes, shared.improve(precondition))
     while not (point := next(points)).steepness <= FLAT:
         yield point
     for later in _refine(system, point, precondition, shared):
@@ -69,7 +59,7 @@ def conjugate_refined(
     yield point._replace(steepness=0.0)
 
 
-def _descend(system: System, slopes: Floats, precondition: Preconditioner) -> Iterator[Point]:
+def _iterate(system: System, slopes: Floats, precondition: Preconditioner) -> Iterator[Point]:
     """Conjugate steps from these slopes, without end.
 
     Where the fit is close, a gradient that is flat beside the target may hide most of what is
@@ -88,7 +78,7 @@ def _descend(system: System, slopes: Floats, precondition: Preconditioner) -> It
             size = math.sqrt(2 * cost)
             steepness = system.steepness(downhill) / size if has_fallen else 0.0
             steps = _take_steps(system, downhill, precondition)
-        yield Point(number, slopes, system.constant(slopes), cost, steepness)
+        yield Point(slopes, cost, steepness)
         change, downhill, fall = next(steps)
         slopes = slopes + change
         cost = max(cost - fall, 0.0)
@@ -126,8 +116,7 @@ def _refine(
         while system.steepness(downhill) > goal:
             change, downhill, _ = next(steps)
             correction += change
-            slopes = start + correction
-            point = Point(point.step + 1, slopes, system.constant(slopes), point.cost)
+            point = Point(start + correction, point.cost)
             yield point
         move = system.greatest_move(correction)
         is_drifting = math.sqrt(system.diagonal @ correction**2) > max(spread, _DRIFT * move)

@@ -1,13 +1,13 @@
 """Cheap guesses at the inverse of a wide cost's curvature."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints, diagonal, reciprocal_or_zero
 from kaiki.solve.design_matrix import RowEncoder
-from kaiki.wide.system import System
+from kaiki.solve.iterative.system import System
 
 # Turns the negative gradient into a direction to step in.
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
@@ -16,22 +16,32 @@ _MOST_DIRECTIONS = 200  # each costs a pass
 _FLAT_CURVATURE = 1e-13  # on standardised columns; a smaller one may be only rounding
 
 
-def by_level(system: System) -> Preconditioner:
-    """Divides by the diagonal (Jacobi), but inverts together the terms of one level, such as its constant and slope."""
-    scale, mean, blocks = reciprocal_or_zero(system.diagonal), system.mean, []
+def measure_levels(system: System) -> Iterator[tuple[Ints, Floats]]:
+    """Yield the products among the k terms of each level, such as its constant and its slope.
+
+    Each item has the slopes' positions, (levels, k), and their mean products, (levels, k, k).
+    """
+    mean = system.mean
     for slots in RowEncoder(system.basis).positions_by_cell():
-        columns = slots[:, slots.min(axis=0) >= 0] - system.intercept
+        columns = slots[:, slots.min(axis=0) >= 0] - system.first_slope
         if not 1 < len(columns) <= _MOST_DIRECTIONS or system.shift[columns].any():
             continue
-        # No row has two levels, so one pass along all the levels of a term gives each one's products with it.
-        products = [
-            system.curve(along := _along(system, own))[columns]
-            + mean[columns] * (mean @ along - mean[own])
-            for own in columns
-        ]
-        blocks.append(
-            (columns.T, _inverses(np.transpose(products, (2, 0, 1)), system.diagonal[columns.T]))
-        )
+        products = []
+        for own in columns:
+            # No row has two levels, so one pass along all the levels of a term serves each.
+            direction = _along(system, own)
+            between_levels = mean[columns] * (mean @ direction - mean[own])
+            products.append(system.curve(direction)[columns] + between_levels)
+        yield columns.T, np.transpose(products, (2, 0, 1))
+
+
+def precondition_by_level(system: System) -> Preconditioner:
+    """Divide by the diagonal, but invert the terms of one level together (block Jacobi)."""
+    scale = reciprocal_or_zero(system.diagonal)
+    blocks = [
+        (members, _invert(products, system.diagonal[members]))
+        for members, products in measure_levels(system)
+    ]
 
     def precondition(downhill: Floats) -> Floats:
         result = downhill * scale
@@ -51,12 +61,12 @@ class SharedTerms:
     """
 
     def __init__(self, system: System) -> None:
-        features = system.basis.features[system.intercept : -1]
+        features = system.basis.features[system.first_slope : -1]
         dense = [np.array([i]) for i, (_, cell) in enumerate(features) if not cell]
         if len(dense) > _MOST_DIRECTIONS:
             dense = []
         slots = [slot for slots in RowEncoder(system.basis).positions_by_cell() for slot in slots]
-        levels = [slot[slot >= 0] - system.intercept for slot in slots]
+        levels = [slot[slot >= 0] - system.first_slope for slot in slots]
         self._system = system
         self._sets = (levels + dense)[: 2 * _MOST_DIRECTIONS]
         self._is_active = system.diagonal > 0
@@ -111,8 +121,8 @@ def _along(system: System, columns: Ints) -> Floats:
     return direction
 
 
-def _inverses(matrices: Floats, sizes: Floats) -> Floats:
-    """A direction that is flat to within the rounding of those sizes is left unstretched, as it may be aliased."""
+def _invert(matrices: Floats, sizes: Floats) -> Floats:
+    """A direction that is flat to within rounding may be aliased, so it is not stretched."""
     values, vectors = _decompose(matrices, sizes)
     values[values <= _FLAT_CURVATURE] = 1.0
     inverses: Floats = (vectors / values[:, None]) @ vectors.mT

@@ -1,4 +1,4 @@
-"""The cost of a table with no summary. Its slopes are in a frame's units, and its gradient takes a pass."""
+"""The cost of a model that has no summary. Its gradient takes a pass over the rows."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads
 from kaiki.solve.accuracy import Accuracy, Verdict
 from kaiki.solve.basis import Basis
+from kaiki.solve.iterative.pieces import Pieces, encode_pieces, hold, subtract_from_rows
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.penalised.terms import penalised_basis
 from kaiki.solve.solution import Solution
@@ -28,59 +29,79 @@ from kaiki.summary.accumulate import require_rows
 from kaiki.summary.sparse import ColumnSums, SparseRows
 from kaiki.summary.summary import Summary
 from kaiki.summary.wide import summarise_wide
-from kaiki.wide.pieces import Pieces, held, pieces_of, shifted
 
 PERFECT = 1e-22  # residual squares below this share of the target's count as 0
+_LARGEST = 1e140  # sums of the squares of larger values could overflow
+_LEAST_THREAD_ROWS = 1024
 
 Result = TypeVar("Result")
 
 
 @contextmanager
-def posed(design: Design, table: Table, penalty: Penalty, *, as_written: bool) -> Iterator[System]:
+def open_system(
+    design: Design, table: Table, penalty: Penalty, *, as_written: bool
+) -> Iterator[System]:
     """Unless the terms are wanted `as_written`, they are centred as far as that keeps the zeros."""
+    if table.sparse is not None:
+        design = as_matrix_design(design, table.sparse.width)
+        table = read_as_matrix(design, table)
+    summary = require_rows(summarise_wide(design, table.batches()))
+    basis = _choose_basis(summary, penalty, as_written=as_written)
+    width = len(basis.terms) - int(design.intercept) + design.matrix_width
+
     with ExitStack() as stack:
-        if table.sparse is not None:
-            design = as_matrix_design(design, table.sparse.width)
-            table = read_as_matrix(design, table)
-        batches = table.batches
-        summary = require_rows(summarise_wide(design, batches()))
-        layout, scaling, width = (
-            summary.layout,
-            summary.scaling,
-            len(summary.layout.terms) - design.intercept + design.matrix_width,
-        )
-        if penalty.applies or as_written:
-            basis = penalised_basis(
-                layout, scaling, layout.terms, penalty.standardize and not as_written
-            )
-        else:
-            basis = Basis.of(layout, scaling, layout.terms)
-        pieces = stack.enter_context(held(pieces_of(batches(), summary, basis), table.in_memory))
+        encoded = encode_pieces(table.batches(), summary, basis)
+        pieces = stack.enter_context(hold(encoded, in_memory=table.in_memory))
         columns = ColumnSums.of(pieces(), width)
+        _require_squarable(columns)
         if design.matrix_width:
-            low, high = (
-                np.append(summary.stats.low, columns.low),
-                np.append(summary.stats.high, columns.high),
-            )
-            summary = replace(summary, stats=replace(summary.stats, low=low[None], high=high[None]))
-        weight = sum(piece.weights.sum() or len(piece.target) for piece in pieces())
-        sizes = np.maximum(-columns.low, columns.high)
-        if sizes.max() > 1e140 or sizes[sizes > 0].min(initial=1) < 1e-140:
-            raise PrecisionError(
-                "The squares of these columns are beyond float64. Change their units."
-            )
-        shift = columns.choose_centres(weight) * (design.intercept and not as_written)
+            summary = _add_ranges(summary, columns)
+        weight = float(sum(piece.weights.sum() or len(piece.target) for piece in pieces()))
+
+        shift: Floats = np.zeros(width)
+        if design.intercept and not as_written:
+            shift = columns.choose_centres(weight)
         if shift.any():
-            pieces = stack.enter_context(
-                held((shifted(piece, shift) for piece in pieces()), table.in_memory)
-            )
+            centred = (subtract_from_rows(piece, shift) for piece in pieces())
+            pieces = stack.enter_context(hold(centred, in_memory=table.in_memory))
             columns = ColumnSums.of(pieces(), width)
-        yield System(summary, basis, penalty, pieces, columns, shift, float(weight))
+        yield System(
+            summary=summary,
+            basis=basis,
+            penalty=penalty,
+            pieces=pieces,
+            columns=columns,
+            shift=shift,
+            weight=weight,
+        )
 
 
-@dataclass(frozen=True)
+def _choose_basis(summary: Summary, penalty: Penalty, *, as_written: bool) -> Basis:
+    layout = summary.layout
+    if penalty.applies or as_written:
+        may_centre = penalty.standardize and not as_written
+        return penalised_basis(layout, summary.scaling, layout.terms, may_centre)
+    return Basis.of(layout, summary.scaling, layout.terms)
+
+
+def _require_squarable(columns: ColumnSums) -> None:
+    sizes = np.maximum(-columns.low, columns.high)
+    if sizes.max(initial=0) > _LARGEST or sizes[sizes > 0].min(initial=1) < 1 / _LARGEST:
+        raise PrecisionError("The squares of these columns are beyond float64. Change their units.")
+
+
+def _add_ranges(summary: Summary, columns: ColumnSums) -> Summary:
+    low = np.append(summary.stats.low, columns.low)
+    high = np.append(summary.stats.high, columns.high)
+    return replace(summary, stats=replace(summary.stats, low=low[None], high=high[None]))
+
+
+@dataclass(frozen=True, kw_only=True)
 class System:
-    """An intercept is not among the unknowns: it is whatever makes the residuals' mean 0."""
+    """J(b) = Σw·(c + x·b − y)²/(2Σw) + Σ shrinkage·b²/2, for slopes b in scaled units.
+
+    The constant c is not among the unknowns. With an intercept, it makes the residuals' mean 0.
+    """
 
     summary: Summary
     basis: Basis
@@ -88,43 +109,57 @@ class System:
     pieces: Pieces
     columns: ColumnSums
     shift: Floats  # what was subtracted from each column of the pieces
-    weight: float
+    weight: float  # Σw
 
     @property
     def intercept(self) -> bool:
         return self.summary.design.intercept
 
+    @property
+    def first_slope(self) -> int:
+        """The position of the first term that is not the intercept."""
+        return int(self.intercept)
+
+    @property
+    def target_scale(self) -> float:
+        """What turns the target from the user's units into scaled ones."""
+        return float(self.summary.scaling.scale[-1])
+
     @cached_property
     def units(self) -> Floats:
         """What turns each slope into the user's units."""
         if self.summary.design.matrix_width:
-            return np.full(len(self.shift), 1 / self.summary.scaling.scale[-1])
-        return np.ldexp(1.0, self.basis.unit_exponents[self.intercept :])
+            return np.full(len(self.shift), 1 / self.target_scale)
+        return np.ldexp(1.0, self.basis.unit_exponents[self.first_slope :])
 
     @cached_property
     def mean(self) -> Floats:
         """What the intercept takes from each column."""
-        return self.columns.sums / self.weight * self.intercept
+        if not self.intercept:
+            return np.zeros(len(self.shift))
+        return self.columns.sums / self.weight
 
     @cached_property
     def variance(self) -> Floats:
-        variance = np.maximum(
-            self.columns.squares / self.weight - (self.columns.sums / self.weight) ** 2, 0
-        )
+        mean = self.columns.sums / self.weight
+        variance = np.maximum(self.columns.squares / self.weight - mean**2, 0)
         return np.where(self.columns.low < self.columns.high, variance, 0.0)
 
     @cached_property
+    def mean_square(self) -> Floats:
+        """Each column's, about its mean if there is an intercept."""
+        return self.variance if self.intercept else self.columns.squares / self.weight
+
+    @cached_property
     def shrinkage(self) -> Floats:
-        ridge, _, standardize = self.penalty
-        return ridge * (
-            self.variance if standardize else (self.units * self.summary.scaling.scale[-1]) ** 2
-        )
+        if self.penalty.standardize:
+            return self.penalty.ridge * self.variance
+        return self.penalty.ridge * (self.units * self.target_scale) ** 2
 
     @cached_property
     def diagonal(self) -> Floats:
         """The cost's curvature along each slope. It is 0 for a term that can explain nothing."""
-        plain = self.variance if self.intercept else self.columns.squares / self.weight
-        return np.where(plain > 0, plain + self.shrinkage, 0.0)
+        return np.where(self.mean_square > 0, self.mean_square + self.shrinkage, 0.0)
 
     @cached_property
     def least_share(self) -> float:
@@ -163,18 +198,18 @@ class System:
 
     def constant(self, slopes: Floats) -> float:
         """The best intercept for these slopes."""
-        return self._target_sums[0] / self.weight * self.intercept - float(self.mean @ slopes)
+        if not self.intercept:
+            return 0.0
+        return self._target_sums[0] / self.weight - float(self.mean @ slopes)
 
-    def downhill(self, slopes: Floats, constant: float | None = None) -> tuple[Floats, float]:
-        """The negative gradient, and the cost."""
-        gradient, squares = self._pass(
-            slopes, self.constant(slopes) if constant is None else constant, 1.0
-        )
+    def downhill(self, slopes: Floats) -> tuple[Floats, float]:
+        """Return the negative gradient, and the cost."""
+        gradient, squares = self._pass(slopes, self.constant(slopes), target_factor=1.0)
         return -gradient, (squares / self.weight + float(self.shrinkage @ slopes**2)) / 2
 
     def curve(self, direction: Floats, damping: float = 0.0) -> Floats:
         """(curvature + damping·diagonal) times a direction."""
-        bend = self._pass(direction, -float(self.mean @ direction), 0.0)[0]
+        bend, _ = self._pass(direction, -float(self.mean @ direction), target_factor=0.0)
         if damping:
             bend += damping * self.diagonal * direction
         return bend
@@ -196,10 +231,16 @@ class System:
         sums = reduce(DoubleDouble.__add__, [DoubleDouble(*out.T) for out in outs]).hi
         return -self._gradient(slopes, products=sums[:-1], total=sums[-1])
 
-    def _pass(self, slopes: Floats, constant: float, aim: float) -> tuple[Floats, float]:
+    def _pass(
+        self, slopes: Floats, constant: float, *, target_factor: float
+    ) -> tuple[Floats, float]:
+        """Return the gradient and Σw·r², where r = constant + x·slopes − target_factor·y."""
+
         def add(out: Floats, piece: SparseRows, span: tuple[int, int]) -> tuple[float, float]:
             _, target, weights = piece
-            return add_gradient(out, piece.arrays, target, weights, span, slopes, constant, aim)
+            return add_gradient(
+                out, piece.arrays, target, weights, span, slopes, constant, target_factor
+            )
 
         outs, sums = self._sum_rows(add, shape=slopes.shape)
         total, squares = np.sum(sums, axis=0).tolist()
@@ -224,19 +265,21 @@ class System:
 
         results = []
         for piece in self.pieces():
-            results += map_threads(add_span, len(piece.target), max(piece.least_thread_rows, 1024))
+            least_rows = max(piece.least_thread_rows, _LEAST_THREAD_ROWS)
+            results += map_threads(add_span, len(piece.target), least_rows)
         return [outs[thread] for thread in sorted(outs)], results
 
     def solution(self, slopes: Floats, constant: float) -> Solution:
-        squares, (total, all_squares) = self._pass(slopes, constant, 1.0)[1], self._target_sums
-        centre = self.basis.target_centre[0] * self.summary.scaling.scale[-1]
-        about = (
-            -(total**2) / self.weight
-            if self.intercept
-            else centre * (2 * total + centre * self.weight)
-        )
-        squares = squares if squares > PERFECT * all_squares else 0.0
-        working, block = self._working(slopes, constant), self.summary.design.matrix_width
+        _, rss = self._pass(slopes, constant, target_factor=1.0)
+        total, squares = self._target_sums
+        if rss <= PERFECT * squares:
+            rss = 0.0
+        if self.intercept:  # R² is about the mean
+            squares -= total**2 / self.weight
+        else:  # or else about zero, so the centre goes back in
+            centre = self.basis.target_centre[0] * self.target_scale
+            squares += centre * (2 * total + centre * self.weight)
+        working = self._working(slopes, constant)
         return Solution(
             keys=np.arange(1),
             basis=self.basis,
@@ -245,22 +288,20 @@ class System:
             working=working[None],
             inverse_cholesky=np.empty((1, 0, 0)),
             unit_stderr=np.empty((1, 0)),
-            rss=np.array([squares]),
-            explained=np.array([all_squares + about - squares]),
+            rss=np.array([rss]),
+            explained=np.array([squares - rss]),
             parameters=math.nan,
             is_optimum=False,
-            matrix_coef=(slopes * self.units)[:block],
+            matrix_coef=(slopes * self.units)[: self.summary.design.matrix_width],
         )
 
-    def coefficients(self, slopes: Floats, constant: float) -> Floats:
-        """Of a block, with any intercept, in the user's units."""
-        first = (
-            self._working(slopes, constant) / self.summary.scaling.scale[-1]
-            + self.basis.target_centre[0]
-        )
-        return np.append(first, slopes * self.units)
+    def written_intercept(self, slopes: Floats) -> float:
+        """Return the intercept in the user's units, for these slopes and a constant of 0."""
+        working = DoubleDouble.of(self._working(slopes, constant=0.0)[None])
+        return float(self.basis.user_coefficients(working)[0, 0])
 
     def _working(self, slopes: Floats, constant: float) -> Floats:
-        return np.append([constant - self.shift @ slopes] * self.intercept, slopes)[
-            : len(self.basis.features) - 1
-        ]
+        """Return the coefficients of the basis, which has none of a matrix's columns."""
+        if self.intercept:
+            slopes = np.append(constant - self.shift @ slopes, slopes)
+        return slopes[: len(self.basis.terms)]

@@ -6,8 +6,6 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kaiki.analysis.calibration import Inversion, invert
-from kaiki.analysis.diagnostics import Diagnostics, diagnose
 from kaiki.data import Progress
 from kaiki.errors import counted, printable
 from kaiki.model.fit import Fit
@@ -23,6 +21,8 @@ from kaiki.output import checked_path, refuse_to_overwrite
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from kaiki.analysis.calibration import Inversion
+    from kaiki.analysis.diagnostics import Diagnostics
     from kaiki.charts import Figure
 
 
@@ -77,6 +77,8 @@ class Model(Results):
         replicates: how many measurements each reading is the mean of.
         weights: after a weighted fit, those of the measurements, as for `predict_interval`.
         """
+        from kaiki.analysis.calibration import invert
+
         return invert(self._fit, y, level, replicates, weights)
 
     def score(self, data: Any, y: Any = None, *, progress: Progress | None = None) -> Score:
@@ -106,6 +108,8 @@ class Model(Results):
 
         With `per_row=False`, the arrays with an entry for each row are not kept, so memory is flat.
         """
+        from kaiki.analysis.diagnostics import diagnose
+
         source = open_known_rows(self._fit, data, y, weights)
         batches = source.batches(self._fit.design.columns, fitting=True)
         return diagnose(self._fit, batches, per_row=per_row)

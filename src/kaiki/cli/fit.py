@@ -1,13 +1,14 @@
 """`kaiki fit`"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import Choice, argument, option
 
-from kaiki.analysis.diagnostics.run import Diagnostics
 from kaiki.api.functions import unwrap, wrap
 from kaiki.api.model import Model
 from kaiki.cli import options
@@ -22,6 +23,9 @@ from kaiki.fitting import run_at_rates, run_plan
 from kaiki.model.reading import open_known_rows
 from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.plan import Options, make_plan
+
+if TYPE_CHECKING:
+    from kaiki.analysis.diagnostics.run import Diagnostics
 
 EXAMPLES = """\b
 Examples:

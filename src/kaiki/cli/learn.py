@@ -1,17 +1,18 @@
 """`kaiki learn`"""
 
+from __future__ import annotations
+
 import gc
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import argument, option
 
 from kaiki.api.functions import load
-from kaiki.api.learner import Learner, session_of
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark, show
@@ -21,6 +22,9 @@ from kaiki.data.table import EmptyTableError
 from kaiki.descent.settings import SGD
 from kaiki.errors import DataError, KaikiError, OutputError, UsageError, counted, printable
 from kaiki.output import checked_path, locked, refuse_read_only, refuse_to_overwrite
+
+if TYPE_CHECKING:
+    from kaiki.api.learner import Learner
 
 EXAMPLES = """\b
 Examples:
@@ -67,6 +71,8 @@ def command(
     It reads each row once, in order, and needs no tuning. FILE may be - for standard input, which
     need never end. Ctrl-C saves what has been learned.
     """
+    from kaiki.api.learner import Learner
+
     paths, formula = options.split_formula(arguments)
     shown = options.chosen_form(form, as_json)
     output = resume if save is None else save
@@ -158,6 +164,8 @@ def _learn(
 
 
 def _read(learner: Learner, file: File, saver: _Saver, save_every: int | None) -> None:
+    from kaiki.api.learner import session_of
+
     with progress_bar("Learning") as progress:
         feed = session_of(learner).open(file)
         for batch in feed.batches():

@@ -1,15 +1,16 @@
 """`kaiki predict`"""
 
+from __future__ import annotations
+
 import sys
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, starmap
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 from click import Choice, option
 
-from kaiki.analysis.calibration.inversion import STATUSES, Calibrator
 from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
@@ -26,6 +27,9 @@ from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_new_rows
 from kaiki.numerics.threads import thread_count
 from kaiki.output import replacing
+
+if TYPE_CHECKING:
+    from kaiki.analysis.calibration.inversion import Calibrator
 
 _ROWS_PER_THREAD = 8_000  # of a large batch from a pipe
 
@@ -96,6 +100,8 @@ def command(
     level = 0.95 if level is None else level
     given = _number_or_name(weights)
     if invert:
+        from kaiki.analysis.calibration.inversion import Calibrator
+
         replicates = 1 if replicates is None else replicates
         answers = _inversions(
             Calibrator(unwrap(load_model(model_path)), level, replicates, given), file
@@ -162,6 +168,7 @@ def _predictions(model: Fit, file: File, interval: Interval | None) -> _Answers:
 
 
 def _inversions(calibrator: Calibrator, file: File) -> _Answers:
+    from kaiki.analysis.calibration.inversion import STATUSES
     from kaiki.data.arrow import from_strings
     from kaiki.view.table import as_arrow
 

@@ -1,5 +1,7 @@
 """Results on standard output; messages and the progress bar on standard error."""
 
+from __future__ import annotations
+
 import codecs
 import json
 import shutil
@@ -10,9 +12,8 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from threading import Thread
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
-from kaiki.analysis.diagnostics.run import Diagnostics
 from kaiki.api.functions import unwrap
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
@@ -23,6 +24,9 @@ from kaiki.view.groups import describe_groups
 from kaiki.view.layout import paragraphs
 from kaiki.view.text import describe
 from kaiki.view.validation import validation_sections
+
+if TYPE_CHECKING:
+    from kaiki.analysis.diagnostics.run import Diagnostics
 
 _QUIET_SECONDS = 0.7  # work that ends sooner gets no progress bar
 _WIDEST_PROSE = 110  # longer lines are hard to read

@@ -69,6 +69,13 @@ def test_columns_and_a_target_far_from_zero_cost_no_digits():
     assert_allclose(model.coef, exact.coef, rtol=1e-10)
 
 
+def test_the_highest_degree_arrives():
+    x = np.linspace(-1, 1, 200)
+    y = np.sin(4 * x) + np.cos(90 * x)
+    want = np.polynomial.Legendre.fit(x, y, 25)(x)
+    assert_allclose(kaiki.fit(x, y, degree=25, solver="gd").predict(x), want, atol=1e-6)
+
+
 def test_a_hopeless_valley_is_refused_early_with_the_reason():
     with pytest.raises(kaiki.ConvergenceError, match=r"collinear.*would need about") as caught:
         kaiki.fit(*correlated(1 - 1e-13), solver="gd")
@@ -83,8 +90,8 @@ def test_a_run_at_a_rate_needs_no_exact_solution():
     theta = np.zeros(61)
     for _ in range(30):
         theta -= 0.1 * (design @ theta - y) @ design / 200
-    for width in range(14, 61, 4):
-        kaiki.fit(X[:, :width], y, solver=GradientDescent(0.1, steps=30))
+    with pytest.raises(kaiki.PrecisionError):
+        kaiki.fit(X, y)
     assert_allclose(kaiki.fit(X, y, solver=GradientDescent(0.1, steps=30)).coef, theta, atol=1e-12)
 
 

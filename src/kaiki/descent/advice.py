@@ -55,7 +55,10 @@ def describe_rates(run: Run) -> str:
 
 
 def refuse_divergence(run: Run, descent: Descent, scaled_rate: float | None) -> NoReturn:
-    """`scaled_rate` suits standardised columns. It is given if unscaled ones are the cause."""
+    """`scaled_rate` is given if unscaled columns are the cause.
+
+    It is a rate that suits standardised ones, or NaN if none is known.
+    """
     effect = "Each step overshoots the optimum by more than the last"
     if run.is_stochastic:
         effect = "Its updates overshoot"
@@ -75,9 +78,12 @@ def refuse_divergence(run: Run, descent: Descent, scaled_rate: float | None) -> 
             f"Try a rate of {rate:g}, or give no rate and Kaiki will choose one.",
         )
     else:
+        remedy = f"try a rate of {scaled_rate:g}, or give no rate"
+        if math.isnan(scaled_rate):
+            remedy = "give no rate, so that Kaiki chooses one"
         sentences = (
             f"{name_run(descent)} diverged because the columns are not scaled.",
-            f"Standardise them ({_SCALE}) and try a rate of {scaled_rate:g}, or give no rate.",
+            f"Standardise them ({_SCALE}) and {remedy}.",
             f"{effect}.",
             f"On the columns as given, only learning rates below {limit:g} are stable.",
         )
@@ -108,13 +114,15 @@ def guess_scaled_rate(summary: Summary, run: Run) -> float | None:
     largest = np.append(sizes[: len(design.variables) - 1], sizes[len(design.tracked) :])
     if run.is_scaled or largest.max(initial=0) ** 2 <= _FAR_STEEPER:
         return None
+    if not run.is_stochastic:
+        return math.nan
     return _cautious_rate(run, len(summary.layout.terms) + design.matrix_width)
 
 
 def _cautious_rate(run: Run, term_count: int) -> float:
-    """A standardised row's mean squared length is the number of terms, which also bounds λmax."""
+    """A standardised row's mean squared length is the number of terms, which limits SGD."""
     assert run.rate is not None
-    return min(run.rate, round_down(1 / (4 * term_count * run.cost_factor)))
+    return min(run.rate, round_down(1 / (4 * term_count)))
 
 
 def refuse_shortfall(descent: Descent, curvature: Curvature) -> NoReturn:

@@ -14,11 +14,11 @@ from kaiki.formula.design import Feature, Powers
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
-from kaiki.solve.standardise import standardising_change
 from kaiki.summary.basis_change import BasisChange
 from kaiki.summary.monomials import degree
 
-_ROUNDING = 1e-15  # of a standardised eigenvalue. A direction this flat is left as it is
+_ROUNDING = 1e-15  # of a standardised eigenvalue in floats
+_ROUNDS = 2  # high powers are so alike that floats leave them correlated after the first
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +44,9 @@ class Columns:
     @staticmethod
     def orthogonal(surface: Surface) -> Columns:
         """The same, with variables centred before they are multiplied, and powers orthogonal."""
-        return _standardise(surface, as_written=False, families=find_families(surface.features))
+        kept = np.flatnonzero(surface.kept)
+        families = [kept[members].tolist() for members in find_families(surface.exact.basis.terms)]
+        return _standardise(surface, as_written=False, families=families)
 
     @cached_property
     def objective(self) -> Quadratic:
@@ -92,10 +94,10 @@ def find_families(terms: Sequence[Feature]) -> list[list[int]]:
     return [members for members in families.values() if len(members) > 1]
 
 
-def orthogonalising(correlations: Floats) -> Floats:
+def orthogonalising(correlations: Floats, *, may_be_aliased: bool) -> Floats:
     """Return C^(−1/2): of all the ways to make columns orthonormal, it changes them least."""
     values, vectors = np.linalg.eigh(correlations)
-    values[values < _ROUNDING] = 1.0
+    values[values < _ROUNDING] = 1.0 if may_be_aliased else _ROUNDING
     inverse_root: Floats = (vectors / np.sqrt(values)[..., None, :]) @ vectors.mT
     return inverse_root
 
@@ -112,17 +114,20 @@ def _standardise(surface: Surface, *, as_written: bool, families: list[list[int]
     change[:, 0] -= mean * scale
 
     products = products.plus(surface.ridge_products(as_written=as_written))
-    if families:
-        standardising = standardising_change(np.append(mean, 0), np.append(scale, 1))
-        correlations = standardising.sandwich(products.own).hi[0] / surface.scaled_weight
+    for _ in range(_ROUNDS if families else 0):
+        correlations = _with_target(change).sandwich(products.own).hi[0] / surface.scaled_weight
         for members in families:
             block = correlations[np.ix_(members, members)]
-            change[members] = orthogonalising(block) @ change[members]
+            change[members] = orthogonalising(block, may_be_aliased=False) @ change[members]
 
-    with_target = np.pad(change, (0, 1))
-    with_target[-1, -1] = 1.0
-    products = products.transform(_sparse(with_target))
+    products = products.transform(_with_target(change))
     return Columns(surface=surface, basis=basis, change=change, products=products)
+
+
+def _with_target(change: Floats) -> BasisChange:
+    padded = np.pad(change, (0, 1))
+    padded[-1, -1] = 1.0
+    return _sparse(padded)
 
 
 def _sparse(matrix: Floats) -> BasisChange:

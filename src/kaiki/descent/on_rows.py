@@ -123,7 +123,7 @@ class _Columns:
         if is_orthogonal:
             for members, products in [*measure_levels(system), *_measure_powers(system)]:
                 correlations = products * scale[members][:, None] * scale[members][:, :, None]
-                blocks.append((members, orthogonalising(correlations)))
+                blocks.append((members, orthogonalising(correlations, may_be_aliased=True)))
         return _Columns(system=system, scale=scale, mean=np.zeros(len(scale)), blocks=blocks)
 
     def to_system(self, theta: Floats) -> tuple[Floats, float]:

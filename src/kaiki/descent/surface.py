@@ -251,6 +251,12 @@ class Surface:
             return self._with_aliased_terms(reached, theta, precise)
         return reached
 
+    def without_aliased_terms(self, theta: Floats) -> Solution:
+        """Return coefficients of the other terms alone that fit the rows as θ does."""
+        working = self.to_working(theta)[None]
+        coef = self.exact.basis.user_coefficients(DoubleDouble.of(working))
+        return replace(self.exact, coef=coef[:, self.kept], working=working, remainder=None)
+
     def _with_aliased_terms(
         self, reached: Solution, theta: Floats, precise: Coefficients | None
     ) -> Solution:

@@ -18,6 +18,7 @@ from kaiki.numerics.arrays import Floats
 from kaiki.sklearn.fitting import fit_target, learn_target, start_learner, update_target
 from kaiki.sklearn.samples import Features, Samples, as_numbers, plain_columns
 from kaiki.solve.aliasing.minimum_norm import minimise_norm
+from kaiki.solve.solver import solve
 
 _SPARSE_FORMS = ["csr", "csc", "coo"]
 # This settles only what the columns determine to 7 digits. LinearRegression gives up at 6.
@@ -141,7 +142,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         fit = unwrap(model)
         if fit.penalty.applies or fit.summary.is_wide:
             raise AttributeError("A fit with a penalty, or with no summary, has no rank_.")
-        if fit.solution.keeps_aliased_terms and not fit.penalty.applies:
+        if fit.solution.keeps_aliased_terms:
             return int(fit.solution.parameters) - int(fit.design.intercept)
         return len(model.terms) - len(model.aliased) - int(fit.design.intercept)
 
@@ -266,11 +267,22 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
 
 
 def _is_open(model: Model) -> bool:
-    """Whether other coefficients would fit as well."""
-    return bool(model.aliased) and not unwrap(model).equations[0].predicts_any_row
+    """Whether other coefficients would fit as well. A run at a given rate stays where it ended."""
+    fit = unwrap(model)
+    if fit.descent is not None and fit.solution.keeps_aliased_terms:
+        return not fit.penalty.applies and (fit.descent.rate is None or fit.descent.tuned)
+    return bool(model.aliased) and not fit.equations[0].predicts_any_row
 
 
 def _with_least_norm(model: Model) -> Model:
     """Return a copy that estimates every row. It serves only to give coefficients and predict."""
     fit = unwrap(model)
-    return Model(replace(fit, solutions=[minimise_norm(fit.summary, fit.solution)]))
+    solution = fit.solution
+    if solution.keeps_aliased_terms:
+        from kaiki.descent.surface import Surface
+
+        (exact,) = solve(fit.summary, fit.penalty)
+        if not exact.accuracy.is_usable.all():
+            return model
+        solution = Surface(fit.summary, exact).without_aliased_terms(solution.coef[0])
+    return Model(replace(fit, solutions=[minimise_norm(fit.summary, solution)]))

@@ -124,5 +124,5 @@ def _explain_shortfall(job: Job, outcome: Outcome, descent: Descent) -> Descent:
         "nearly collinear that steps along the gradient cannot tell them apart. Use the exact "
         "solver, add a little ridge, or leave out such terms."
     )
-    warnings.warn(text, KaikiWarning, stacklevel=9)
+    warnings.warn(text, KaikiWarning, stacklevel=10)
     return replace(descent, diagnosis=(*descent.diagnosis, text))

@@ -62,3 +62,12 @@ def test_rates_that_all_diverge_are_an_error():
 def test_minimize_compares_rates_too():
     done = run("minimize", "(x - 1)^2", "--start", "3", "--steps", "1", "--rate=0.1", "--rate=0.25")
     assert re.search(r"0.1 +stopped +1 +2.56\n0.25 +stopped +1 +1\n", done.stdout)
+
+
+def test_a_learner_refuses_several_rates():
+    assert "one --rate" in run("learn", "-", "--rate", "0.1", "--rate", "0.2").stderr
+
+
+def test_the_report_says_who_chose_the_rate(points, tmp_path):
+    kaiki.fit(points, solver="gd").report(points, tmp_path / "page.html")
+    assert "1, chosen by Kaiki" in (tmp_path / "page.html").read_text("utf-8")

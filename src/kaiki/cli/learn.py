@@ -44,7 +44,14 @@ Examples:
     help="Also save after every so many rows.",
 )
 @option("--half-life", type=float, metavar="ROWS", help="Let old rows fade, to follow drift.")
-@option("--rate", type=float, metavar="R", help="A fixed rate. Without one, no tuning is needed.")
+@option(
+    "--rate",
+    "rates",
+    type=float,
+    multiple=True,
+    metavar="R",
+    help="A fixed rate. Without one, no tuning is needed.",
+)
 @option("--degree", type=int, metavar="N", help="Add the powers of each number up to this one.")
 @option("--no-intercept", is_flag=True, default=None, help="Leave out the intercept.")
 @option("--weights", metavar="COLUMN", help="The column of weights.")
@@ -57,7 +64,7 @@ def command(
     resume: str | None,
     save_every: int | None,
     half_life: float | None,
-    rate: float | None,
+    rates: Sequence[float],
     degree: int | None,
     no_intercept: bool | None,
     weights: str | None,
@@ -73,6 +80,11 @@ def command(
     """
     from kaiki.api.learner import Learner
 
+    if len(set(rates)) > 1:
+        raise UsageError(
+            "A learner takes one --rate. To compare rates, use kaiki fit --solver sgd."
+        )
+    rate = rates[0] if rates else None
     paths, formula = options.split_formula(arguments)
     shown = options.chosen_form(form, as_json)
     output = resume if save is None else save

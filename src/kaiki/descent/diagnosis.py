@@ -122,9 +122,8 @@ def _describe_inference(surface: Surface, run: Run, solution: Solution) -> Itera
             "well. The model keeps those that the descent reached, and has no standard errors."
         )
         return
-    if run.rate is not None and not run.is_tuned:  # such a run prints no tests
-        return
-    if surface.exact.is_optimum and not solution.is_optimum:
+    prints_tests = run.rate is None or run.is_tuned
+    if prints_tests and surface.exact.is_optimum and not solution.is_optimum:
         yield f"Standard errors and intervals appear only within {NEAR:.1%} of the minimum cost."
 
     df_resid = surface.summary.row_count - len(solution.coef[0])
@@ -132,7 +131,7 @@ def _describe_inference(surface: Surface, run: Run, solution: Solution) -> Itera
         stderr = solution.unit_stderr[0] * math.sqrt(solution.rss[0] / df_resid)
         gap = np.max(np.abs(solution.coef_gap()[0]) / stderr)
         if gap > _NOTABLE_GAP:
-            yield (
-                f"That leaves a coefficient {gap:.2g} standard errors from the optimum. t, p and "
-                "the intervals allow for it; the exact solver would sharpen them."
-            )
+            text = f"That leaves a coefficient {gap:.2g} standard errors from the optimum."
+            if prints_tests:
+                text += " t, p and the intervals allow for it; the exact solver would sharpen them."
+            yield text

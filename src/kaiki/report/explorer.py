@@ -90,8 +90,7 @@ def explorer(
     """
     families, mine = (
         {},
-        scene(own)
-        | {"rate": "chosen by the run itself" if own.rate is None else f"{own.rate:.4g}"},
+        scene(own) | {"rate": _own_rate(own)},
     )
     place: Json = {"family": family(own), "run": mine}
     for name, ladder in ladders.items():
@@ -113,7 +112,22 @@ def explorer(
     return asset("explorer.html").replace("$figures", figures)
 
 
+def _own_rate(run: Descent) -> str:
+    if run.rate is None:
+        return "chosen by the run itself"
+    text = f"{run.rate:.4g}"
+    if run.momentum:
+        text += f" with momentum {run.momentum}"
+    if run.tuned:
+        text += ", chosen by Kaiki"
+        if run.scaled_theta is None:
+            text += " for orthogonal powers"
+    return text
+
+
 def _rate(ladder: Ladder, run: Descent) -> str:
+    if run.tuned:
+        return _own_rate(run)
     rate = run.rate or 0.0
     if rate >= ladder.limit:
         verdict = "diverges" if run.status == "diverged" else "past the limit"

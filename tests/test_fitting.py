@@ -117,7 +117,7 @@ def test_other_refusals(points, houses):
     with pytest.raises(kaiki.DataError, match='"size"'):
         kaiki.fit(houses, "price ~ sise")
     with pytest.raises(kaiki.DataError, match='2 rows had no value in column "x"'):
-        kaiki.fit({"x": [None, None], "y": [1, 2]})
+        kaiki.fit({"x": [None, None], "y": [1, 2]}, "y ~ x")
     for options in ({"degree": 0}, {"degree": 1.5}, {"solver": "newton"}):
         with pytest.raises(kaiki.UsageError):
             kaiki.fit(points, **options)

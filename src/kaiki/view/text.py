@@ -121,8 +121,8 @@ def _tests(model: Fit) -> Iterator[str]:
         kind = ""
         if results.robust:  # the first versions of the saved format hold no covariance
             kind = "Classical " if model.covariance.meat is None else "HC3 "
-        df_model = results.n - results.df_resid - int(model.design.intercept)
-        yield f"{kind}F({df_model}, {results.df_resid}) {number(results.f_statistic, 4)}"
+        df_model = model.solution.parameters - int(model.design.intercept)
+        yield f"{kind}F({df_model}, {round(results.df_resid, 1)}) {number(results.f_statistic, 4)}"
         yield f"p {_p_value(results.f_p).replace('<', '< ')}"
     if math.isfinite(results.aic):
         yield f"AIC {results.aic:.1f}"

@@ -8,7 +8,7 @@ from itertools import count
 import numpy as np
 
 from kaiki.descent.advice import refuse_shortfall
-from kaiki.descent.columns import Columns, has_products
+from kaiki.descent.columns import Columns
 from kaiki.descent.diagnosis import diagnose
 from kaiki.descent.loop import BLOW_UP, MOST_STEPS, NO_CEILING, Path, Stretch, descend
 from kaiki.descent.quadratic import Quadratic
@@ -24,6 +24,7 @@ from kaiki.solve.accuracy import COEFFICIENT_TOLERANCE
 from kaiki.solve.basis import Basis
 from kaiki.solve.equations import written_norms
 from kaiki.solve.solution import Solution
+from kaiki.summary.monomials import has_products
 
 _STRETCH = 250  # steps, whose costs are then found together
 _LARGEST_EXPONENT = 450  # of 2, in a column whose squares floats can still hold

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,12 +10,12 @@ import numpy as np
 
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.surface import Coefficients, Products, Surface
-from kaiki.formula.design import Feature, Powers
+from kaiki.formula.design import Feature
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.summary.basis_change import BasisChange
-from kaiki.summary.monomials import degree
+from kaiki.summary.monomials import has_products
 
 _ROUNDING = 1e-15  # of a standardised eigenvalue in floats
 _ROUNDS = 2  # high powers are so alike that floats leave them correlated after the first
@@ -78,11 +78,6 @@ class Columns:
     @cached_property
     def _multiply(self) -> Callable[[DoubleDouble], DoubleDouble]:
         return self.products.own[0, :-1, :-1].multiplier()
-
-
-def has_products(terms: Iterable[tuple[Powers, Sized]]) -> bool:
-    """Whether some term multiplies a variable by a variable or by a level."""
-    return any(powers and degree(powers) + len(cell) > 1 for powers, cell in terms)
 
 
 def find_families(terms: Sequence[Feature]) -> list[list[int]]:

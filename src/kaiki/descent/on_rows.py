@@ -14,7 +14,7 @@ from kaiki.data import Progress
 from kaiki.data.memory import column_names
 from kaiki.data.passes import Table
 from kaiki.descent.advice import refuse_shortfall
-from kaiki.descent.columns import find_families, has_products, orthogonalising
+from kaiki.descent.columns import find_families, orthogonalising
 from kaiki.descent.diagnosis import diagnose_unmeasured
 from kaiki.descent.loop import BLOW_UP, NO_CEILING, Path, Stretch, descend
 from kaiki.descent.record import ConvergenceError, Descent
@@ -31,6 +31,7 @@ from kaiki.solve.iterative.solver import find_minimum
 from kaiki.solve.iterative.system import System, open_system
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
+from kaiki.summary.monomials import has_products
 from kaiki.summary.summary import Summary
 
 _MOST_PASSES = 20_000

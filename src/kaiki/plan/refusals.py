@@ -1,5 +1,7 @@
 """The combinations that a fit cannot do, and what to do instead."""
 
+from collections.abc import Mapping
+
 from kaiki.descent.settings import SGD
 from kaiki.errors import UsageError
 from kaiki.formula.terms import MAX_FEATURES
@@ -34,9 +36,10 @@ def refuse_for_groups(options: Options) -> None:
         )
     # Only the command line can ask for these: `fit_groups` has no such arguments.
     given = {"solver": options.descent, "cv": options.folds, "robust": options.robust}
-    for name in [*filter(given.get, given), *options.follow_ups]:
+    refused = [*_given(given), *options.follow_ups]
+    if refused:
         raise UsageError(
-            f"--by cannot be combined with --{name}. Fit that group's rows by themselves."
+            f"--by cannot be combined with --{refused[0]}. Fit that group's rows by themselves."
         )
 
 
@@ -45,10 +48,11 @@ def refuse_on_cluster(options: Options) -> None:
         "Robust standard errors": options.robust,
         "SGD": isinstance(options.descent, SGD),
     }
-    for what in filter(needs_rows.get, needs_rows):
+    refused = _given(needs_rows)
+    if refused:
         raise UsageError(
-            f"{what} cannot be used on a Dask cluster, whose workers send only summaries. Use the "
-            "exact solver or gd there, or fit on one machine."
+            f"{refused[0]} cannot be used on a Dask cluster, whose workers send only summaries. "
+            "Use the exact solver or gd there, or fit on one machine."
         )
 
 
@@ -58,9 +62,14 @@ def refuse_for_wide_model(options: Options) -> None:
         "The lasso": bool(options.lasso),
         "Robust standard errors": options.robust,
     }
-    for what in filter(needs_gram.get, needs_gram):
+    refused = _given(needs_gram)
+    if refused:
         raise UsageError(
-            f"{what} cannot be combined with more than {MAX_FEATURES:,} columns of numbers, "
+            f"{refused[0]} cannot be combined with more than {MAX_FEATURES:,} columns of numbers, "
             "counting each level of a category. Use fewer terms, or the exact solver with a ridge "
             "that you choose."
         )
+
+
+def _given(options: Mapping[str, object]) -> list[str]:
+    return [name for name, value in options.items() if value]

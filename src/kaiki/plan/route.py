@@ -121,9 +121,13 @@ def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design]
 
 
 def _needs_rows_route(plan: Plan) -> bool:
-    """Whether the formula alone shows that the ROWS route is needed, whatever the levels."""
+    """Whether the formula alone shows that the ROWS route is needed, whatever the levels.
+
+    A plan that cannot take that route is refused here.
+    """
     design = plan.search.widest
-    least = Layout.of(design, [[""] for _ in design.categories])
+    one_level_each = [[""] for _ in design.categories]
+    least = Layout.of(design, one_level_each)
     if not plan.may_widen:
         least.require_room(key_count=1)
     return least.is_wide

@@ -112,18 +112,21 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
 
     Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
     """
-    inverse = factors.inverse
     if factors.correction is None:
-        written = to_floats(basis.to_written(inverse).apply(inverse.mT))
-        precise = -inverse[:, -1, :-1]
-        working = to_floats(precise)
-        return written, working, to_floats(precise - in_precision_of(inverse, working))
+        return _uncentre_inverse(basis, factors.inverse)
+    inverse = to_floats(factors.inverse)
+    refined = DoubleDouble(inverse.copy(), np.zeros(inverse.shape))
+    refined[:, -1] = DoubleDouble.sum_of(inverse[:, -1], factors.correction)
+    return _uncentre_inverse(basis, refined)
 
-    last_row = DoubleDouble.sum_of(to_floats(inverse)[:, -1], factors.correction)
-    to_written = basis.to_written(last_row)
-    written = to_written.apply(to_floats(inverse).mT).copy()
-    written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
-    return written, -last_row.hi[:, :-1], -last_row.lo[:, :-1]
+
+def _uncentre_inverse(basis: Basis, inverse: Real) -> tuple[Floats, Floats, Floats]:
+    written = to_floats(basis.to_written(inverse).apply(inverse.mT))
+    precise = -inverse[:, -1, :-1]
+    if isinstance(precise, DoubleDouble):
+        return written, precise.hi, precise.lo
+    working = to_floats(precise)
+    return written, working, to_floats(precise - in_precision_of(inverse, working))
 
 
 def _bound_errors(

@@ -1,6 +1,7 @@
 """Algebra on monomials. One is written as (variable, power) pairs: x₀²·x₃ is ((0, 2), (3, 1))."""
 
 import math
+from collections.abc import Iterable, Sized
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -59,3 +60,8 @@ def expand_shift(powers: Powers, shifted: Powers) -> tuple[BinomialTerm, ...]:
 
 def _single(variable: int, power: int) -> Powers:
     return ((variable, power),) if power else ()
+
+
+def has_products(terms: Iterable[tuple[Powers, Sized]]) -> bool:
+    """Whether some term multiplies a variable by a variable or by a level."""
+    return any(powers and degree(powers) + len(cell) > 1 for powers, cell in terms)

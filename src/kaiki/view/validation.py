@@ -36,7 +36,7 @@ def _describe_penalty(fit: Fit) -> str:
     if fit.validation and fit.validation.path:
         clauses.append(f"the best of {len(fit.validation.path.ridge)} tried")
     if not math.isnan(fit.results.df_resid):
-        clauses.append(f"leaving {fit.results.n - fit.results.df_resid:.3g} effective coefficients")
+        clauses.append(f"leaving {fit.solution.parameters:.3g} effective coefficients")
     return ", ".join(clauses) + "."
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 
 import numpy as np
 
-from kaiki.descent.columns import has_products
 from kaiki.errors import UsageError, counted, listed
 from kaiki.formula.design import Design, Feature
 from kaiki.numerics.arrays import Floats, Ints
@@ -16,6 +15,7 @@ from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.solve.penalised.terms import Penalty, penalised_basis
 from kaiki.solve.span import Signed, Span
+from kaiki.summary.monomials import has_products
 from kaiki.summary.summary import Summary
 
 _MOST_LISTED_TERMS = 1_000

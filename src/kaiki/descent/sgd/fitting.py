@@ -10,7 +10,6 @@ import numpy as np
 
 from kaiki.data import Batch, Source
 from kaiki.data.passes import Table
-from kaiki.descent.columns import has_products
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, standardises
 from kaiki.descent.sgd import census
@@ -32,6 +31,7 @@ from kaiki.numerics.threads import serial_blas
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice, Search
 from kaiki.solve.table import Optimum
+from kaiki.summary.monomials import has_products
 from kaiki.summary.summary import Summary
 
 _SHORT_RUN = 50_000  # rows times terms: plain Python is done with these before Numba has loaded

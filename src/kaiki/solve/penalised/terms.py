@@ -20,7 +20,7 @@ from kaiki.solve.equations import NormalEquations, equations_from_summary, fille
 from kaiki.solve.input_noise import noise_levels
 from kaiki.solve.standardise import moments_from_sums
 from kaiki.summary.layout import Layout
-from kaiki.summary.monomials import degree
+from kaiki.summary.monomials import has_products
 from kaiki.summary.rescale import recentre
 from kaiki.summary.scaling import Scaling
 from kaiki.summary.summary import Moments, Summary
@@ -50,8 +50,7 @@ class PenalisedTerms:
         """Standardised powers are those of x less its mean, where the lower terms allow that."""
         design = summary.design
         terms = _drop_constant_variables(summary, filled_terms(summary))
-        has_products = any(degree(term.powers) + len(term.categories) > 1 for term in design.terms)
-        if standardize and has_products:
+        if standardize and has_products(design.terms):
             summary = recentre(summary, summary.moments.mean)
 
         # Leaving a term out can change how the others are centred, so look again after that.

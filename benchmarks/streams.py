@@ -56,7 +56,8 @@ def many_levels(folder):
 
     formula = f"y ~ {' + '.join([*NUMBERS, *LEVELS])}"
     learn = ["-m", "kaiki", "learn", "--save", folder / "model.json"]
-    ours = process(*learn, folder / "rows.csv", formula, runs=4)  # the first may compile
+    process(*learn, folder / "rows.csv", formula, runs=1)  # this one may compile
+    ours = process(*learn, folder / "rows.csv", formula)
     learner = kaiki.Learner.resume(kaiki.load(folder / "model.json"))
     our_error = rmse(learner.predict(unseen), unseen)
     longer = process(*learn, *[folder / "rows.csv"] * 3, formula, runs=1)

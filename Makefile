@@ -13,13 +13,15 @@ demo: $(VENV)/product
 TESTS ?= tests
 
 # A file's tests stay in one process, because some share a server or a cluster.
-test: $(VENV)/test
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(TESTS)
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
-# One case of each test that is not marked slow: under a minute, on one core.
+test: $(VENV)/test
+	$(PYTEST) $(TESTS)
+
+# One case of each test that is not marked slow: under a minute on two cores.
 # Most cluster and cache tests wait on other processes, so only one cluster test runs.
 quick: $(VENV)/test
-	$(BIN)/python -m pytest --quick -k "not test_cache.py and (not test_cluster.py or test_update)" $(TESTS)
+	$(PYTEST) --quick -k "not test_cache.py and (not test_cluster.py or test_update)" $(TESTS)
 
 lint: $(VENV)/lint
 	$(BIN)/ruff check

@@ -20,13 +20,11 @@ from kaiki.model.robust import estimate_hc3
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
-from kaiki.solve.table import Optimum, solve_table
+from kaiki.solve.table import FEW_TERMS, Optimum, solve_table
 from kaiki.summary.rescale import rescale
 
 if TYPE_CHECKING:
     from kaiki.descent.record import DescentError
-
-_FEW_TERMS = 300  # up to this many, a step is too short for BLAS to share between threads
 
 
 def fit(
@@ -193,7 +191,7 @@ def _fit_by_batch_descent(plan: Plan, optimum: Optimum) -> Fit:
     (exact,) = optimum.solutions
     summary = rescale(optimum.summary, exact.basis.scaling)
     try:
-        with serial_blas(len(summary.layout.terms) <= _FEW_TERMS):
+        with serial_blas(len(summary.layout.terms) <= FEW_TERMS):
             solution, descent = descend_on_summary(Surface(summary, exact), settings)
     except DescentError as error:
         error.model = Model(build_fit(optimum, _origin(plan), descent=error.descent))

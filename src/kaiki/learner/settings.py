@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 
 from kaiki.descent.settings import SGD, solver_settings, standardises
-from kaiki.errors import UsageError, printable
+from kaiki.errors import UsageError, short_repr
 from kaiki.kernels import learner_fields as at
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.penalised import Penalty
@@ -69,7 +69,7 @@ def check_half_life(half_life: object, solver: SGD) -> float | None:
         return None
     is_number = isinstance(half_life, Real) and not isinstance(half_life, bool)
     if not (is_number and _LEAST_HALF_LIFE <= half_life < math.inf):  # type: ignore[operator]
-        shown = printable(repr(half_life)[:60])
+        shown = short_repr(half_life)
         raise UsageError(f"The half-life is a number of rows, 1 or more; {shown} is not.")
     if solver.rate is not None:
         raise UsageError(

@@ -20,7 +20,7 @@ from kaiki.kernels.sgd_rows import encode_rows
 from kaiki.kernels.sgd_rule import EncodedRows
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.summary.layout import Categories, require_width
-from kaiki.summary.monomials import degree, expand_shift
+from kaiki.summary.monomials import expand_shift, has_products
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Terms:
         self._running: dict[Categories, tuple[Sequence[str], Ints]] = {}
 
         # What is subtracted from each variable before powers and products: the first row's values.
-        self.centres_variables = may_centre and _needs_centring(design) and _can_centre(design)
+        # The update itself centres a term that is just a variable.
+        self.centres_variables = may_centre and has_products(design.terms) and _can_centre(design)
         self.origin: Floats = np.zeros(len(design.variables))
 
     @property
@@ -176,11 +177,6 @@ def _multiply(values: Floats, powers: Powers) -> Floats | float:
         for _ in range(power):
             product = product * values[variable]
     return product
-
-
-def _needs_centring(design: Design) -> bool:
-    """The update itself centres a term that is just a variable."""
-    return any(powers and degree(powers) + len(among) > 1 for powers, among in design.terms)
 
 
 def _can_centre(design: Design) -> bool:

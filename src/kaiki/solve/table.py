@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kaiki.data.passes import Table
-from kaiki.formula.design import Design
 from kaiki.numerics.threads import serial_blas
 from kaiki.solve.accuracy import is_small
 from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
@@ -18,7 +17,7 @@ from kaiki.summary.groups import GroupAccumulator
 from kaiki.summary.rearrange import restrict
 from kaiki.summary.summary import Summary
 
-_FEW_TERMS = 300
+FEW_TERMS = 300  # up to this many, a solve or a step is too short for BLAS to share between threads
 
 
 class Optimum(NamedTuple):
@@ -46,13 +45,8 @@ def solve_table(
     policy = PrecisionPolicy(
         folds=search.folds, in_memory=table.in_memory, replayable=table.replayable
     )
-    with serial_blas(is_quick_to_solve(design)):
+    with serial_blas(len(design.terms) <= FEW_TERMS and not design.categories):
         return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
-
-
-def is_quick_to_solve(design: Design) -> bool:
-    """Whether a solve is too short for BLAS to share between threads."""
-    return len(design.terms) <= _FEW_TERMS and not design.categories
 
 
 def _sum_and_solve(

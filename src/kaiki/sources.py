@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from kaiki.data.file import File
-from kaiki.data.source import Extra, make_rules, open_local
+from kaiki.data.source import make_rules, open_local
 from kaiki.data.style import Conventions
 from kaiki.data.table import Source
+from kaiki.data.tables import Extra
 from kaiki.errors import KaikiError
 
 

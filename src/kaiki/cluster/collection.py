@@ -26,9 +26,9 @@ from kaiki.data.identifiers import may_number_rows
 from kaiki.data.memory import open_memory
 from kaiki.data.raw import Cells, Locate, chunk_rows
 from kaiki.data.reader import TableReader
-from kaiki.data.source import Extra, Tables
 from kaiki.data.style import ReadingRules
 from kaiki.data.table import Batch, Column, Progress, Result
+from kaiki.data.tables import Extra, Tables
 from kaiki.errors import DataError, UsageError, counted, quoted
 
 _TYPED_KINDS = "biufmM"  # NumPy's booleans, integers, floats, durations and times

@@ -20,9 +20,10 @@ from kaiki.data.inputs import DiskFile
 from kaiki.data.paths import FoundFile, find_files, partition_columns
 from kaiki.data.raw import Cells, Locate, RawTable
 from kaiki.data.reader import TableReader
-from kaiki.data.source import Extra, Tables, join_files, open_local
+from kaiki.data.source import join_files, open_local
 from kaiki.data.style import ReadingRules
 from kaiki.data.table import Batch, Column
+from kaiki.data.tables import Extra, Tables
 from kaiki.errors import DataError, UsageError, printable
 
 LEAST_ROWS = 500_000  # row groups are joined up to this, so that a task is worth scheduling

@@ -18,8 +18,8 @@ from kaiki.data.cells.judge import column_kind
 from kaiki.data.formats.columns import MemoryTable, as_column, table_of
 from kaiki.data.raw import SAMPLE_ROWS, Cells
 from kaiki.data.reader import TableReader
-from kaiki.data.source import Tables
 from kaiki.data.style import ReadingRules
+from kaiki.data.tables import Tables
 
 _GROWTH = 4  # each round looks at this many times as many blocks
 _SAMPLES_KEPT = 2  # from where a column's values begin, which may be late in the first of them

@@ -18,9 +18,9 @@ from kaiki.cluster.agreement import (
     read_in_order,
 )
 from kaiki.cluster.scheduler import Delayed, compute, task, tree
-from kaiki.data.source import Tables
 from kaiki.data.style import ReadingRules
 from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Progress, Result
+from kaiki.data.tables import Tables
 from kaiki.errors import KaikiError
 
 Work: TypeAlias = Callable[[Callable[[], Iterable[Batch]], int], Result]

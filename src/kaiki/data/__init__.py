@@ -6,7 +6,7 @@
     formats/        where the cells are. Every format gives a `raw.RawTable`, and so does `memory`
     cells/          what a column's cells mean, by the grammars of single cells in `grammar/`
     reader          one table with its columns named, and its totals left out
-    source          one or more of those as a `Source`
+    tables          one or more of those as a `Source`
 """
 
 from kaiki.data.file import CommandLineFile, File, follow_pipes, spool_pipes

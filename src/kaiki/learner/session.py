@@ -11,9 +11,9 @@ import numpy as np
 
 from kaiki.data import Batch, Source
 from kaiki.data.matrix import Matrix
-from kaiki.data.source import allow_running_labels
 from kaiki.data.style import Conventions, joined_conventions
 from kaiki.data.table import EmptyTableError
+from kaiki.data.tables import allow_running_labels
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names

@@ -117,7 +117,7 @@ def test_an_empty_column_is_left_out(write):
         (b"<stata_dta><header>", "Stata"),
         (b"$FL2@(#) IBM", "SPSS"),
         (bytes(12) + b"\xc2\xea\x81\x60", "SAS"),
-        (gzip.compress(b"X\n\0\0\0\3\0\4"), "R data"),
+        (gzip.compress(b"X\n\0\0\0\3\0\4", mtime=0), "R data"),
         (b"@attribute y real\n@attribute x real\n@data\n1,2\n", "--lines 4:.*--names y,x"),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 from kaiki.analysis.diagnostics.influence import InfluentialRow
 from kaiki.charts.axis import Axis, Json
 from kaiki.charts.chart import BLUE, DOT, INK, RED, Chart, Key, Layer, dots, guide, line
-from kaiki.charts.study import Study
+from kaiki.charts.sample import Sample
 from kaiki.numerics.arrays import Floats
 
 _BINS, _LEAST_IN_BIN = 10, 12
@@ -20,23 +20,23 @@ _ALIGNMENTS: list[Json] = [
 ]
 
 
-def residual_charts(study: Study) -> list[Chart]:
+def residual_charts(sample: Sample) -> list[Chart]:
     """Leverage and studentized residuals exist only at the optimum, and only if the fit has rows to
     spare.
     """
-    influential = study.diagnostics.influential if study.diagnostics else ()
+    influential = sample.diagnostics.influential if sample.diagnostics else ()
     return [
-        _residuals(study),
-        *([_quantiles(study), _influence(study, influential)] if influential else []),
+        _residuals(sample),
+        *([_quantiles(sample), _influence(sample, influential)] if influential else []),
     ]
 
 
-def _residuals(study: Study) -> Chart:
-    fitted, residual = study.predicted, study.residual
-    x = Axis.around(f"Predicted {study.model.results.target}", fitted)
+def _residuals(sample: Sample) -> Chart:
+    fitted, residual = sample.predicted, sample.residual
+    x = Axis.around(f"Predicted {sample.model.results.target}", fitted)
     # A perfect fit's rounding errors must not be magnified into a pattern.
     y = Axis.around(
-        "Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(study.actual)
+        "Actual less predicted", residual, np.array([-1e-6, 1e-6]) * np.ptp(sample.actual)
     )
     layers, key = [dots(fitted, residual), guide(x.ends, [0, 0])], []
     if (count := min(_BINS, len(fitted) // _LEAST_IN_BIN)) > 2:
@@ -53,15 +53,15 @@ def _residuals(study: Study) -> Chart:
     caption = (
         "They should form an even cloud. A bend means a missed curve; a funnel, unequal variance."
     )
-    return Chart("Residuals", caption + study.remark(), x, y, layers, key)
+    return Chart("Residuals", caption + sample.note(), x, y, layers, key)
 
 
-def _quantiles(study: Study) -> Chart:
+def _quantiles(sample: Sample) -> Chart:
     from scipy import special
 
-    found = np.sort(study.studentized[~np.isnan(study.studentized)])
+    found = np.sort(sample.studentized[~np.isnan(sample.studentized)])
     expected = special.stdtrit(
-        study.model.results.df_resid - 1, (np.arange(len(found)) + 0.5) / len(found)
+        sample.model.results.df_resid - 1, (np.arange(len(found)) + 0.5) / len(found)
     )
     x, y = (
         Axis.around("Expected from normal errors", expected),
@@ -70,22 +70,22 @@ def _quantiles(study: Study) -> Chart:
     caption = "Normal errors follow the dashed line. Ends that bend away mean skew or heavy tails."
     return Chart(
         "Residual quantiles",
-        caption + study.remark(),
+        caption + sample.note(),
         x,
         y,
         [dots(expected, found), guide(x.ends, x.ends)],
     )
 
 
-def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
+def _influence(sample: Sample, influential: tuple[InfluentialRow, ...]) -> Chart:
     """The most influential rows are those of the whole table, which a sample would miss."""
     leverage, studentized, cooks = np.array(
         [(r.leverage, r.studentized, r.cooks_distance) for r in influential]
     ).T
     x = Axis.around(
-        "Leverage: how unusual the row's inputs are", study.leverage, leverage, 0, margin=0.07
+        "Leverage: how unusual the row's inputs are", sample.leverage, leverage, 0, margin=0.07
     )
-    y = Axis.around("Studentized residual", study.studentized, studentized, margin=0.11)
+    y = Axis.around("Studentized residual", sample.studentized, studentized, margin=0.11)
     studentized = np.clip(studentized, y.low, y.high)
 
     def bubbles(layer: Layer, distance: Floats) -> Layer:
@@ -96,13 +96,13 @@ def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
 
     layers = [
         guide(x.ends, [0, 0]),
-        bubbles(dots(study.leverage, study.studentized), study.cooks_distance),
+        bubbles(dots(sample.leverage, sample.studentized), sample.cooks_distance),
     ]
     # Each label takes the emptiest side of its point, in shares of the chart. One with no clear
     # side is left out.
     corner, size = np.array([x.low, y.low]), np.array([x.span, y.span])
     taken = (
-        np.c_[np.append(study.leverage, leverage), np.append(study.studentized, studentized)]
+        np.c_[np.append(sample.leverage, leverage), np.append(sample.studentized, studentized)]
         - corner
     ) / size
     for rank, (row, height) in enumerate(zip(influential[:3], studentized.tolist(), strict=False)):
@@ -121,4 +121,4 @@ def _influence(study: Study, influential: tuple[InfluentialRow, ...]) -> Chart:
             taken = np.vstack([taken, centres[side] + [(-0.07, 0), (0.07, 0)]])
     caption = "The larger a point, the more the fit would move without that row (Cook's distance)."
     key = [Key("Rows", BLUE, DOT), Key("Among the most influential", RED, DOT)]
-    return Chart("Influence", caption + study.remark(), x, y, layers, key)
+    return Chart("Influence", caption + sample.note(), x, y, layers, key)

@@ -27,8 +27,8 @@ from kaiki.charts.chart import (
 from kaiki.charts.effects import ranked_columns
 from kaiki.charts.fit import HELD
 from kaiki.charts.penalty import given_path_chart, path_chart
-from kaiki.charts.study import Study, refit
-from kaiki.charts.sweep import Sweep, predicted
+from kaiki.charts.profile import Profile, predict_rows
+from kaiki.charts.sample import Sample, refit
 from kaiki.errors import KaikiError, PrecisionError
 from kaiki.formula.design import bind
 from kaiki.formula.parser import parse_formula
@@ -45,13 +45,13 @@ _WIDEST_PATH = (
 )
 
 
-def selection_charts(study: Study) -> list[Chart]:
-    model, found, charts = study.model, study.model.validation, []
+def selection_charts(sample: Sample) -> list[Chart]:
+    model, found, charts = sample.model, sample.model.validation, []
     if found and (tried := found.by_degree):
         axis = Axis.around("Degree", tried.degree, scale="whole")
         rule = "The simplest degree that is not clearly worse than the best is chosen."
         charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule)]
-        charts += _degrees(study, tried)
+        charts += _degrees(sample, tried)
     if found and (path := found.path) and path.coef is not None:
         name = "lasso" if np.ptp(path.lasso) else "ridge"
         # Where both were chosen, the lasso's path is shown at the chosen ridge.
@@ -97,26 +97,26 @@ def _errors(model: Fit, tried: Trials, x: Axis, at: Floats, chosen: float, rule:
     return Chart(f"Error by {x.title.lower()}", rule, x, y, layers, key)
 
 
-def _degrees(study: Study, tried: Trials) -> list[Chart]:
+def _degrees(sample: Sample, tried: Trials) -> list[Chart]:
     """The curves of the lowest, chosen and highest degrees, if the rows determine them."""
-    model = study.model
+    model = sample.model
     # A column with few distinct values cannot show what a high degree does.
     column = max(
-        ranked_columns(model), key=lambda name: min(len(np.unique(study.rows.numbers[name])), 20)
+        ranked_columns(model), key=lambda name: min(len(np.unique(sample.rows.numbers[name])), 20)
     )
-    sweep = Sweep.of(study, column, 150, by_level=False)
-    if not sweep.is_estimable:
+    profile = Profile.of(sample, column, 150, by_level=False)
+    if not profile.is_estimable:
         return []
-    layers, key = sweep.scatter(PALE)
+    layers, key = profile.scatter(PALE)
     for i, colour, verdict in ((0, BLUE, "under-fitted"), (-1, GREEN, "over-fitted")):
         if (degree := int(tried.degree[i])) != model.degree and (
-            rival := _at_degree(study, tried, i)
+            rival := _at_degree(sample, tried, i)
         ) is not None:
             dashes = [6, 4] if i == 0 else []
             layers.append(
                 line(
-                    sweep.x,
-                    predicted(rival, sweep.rows).mean,
+                    profile.x,
+                    predict_rows(rival, profile.rows).mean,
                     colour,
                     strokeWidth=1.7,
                     strokeDash=dashes,
@@ -133,22 +133,22 @@ def _degrees(study: Study, tried: Trials) -> list[Chart]:
                     *[DASHES] * (i == 0),
                 )
             )
-    mean = predicted(model, sweep.rows).mean
-    layers.append(line(sweep.x, mean, RED, strokeWidth=2.6))
+    mean = predict_rows(model, profile.rows).mean
+    layers.append(line(profile.x, mean, RED, strokeWidth=2.6))
     key.insert(int(model.degree > tried.degree[0]), Key(f"Degree {model.degree}: chosen", RED))
     caption = "Too low a degree misses the shape, and too high a degree follows the noise."
-    caption += f" {HELD}" * (not sweep.whole)
-    caption += study.remark() and f"{study.remark()} The other degrees are fitted to that sample."
-    y = Axis.around(model.results.target, sweep.heights, margin=0.12)
-    return [Chart("Too simple, chosen and too complex", caption, sweep.axis, y, layers, key)]
+    caption += f" {HELD}" * (not profile.whole)
+    caption += sample.note() and f"{sample.note()} The other degrees are fitted to that sample."
+    y = Axis.around(model.results.target, profile.heights, margin=0.12)
+    return [Chart("Too simple, chosen and too complex", caption, profile.axis, y, layers, key)]
 
 
-def _at_degree(study: Study, tried: Trials, index: int) -> Fit | None:
+def _at_degree(sample: Sample, tried: Trials, index: int) -> Fit | None:
     """One of the models that were tried, fitted to the sample.
 
     None if the sample cannot determine it.
     """
-    model, design = study.model, study.model.design
+    model, design = sample.model, sample.model.design
     penalty = Penalty(
         float(tried.ridge[index]), float(tried.lasso[index]), model.penalty.standardize
     )
@@ -157,10 +157,10 @@ def _at_degree(study: Study, tried: Trials, index: int) -> Fit | None:
         assert sides is not None
         degree = int(tried.degree[index])
         other, _ = bind(
-            sides, study.source, degree=degree, intercept=design.intercept, weights=design.weights
+            sides, sample.source, degree=degree, intercept=design.intercept, weights=design.weights
         )
         if (other.variables, other.categories) == (design.variables, design.categories):
-            layout = find_layout(other, study.rows)
-            summary = summarise_batch(study.rows, layout, Precision.DOUBLE_DOUBLE)
-            return refit(model, summary, penalty, study.rows)
+            layout = find_layout(other, sample.rows)
+            summary = summarise_batch(sample.rows, layout, Precision.DOUBLE_DOUBLE)
+            return refit(model, summary, penalty, sample.rows)
     return None

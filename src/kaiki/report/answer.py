@@ -10,8 +10,8 @@ from itertools import pairwise
 import numpy as np
 
 from kaiki.charts.effects import strongest_terms
-from kaiki.charts.study import Study
-from kaiki.charts.sweep import Sweep, numeric_columns, predicted, straight
+from kaiki.charts.profile import Profile, is_linear_in, numeric_columns, predict_rows
+from kaiki.charts.sample import Sample
 from kaiki.data import Kind
 from kaiki.data.grammar.dates import as_iso
 from kaiki.errors import counted, series
@@ -70,12 +70,12 @@ def figures(model: Fit) -> list[tuple[str, str]]:
     return [(text, meaning) for value, text, meaning in found if math.isfinite(value)]
 
 
-def findings(study: Study) -> Iterator[str]:
+def findings(sample: Sample) -> Iterator[str]:
     """What the strongest columns do.
 
     A coefficient is quoted only where it is the column's whole effect.
     """
-    model, design = study.model, study.model.design
+    model, design = sample.model, sample.model.design
     features = model.summary.layout.terms
     reads = [
         (
@@ -99,12 +99,12 @@ def findings(study: Study) -> Iterator[str]:
             yield _levels(
                 model, column, {features[i].cell[0][1]: model.results.coef[i] for i in terms}
             )
-        elif straight(model, column) and isinstance(
+        elif is_linear_in(model, column) and isinstance(
             design.variables[features[terms[0]].powers[0][0]], Name
         ):
             yield _slope(model, column, terms[0])
         else:
-            yield _curve(Sweep.of(study, column, by_level=False))
+            yield _curve(Profile.of(sample, column, by_level=False))
     if model.penalty.lasso and (
         dropped := int((model.results.coef[int(design.intercept) :] == 0).sum())
     ):
@@ -154,15 +154,15 @@ def _levels(model: Fit, column: str, effects: dict[str, float]) -> str:
     return f"By {column}, {target} is highest for {high} and lowest for {low}, a gap of {gap}."
 
 
-def _curve(sweep: Sweep) -> str:
-    model, x = sweep.study.model, sweep.x
-    y = predicted(model, sweep.rows).mean
+def _curve(profile: Profile) -> str:
+    model, x = profile.sample.model, profile.x
+    y = predict_rows(model, profile.rows).mean
     if np.isnan(y).any():
         target = model.results.target
-        return f"The rows do not determine how {target} changes with {sweep.column} alone."
+        return f"The rows do not determine how {target} changes with {profile.column} alone."
     rising = np.diff(y) > 0
     turns = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(y) - 1]
-    dated = model.design.numbers[sweep.column] is Kind.DATE
+    dated = model.design.numbers[profile.column] is Kind.DATE
 
     def at(i: int) -> str:
         # A year, or any value far from zero, needs more than three digits.
@@ -172,10 +172,10 @@ def _curve(sweep: Sweep) -> str:
     if len(turns) > 5:
         ends = f"its lowest is {at(int(y.argmin()))} and its highest {at(int(y.argmax()))}"
         return (
-            f"Along {sweep.column}, {model.results.target} rises and falls several times: {ends}."
+            f"Along {profile.column}, {model.results.target} rises and falls several times: {ends}."
         )
     moves = [f"{'rises' if y[b] > y[a] else 'falls'} to {at(b)}" for a, b in pairwise(turns)]
     return (
-        f"Along {sweep.column}, {model.results.target} follows a curve: "
+        f"Along {profile.column}, {model.results.target} follows a curve: "
         f"from {at(0)} it {', then '.join(moves)}."
     )

@@ -9,8 +9,8 @@ import numpy as np
 from kaiki.charts.fit import fit_charts
 from kaiki.charts.plot import failure
 from kaiki.charts.residuals import residual_charts
+from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
-from kaiki.charts.study import Study
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import NEAR
 from kaiki.errors import counted, listed, printable, series
@@ -26,29 +26,29 @@ _MOST_FILES = 3
 
 
 @np.errstate(all="ignore")
-def write_report(study: Study, path: str | os.PathLike[str]) -> None:
-    model, page, failed = study.model, Page(), bool(failure(study.model))
+def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
+    model, page, failed = sample.model, Page(), bool(failure(sample.model))
     # The first section is prose. Any table after it is one that the charts show.
     choosing = next(validation_sections(model, 2**31), "").replace("\n", " ")
-    fit = section("The fit" + " that it was heading for" * failed, page.grid(fit_charts(study)))
+    fit = section("The fit" + " that it was heading for" * failed, page.grid(fit_charts(sample)))
     descent = (
-        section("The descent", table_explorer(page, study, model.descent)) if model.descent else ""
+        section("The descent", table_explorer(page, sample, model.descent)) if model.descent else ""
     )
     body = [
-        _answer(study),
+        _answer(sample),
         *([descent, fit] if failed else [fit, descent]),
         section(
             _choice_title(model),
             choosing and tag("p", choosing),
-            page.grid(selection_charts(study)),
+            page.grid(selection_charts(sample)),
         ),
         section("Coefficients", coefficients(model)),
-        section("The rows", _rows(study)),
+        section("The rows", _rows(sample)),
         section(
-            "Diagnostics", _advice(study), page.grid(residual_charts(study)), _influential(study)
+            "Diagnostics", _advice(sample), page.grid(residual_charts(sample)), _influential(sample)
         ),
     ]
-    files = [os.path.basename(name) for name in study.source.files if name != "-"]
+    files = [os.path.basename(name) for name in sample.source.files if name != "-"]
     origin = ", ".join(files) if len(files) <= _MOST_FILES else counted(len(files), "file")
     formula = (
         "" if "." in model.formula.split() else f" of {model.formula}"
@@ -69,8 +69,8 @@ def _arrived(run: Descent) -> bool:
     return bool(run.cost[-1] <= (1 + NEAR) * least or run.cost[-1] <= _PERFECT * run.cost[0])
 
 
-def _answer(study: Study) -> str:
-    model, run, parts = study.model, study.model.descent, []
+def _answer(sample: Sample) -> str:
+    model, run, parts = sample.model, sample.model.descent, []
     if failure(model):
         parts.append(tag("p", failure(model), "lead warning"))
         parts.append(
@@ -95,7 +95,7 @@ def _answer(study: Study) -> str:
             "coefficients and curves on this page are only those at which the descent ended."
         )
         parts.append(tag("p", undetermined, "warning"))
-    elif findings := list(answer.findings(study)):
+    elif findings := list(answer.findings(sample)):
         held = "Each holds the other columns fixed. " * (
             len(model.design.input_order) > 1 and not model.results.aliased
         )
@@ -103,8 +103,8 @@ def _answer(study: Study) -> str:
             bullets(findings),
             tag("p", f"{held}A pattern in these rows need not be a cause.", "aside"),
         ]
-    if study.diagnostics and study.diagnostics.warnings:
-        found = series(study.diagnostics.warnings)
+    if sample.diagnostics and sample.diagnostics.warnings:
+        found = series(sample.diagnostics.warnings)
         parts.append(
             tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning")
         )
@@ -122,56 +122,58 @@ def _choice_title(model: Fit) -> str:
     return f"The {' and the '.join(name for name in has if has[name]) or 'held-out error'}"
 
 
-def _rows(study: Study) -> str:
-    model = study.model
+def _rows(sample: Sample) -> str:
+    model = sample.model
     dropped = model.summary.stats.dropped.total()
     share = f"{model.results.n:,} of the" if dropped else "all"
     said = f"The fit uses {share} {counted(model.results.n + dropped, 'row')}."
     if model.design.weights is not None:
         said += f" They are weighted by {model.design.weights}."
-    if study.remark():
+    if sample.note():
         said += (
-            f" Charts draw a random sample of {study.rows.size:,}; "
+            f" Charts draw a random sample of {sample.rows.size:,}; "
             "the coefficients and checks come from them all."
         )
-    return tag("p", said) + bullets([_without_folders(study, note) for note in model.results.notes])
+    return tag("p", said) + bullets(
+        [_without_folders(sample, note) for note in model.results.notes]
+    )
 
 
-def _advice(study: Study) -> str:
-    if study.diagnostics is None and study.model.solution.is_optimum:
+def _advice(sample: Sample) -> str:
+    if sample.diagnostics is None and sample.model.solution.is_optimum:
         return tag("p", "The fit has no rows to spare, so there is nothing to check.")
-    if study.model.solution.keeps_aliased_terms:
+    if sample.model.solution.keeps_aliased_terms:
         return tag("p", "This descent keeps terms that repeat others, so the checks do not apply.")
-    if study.diagnostics is None:
+    if sample.diagnostics is None:
         kind = (
             "A penalised fit"
-            if study.model.penalty.ridge or study.model.penalty.lasso
+            if sample.model.penalty.ridge or sample.model.penalty.lasso
             else "This descent"
         )
         return tag(
             "p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply."
         )
-    warnings = len(study.diagnostics.warnings)  # the checks' statistics follow them
-    advice = [_without_folders(study, text) for text in study.diagnostics.advice]
+    warnings = len(sample.diagnostics.warnings)  # the checks' statistics follow them
+    advice = [_without_folders(sample, text) for text in sample.diagnostics.advice]
     return "".join(
         tag("p", text, "warning" if i < warnings else "") for i, text in enumerate(advice)
     )
 
 
-def _influential(study: Study) -> str:
-    if not (study.diagnostics and study.diagnostics.influential):
+def _influential(sample: Sample) -> str:
+    if not (sample.diagnostics and sample.diagnostics.influential):
         return ""
     rows = []
-    for row in study.diagnostics.influential:
+    for row in sample.diagnostics.influential:
         measures = [number(x, 3) for x in (row.cooks_distance, row.studentized, row.leverage)]
-        rows.append([_without_folders(study, row.place), *measures])
+        rows.append([_without_folders(sample, row.place), *measures])
     heads = ["Most influential rows", "Cook's distance", "Studentized residual", "Leverage"]
     return table(list(zip(heads, *rows, strict=True)))
 
 
-def _without_folders(study: Study, text: str) -> str:
+def _without_folders(sample: Sample, text: str) -> str:
     """A page that is sent on should not carry the sender's folders."""
     # The longest goes first, because one path may end with another.
-    for path in sorted(map(printable, study.files), key=len, reverse=True):
+    for path in sorted(map(printable, sample.files), key=len, reverse=True):
         text = text.replace(path, os.path.basename(path))
     return text

@@ -1,4 +1,4 @@
-"""A model as HTML, for notebooks and the report. Every piece of text is escaped here."""
+"""Results as HTML, for notebooks and the report. Every piece of text is escaped here."""
 
 import html
 import sys
@@ -24,6 +24,22 @@ def notebook(fit: Fit) -> str:
         parts = [bullets(diagnosis), *parts, bullets(fit.results.notes)]
     else:
         parts.append(bullets([*diagnosis, *fit.results.notes]))
+    return _cell_output(parts)
+
+
+def notebook_table(
+    columns: Sequence[Sequence[str]], *, before: Sequence[str] = (), after: Sequence[str] = ()
+) -> str:
+    """Write any result for a notebook: a table between paragraphs of plain text.
+
+    The columns are those that `aligned` takes, so that the printed table and this one agree.
+    """
+    above = [tag("p", text) for text in before]
+    below = [tag("p", text) for text in after]
+    return _cell_output([*above, table(columns), *below])
+
+
+def _cell_output(parts: Sequence[str]) -> str:
     return f'<div class="{_NO_MATHEMATICS}">{"".join(parts)}</div>'
 
 

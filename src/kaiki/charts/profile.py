@@ -63,7 +63,7 @@ class Profile:
     @property
     def is_estimable(self) -> bool:
         """False if part of the curve breaks a dependence between the terms."""
-        return not np.isnan(predicted(self.sample.model, self.rows).mean).any()
+        return not np.isnan(predict_rows(self.sample.model, self.rows).mean).any()
 
     @property
     def axis(self) -> Axis:

@@ -11,8 +11,8 @@ from kaiki.charts.axis import Axis
 from kaiki.charts.chart import BLUE, DASHES, DOT, INK, RED, Chart, Key, dots, guide, line
 from kaiki.charts.history import cost_chart, in_view, thinned
 from kaiki.charts.plane import Plane
-from kaiki.charts.study import Study, picked, refit
-from kaiki.charts.sweep import Sweep, lone_column, straight
+from kaiki.charts.profile import Profile, is_linear_in, only_column
+from kaiki.charts.sample import Sample, refit, select_rows
 from kaiki.descent.record import Descent
 from kaiki.descent.surface import Surface
 from kaiki.formula.rows import evaluate_variables, level_codes
@@ -34,17 +34,17 @@ class Moving:
     chart: Chart  # its last layer is the one that moves
 
     @staticmethod
-    def of(study: Study, run: Descent) -> Moving:
-        model, design = study.model, study.model.design
-        exact = refit(model, model.summary, model.penalty._replace(lasso=0.0), study.rows)
+    def of(sample: Sample, run: Descent) -> Moving:
+        model, design = sample.model, sample.model.design
+        exact = refit(model, model.summary, model.penalty._replace(lasso=0.0), sample.rows)
         surface = Surface(exact.summary, exact.solution)
-        if (column := lone_column(study)) is not None:
-            is_line = straight(model, column)
-            sweep = Sweep.of(study, column, 2 if is_line else _CURVE_POINTS)
-            rows, actual = sweep.rows, study.actual
+        if (column := only_column(sample)) is not None:
+            is_line = is_linear_in(model, column)
+            profile = Profile.of(sample, column, 2 if is_line else _CURVE_POINTS)
+            rows, actual = profile.rows, sample.actual
         else:
-            chosen = np.random.default_rng(0).permutation(study.rows.size)[:_MOVING_ROWS]
-            rows, actual = picked(study.rows, chosen), study.actual[chosen]
+            chosen = np.random.default_rng(0).permutation(sample.rows.size)[:_MOVING_ROWS]
+            rows, actual = select_rows(sample.rows, chosen), sample.actual[chosen]
         recode = level_codes(design, model.summary.layout.levels, rows)
         codes = [
             place[rows.labels[name].codes]
@@ -64,24 +64,24 @@ class Moving:
             layers = [guide(x.ends, x.ends), dots(actual, best, RED, name="model")]
             key = [Key("Rows at this step", RED, DOT), Key("Predicted exactly", INK, DASHES)]
             caption = "As the fit improves, the rows close in on the dashed line."
-            caption += study.remark(rows.size)
+            caption += sample.note(rows.size)
             return Moving(surface, features, Chart("The predictions", caption, x, y, layers, key))
         layers = [
-            dots(study.rows.numbers[column], actual),
-            guide(sweep.x, best, series=sweep.series),
-            line(sweep.x, best, RED, series=sweep.series, name="model"),
+            dots(sample.rows.numbers[column], actual),
+            guide(profile.x, best, series=profile.series),
+            line(profile.x, best, RED, series=profile.series, name="model"),
         ]
         key = [Key("Rows", BLUE, DOT), Key("At this step", RED), Key("Best fit", INK, DASHES)]
         noun = "line" if is_line else "curve"
         caption = (
-            f"One {noun} for each {sweep.category}."
-            if sweep.category
+            f"One {noun} for each {profile.category}."
+            if profile.category
             else "Each step moves it through the data."
         )
         return Moving(
             surface,
             features,
-            Chart(f"The {noun}", caption + study.remark(), sweep.axis, y, layers, key),
+            Chart(f"The {noun}", caption + sample.note(), profile.axis, y, layers, key),
         )
 
     def heights(self, theta: Floats) -> Floats:
@@ -94,7 +94,7 @@ class Moving:
         return replace(self.chart, layers=[*still, moved])
 
 
-def descent_rows(study: Study, run: Descent, steps: Sequence[int] = ()) -> list[list[Chart]]:
+def descent_rows(sample: Sample, run: Descent, steps: Sequence[int] = ()) -> list[list[Chart]]:
     """One row for each step: by default the last, or the last two that a diverging run takes in
     view.
     """
@@ -107,7 +107,7 @@ def descent_rows(study: Study, run: Descent, steps: Sequence[int] = ()) -> list[
             int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1 for step in steps
         )
     )
-    moving, steps = Moving.of(study, run), run.step[wanted].tolist()
+    moving, steps = Moving.of(sample, run), run.step[wanted].tolist()
     plane, costs = Plane.of(moving.surface, [run]).chart(run, steps), cost_chart([run], steps)
     rows = []
     for row in wanted:

@@ -11,10 +11,10 @@ from kaiki.charts.descent import descent_rows
 from kaiki.charts.figure import Figure
 from kaiki.charts.fit import fit_charts, short_equation
 from kaiki.charts.history import checked_steps
+from kaiki.charts.profile import only_column
 from kaiki.charts.residuals import residual_charts
+from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
-from kaiki.charts.study import Study
-from kaiki.charts.sweep import lone_column
 from kaiki.errors import UsageError, printable
 from kaiki.model.fit import Fit
 
@@ -45,26 +45,26 @@ class Picture:
         return Picture(kind, wanted)
 
     @np.errstate(all="ignore")
-    def figure(self, study: Study) -> Figure:
-        model, run = study.model, study.model.descent
+    def figure(self, sample: Sample) -> Figure:
+        model, run = sample.model, sample.model.descent
         charts = (
-            [*fit_charts(study), *selection_charts(study)] if self.kind in ("fit", "all") else []
+            [*fit_charts(sample), *selection_charts(sample)] if self.kind in ("fit", "all") else []
         )
-        checks = residual_charts(study) if self.kind in ("residuals", "all") else []
+        checks = residual_charts(sample) if self.kind in ("residuals", "all") else []
         rows, heading = (
             [],
-            "" if lone_column(study) and self.kind != "residuals" else short_equation(model),
+            "" if only_column(sample) and self.kind != "residuals" else short_equation(model),
         )
         if run is not None and self.kind in ("descent", "all"):
             rows, heading = (
-                descent_rows(study, run, self.steps),
+                descent_rows(sample, run, self.steps),
                 failure(model) or " ".join(run.diagnosis[:2]),
             )
         elif failure(model):
             heading = f"{failure(model)} This is the exact fit that it was heading for."
         abreast = 2 if len(charts) == 4 and self.kind == "fit" else 3
         rows += [charts[i : i + abreast] for i in range(0, len(charts), abreast)]
-        return Figure([*rows, checks] if checks else rows, heading, study.files)
+        return Figure([*rows, checks] if checks else rows, heading, sample.files)
 
 
 def failure(model: Fit) -> str:

@@ -17,7 +17,7 @@ from kaiki.output import checked_path, refuse_read_only, refuse_to_overwrite
 if TYPE_CHECKING:
     from kaiki.charts.figure import Figure
     from kaiki.charts.plot import Picture
-    from kaiki.charts.study import Study
+    from kaiki.charts.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -53,13 +53,13 @@ class Pictures:
         picture = Picture.of(kind, _parse_steps(steps), descends=descends)
         return Pictures(plot=plot, report=report, picture=picture)
 
-    def of_fit(self, study: Study) -> None:
+    def of_fit(self, sample: Sample) -> None:
         from kaiki.report.model import write_report
 
         if self.plot is not None:
-            _save_figure(self.picture.figure(study), self.plot)
+            _save_figure(self.picture.figure(sample), self.plot)
         if self.report is not None:
-            write_report(study, self.report)
+            write_report(sample, self.report)
 
     def of_function(self, expression: str, run: Descent) -> None:
         from kaiki.charts import plot_minimization

@@ -1,9 +1,19 @@
+"""Real browsers for the report.
+
+A test runs in Chromium. To run it in Firefox too, mark it with
+`@pytest.mark.parametrize("browser", ["chromium", "firefox"], indirect=True)`.
+"""
+
 import os
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Error, sync_playwright
 
+PROGRAMS = {
+    "chromium": ["chromium", "chromium-browser", "google-chrome"],
+    "firefox": ["firefox-esr", "firefox"],
+}
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -12,20 +22,43 @@ QUIET = [
 ]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = (
-        shutil.which("chromium")
-        or shutil.which("chromium-browser")
-        or shutil.which("google-chrome")
-    )
+def launch(playwright, name):
+    program = next(filter(None, map(shutil.which, PROGRAMS[name])), None)
     if program is None:
-        pytest.skip("there is no chromium on PATH")
-    with sync_playwright() as playwright:
+        pytest.skip(f"there is no {name} on PATH")
+    if name == "chromium":
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium's sandbox refuses root
-        yield playwright.chromium.launch(
+        return playwright.chromium.launch(
             executable_path=program, args=QUIET, chromium_sandbox=not is_root
         )
+    # This channel drives an ordinary Firefox, through WebDriver BiDi.
+    firefox = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
+    try:
+        firefox.new_context().close()
+    except Error as error:
+        if "unknown command" not in error.message:
+            raise
+        pytest.skip(f"this Playwright needs a newer Firefox: {error.message}")
+    return firefox
+
+
+@pytest.fixture(scope="module")
+def launched():
+    """Returns a browser by name, and starts each only once."""
+    browsers = {}
+
+    def find(name):
+        if name not in browsers:
+            browsers[name] = launch(playwright, name)
+        return browsers[name]
+
+    with sync_playwright() as playwright:
+        yield find
+
+
+@pytest.fixture
+def browser(request, launched):
+    return launched(getattr(request, "param", "chromium"))
 
 
 @pytest.fixture
@@ -35,16 +68,18 @@ def visit(browser):
     faults = []
     page.on("pageerror", lambda error: faults.append(str(error)))
     page.on("console", lambda message: faults.append(message.text))
-    page.on(
-        "request", lambda request: request.is_navigation_request() or faults.append(request.url)
-    )
+
+    def check_request(request):
+        if not (request.is_navigation_request() or request.url.startswith("data:")):
+            faults.append(request.url)
+
+    page.on("request", check_request)
 
     def opened(path, width=1100):
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
-        page.locator("figure:not([hidden]):not(:has(.drawing svg path))").first.wait_for(
-            state="detached"
-        )
+        undrawn = page.locator("figure:not([hidden]) .drawing:not(:has(svg path))")
+        undrawn.first.wait_for(state="detached")
         return page
 
     yield opened

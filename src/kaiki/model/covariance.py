@@ -5,30 +5,45 @@ M. It is held on *orthonormal axes*, where each row x becomes q = R·x for the s
 `inverse_cholesky` R. There XᵀWX is the identity, so the covariance is just sigma² times the meat,
 and the classical meat is the identity too. This also keeps the digits that centring saved.
 
-Standard errors, F and comparisons read only this class. Intervals for predictions stay classical.
-To add a kind:
-
-1. Name it in `CovarianceKind`, and sum its meat as `robust` does for HC3.
-2. Ask for it in `plan.options` and `cli.fit`, and call it at the end of `fitting.run_plan`.
-3. Save its name in `storage.fits`, with a new version of the file.
-4. Name it where `results`, `comparison`, `updating` and `view.text` say "HC3".
+A linear combination of the coefficients is a *direction* on those axes. `model.sandwich` sums the
+meat of each kind. Errors, tests and confidence intervals read only this class.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 import numpy as np
 
-from kaiki.numerics.arrays import Floats
+from kaiki.errors import counted, quoted, series
+from kaiki.numerics.arrays import Floats, Mask
 from kaiki.solve.solution import Solution
 
 # A direction with more than this share of its length on rows of leverage 1 has no robust variance.
 _UNDEFINED_SHARE = 1e-9
+# A variance below this share of the meat's largest is rounding error, and measures nothing.
+_ROUNDING_SHARE = 1e-13
 
 
 class CovarianceKind(StrEnum):
     CLASSICAL = "classical"
+    HC0 = "hc0"
+    HC1 = "hc1"
+    HC2 = "hc2"
     HC3 = "hc3"
+    HAC = "hac"
+    CLUSTER = "cluster"
+
+    @property
+    def label(self) -> str:
+        """Its name as it stands before "errors" in a sentence."""
+        words = {CovarianceKind.CLASSICAL: "classical", CovarianceKind.CLUSTER: "clustered"}
+        return words.get(self, self.upper())
+
+    @property
+    def heading(self) -> str:
+        """The same, to begin a sentence or a column."""
+        return self.label[0].upper() + self.label[1:]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,48 +52,104 @@ class Covariance:
 
     kind: CovarianceKind
     meat: Floats | None = None  # in units of sigma²; None stands for the identity
-    # Σ w·q·qᵀ over the rows that say nothing of their own variance, because their leverage is 1.
+    # HC2 and HC3: Σ w·q·qᵀ over the rows of leverage 1, which say nothing of their own variance.
     undefined: Floats | None = None
+    lags: int | None = None  # of HAC
+    clusters: Mapping[str, int] = field(default_factory=dict)  # how many each column has
     # Files of format 3 and earlier hold only the robust standard errors: one for each fitted term.
     saved_stderr: Floats | None = None
+
+    @property
+    def description(self) -> str:
+        """Such as 'HC1', or 'clustered by "firm" (500 clusters)'."""
+        if self.lags is not None:
+            return f"HAC (Newey-West, {counted(self.lags, 'lag')})"
+        if self.clusters:
+            ways = [f"{quoted(name)} ({count:,} clusters)" for name, count in self.clusters.items()]
+            return f"clustered by {series(ways)}"
+        return self.kind.label
+
+    @property
+    def least_variance(self) -> float:
+        """What a direction of length 1 must exceed to count as measured, in units of sigma²."""
+        largest = 1.0 if self.meat is None else self.meat.diagonal().max(initial=1.0)
+        return _ROUNDING_SHARE * float(largest)
+
+    def degrees_of_freedom(self, df_resid: Floats) -> Floats:
+        """Return those of t, and of the denominator of F, for each key."""
+        if not self.clusters:
+            return df_resid
+        return np.where(df_resid > 0, min(self.clusters.values()) - 1.0, df_resid)
 
     def standard_errors(self, solution: Solution, mean_square: Floats) -> Floats:
         """Return (keys, terms), in the user's units. `mean_square` is each key's `rss`/df."""
         if self.saved_stderr is not None:
             return self.saved_stderr[None]
         classical = solution.unit_stderr * np.sqrt(mean_square)[:, None]
-        if self.meat is None:
+        if self.meat is None or not mean_square[0]:
             return classical
+        return classical * np.sqrt(self.variance_ratios(coefficient_directions(solution)))
 
-        # Row j is the written coefficient j, as a combination of those on the orthonormal axes.
-        axes = np.pad(solution.inverse_cholesky.mT, ((0, 0), (0, 1), (0, 0)))
-        directions = solution.basis.to_written(axes).apply(axes)[0, :-1]
-        directions = directions / np.abs(directions).max(axis=1, keepdims=True, initial=0)
-        ratios = np.abs(_rayleigh_quotients(self.meat, directions))
-        return classical * np.sqrt(np.where(self._is_undefined(directions), np.nan, ratios))
+    @np.errstate(all="ignore")
+    def variance_ratios(self, directions: Floats) -> Floats:
+        """Return each direction's variance over its classical one, or NaN if it is not measured.
+
+        `directions` is (count, terms), and its rows may have any length.
+        """
+        if self.meat is None:
+            return np.ones(len(directions))
+        lengths = np.abs(directions).max(axis=1, initial=0)
+        directions = directions / lengths[:, None]
+        ratios = _rayleigh_quotients(self.meat, directions)
+        is_measured = (ratios > self.least_variance) & ~self._is_undefined(directions)
+        # A direction of length 0 is a constant, with no error of any kind.
+        return np.select([lengths == 0, is_measured], [1.0, ratios], np.nan)
+
+    def between(self, directions: Floats) -> Floats:
+        """Return D·M·Dᵀ for the directions D, with NaN for those that are not measured."""
+        if self.meat is None:
+            return directions @ directions.T
+        product = directions @ self.meat @ directions.T
+        is_unknown = np.isnan(self.variance_ratios(directions))
+        return np.where(is_unknown | is_unknown[:, None], np.nan, (product + product.T) / 2)
 
     def wald_f(self, solution: Solution, df_resid: float, directions: Floats) -> float:
-        """Return the F statistic for the hypothesis that the coefficients are 0 in some directions.
+        """Return `f_statistic` for the hypothesis that the coefficients are 0 in the directions."""
+        distances = directions @ _orthonormal_coefficients(solution, df_resid)
+        return self.f_statistic(directions, distances)
 
-        `directions` is (hypotheses, terms), with orthonormal rows, on the orthonormal axes. With
-        d the coefficients in those directions and V their covariance, F = dᵀV⁻¹d / hypotheses.
+    def f_statistic(self, directions: Floats, distances: Floats) -> float:
+        """Return Wald's F = dᵀV⁻¹d / hypotheses, or NaN if V has no inverse.
+
+        `directions` is (hypotheses, terms), with orthonormal rows, and V is the meat within them.
+        The `distances` d of the estimates from the hypotheses are in units of sigma.
         """
-        if not len(directions) or self._is_undefined(directions).any():
+        # The scores of G clusters add up to 0, so they span G − 1 directions at most.
+        has_too_few_clusters = any(count <= len(directions) for count in self.clusters.values())
+        if not len(directions) or has_too_few_clusters:
             return np.nan
-        meat = np.eye(directions.shape[1]) if self.meat is None else self.meat
-        variances, axes = np.linalg.eigh(directions @ meat @ directions.T)
-        if not variances[0] > len(variances) * np.finfo(np.float64).eps * variances[-1]:
+        within = self.between(directions)
+        if not np.isfinite(within).all():
             return np.nan
-        distances = directions @ _orthonormal_coefficients(solution, df_resid) @ axes
-        return float(np.mean(distances**2 / variances))
+        variances, axes = np.linalg.eigh(within)
+        if not variances[0] > self.least_variance:
+            return np.nan
+        return float(np.mean((distances @ axes) ** 2 / variances))
 
-    def _is_undefined(self, directions: Floats) -> np.typing.NDArray[np.bool_]:
+    def _is_undefined(self, directions: Floats) -> Mask:
         if self.undefined is None:
             return np.zeros(len(directions), bool)
         return _rayleigh_quotients(self.undefined, directions) > _UNDEFINED_SHARE
 
 
 CLASSICAL = Covariance(kind=CovarianceKind.CLASSICAL)
+
+
+def coefficient_directions(solution: Solution) -> Floats:
+    """Return (terms, terms): row j is the direction of written coefficient j, in scaled units."""
+    axes = np.pad(solution.inverse_cholesky.mT, ((0, 0), (0, 1), (0, 0)))
+    directions: Floats = solution.basis.to_written(axes).apply(axes)[0, :-1]
+    return directions
 
 
 def _rayleigh_quotients(matrix: Floats, rows: Floats) -> Floats:

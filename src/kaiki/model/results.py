@@ -105,15 +105,15 @@ def tabulate_coefficients(solution: Solution, statistics: Statistics) -> Coeffic
     if solution.gap is not None:
         error = np.hypot(stderr, for_all_terms(solution.coef_gap(), absent=np.nan))
 
-    df_resid = float(statistics.df_resid[0])
+    df_t = float(statistics.df_t[0])
     t = coef / error
     p = np.full(len(terms), np.nan)
     half_width = error
     if solution.is_optimum:
         from scipy import special
 
-        p = p_values(t, df_resid)
-        half_width = error * special.stdtrit(df_resid, (1 + _CONFIDENCE) / 2)
+        p = p_values(t, df_t)
+        half_width = error * special.stdtrit(df_t, (1 + _CONFIDENCE) / 2)
     return CoefficientTable(
         terms=tuple(terms),
         coef=coef,
@@ -154,7 +154,7 @@ def assess_overall(
             f_statistic = covariance.wald_f(solution, df_resid, slope_axes)
         elif df_model:  # also for an old file with no meat, whose F is then shown as classical
             f_statistic = float(max(explained, 0) / df_model / mean_square)
-        f_p = float(special.fdtrc(df_model, df_resid, f_statistic))
+        f_p = float(special.fdtrc(df_model, statistics.df_t[0], f_statistic))
         log_unit = summary.scaling.residual_exponent * math.log(4)
         log_variance = np.log(mean_square * df_resid / n) + log_unit
         deviance = n * (math.log(2 * math.pi) + 1 + log_variance) - summary.stats.log_weights[0]

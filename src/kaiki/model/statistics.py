@@ -18,6 +18,7 @@ class Statistics:
     """Arrays have one entry for each key. What is undefined is NaN."""
 
     df_resid: Floats
+    df_t: Floats  # of t and of the denominator of F: `df_resid`, unless the errors are clustered
     mean_square: Floats  # the residual sum of squares over `df_resid`, in scaled units
     sigma: Floats
     r_squared: Floats
@@ -36,6 +37,7 @@ def compute_statistics(summary: Summary, solution: Solution, covariance: Covaria
         stderr = np.full(solution.coef.shape, np.nan)
     return Statistics(
         df_resid=df_resid,
+        df_t=covariance.degrees_of_freedom(df_resid),
         mean_square=mean_square,
         sigma=np.ldexp(np.sqrt(mean_square), solution.basis.scaling.residual_exponent),
         r_squared=solution.explained / np.where(has_total, total, np.nan),

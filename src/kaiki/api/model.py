@@ -130,21 +130,21 @@ class Model(Results):
         steps: the steps of a descent to draw, one row for each.
         """
         from kaiki.charts.plot import Picture
-        from kaiki.charts.study import examine
+        from kaiki.charts.sample import take_sample
 
         picture = Picture.of(kind, steps, descends=self.descent is not None)
-        return picture.figure(examine(self._fit, open_known_rows(self._fit, data, y, weights)))
+        return picture.figure(take_sample(self._fit, open_known_rows(self._fit, data, y, weights)))
 
     def report(
         self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None
     ) -> None:
         """Write one offline HTML file: the answer, charts, diagnostics and any descent."""
-        from kaiki.charts.study import examine
+        from kaiki.charts.sample import take_sample
         from kaiki.report.model import write_report
 
         source = open_known_rows(self._fit, data, y, weights)
         refuse_to_overwrite(checked_path(path), [*self._fit.files, *source.files])
-        write_report(examine(self._fit, source), path)
+        write_report(take_sample(self._fit, source), path)
 
     def table(self) -> pa.Table:
         """Return a row for each term: term, coef, stderr, t, p, ci_low and ci_high, or null."""

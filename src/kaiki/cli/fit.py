@@ -152,12 +152,12 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
 
 def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
     """One further pass serves the plot, the report and --diagnose."""
-    from kaiki.charts.study import examine
+    from kaiki.charts.sample import take_sample
 
     with progress_bar("Drawing") as progress:
-        study = examine(unwrap(model), open_known_rows(unwrap(model), file), progress)
-        pictures.of_fit(study)
-    return study.diagnostics
+        sample = take_sample(unwrap(model), open_known_rows(unwrap(model), file), progress)
+        pictures.of_fit(sample)
+    return sample.diagnostics
 
 
 def _choices(given: dict[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,6 @@
 
 1. `parser` turns the text into the trees of `expression`.
 2. `scope` finds the table's column for each name, and `terms` expands the right side into terms.
-3. `bind` puts these together in a `Design`.
+3. `binding` puts these together in a `Design`.
 4. `rows` evaluates a design on a batch of rows.
 """

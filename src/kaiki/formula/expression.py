@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,15 @@ FUNCTIONS: Mapping[str, np.ufunc] = {
     "tan": np.tan,
     "tanh": np.tanh,
 }
+EXTREMES: Mapping[str, np.ufunc] = {"min": np.minimum, "max": np.maximum}
+COMPARISONS: Mapping[str, np.ufunc] = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 _OPERATORS: Mapping[str, np.ufunc] = {
     "+": np.add,
     "-": np.subtract,
@@ -36,11 +46,14 @@ _OPERATORS: Mapping[str, np.ufunc] = {
 }
 
 # How tightly each operator binds.
-PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, ":": 3, "^": 5}
-SIGN = 4  # of a leading minus: -x^2 is -(x^2), and -a*b is (-a)*b
-_ATOM = 6  # of a name, a number or a call, which never needs brackets
+PRECEDENCE = {"or": 1, "and": 2, "+": 5, "-": 5, "*": 6, "/": 6, ":": 7, "^": 9}
+NOT = 3  # not a > b is not (a > b)
+COMPARISON = 4
+SIGN = 8  # of a leading minus: -x^2 is -(x^2), and -a*b is (-a)*b
+_ATOM = 10  # of a name, a number or a call, which never needs brackets
 
 _BARE_NAME = re.compile(r"[^\W\d][\w.]*")  # any other name is written in backticks
+_KEYWORDS = ("and", "or", "not")
 
 
 @dataclass(frozen=True)
@@ -65,13 +78,60 @@ class Number(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class Numbers(Expression):
+    """A list of numbers, which only a function's keyword takes: knots=[80, 120]."""
+
+    values: tuple[float, ...]
+
+    def _spell(self) -> str:
+        return "[" + ", ".join(Number(value).text for value in self.values) + "]"
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Expression):
+    """A level or a date, in quotes."""
+
+    value: str
+
+    def _spell(self) -> str:
+        return '"' + self.value.replace('"', '""') + '"'
+
+
+@dataclass(frozen=True, eq=False)
 class Name(Expression):
     name: str
 
     def _spell(self) -> str:
-        if _BARE_NAME.fullmatch(self.name):
+        if _BARE_NAME.fullmatch(self.name) and self.name not in _KEYWORDS:
             return self.name
         return "`" + self.name.replace("`", "``") + "`"
+
+
+@dataclass(frozen=True, eq=False)
+class Pi(Number):
+    """What the name pi means where the table has no such column."""
+
+    value: float = np.pi
+
+    def _spell(self) -> str:
+        return "pi"
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Name):
+    """A column that is worked out while the table is read, such as year(d) or g == "a".
+
+    Arithmetic cannot give it, so to all later stages it is a column, named by its definition.
+    """
+
+    definition: Expression
+
+    @staticmethod
+    def of(definition: Expression) -> Derived:
+        return Derived(definition.text, definition)
+
+    def _spell(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +146,15 @@ class Dot(Expression):
 class Call(Expression):
     function: str
     arguments: tuple[Expression, ...]
+    keywords: tuple[tuple[str, Expression], ...] = ()
+
+    def keyword(self, name: str) -> Expression | None:
+        return dict(self.keywords).get(name)
 
     def _spell(self) -> str:
-        arguments = ", ".join(argument.text for argument in self.arguments)
-        return f"{self.function}({arguments})"
+        parts = [argument.text for argument in self.arguments]
+        parts += [f"{name}={value.text}" for name, value in self.keywords]
+        return f"{self.function}({', '.join(parts)})"
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +200,53 @@ class Chain(Expression):
         return space.join(parts)
 
 
+@dataclass(frozen=True, eq=False)
+class Comparison(Expression):
+    """1 where it holds and 0 where it does not. It is missing where either side is."""
+
+    left: Expression
+    operator: str
+    right: Expression
+
+    def _spell(self) -> str:
+        tighter = COMPARISON + 1
+        return f"{enclosed(self.left, tighter)} {self.operator} {enclosed(self.right, tighter)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Logical(Expression):
+    """Conditions joined by "and", or by "or". Any number but 0 is true.
+
+    A missing part makes the result missing only if the other parts leave it open, as in R and SQL.
+    """
+
+    operator: str
+    parts: tuple[Expression, ...]
+
+    def _spell(self) -> str:
+        tighter = PRECEDENCE[self.operator] + 1
+        return f" {self.operator} ".join(enclosed(part, tighter) for part in self.parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Not(Expression):
+    operand: Expression
+
+    def _spell(self) -> str:
+        return "not " + enclosed(self.operand)
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbing(Expression):
+    """A formula's whole right side, where it has a bar: terms | firm + year."""
+
+    terms: Expression
+    absorbed: Expression
+
+    def _spell(self) -> str:
+        return f"{self.terms.text} | {self.absorbed.text}"
+
+
 def enclosed(node: Expression, precedence: int = _ATOM) -> str:
     """Return the node's text, in brackets if it binds less tightly than `precedence`."""
     if _precedence(node) < precedence:
@@ -143,27 +255,61 @@ def enclosed(node: Expression, precedence: int = _ATOM) -> str:
 
 
 def _precedence(node: Expression) -> int:
-    if isinstance(node, Chain):
-        return node.precedence
-    if isinstance(node, Power):
-        return PRECEDENCE["^"]
+    match node:
+        case Derived(_, definition):
+            return _precedence(definition)
+        case Chain():
+            return node.precedence
+        case Power():
+            return PRECEDENCE["^"]
+        case Comparison():
+            return COMPARISON
+        case Logical(operator):
+            return PRECEDENCE[operator]
+        case Not():
+            return NOT
     return SIGN if node.text.startswith("-") else _ATOM
 
 
 def operands(node: Expression) -> tuple[Expression, ...]:
     """Return the node's children, from left to right."""
     match node:
-        case Name() | Dot() | Number():
+        case Name() | Dot() | Number() | Numbers() | Text():
             return ()
-        case Call(_, arguments):
-            return arguments
-        case Negative(operand):
+        case Call(_, arguments, keywords):
+            return *arguments, *(value for _, value in keywords)
+        case Negative(operand) | Not(operand):
             return (operand,)
+        case Comparison(left, _, right) | Absorbing(left, right):
+            return left, right
+        case Logical(_, parts):
+            return parts
         case Power(base, exponent):
             return base, exponent
         case Chain(first, rest):
             return first, *(operand for _, operand in rest)
     raise AssertionError(f"{node!r} is no kind of node")
+
+
+def with_operands(node: Expression, parts: Sequence[Expression]) -> Expression:
+    """Return the same node over other children, given as `operands` gives them."""
+    match node:
+        case Call(function, arguments, keywords):
+            count = len(arguments)
+            keys = [key for key, _ in keywords]
+            return Call(
+                function, tuple(parts[:count]), tuple(zip(keys, parts[count:], strict=True))
+            )
+        case Negative() | Not() | Power() | Absorbing():
+            return type(node)(*parts)
+        case Comparison(_, operator):
+            return Comparison(parts[0], operator, parts[1])
+        case Logical(operator):
+            return Logical(operator, tuple(parts))
+        case Chain(_, rest):
+            operators = [operator for operator, _ in rest]
+            return Chain(parts[0], tuple(zip(operators, parts[1:], strict=True)))
+    return node
 
 
 def walk(root: Expression) -> Iterator[Expression]:
@@ -204,6 +350,14 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
             return np.negative(evaluate(operand, values))
         case Power(base, exponent):
             return np.power(evaluate(base, values), evaluate(exponent, values))
+        case Call("min" | "max" as function, arguments):
+            return reduce(EXTREMES[function], [evaluate(part, values) for part in arguments])
+        case Comparison(left, operator, right):
+            return compare(evaluate(left, values), operator, evaluate(right, values))
+        case Not(operand):
+            return compare(evaluate(operand, values), "==", 0)
+        case Logical(operator, parts):
+            return _join_conditions(operator, [evaluate(part, values) for part in parts])
         case Call(function, (argument,)):
             return FUNCTIONS[function](evaluate(argument, values))
         case Chain(first, rest):
@@ -212,3 +366,24 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
                 result = _OPERATORS[operator](result, evaluate(operand, values))
             return result
     raise AssertionError(f"{node.text} is not arithmetic")
+
+
+def compare(left: Any, operator: str, right: Any) -> Any:
+    """Return 1 where a comparison holds, 0 where it does not, and NaN where a side is NaN."""
+    return _as_numbers(COMPARISONS[operator](left, right), np.isnan(left) | np.isnan(right))
+
+
+def _join_conditions(operator: str, conditions: Sequence[Any]) -> Any:
+    """One true part settles an "or", and one false part an "and", whatever else is missing."""
+    any_missing = reduce(np.logical_or, map(np.isnan, conditions))
+    if operator == "or":
+        any_true = reduce(np.logical_or, [np.abs(condition) > 0 for condition in conditions])
+        return _as_numbers(any_true, any_missing & ~any_true)
+    none_false = reduce(np.logical_and, [condition != 0 for condition in conditions])
+    return _as_numbers(none_false, any_missing & none_false)
+
+
+def _as_numbers(holds: Any, is_missing: Any) -> Any:
+    if is_missing.any():
+        return np.where(is_missing, np.nan, holds)[()]
+    return holds.astype(np.float64)

@@ -1,15 +1,16 @@
 """From text to expression trees.
 
-The grammar is closed: it knows operators, numbers, names and a list of functions, and runs no code.
+The grammar is closed: it knows operators, numbers, text, names and a list of functions, and runs no
+code. `PRECEDENCE` says which operators bind first.
 
-    formula    = expression "~" expression
-    expression = operand { ("+" | "-" | "*" | "/" | ":") operand }
-    operand    = ("+" | "-") operand | (call | primary) [ "^" operand ]
-    call       = word "(" expression { "," expression } ")"
-    primary    = number | word | `name` | "." | "(" expression ")"
+    formula    = expression "~" expression [ "|" expression ]
+    expression = operand { ("or" | "and" | comparison | "+" | "-" | "*" | "/" | ":") operand }
+    operand    = ("not" | "+" | "-") operand | (call | primary) [ "^" operand ]
+    call       = word "(" argument { "," argument } ")"
+    argument   = expression | word "=" (expression | "[" number { "," number } "]")
+    primary    = number | "text" | word | `name` | "." | "(" expression ")"
 """
 
-import difflib
 import math
 import re
 import unicodedata
@@ -19,40 +20,50 @@ from typing import NamedTuple
 
 from kaiki.errors import FormulaError, LimitError, printable, quoted
 from kaiki.formula.expression import (
+    COMPARISON,
+    COMPARISONS,
+    EXTREMES,
     FUNCTIONS,
+    NOT,
     PRECEDENCE,
     SIGN,
+    Absorbing,
     Call,
     Chain,
+    Comparison,
     Dot,
     Expression,
+    Logical,
     Name,
     Negative,
+    Not,
     Number,
+    Numbers,
     Power,
+    Text,
     operands,
+    with_operands,
 )
+from kaiki.formula.functions import BACKTICKS, check_arguments, check_function, hint_for_sign
 
 MAX_NESTING = 100  # trees are read by recursion, and Python's stack is limited
 MAX_LENGTH = 1_000_000
 
-_TERM_FUNCTIONS = ("poly", "I", "C")  # these make terms, where `FUNCTIONS` make numbers
-_USUAL_MISTAKES = {"ln": "log", "factor": "C"}
-_BACKTICKS = "Put `backticks` around a name that has spaces or signs in it."
-
 # A Japanese keyboard types the full-width signs, and a typeset page gives the Unicode minus.
-_SIGNS = r"-+*/:^~(),＋－＊／：＾～（），〜−"
+_SIGNS = r"-+*/:^~(),<>=|\[\]＋－＊／：＾～（），〜−"
 _TILDES = frozenset("~～〜")
 _PLAIN_SIGNS = {"**": "^", "〜": "~", "−": "-"}  # Unicode's NFKC form gives the others
-_WORD_CHARACTER = rf"""[^{_SIGNS}\s`'"=<>|&!;\[\]{{}}\\]"""
+_WORD_CHARACTER = rf"""[^{_SIGNS}\s`'"&!;{{}}\\]"""
 _TOKEN = re.compile(
-    rf"""(?P<sign>\*\*|[{_SIGNS}])
+    rf"""(?P<sign>\*\*|[<>=!]=|[{_SIGNS}])
        | (?P<number>(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+(?!{_WORD_CHARACTER}))
        | (?P<word>{_WORD_CHARACTER}+)
        | `(?P<name>(?:[^`]|``)*+)`
+       | (?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+')
        | (?P<other>\S)""",
     re.VERBOSE,
 )
+_OPERAND_STARTS = ("word", "name", "number", "text", "(")
 
 
 def parse_formula(text: str) -> tuple[Expression, Expression]:
@@ -65,6 +76,8 @@ def parse_formula(text: str) -> tuple[Expression, Expression]:
         return left, Dot()
     parser.expect("~", "~ after the target")
     right = parser.parse_expression(depth=0)
+    if parser.accept("|"):
+        right = Absorbing(right, parser.parse_expression(depth=0))
     parser.expect("end", "+ between terms")
     return left, right
 
@@ -84,19 +97,14 @@ def arithmetic(node: Expression, resolve: Callable[[Name], Expression]) -> Expre
     for operand in operands(node):  # a comprehension would double the depth of the stack
         parts.append(arithmetic(operand, resolve))
     match node:
-        case Number():
-            return node
-        case Negative():
-            return Negative(*parts)
-        case Power():
-            return Power(*parts)
         case Call("I"):
             return parts[0]
-        case Call(function) if function in FUNCTIONS:
-            return Call(function, tuple(parts))
-        case Chain(_, rest) if node.precedence != PRECEDENCE[":"]:
-            operators = [operator for operator, _ in rest]
-            return Chain(parts[0], tuple(zip(operators, parts[1:], strict=True)))
+        case Call(function) if function in FUNCTIONS or function in EXTREMES:
+            return with_operands(node, parts)
+        case Number() | Negative() | Power() | Comparison() | Logical() | Not():
+            return with_operands(node, parts)
+        case Chain() if node.precedence != PRECEDENCE[":"]:
+            return with_operands(node, parts)
     raise FormulaError(
         f"{printable(node.text[:60])} can only stand among a formula's terms, "
         "not inside arithmetic."
@@ -150,14 +158,32 @@ class _Parser:
         while (precedence := self._next_precedence()) >= least_precedence:
             rest = []
             while self._next_precedence() == precedence:
-                operator = self._unread.popleft().kind
+                token = self._unread.popleft()
+                operator = token.text if token.kind == "word" else token.kind
                 rest.append((operator, self.parse_expression(depth, precedence + 1)))
-            node = Chain(node, tuple(rest))
+            node = self._join(node, rest)
         return node
 
     def _next_precedence(self) -> int:
         """Return the next token's precedence, or 0 if it is not an operator."""
-        return PRECEDENCE.get(self._unread[0].kind, 0)
+        token = self._unread[0]
+        if token.kind in COMPARISONS:
+            return COMPARISON
+        return PRECEDENCE.get(token.text if token.kind == "word" else token.kind, 0)
+
+    def _join(self, first: Expression, rest: list[tuple[str, Expression]]) -> Expression:
+        """Return the node for operands with operators of one precedence between them."""
+        operator, second = rest[0]
+        if operator in ("and", "or"):
+            return Logical(operator, (first, *(operand for _, operand in rest)))
+        if operator not in COMPARISONS:
+            return Chain(first, tuple(rest))
+        if len(rest) > 1:
+            raise FormulaError(
+                f"In {quoted(self._text)}: a comparison has two sides. Join comparisons with and, "
+                "as in 1 < x and x < 5."
+            )
+        return Comparison(first, operator, second)
 
     def _parse_operand(self, depth: int) -> Expression:
         if depth > MAX_NESTING:
@@ -166,7 +192,11 @@ class _Parser:
             return Negative(self._parse_operand(depth + 1))
         if self.accept("+"):
             return self._parse_operand(depth + 1)
-        is_call = self._unread[0].kind == "word" and self._unread[1].kind == "("
+        is_word = self._unread[0].kind == "word"
+        if is_word and self._unread[0].text == "not" and self._unread[1].kind in _OPERAND_STARTS:
+            self._unread.popleft()
+            return Not(self.parse_expression(depth + 1, NOT))
+        is_call = is_word and self._unread[1].kind == "("
         base = self._parse_call(depth) if is_call else self._parse_primary(depth)
         if self.accept("^"):
             return Power(base, self.parse_expression(depth + 1, SIGN))
@@ -180,8 +210,11 @@ class _Parser:
         text = self._unread[0].text
         if self.accept("number"):
             if math.isinf(float(text)):
-                raise FormulaError(f"The number {quoted(text)} is too large. {_BACKTICKS}")
+                raise FormulaError(f"The number {quoted(text)} is too large. {BACKTICKS}")
             return Number(float(text))
+        if self.accept("text"):
+            quote = text[0]
+            return Text(text[1:-1].replace(quote * 2, quote))
         if self.accept("name"):
             return Name(text.replace("``", "`"))
         if self.accept("word"):
@@ -190,16 +223,40 @@ class _Parser:
 
     def _parse_call(self, depth: int) -> Expression:
         function = self._unread.popleft().text
-        if function not in FUNCTIONS and function not in _TERM_FUNCTIONS:
-            raise _unknown_function(function)
+        check_function(function)
         self.expect("(", "an opening bracket")
-        arguments = [self.parse_expression(depth + 1)]
-        while self.accept(","):
-            arguments.append(self.parse_expression(depth + 1))
+        arguments = []
+        keywords = []
+        while True:
+            if self._unread[0].kind == "word" and self._unread[1].kind == "=":
+                keywords.append(self._parse_keyword(depth))
+            else:
+                arguments.append(self.parse_expression(depth + 1))
+            if not self.accept(","):
+                break
         self.expect(")", "a closing bracket")
-        if len(arguments) > 1 and function != "poly":
-            raise FormulaError(f"In {quoted(self._text)}: {function}() takes one argument.")
-        return Call(function, tuple(arguments))
+        call = Call(function, tuple(arguments), tuple(keywords))
+        check_arguments(call, self._text)
+        return call
+
+    def _parse_keyword(self, depth: int) -> tuple[str, Expression]:
+        keyword = self._unread.popleft().text
+        self.expect("=", "an equals sign")
+        if not self.accept("["):
+            return keyword, self.parse_expression(depth + 1)
+        values = [self._parse_signed_number(depth)]
+        while self.accept(","):
+            values.append(self._parse_signed_number(depth))
+        self.expect("]", "a comma or ]")
+        return keyword, Numbers(tuple(values))
+
+    def _parse_signed_number(self, depth: int) -> float:
+        sign = -1 if self.accept("-") else 1
+        if self._unread[0].kind != "number":
+            raise self._unexpected_token("a number")
+        number = self._parse_primary(depth)
+        assert isinstance(number, Number)
+        return sign * number.value
 
     def _unexpected_token(self, expected: str) -> FormulaError:
         token = self._unread[0]
@@ -208,18 +265,8 @@ class _Parser:
         else:
             found = f"{quoted(token.text)} at character {token.position + 1}"
         message = f"In {quoted(self._text)}: expected {expected}, but found {found}."
-        if token.kind in ("word", "number", "other"):
-            message += f" {_BACKTICKS}"
+        if hint := hint_for_sign(token.text):
+            message += f" {hint}"
+        if token.kind in ("word", "number", "other", "text", "=", "[", "]"):
+            message += f" {BACKTICKS}"
         return FormulaError(message)
-
-
-def _unknown_function(name: str) -> FormulaError:
-    known = [*FUNCTIONS, *_TERM_FUNCTIONS]
-    _, _, without_module = name.rpartition(".")
-    if without_module in _USUAL_MISTAKES:
-        advice = f"Did you mean {_USUAL_MISTAKES[without_module]}?"
-    elif near := difflib.get_close_matches(name[:40].lower(), known, n=1):
-        advice = f"Did you mean {near[0]}?"
-    else:
-        advice = f"The functions are {', '.join(known)}."
-    return FormulaError(f"{quoted(name)} is not a function. {advice} {_BACKTICKS}")

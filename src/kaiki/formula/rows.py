@@ -79,7 +79,7 @@ def observations(design: Design, batch: Batch, span: slice, *, strict: bool = Tr
 def _find_usable(design: Design, batch: Batch, rows: Rows) -> Mask:
     """Mark the rows that have finite values, all their labels, and a positive weight."""
     usable: Mask = np.logical_and.reduce(np.isfinite(rows.values), axis=0)
-    for name, _ in design.categories + design.by:
+    for name, _ in design.labels:
         usable &= batch.labels[name].codes[rows.positions] >= 0
     if design.matrix_width and not np.isfinite(batch.matrix.data.sum()):
         # 0·x is NaN unless x is finite.

@@ -1,11 +1,10 @@
 """What the names and the dot of a formula stand for in one table."""
 
-import math
 from collections.abc import Sequence
 
 from kaiki.data import Kind, Source
-from kaiki.errors import LimitError, quoted
-from kaiki.formula.expression import Expression, Name, Number, names
+from kaiki.errors import FormulaError, LimitError, quoted
+from kaiki.formula.expression import Absorbing, Call, Chain, Expression, Name, Pi, names, operands
 from kaiki.formula.parser import arithmetic
 
 # The most terms that a formula may expand to. A category counts as one, whatever its levels.
@@ -22,8 +21,9 @@ class Scope:
         *,
         weights: str | None,
         by: Sequence[str],
+        clusters: Sequence[str],
     ) -> None:
-        left, self._right = sides
+        left, right = sides
         self._source = source
         self._kinds: dict[str, Kind] = {}
         self._dot_columns: list[Name] | None = None
@@ -31,6 +31,12 @@ class Scope:
         self.target = self.resolve_arithmetic(left)
         self.weights = None if weights is None else source.find(weights)
         self.by = list(dict.fromkeys(map(source.find, by)))
+        self.clusters = list(dict.fromkeys(map(source.find, clusters)))
+        self.terms = right
+        self.absorbed: list[str] = []
+        if isinstance(right, Absorbing):
+            self.terms = right.terms
+            self.absorbed = list(dict.fromkeys(self._find_absorbed(right.absorbed)))
 
     def kind(self, name: str) -> Kind:
         """Return what a column holds. The table is asked once, since it may have to open files."""
@@ -51,9 +57,23 @@ class Scope:
             self._dot_columns = self._find_dot_columns()
         return self._dot_columns
 
+    def _find_absorbed(self, node: Expression) -> list[str]:
+        match node:
+            case Name(name) | Call("C", (Name(name),), ()):
+                column = self._source.find(name)
+                if column in names(self.target):
+                    raise FormulaError(f"{quoted(column)} is the target, so it cannot be absorbed.")
+                return [column]
+            case Chain(_, rest) if all(operator == "+" for operator, _ in rest):
+                return [name for part in operands(node) for name in self._find_absorbed(part)]
+        raise FormulaError(
+            f"{quoted(node.text)} cannot be absorbed. After the |, name columns and join them "
+            "with +, as in y ~ x | firm + year."
+        )
+
     def _resolve_operand(self, node: Name) -> Expression:
         if node.name == "pi" and "pi" not in self._source.names:
-            return Number(math.pi)
+            return Pi()
         return self.resolve_column(node)
 
     def _find_dot_columns(self) -> list[Name]:
@@ -63,8 +83,8 @@ class Scope:
                 f"The table has {len(source.names):,} columns; the limit for a formula is "
                 f"{MAX_WRITTEN_TERMS:,}. Name fewer, or give a matrix and the values of y."
             )
-        taken = {*names(self.target), self.weights, *self.by}
-        mentioned = names(*[self._resolve_operand(Name(name)) for name in names(self._right)])
+        taken = {*names(self.target), self.weights, *self.by, *self.absorbed, *self.clusters}
+        mentioned = names(*[self._resolve_operand(Name(name)) for name in names(self.terms)])
         columns = []
         for name in source.names:
             if name in taken:

@@ -116,6 +116,7 @@ def _place_values(design: Design, data: Any, argument: str, values: Any) -> dict
         "y": names(design.variables[-1]),
         "weights": [] if design.weights is None else [design.weights],
         "by": [column.name for column in design.by],
+        "labels": [column.name for column in design.absorbed + design.clusters],
     }
     columns = roles.pop(argument)
     if argument == "y":

@@ -17,7 +17,8 @@ from kaiki.data import Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.pairing import find_own_column
 from kaiki.errors import UsageError, quoted
-from kaiki.formula.design import INTERCEPT, Design, bind
+from kaiki.formula.binding import bind
+from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.expression import Dot, Expression, Name, names, walk
 from kaiki.formula.parser import parse_formula
 from kaiki.formula.terms import MAX_FEATURES
@@ -38,6 +39,7 @@ class Problem:
     terms: Expression
     weights: str | None
     by: Sequence[str] = ()
+    clusters: Sequence[str] = ()
     matrix_width: int = 0  # of a matrix that is too wide to name its columns one by one
 
     @property
@@ -55,6 +57,7 @@ class Problem:
             intercept=intercept,
             weights=self.weights,
             by=self.by,
+            clusters=self.clusters,
         )
 
     def _make_matrix_design(self, degree: int, intercept: bool) -> Design:
@@ -80,7 +83,7 @@ class Problem:
         )
 
 
-def open_problem(data: Any, target: Any, weights: Any, by: Any) -> Problem:
+def open_problem(data: Any, target: Any, weights: Any, by: Any, *, cluster: Any = None) -> Problem:
     _refuse_swapped_arguments(data, target)
     sides = parse_formula(target) if isinstance(target, str) else None
     own_target = _find_own_target(data, target)
@@ -90,9 +93,10 @@ def open_problem(data: Any, target: Any, weights: Any, by: Any) -> Problem:
     mentioned = [] if sides is None else names(*sides)
     weights = _name_own_weights(data, weights, mentioned)
     groups = [] if by is None else _find_group_columns(data, by)
+    clusters = _list_clusters(data, cluster)
 
     # The order of these is the order in which they follow the table's own columns.
-    given = {"group": None if groups else by, "weights": weights, "y": target}
+    given = {**clusters, "group": None if groups else by, "weights": weights, "y": target}
     values = {role: value for role, value in given.items() if not isinstance(value, str | None)}
     beside = _name_values(values)
 
@@ -100,27 +104,35 @@ def open_problem(data: Any, target: Any, weights: Any, by: Any) -> Problem:
     if is_matrix(data, _WIDE_MATRIX):
         source = Matrix(data, beside)
         if source.width >= _WIDE_MATRIX:
-            if "y" in values and by is None and not isinstance(weights, str):
+            if "y" in values and by is None and not clusters and not isinstance(weights, str):
                 return _whole_matrix_problem(source, roles=list(values))
             if source.is_sparse and (sides is None or Dot() in walk(sides[1])):
                 raise UsageError(
                     f"A sparse matrix of {source.width:,} columns is fitted as a whole, without "
-                    "groups or a formula. Give y and any weights as values: fit(X, y)."
+                    "groups, clusters or a formula. Give y and any weights as values: fit(X, y)."
                 )
     else:
         wanted = [name for name in mentioned if name != "pi"] + groups
-        if isinstance(weights, str):
-            wanted.append(weights)
+        wanted += [name for name in (weights, *clusters.values()) if isinstance(name, str)]
         source = open_source(data, wanted, extra=beside)
 
     column_of = dict(zip(values, source.names[len(source.names) - len(values) :], strict=True))
     weights = column_of.get("weights", weights)
     if "group" in column_of:
         groups = [column_of["group"]]
+    cluster_columns = [column_of.get(role, name) for role, name in clusters.items()]
     if sides is None:
-        taken = {source.find(name) for name in (weights, *groups) if name is not None}
+        others = (weights, *groups, *cluster_columns)
+        taken = {source.find(name) for name in others if name is not None}
         sides = (Name(_default_target(source, taken)), Dot())
-    return Problem(source=source, target=sides[0], terms=sides[1], weights=weights, by=groups)
+    return Problem(
+        source=source,
+        target=sides[0],
+        terms=sides[1],
+        weights=weights,
+        by=groups,
+        clusters=cluster_columns,
+    )
 
 
 def _refuse_swapped_arguments(data: Any, target: Any) -> None:
@@ -181,6 +193,23 @@ def _name_own_weights(data: Any, weights: Any, mentioned: Sequence[str]) -> Any:
     if name is None or (name in mentioned and isinstance(weights, np.ndarray)):
         return weights
     return name
+
+
+def _list_clusters(data: Any, cluster: Any) -> dict[str, Any]:
+    """Return each clustering, as a column's name or as values, under a name for its role."""
+    if cluster is None:
+        return {}
+    items = [cluster]
+    if isinstance(cluster, list | tuple) and len(cluster) <= 2:
+        items = list(cluster)
+    elif columns := _find_group_columns(data, cluster):
+        items = columns
+    if not 1 <= len(items) <= 2:
+        raise UsageError("cluster takes one or two columns, by name or as each row's values.")
+    clusters = {}
+    for role, item in zip(("cluster", "cluster2"), items, strict=False):
+        clusters[role] = item if isinstance(item, str) else find_own_column(data, item) or item
+    return clusters
 
 
 def _find_group_columns(data: Any, by: Any) -> list[str]:

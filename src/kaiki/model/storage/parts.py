@@ -8,7 +8,7 @@ import numpy as np
 
 from kaiki.data import Column, Kind
 from kaiki.formula.design import Design, Powers, Term
-from kaiki.formula.expression import names
+from kaiki.formula.expression import Expression, Name, Pi, names
 from kaiki.formula.parser import arithmetic, parse_expression
 from kaiki.formula.terms import check_degree
 from kaiki.model.storage.values import (
@@ -40,6 +40,7 @@ _PARAMETER_ROUNDING = 1e-6  # of the effective number of parameters
 
 
 def design_to_json(design: Design) -> Json:
+    if_used = {"absorbed": design.absorbed, "clusters": design.clusters}
     return {
         "variables": [node.text for node in design.variables],
         "categories": design.categories,
@@ -50,12 +51,18 @@ def design_to_json(design: Design) -> Json:
         "na": design.na,
         "by": design.by,
         "block": design.matrix_width,
+        **{key: value for key, value in if_used.items() if value},
     }
 
 
 def design_from_json(saved: Json) -> Design:
     expressions = map(parse_expression, saved["variables"])
-    variables = tuple(arithmetic(node, lambda name: name) for node in expressions)
+    numbers = {name: Kind(kind) for name, kind in saved["numbers"]}
+
+    def resolve(node: Name) -> Expression:
+        return Pi() if node.name == "pi" and "pi" not in numbers else node
+
+    variables = tuple(arithmetic(node, resolve) for node in expressions)
     terms = [
         Term(_read_powers(powers, len(variables) - 1), tuple(sorted(set(categories))))
         for powers, categories in saved["terms"]
@@ -65,11 +72,13 @@ def design_from_json(saved: Json) -> Design:
         categories=_read_label_columns(saved["categories"]),
         terms=tuple(terms),
         weights=saved["weights"],
-        numbers={name: Kind(kind) for name, kind in saved["numbers"]},
+        numbers=numbers,
         input_order=read_texts(saved["input_order"]),
         na=read_texts(saved["na"]),
         by=_read_label_columns(saved["by"]),
         matrix_width=int(saved["block"]),
+        absorbed=_read_label_columns(saved.get("absorbed", ())),
+        clusters=_read_label_columns(saved.get("clusters", ())),
     )
 
     require(variables and len(set(terms)) == len(terms))
@@ -79,7 +88,7 @@ def design_from_json(saved: Json) -> Design:
     require(set(design.numbers.values()) <= {Kind.NUMBER, Kind.DATE})
     if saved["block"] != 0:
         require(design.matrix_width > 0 and len(variables) == 1)
-        require(len(terms) == int(design.intercept) and not design.categories + design.by)
+        require(len(terms) == int(design.intercept) and not design.labels)
     return design
 
 

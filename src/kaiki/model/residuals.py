@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -45,14 +45,25 @@ class Chunk:
 
     batch: Batch
     start: int  # how many rows of the table come before the batch
+    thread: int  # which of the threads' shares of the batch it is in, from 0
     rows: Rows
     features: DesignMatrix  # the working features
     fitted: Floats  # centred and scaled as the working target is
     residual: Floats  # in the user's units
     roots: Floats  # √w, in scaled units
     qe: Floats  # (terms + 1, rows): q, and last e
-    leverage: Floats
-    one_minus_leverage: Floats  # or infinity where that is 0, since it is always a divisor
+
+    @cached_property
+    def leverage(self) -> Floats:
+        leverage: Floats = np.minimum(np.einsum("ij,ij->j", self.q, self.q), 1)
+        return leverage
+
+    @cached_property
+    def one_minus_leverage(self) -> Floats:
+        """Or infinity where that is 0, since it is always a divisor."""
+        rest = 1 - self.leverage
+        rest[rest < _UNIT_LEVERAGE] = np.inf
+        return rest
 
     @property
     def alone(self) -> Ints:
@@ -154,6 +165,7 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
     axes = np.vstack([solution.inverse_cholesky[0], solution.working])
     recodings = level_codes(fit.design, fit.summary.layout.levels, batch)
     per_sigma = np.sqrt(fit.results.df_resid / solution.rss[0]) if fit.results.sigma > 0 else 0
+    thread = round(whole.start / max(whole.stop - whole.start, 1))  # the shares are nearly equal
 
     for span in split_into_chunks(whole, 2 * len(axes)):
         rows = observations(fit.design, batch, span)
@@ -180,20 +192,16 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
         if rows.weights is not None:
             roots = np.sqrt(rows.weights) * 2.0**-scaling.weight_exponent
             qe *= roots
-        leverage = np.minimum(np.einsum("ij,ij->j", qe[:-1], qe[:-1]), 1)
-        one_minus_leverage = 1 - leverage
-        one_minus_leverage[one_minus_leverage < _UNIT_LEVERAGE] = np.inf
         yield Chunk(
             batch=batch,
             start=start,
+            thread=thread,
             rows=rows,
             features=features,
             fitted=fitted,
             residual=residual / scaling.scale[-1],
             roots=roots,
             qe=qe,
-            leverage=leverage,
-            one_minus_leverage=one_minus_leverage,
         )
 
 

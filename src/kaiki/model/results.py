@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kaiki.data.memory import column_names
-from kaiki.model.covariance import Covariance
+from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.statistics import Statistics, p_values
 from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
@@ -52,7 +52,12 @@ class Results(Record):
     ridge: float
     lasso: float
     standardize: bool
-    robust: bool  # whether the standard errors are HC3
+    errors: str  # the kind of standard errors: "classical", "hc0" to "hc3", "hac" or "cluster"
+    robust: bool  # whether that is any but the classical kind
+    lags: int | None  # of HAC errors
+    cluster: tuple[str, ...]  # the columns that clustered errors go by
+    n_clusters: tuple[int, ...]  # how many clusters each of those has
+    df_t: float  # of t and of the denominator of F: `df_resid`, or the fewest clusters less 1
     notes: tuple[str, ...]
     descent: Descent | None
     validation: Validation | None
@@ -83,6 +88,29 @@ class Overall(NamedTuple):
     f_p: float
     aic: float
     bic: float
+
+
+class KindOfErrors(NamedTuple):
+    """Which standard errors the fit has."""
+
+    errors: str
+    robust: bool
+    lags: int | None
+    cluster: tuple[str, ...]
+    n_clusters: tuple[int, ...]
+    df_t: float
+
+
+def name_errors(covariance: Covariance, statistics: Statistics) -> KindOfErrors:
+    df_t = float(statistics.df_t[0])
+    return KindOfErrors(
+        errors=covariance.kind.value,
+        robust=covariance.kind is not CovarianceKind.CLASSICAL,
+        lags=covariance.lags,
+        cluster=tuple(covariance.clusters),
+        n_clusters=tuple(covariance.clusters.values()),
+        df_t=int(df_t) if df_t.is_integer() else df_t,
+    )
 
 
 def tabulate_coefficients(solution: Solution, statistics: Statistics) -> CoefficientTable:

@@ -1,5 +1,7 @@
 """A whole fit as JSON values, and back."""
 
+from typing import cast
+
 import numpy as np
 
 from kaiki.descent.record import Descent
@@ -23,6 +25,8 @@ from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice
 from kaiki.solve.selection.validation import Validation
 from kaiki.solve.solution import Solution
+
+_MOST_ROWS = 2**63
 
 
 def fit_to_json(fit: Fit) -> Json:
@@ -100,12 +104,16 @@ def fit_from_json(body: Json) -> Fit:
 def _covariance_to_json(covariance: Covariance) -> Json | None:
     if covariance.meat is None:
         return None
-    assert covariance.kind is CovarianceKind.HC3, "the file has no place yet for another kind"
-    assert covariance.undefined is not None
-    return {
-        "meat": pack_triangles(covariance.meat),
-        "undefined": pack_triangles(covariance.undefined),
-    }
+    saved: Json = {"meat": pack_triangles(covariance.meat)}
+    if covariance.kind is not CovarianceKind.HC3:
+        saved["kind"] = covariance.kind.value
+    if covariance.undefined is not None:
+        saved["undefined"] = pack_triangles(covariance.undefined)
+    if covariance.lags is not None:
+        saved["lags"] = covariance.lags
+    if covariance.clusters:
+        saved["clusters"] = dict(covariance.clusters)
+    return saved
 
 
 def _covariance_from_json(body: Json, solution: Solution) -> Covariance:
@@ -117,8 +125,19 @@ def _covariance_from_json(body: Json, solution: Solution) -> Covariance:
         stderr = np.array(body["robust_stderr"], np.float64).reshape(len(kept))
         return Covariance(kind=CovarianceKind.HC3, saved_stderr=stderr[kept])
     size = len(solution.basis.terms)
-    return Covariance(
-        kind=CovarianceKind.HC3,
-        meat=unpack_triangles(saved["meat"], 1, size)[0],
-        undefined=unpack_triangles(saved["undefined"], 1, size)[0],
-    )
+    meat = unpack_triangles(saved["meat"], 1, size)[0]
+    kind = CovarianceKind(saved.get("kind", "hc3"))
+    require(kind is not CovarianceKind.CLASSICAL)
+    if kind is CovarianceKind.HAC:
+        return Covariance(kind=kind, meat=meat, lags=_read_count(saved["lags"], least=0))
+    if kind is CovarianceKind.CLUSTER:
+        counts = {name: _read_count(count, least=2) for name, count in saved["clusters"].items()}
+        require(len(counts) in (1, 2))
+        return Covariance(kind=kind, meat=meat, clusters=counts)
+    undefined = unpack_triangles(saved["undefined"], 1, size)[0]
+    return Covariance(kind=kind, meat=meat, undefined=undefined)
+
+
+def _read_count(value: object, *, least: int) -> int:
+    require(type(value) is int and least <= value < _MOST_ROWS)
+    return cast(int, value)

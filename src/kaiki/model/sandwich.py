@@ -1,0 +1,80 @@
+"""The second pass that gives a fit its chosen kind of standard errors.
+
+Each kind sums its meat in a module of its own: `robust`, `newey_west` and `clustered`.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kaiki.data import Batch, Source
+from kaiki.data.date_order import find_unordered_dates
+from kaiki.errors import quoted
+from kaiki.model.clustered import estimate_clustered
+from kaiki.model.covariance import Covariance, CovarianceKind
+from kaiki.model.fit import Fit
+from kaiki.model.newey_west import estimate_hac
+from kaiki.model.notes import Note, NoteKind
+from kaiki.model.robust import estimate_hc
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorSettings:
+    """The standard errors that were asked for."""
+
+    kind: CovarianceKind = CovarianceKind.CLASSICAL
+    lags: int | None = None  # of HAC; None leaves them to the number of rows
+    cluster: object = None  # as the user gave it: one or two columns, by name or as values
+
+    @property
+    def name(self) -> str:
+        """Such as "Clustered standard errors", to begin a sentence."""
+        if self.kind is CovarianceKind.HC3:
+            return "Robust standard errors"
+        return f"{self.kind.heading} standard errors"
+
+
+def estimate_errors(
+    fit: Fit, settings: ErrorSettings, batches: Iterable[Batch], source: Source
+) -> Fit:
+    """Return a least-squares optimum with its covariance, given the rows that it was fitted on."""
+    notes: list[str] = []
+    if settings.kind is CovarianceKind.CLUSTER:
+        covariance, notes = estimate_clustered(fit, batches)
+    elif settings.kind is CovarianceKind.HAC:
+        covariance, notes = estimate_hac(fit, batches, settings.lags)
+        notes += _describe_order(source)
+    else:
+        covariance = estimate_hc(fit, batches, settings.kind)
+    if fit.results.sigma > 0:
+        notes += _describe_unmeasured(covariance)
+    return replace(
+        fit,
+        covariance=covariance,
+        notes=(*fit.notes, *(Note(NoteKind.FIT, text) for text in notes)),
+    )
+
+
+def _describe_order(source: Source) -> Iterator[str]:
+    if found := find_unordered_dates(source):
+        name, place = found
+        yield (
+            f"HAC errors take the rows to be in order of time, but {quoted(name)} is out of order "
+            f"at {place}. Sort the rows by time, or cluster them if they hold several series."
+        )
+
+
+def _describe_unmeasured(covariance: Covariance) -> Iterator[str]:
+    """Say so if the meat has no inverse, since some errors are then blank or too small."""
+    assert covariance.meat is not None
+    variances = np.linalg.eigvalsh(covariance.meat)
+    if not (np.abs(variances) <= covariance.least_variance).any():
+        return
+    cause = "a term rests on a single row, or on rows that are fitted exactly"
+    if covariance.clusters:
+        cause = "a term rests on a single cluster, or there are too few clusters for the terms"
+    yield (
+        f"The {covariance.kind.label} errors cannot measure some combinations of the coefficients, "
+        f"as when {cause}. The errors of such terms are blank or too small, and there may be no F."
+    )

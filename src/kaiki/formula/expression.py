@@ -78,13 +78,13 @@ class Number(Expression):
 
 
 @dataclass(frozen=True, eq=False)
-class Numbers(Expression):
-    """A list of numbers, which only a function's keyword takes: knots=[80, 120]."""
+class Values(Expression):
+    """A list of numbers or texts, which only a function's keyword takes: knots=[80, 120]."""
 
-    values: tuple[float, ...]
+    items: tuple[Expression, ...]
 
     def _spell(self) -> str:
-        return "[" + ", ".join(Number(value).text for value in self.values) + "]"
+        return "[" + ", ".join(item.text for item in self.items) + "]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -274,7 +274,7 @@ def _precedence(node: Expression) -> int:
 def operands(node: Expression) -> tuple[Expression, ...]:
     """Return the node's children, from left to right."""
     match node:
-        case Name() | Dot() | Number() | Numbers() | Text():
+        case Name() | Dot() | Number() | Values() | Text():
             return ()
         case Call(_, arguments, keywords):
             return *arguments, *(value for _, value in keywords)

@@ -7,7 +7,7 @@ code. `PRECEDENCE` says which operators bind first.
     expression = operand { ("or" | "and" | comparison | "+" | "-" | "*" | "/" | ":") operand }
     operand    = ("not" | "+" | "-") operand | (call | primary) [ "^" operand ]
     call       = word "(" argument { "," argument } ")"
-    argument   = expression | word "=" (expression | "[" number { "," number } "]")
+    argument   = expression | word "=" (expression | "[" operand { "," operand } "]")
     primary    = number | "text" | word | `name` | "." | "(" expression ")"
 """
 
@@ -38,9 +38,9 @@ from kaiki.formula.expression import (
     Negative,
     Not,
     Number,
-    Numbers,
     Power,
     Text,
+    Values,
     operands,
     with_operands,
 )
@@ -244,19 +244,21 @@ class _Parser:
         self.expect("=", "an equals sign")
         if not self.accept("["):
             return keyword, self.parse_expression(depth + 1)
-        values = [self._parse_signed_number(depth)]
+        items = [self._parse_constant(depth)]
         while self.accept(","):
-            values.append(self._parse_signed_number(depth))
+            items.append(self._parse_constant(depth))
         self.expect("]", "a comma or ]")
-        return keyword, Numbers(tuple(values))
+        return keyword, Values(tuple(items))
 
-    def _parse_signed_number(self, depth: int) -> float:
-        sign = -1 if self.accept("-") else 1
-        if self._unread[0].kind != "number":
-            raise self._unexpected_token("a number")
-        number = self._parse_primary(depth)
-        assert isinstance(number, Number)
-        return sign * number.value
+    def _parse_constant(self, depth: int) -> Expression:
+        match self._parse_operand(depth + 1):
+            case Negative(Number(value)):
+                return Number(-value)
+            case Number() | Text() as constant:
+                return constant
+        raise FormulaError(
+            f"In {quoted(self._text)}: a list holds only numbers or dates in quotes."
+        )
 
     def _unexpected_token(self, expected: str) -> FormulaError:
         token = self._unread[0]

@@ -34,6 +34,12 @@ class ErrorSettings:
             return "Robust standard errors"
         return f"{self.kind.heading} standard errors"
 
+    @property
+    def option(self) -> str:
+        """The command's option that asks for these errors, without its dashes."""
+        own_options = {CovarianceKind.HC3: "robust", CovarianceKind.CLUSTER: "cluster"}
+        return own_options.get(self.kind, f"errors {self.kind}")
+
 
 def estimate_errors(
     fit: Fit, settings: ErrorSettings, batches: Iterable[Batch], source: Source

@@ -16,7 +16,7 @@ from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import PrecisionError, UsageError
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
-from kaiki.model.robust import estimate_hc3
+from kaiki.model.sandwich import estimate_errors
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
@@ -40,6 +40,9 @@ def fit(
     solver: str | GradientDescent | SGD = "exact",
     cv: int | None = None,
     seed: int = 0,
+    errors: str | None = None,
+    lags: int | None = None,
+    cluster: Any = None,
     robust: bool = False,
     progress: Progress | None = None,
 ) -> Model:
@@ -57,7 +60,11 @@ def fit(
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
     cv, seed: cross-validate over this many folds, drawn from this seed. Any "auto" is chosen that
         way, by default over 10.
-    robust: give HC3 standard errors, which allow for unequal variance. This reads the rows twice.
+    errors: the kind of standard errors: "classical" by default, "hc0" to "hc3" for unequal
+        variance, or "hac" for a time series. Any but the first reads the rows twice.
+    lags: how many rows apart HAC errors may be correlated. By default 4·(n/100)^(2/9).
+    cluster: one or two columns, by name or as values, within whose levels errors may be correlated.
+    robust: the same as errors="hc3".
     progress: is called with the share of the current pass that is done, or None if unknown.
     """
     options = Options.check(
@@ -69,6 +76,9 @@ def fit(
         solver=solver,
         cv=cv,
         seed=seed,
+        errors=errors,
+        lags=lags,
+        cluster=cluster,
         robust=robust,
     )
     plan = make_plan(data, target, options, weights=weights)
@@ -149,7 +159,7 @@ def _fit_table(plan: Plan, table: Table) -> Fit:
     else:
         result = build_fit(optimum, _origin(plan))
     if plan.options.robust and result.solution.is_optimum:
-        result = replace(result, covariance=estimate_hc3(result, table.batches()))
+        result = estimate_errors(result, plan.options.errors, table.batches(), plan.source)
     return result
 
 

@@ -14,7 +14,7 @@ from problems import answer_for, problems
 
 import kaiki
 from kaiki.data import open_source
-from kaiki.formula.design import bind
+from kaiki.formula.binding import bind
 from kaiki.formula.parser import parse_formula
 from kaiki.solve.basis import Basis
 from kaiki.solve.decimal_gram import sum_decimal_gram

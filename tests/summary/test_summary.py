@@ -9,7 +9,7 @@ from oracle import Exact, assert_promise, least_squares
 
 from kaiki import Model
 from kaiki.data import Labels, open_source
-from kaiki.formula.design import bind
+from kaiki.formula.binding import bind
 from kaiki.formula.parser import parse_formula
 from kaiki.model.building import Origin, fit_summary
 from kaiki.numerics.double_double import DoubleDouble

@@ -63,7 +63,19 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
     help="Penalise the standardised slopes, as by default.",
 )
 @option("--cv", type=int, metavar="K", help="Cross-validate over K folds.")
-@option("--robust", is_flag=True, help="HC3 standard errors, which allow for unequal variance.")
+@option(
+    "--errors",
+    metavar="KIND",
+    help="Standard errors: classical, hc0 to hc3 for unequal variance, or hac for a time series.",
+)
+@option("--lags", type=int, metavar="N", help="How many rows apart HAC errors may be correlated.")
+@option(
+    "--cluster",
+    multiple=True,
+    metavar="COL",
+    help="Cluster the standard errors by this column. May be given twice.",
+)
+@option("--robust", is_flag=True, help="The same as --errors hc3.")
 @option("--diagnose", is_flag=True, help="Check the residuals, and say what to try next.")
 @option(
     "--by",
@@ -123,10 +135,13 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         solver=settings,
         cv=given["cv"],
         seed=given["seed"] or 0,
+        errors=given["errors"],
+        lags=given["lags"],
+        cluster=given["cluster"] or None,
         robust=given["robust"],
         follow_ups=tuple(filter(follow_ups.get, follow_ups)),
     )
-    if pictures or diagnose or given["robust"] or given["solver"] == "sgd" or len(rates) > 1:
+    if pictures or diagnose or checked.robust or given["solver"] == "sgd" or len(rates) > 1:
         spool_pipes(file)  # the rows are read again
     try:
         with progress_bar("Fitting") as progress:

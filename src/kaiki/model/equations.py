@@ -11,6 +11,7 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import evaluate_variables
+from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.intervals import Interval
 from kaiki.model.statistics import Statistics
 from kaiki.numerics.arrays import Floats, Ints, Mask
@@ -68,13 +69,20 @@ class Equations:
     """
 
     def __init__(
-        self, summary: Summary, solution: Solution, statistics: Statistics, *, penalised: bool
+        self,
+        summary: Summary,
+        solution: Solution,
+        statistics: Statistics,
+        covariance: Covariance,
+        *,
+        penalised: bool,
     ) -> None:
         self.solution = solution
         self.layout = solution.basis.layout
         self.low = summary.stats.low[solution.keys]
         self.high = summary.stats.high[solution.keys]
         self._summary = summary
+        self._covariance = covariance
         self._df_resid = statistics.df_resid
         # Away from the optimum there are no standard errors, and so no intervals.
         self._sigma = statistics.sigma if solution.is_optimum else statistics.sigma * np.nan
@@ -97,9 +105,18 @@ class Equations:
         }
 
     def at(
-        self, values: Floats, codes: Sequence[Ints], keys: Ints | int = 0, *, with_errors: bool
+        self,
+        values: Floats,
+        codes: Sequence[Ints],
+        keys: Ints | int = 0,
+        *,
+        with_errors: bool,
+        covariance: Covariance = CLASSICAL,
     ) -> PointValues:
-        """Evaluate rows that are given as `RowEncoder.encode` takes them."""
+        """Evaluate rows that are given as `RowEncoder.encode` takes them.
+
+        The leverage is scaled so that sigma² times it is the mean's variance by `covariance`.
+        """
         basis, coefficients = self.solution.predicting_form
         unit = 1 / basis.scaling.scale[-1]
         rows = self._encoder.encode(values, codes, keys)
@@ -113,7 +130,7 @@ class Equations:
         gap = self.solution.gap
         return PointValues(
             mean,
-            leverage=np.einsum("ij,ij->i", on_axes, on_axes),
+            leverage=np.einsum("ij,ij->i", on_axes, on_axes) * covariance.variance_ratios(on_axes),
             gap=0.0 if gap is None else rows.dot_by_key(gap, keys) * unit,
         )
 
@@ -123,9 +140,11 @@ class Equations:
         found: PointValues,
         keys: Ints | int = 0,
         weights: Floats | float = 1.0,
+        covariance: Covariance = CLASSICAL,
     ) -> Floats:
         error = interval.error(self._sigma[keys], found.leverage, found.gap, weights)
-        half_width: Floats = interval.quantile(self._df_resid)[keys] * error
+        df_t = covariance.degrees_of_freedom(self._df_resid)
+        half_width: Floats = interval.quantile(df_t)[keys] * error
         return half_width
 
     def predict_columns(
@@ -150,13 +169,22 @@ class Equations:
 
         design = self.layout.design
         floats_per_row = len(self.solution.basis.terms) if wanted.interval else len(design.terms)
+        # An interval for a new observation assumes equal variance, so it is always classical.
+        is_for_mean = wanted.interval is not None and wanted.interval.kind == "confidence"
+        covariance = self._covariance if is_for_mean else CLASSICAL
 
         @np.errstate(all="ignore")
         def predict_range(whole: slice) -> None:
             for span in split_into_chunks(whole, floats_per_row):
                 own_keys = 0 if keys is None else keys[span]
                 values, codes, is_known = self._read(batch, recodings, span)
-                found = self.at(values, codes, own_keys, with_errors=wanted.interval is not None)
+                found = self.at(
+                    values,
+                    codes,
+                    own_keys,
+                    with_errors=wanted.interval is not None,
+                    covariance=covariance,
+                )
                 result.mean[span] = np.where(is_known, found.mean, np.nan)
                 if self.null_space is not None:
                     rejected[span] = is_known & self.null_space.rejects(values, codes, own_keys)
@@ -164,8 +192,9 @@ class Equations:
                     result.outside[span] = self._is_outside(values, own_keys)
                 if wanted.interval is not None:
                     weights = wanted.interval.weights_in(batch, span)
-                    half_width = self.half_width(wanted.interval, found, own_keys, weights)
-                    result.half_width[span] = half_width
+                    result.half_width[span] = self.half_width(
+                        wanted.interval, found, own_keys, weights, covariance
+                    )
 
         map_threads(predict_range, batch.size, _LEAST_THREAD_ROWS)
         return result, rejected

@@ -11,11 +11,11 @@ import numpy as np
 
 from kaiki.data.style import NA_IS_LABEL, RESPELLED, Conventions
 from kaiki.formula.design import Design
-from kaiki.model.covariance import CLASSICAL, Covariance, CovarianceKind
+from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.equations import Equations
 from kaiki.model.learner_state import LearnerState
 from kaiki.model.notes import Note
-from kaiki.model.results import Results, assess_overall, tabulate_coefficients
+from kaiki.model.results import Results, assess_overall, name_errors, tabulate_coefficients
 from kaiki.model.statistics import Statistics, compute_statistics
 from kaiki.numerics.arrays import Ints
 from kaiki.solve.penalised import Penalty
@@ -71,8 +71,10 @@ class Fit:
     @cached_property
     def equations(self) -> list[Equations]:
         """One for each solution."""
-        pairs = zip(self.solutions, self.statistics, strict=True)
-        return [Equations(self.summary, *pair, penalised=self.penalty.applies) for pair in pairs]
+        return [
+            Equations(self.summary, *pair, self.covariance, penalised=self.penalty.applies)
+            for pair in zip(self.solutions, self.statistics, strict=True)
+        ]
 
     @cached_property
     def key_places(self) -> tuple[Ints, Ints]:
@@ -100,11 +102,11 @@ class Fit:
             target=self.design.feature_name(self.design.target),
             weights=self.design.weights,
             degree=self.degree,
-            robust=self.covariance.kind is not CovarianceKind.CLASSICAL,
             notes=tuple(note.text for note in self.notes),
             descent=self.descent,
             validation=self.validation,
             **self.penalty._asdict(),
+            **name_errors(self.covariance, statistics)._asdict(),
             **table._asdict(),
             **overall._asdict(),
         )

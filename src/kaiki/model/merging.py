@@ -10,7 +10,7 @@ from kaiki.errors import UsageError, listed, printable, quoted, series
 from kaiki.formula.design import Design, Feature
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
-from kaiki.model.updating import carry_notes, mention_one_fit
+from kaiki.model.updating import carry_notes, mention_one_fit, require_independent_rows
 from kaiki.solve.selection import Choice
 from kaiki.summary.combine import add_summaries
 from kaiki.summary.rearrange import reorder
@@ -47,6 +47,7 @@ def _summaries_of(fits: Sequence[Fit]) -> list[Summary]:
     summaries = []
     for fit in fits:
         fit.summary.require_gram("Merges")
+        require_independent_rows(fit, "merged")
         by = []
         for name, kind in fit.design.by:
             is_text = name in text_columns and _is_read_as_typed(fit.conventions.get(name, {}))

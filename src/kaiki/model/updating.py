@@ -31,6 +31,7 @@ def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float
             f"{short_repr(forget)} is not."
         )
     fit.summary.require_gram("Updates")
+    require_independent_rows(fit, "updated")
     earlier = forget_rows(fit.summary, float(forget))
     search = Search.fixed(fit.design, fit.degree, fit.penalty)
     with open_table(source, fit.design.columns, progress) as table, mention_one_fit():
@@ -51,15 +52,26 @@ def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float
     return build_fit(optimum, origin)
 
 
+def require_independent_rows(fit: Fit, action: str) -> None:
+    """Refuse a fit of correlated rows, whose errors would become classical and far too small."""
+    if fit.design.clusters or fit.covariance.kind is CovarianceKind.HAC:
+        kind = CovarianceKind.CLUSTER if fit.design.clusters else CovarianceKind.HAC
+        raise UsageError(
+            f"A model with {kind.label} standard errors cannot be {action}: they need all the rows "
+            "at once. Give all the rows to one fit, which can take several files."
+        )
+
+
 def carry_notes(fits: Sequence[Fit], new: Sequence[Note] = ()) -> list[Note]:
     """Return the notes of some fits that stay true of their sum, and then the new notes."""
     earlier = [note for fit in fits for note in fit.notes if note.is_lasting]
     if any(fit.descent is not None for fit in fits):
         text = "The rows were added exactly, so this is the optimum and not the descent's end."
         earlier.append(Note(NoteKind.HISTORY, text))
-    if any(fit.covariance.kind is not CovarianceKind.CLASSICAL for fit in fits):
+    for kind in sorted({fit.covariance.kind for fit in fits} - {CovarianceKind.CLASSICAL}):
         text = (
-            "The standard errors are classical, not HC3: robust errors need all the rows at once."
+            f"The standard errors are classical, not {kind.label}: robust errors need all the rows "
+            "at once."
         )
         earlier.append(Note(NoteKind.HISTORY, text))
 

@@ -9,6 +9,9 @@ from typing import Literal
 
 from kaiki.descent.settings import Settings, solver_settings
 from kaiki.errors import UsageError, printable, require_flags
+from kaiki.model.covariance import CovarianceKind
+from kaiki.model.sandwich import ErrorSettings
+from kaiki.plan.error_settings import check_error_settings
 from kaiki.solve.selection.fold_errors import Strength
 from kaiki.summary.folds import MAX_FOLDS, Folds
 
@@ -26,7 +29,7 @@ class Options:
     standardize: bool
     descent: Settings  # None for the exact solver
     folds: Folds | None
-    robust: bool
+    errors: ErrorSettings
     # What the command line will do with the model afterwards: "diagnose", "plot" or "report".
     follow_ups: tuple[str, ...]
 
@@ -41,6 +44,9 @@ class Options:
         solver: object = "exact",
         cv: object = None,
         seed: object = 0,
+        errors: object = None,
+        lags: object = None,
+        cluster: object = None,
         robust: object = False,
         follow_ups: tuple[str, ...] = (),
     ) -> Options:
@@ -54,13 +60,20 @@ class Options:
             folds=_check_folds(cv, seed, needed=chooses),
             intercept=bool(intercept),
             standardize=bool(standardize),
-            robust=bool(robust),
+            errors=check_error_settings(
+                errors=errors, lags=lags, cluster=cluster, robust=bool(robust)
+            ),
             follow_ups=follow_ups,
         )
 
     @property
     def is_penalised(self) -> bool:
         return bool(self.ridge or self.lasso)
+
+    @property
+    def robust(self) -> bool:
+        """Whether the standard errors are of any kind but the classical, and so need the rows."""
+        return self.errors.kind is not CovarianceKind.CLASSICAL
 
     @property
     def needs_gram(self) -> bool:

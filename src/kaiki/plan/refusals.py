@@ -18,7 +18,7 @@ def refuse_conflicts(options: Options) -> None:
         )
     if options.is_penalised and options.robust:
         raise UsageError(
-            "Robust standard errors cannot be combined with ridge or lasso: a penalised fit has no "
+            f"{options.errors.name} cannot be combined with ridge or lasso: a penalised fit has no "
             "standard errors."
         )
     if options.is_penalised and "diagnose" in options.follow_ups:
@@ -35,7 +35,7 @@ def refuse_for_groups(options: Options) -> None:
             "its value."
         )
     # Only the command line can ask for these: `fit_groups` has no such arguments.
-    given = {"solver": options.descent, "cv": options.folds, "robust": options.robust}
+    given = {"solver": options.descent, "cv": options.folds, options.errors.option: options.robust}
     refused = [*_given(given), *options.follow_ups]
     if refused:
         raise UsageError(
@@ -45,7 +45,7 @@ def refuse_for_groups(options: Options) -> None:
 
 def refuse_on_cluster(options: Options) -> None:
     needs_rows = {
-        "Robust standard errors": options.robust,
+        options.errors.name: options.robust,
         "SGD": isinstance(options.descent, SGD),
     }
     refused = _given(needs_rows)
@@ -60,7 +60,7 @@ def refuse_for_wide_model(options: Options) -> None:
     needs_gram = {
         'Cross-validation and "auto"': options.folds is not None,
         "The lasso": bool(options.lasso),
-        "Robust standard errors": options.robust,
+        options.errors.name: options.robust,
     }
     refused = _given(needs_gram)
     if refused:

@@ -79,7 +79,7 @@ def make_plan(
     refusals.refuse_conflicts(options)
     if by is not None:
         refusals.refuse_for_groups(options)
-    problem = open_problem(data, target, weights, by)
+    problem = open_problem(data, target, weights, by, cluster=options.errors.cluster)
     designs, notes = _make_designs(problem, options)
     if problem.source.spread is not None:
         refusals.refuse_on_cluster(options)

@@ -28,7 +28,7 @@ _FAINT_RIDGE = 1e-14
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Least squares by `kaiki.fit`, in the place of `LinearRegression`.
 
-    degree, ridge, lasso, standardize, solver, robust: as in `kaiki.fit`.
+    degree, ridge, lasso, standardize, solver, errors, lags, robust: as in `kaiki.fit`.
     folds: `kaiki.fit`'s `cv`. It is only a count, whereas scikit-learn's `cv` takes splitters too.
     random_state: draws the folds, and the rows for solver="sgd".
     copy_X, n_jobs, tol, positive: taken so that code written for `LinearRegression` runs. The first
@@ -53,6 +53,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         solver: str | GradientDescent | SGD = "exact",
         folds: int | None = None,
         random_state: int | np.random.RandomState | None = 0,
+        errors: str | None = None,
+        lags: int | None = None,
         robust: bool = False,
         copy_X: bool = True,
         n_jobs: int | None = None,
@@ -67,6 +69,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         self.solver = solver
         self.folds = folds
         self.random_state = random_state
+        self.errors = errors
+        self.lags = lags
         self.robust = robust
         self.copy_X = copy_X
         self.n_jobs = n_jobs
@@ -237,6 +241,8 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             "ridge": self.ridge,
             "lasso": self.lasso,
             "standardize": self.standardize,
+            "errors": self.errors,
+            "lags": self.lags,
             "robust": self.robust,
             "intercept": self.fit_intercept,
             "cv": self.folds,
@@ -247,7 +253,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         try:
             return [fit_target(rows, target, self._names, options) for target in targets]
         except PrecisionError:
-            if self.ridge or self.lasso or self.robust:
+            if self.ridge or self.lasso or self.robust or self.errors not in (None, "classical"):
                 raise
         options |= {"ridge": _FAINT_RIDGE, "standardize": True}
         models = [fit_target(rows, target, self._names, options) for target in targets]

@@ -48,6 +48,8 @@ def can_sum_in_place(task: Task) -> bool:
         return False
     if not isinstance(task.sample.positions, slice):
         return False
+    if any(task.batch.labels[name].codes.min() < 0 for name, _ in design.labels):
+        return False  # the kernel would not notice that a label is missing
     return column_addresses(design.variables, task.batch) is not None
 
 

@@ -86,8 +86,9 @@ def coefficient_columns(model: Fit, *, brief: bool = False) -> list[list[str]]:
         if model.descent is not None and model.descent.scaled_theta is not None:
             columns.append(["Scaled θ", *_numbers(model.descent.scaled_theta[-1], 6)])
     elif (results.stderr > 0).any():
+        kind = model.covariance.kind.heading if results.robust else "Std."
         columns += [
-            ["HC3 error" if results.robust else "Std. error", *_numbers(results.stderr, 4)],
+            [f"{kind} error", *_numbers(results.stderr, 4)],
             ["t", *map(_t_value, results.t)],
             ["p", *map(_p_value, results.p)],
             ["95% low", *map(_interval_end, results.ci_low, results.stderr)],
@@ -112,6 +113,8 @@ def quality(model: Fit, width: int, *, brief: bool = False) -> str:
     lines = [", ".join(parts)]
     if not brief and (tests := ", ".join(_tests(model))):
         lines.append(tests)
+    if results.cluster or results.lags is not None:  # which the table's heading cannot tell
+        lines.append(f"Standard errors: {model.covariance.description}")
     return paragraphs(lines, width)
 
 
@@ -120,9 +123,13 @@ def _tests(model: Fit) -> Iterator[str]:
     if math.isfinite(results.f_statistic):
         kind = ""
         if results.robust:  # the first versions of the saved format hold no covariance
-            kind = "Classical " if model.covariance.meat is None else "HC3 "
+            kind = (
+                "Classical "
+                if model.covariance.meat is None
+                else f"{model.covariance.kind.heading} "
+            )
         df_model = model.solution.parameters - int(model.design.intercept)
-        yield f"{kind}F({df_model}, {round(results.df_resid, 1)}) {number(results.f_statistic, 4)}"
+        yield f"{kind}F({df_model}, {round(results.df_t, 1)}) {number(results.f_statistic, 4)}"
         yield f"p {_p_value(results.f_p).replace('<', '< ')}"
     if math.isfinite(results.aic):
         yield f"AIC {results.aic:.1f}"

@@ -10,6 +10,7 @@ from kaiki.errors import printable
 _COLUMN_GAP = "  "
 _LARGEST_WITHOUT_EXPONENT = 1e12
 _ROUNDING = 1e-14  # a number this close to a short decimal is taken to be that decimal
+_MOST_DIGITS = 10  # of an interval's end
 
 
 def paragraphs(texts: Iterable[str], width: int) -> str:
@@ -64,3 +65,20 @@ def number(value: float, digits: int) -> str:
     if math.isclose(float(short), value, rel_tol=_ROUNDING):
         return short
     return f"{value:#.{digits}g}"
+
+
+def interval_end(value: float, error: float) -> str:
+    """With the digits that it takes to tell an interval's ends apart."""
+    ratio = abs(float(value)) / float(error) if error > 0 else 0.0
+    if not ratio < 10**_MOST_DIGITS:
+        return number(float(value), _MOST_DIGITS)
+    digits = 2 + int(math.log10(1 + ratio))
+    return number(float(value), min(_MOST_DIGITS, max(4, digits)))
+
+
+def t_value(t: float) -> str:
+    return blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
+
+
+def p_value(p: float) -> str:
+    return blank(p) or ("<0.0001" if p < 0.0001 else f"{p:.4f}")

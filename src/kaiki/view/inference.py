@@ -1,0 +1,169 @@
+"""The results of `analysis.inference` as users hold them: each record, with its table."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from kaiki.analysis.inference import anova, coefficients, means, wald
+from kaiki.errors import printable, series
+from kaiki.model import fitted_values
+from kaiki.view.layout import interval_end, number, p_value, t_value
+from kaiki.view.tabular import Column, Tabular
+
+_ESTIMATE_DIGITS = 6
+_ERROR_DIGITS = 4
+
+
+class Coefficients(Tabular, coefficients.Coefficients):
+    _most_rows_shown = sys.maxsize
+
+    def _title(self) -> str:
+        return _name_errors("Coefficients", self.errors)
+
+    def _columns(self) -> list[Column]:
+        return _coefficient_columns(self, self.term)
+
+
+class Coefficient(Tabular, coefficients.Coefficient):
+    def _title(self) -> str:
+        return _name_errors("Coefficient", self.errors)
+
+    def _columns(self) -> list[Column]:
+        return _coefficient_columns(self, [self.term])
+
+    def __float__(self) -> float:
+        return self.coef
+
+
+class WaldTest(Tabular, wald.WaldTest):
+    def _title(self) -> str:
+        what = "Test" if len(self.hypotheses) == 1 else "Joint test"
+        return _name_errors(what, self.errors)
+
+    def _columns(self) -> list[Column]:
+        columns = [_text("hypotheses", "Hypothesis", [", ".join(self.hypotheses)])]
+        if self.df == 1:
+            columns += [
+                _rounded("estimate", "Left - right", self.estimate, _ESTIMATE_DIGITS),
+                _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+            ]
+        return [
+            *columns,
+            _rounded("f_statistic", "F", self.f_statistic, _ERROR_DIGITS),
+            _numbers("df", "df", self.df, _write_df),
+            _numbers("df_resid", "Error df", self.df_resid, _write_df),
+            _numbers("p", "p", self.p, p_value),
+        ]
+
+
+class Anova(Tabular, anova.Anova):
+    _most_rows_shown = sys.maxsize
+
+    def _title(self) -> str:
+        return _name_errors(f"Analysis of variance of {self.target}, type II", self.errors)
+
+    def _columns(self) -> list[Column]:
+        return [
+            _text("term", "Term", self.term),
+            _numbers("df", "df", self.df, _write_df),
+            _rounded("sum_sq", "Sum of squares", self.sum_sq, _ESTIMATE_DIGITS),
+            _rounded("f", "F", self.f, _ERROR_DIGITS),
+            _numbers("p", "p", self.p, p_value),
+        ]
+
+
+class Means(Tabular, means.Means):
+    @cached_property
+    def pairs(self) -> Pairs:
+        """The difference between each two means, with Tukey's p."""
+        return Pairs(**vars(means.compare_pairs(self)))
+
+    def _title(self) -> str:
+        return _name_errors(f"Adjusted means of {self.target} by {series(self.of)}", self.errors)
+
+    def _columns(self) -> list[Column]:
+        return [
+            _text("level", "Level", self.level),
+            _rounded("mean", "Mean", self.mean, _ESTIMATE_DIGITS),
+            _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+            *_interval_columns(self),
+        ]
+
+
+class Pairs(Tabular, means.Pairs):
+    def _title(self) -> str:
+        return _name_errors("Differences, first less second, with Tukey's p", self.errors)
+
+    def _columns(self) -> list[Column]:
+        return [
+            _text("first", "First", self.first),
+            _text("second", "Second", self.second),
+            _rounded("difference", "Difference", self.difference, _ESTIMATE_DIGITS),
+            _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+            _numbers("p", "p", self.p, p_value),
+        ]
+
+
+class Residuals(Tabular, fitted_values.Residuals):
+    _most_rows_shown = 10
+
+    def _title(self) -> str:
+        return f"Fitted values and residuals of {self.target}"
+
+    def _columns(self) -> list[Column]:
+        return [
+            _rounded("actual", "Actual", self.actual, _ESTIMATE_DIGITS),
+            _rounded("fitted", "Fitted", self.fitted, _ESTIMATE_DIGITS),
+            _rounded("residual", "Residual", self.residual, _ERROR_DIGITS),
+        ]
+
+
+def _name_errors(title: str, errors: str) -> str:
+    return title if errors == "classical" else f"{title}. Errors: {errors}"
+
+
+def _coefficient_columns(result: Coefficients | Coefficient, terms: Sequence[str]) -> list[Column]:
+    aliased = set(result.aliased)
+    coef = _rounded("coef", "Coefficient", result.coef, _ESTIMATE_DIGITS)
+    return [
+        _text("term", "Term", terms),
+        coef._replace(write=lambda row: "aliased" if terms[row] in aliased else coef.write(row)),
+        _rounded("stderr", "Std. error", result.stderr, _ERROR_DIGITS),
+        _numbers("t", "t", result.t, t_value),
+        _numbers("p", "p", result.p, p_value),
+        *_interval_columns(result),
+    ]
+
+
+def _interval_columns(result: Coefficients | Coefficient | Means) -> list[Column]:
+    errors = np.atleast_1d(result.stderr)
+
+    def make_column(end: str, values: Any) -> Column:
+        ends = np.atleast_1d(values)
+        heading = f"{100 * result.confidence:.10g}% {end}"
+        return Column(f"ci_{end}", heading, ends, lambda row: interval_end(ends[row], errors[row]))
+
+    return [make_column("low", result.ci_low), make_column("high", result.ci_high)]
+
+
+def _text(name: str, heading: str, values: Sequence[str]) -> Column:
+    return Column(name, heading, values, lambda row: printable(values[row]))
+
+
+def _numbers(name: str, heading: str, values: Any, write: Callable[[float], str]) -> Column:
+    """`values` is an array, or the one number of a table with one row."""
+    array = np.atleast_1d(values)
+    return Column(name, heading, array, lambda row: write(array[row]))
+
+
+def _rounded(name: str, heading: str, values: Any, digits: int) -> Column:
+    return _numbers(name, heading, values, lambda value: number(value, digits))
+
+
+def _write_df(df: float) -> str:
+    return f"{df:.1f}".removesuffix(".0")

@@ -28,7 +28,7 @@ def test_a_file_that_python_can_run(run):
     assert run("export", "m.json", "--to", "python", "-o", "f.py") == (
         0,
         "",
-        "Note: The predictions are of log(y).\n",
+        "Note: The predictions are of log(y). For y, add --scale original.\n",
     )
     assert runpy.run_path("f.py")["predict"](面積=3) == pytest.approx(model.predict([3])[0])
 

@@ -6,12 +6,13 @@ import click
 from click import Choice, option
 
 from kaiki.api.functions import load, unwrap
-from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
+from kaiki.cli.scale import scale_options
 from kaiki.cli.terminal import emit, output_file, remark
 from kaiki.errors import UsageError, quoted, series
-from kaiki.formula.expression import Name
+from kaiki.model.fit import Fit
+from kaiki.model.scale import Scale
 
 EXAMPLES = """\b
 Examples:
@@ -40,40 +41,50 @@ Examples:
     metavar="COLUMN=CELL",
     help="Where the formula finds a column. By default A2, B2... May be repeated.",
 )
+@option("--order", metavar="COL", help="For SQL with lags: the column that puts the rows in order.")
+@scale_options
 @option("--output", "-o", metavar="FILE", help="Write to this file.")
 def command(
-    model_path: str, to: str, dialect: str | None, cell: Sequence[str], output: str | None
+    model_path: str,
+    to: str,
+    dialect: str | None,
+    cell: Sequence[str],
+    order: str | None,
+    scale: str,
+    mean: bool,
+    output: str | None,
 ) -> None:
     """Write a saved model for another program."""
-    from kaiki.export.destinations import check_options
+    from kaiki.export.destinations import check_options, export
 
     output = output_file(output, [model_path])
     cells = dict(map(_parse_cell, cell)) if cell else None
-    check_options(to, dialect, cells)
+    wanted_scale = Scale(scale, mean)
+    check_options(to, dialect, cells, order=order, scale=wanted_scale)
     if to in ("csv", "markdown"):
         from kaiki.view.table import table_text
 
         emit(table_text(load(model_path).table(), to), output)
         return
-    model = load_model(model_path)
-    text = model.export(to, dialect=dialect, cells=cells)
+    fit = unwrap(load_model(model_path))
+    text = export(fit, to, dialect, cells, order=order, scale=wanted_scale)
     emit([text.encode(errors="backslashreplace") + b"\n"], output)
-    remark(_export_notes(model, to, cells))
+    remark(_export_notes(fit, to, cells, wanted_scale))
 
 
-def _export_notes(model: Model, kind: str, cells: Mapping[str, str] | None) -> list[str]:
+def _export_notes(fit: Fit, kind: str, cells: Mapping[str, str] | None, scale: Scale) -> list[str]:
     """Say where a formula looks for its columns, and if it predicts a transformed target."""
     from kaiki.export.excel import cell_references
+    from kaiki.export.tree import build_tree
 
-    design = unwrap(model).design
     notes = []
-    if kind == "excel":
-        references = cell_references(design.input_order, cells)
+    if kind == "excel" and not fit.design.matrix_width:
+        references = cell_references(build_tree(fit, scale).columns, cells)
         sources = [f"{quoted(name)} from {cell}" for name, cell in references.items()]
         if sources:
             notes.append(f"The formula reads {series(sources)} (see --cell).")
-    if kind != "latex" and not isinstance(design.variables[-1], Name):
-        notes.append(f"The predictions are of {model.target}.")
+    if kind != "latex":
+        notes += scale.describe(fit)
     return notes
 
 

@@ -14,17 +14,17 @@ from click import Choice, option
 from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
+from kaiki.cli.scale import scale_options
 from kaiki.cli.terminal import emit, output_file, progress_bar, remark
 from kaiki.data import Batch, Column, CommandLineFile, File, Source, follow_pipes
 from kaiki.data.file import is_pipe
 from kaiki.data.prefetch import ahead
 from kaiki.data.spelling import free_names
 from kaiki.errors import UsageError
-from kaiki.formula.expression import Name
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
-from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_new_rows
+from kaiki.model.scale import FITTED, Scale, ScaledPredictor
 from kaiki.numerics.threads import thread_count
 from kaiki.output import replacing
 
@@ -38,6 +38,7 @@ Examples:
   kaiki predict model.json new.csv
   kaiki predict model.json new.csv --interval prediction --level 0.9 --output priced.csv
   kaiki predict model.json new.csv --output priced.parquet
+  kaiki predict log-model.json new.csv --scale original
   kaiki predict curve.json readings.csv --invert --replicates 3"""
 
 
@@ -50,6 +51,7 @@ Examples:
     help="Add bounds for a new observation, or for the mean.",
 )
 @option("--level", type=float, metavar="L", help="The interval's level. By default 0.95.")
+@scale_options
 @option(
     "--invert",
     is_flag=True,
@@ -73,6 +75,8 @@ def command(
     paths: Sequence[str],
     interval: str | None,
     level: float | None,
+    scale: str,
+    mean: bool,
     invert: bool,
     replicates: float | None,
     weights: str | None,
@@ -89,6 +93,9 @@ def command(
         raise UsageError("--level needs --interval prediction, --interval confidence or --invert.")
     if invert and interval:
         raise UsageError("--invert gives an interval of its own. Leave out --interval.")
+    wanted_scale = Scale(scale, mean)
+    if invert and wanted_scale != FITTED:
+        raise UsageError("--invert reads the target's column in its own units. Leave out --scale.")
     if replicates is not None and not invert:
         raise UsageError("--replicates needs --invert.")
     if weights is not None and interval != "prediction" and not invert:
@@ -110,7 +117,7 @@ def command(
         model = unwrap(load(model_path))
         new_weights = NewWeights.of(model.design, given).source
         wanted = Interval(interval, level, new_weights) if interval else None
-        answers = _predictions(model, file, wanted)
+        answers = _predictions(model, file, wanted_scale, wanted)
     _write(answers, output, file)
     remark([*answers.source.notes, *answers.notes()])
 
@@ -134,28 +141,20 @@ class _Answers(NamedTuple):
     notes: Callable[[], Iterable[str]]  # complete once the rows have ended
 
 
-def _predictions(model: Fit, file: File, interval: Interval | None) -> _Answers:
+def _predictions(model: Fit, file: File, scale: Scale, interval: Interval | None) -> _Answers:
     from kaiki.view.table import as_arrow
 
-    predictor = Predictor(model, interval, check_range=True)
+    predictor = ScaledPredictor(model, scale, interval, check_range=True)
     source = open_new_rows(model, file)
 
     def rows() -> Iterator[tuple[Batch, Sequence[Any]]]:
-        for batch, (mean, reach, outside) in predictor.batches(source, keep_cells=True):
-            yield (
-                batch,
-                [
-                    *map(
-                        as_arrow,
-                        [mean, *([mean - reach, mean + reach] if interval else []), outside],
-                    )
-                ],
-            )
+        for batch, (value, low, high, outside) in predictor.batches(source, keep_cells=True):
+            added = [value, low, high, outside] if interval else [value, outside]
+            yield batch, [as_arrow(column) for column in added]
 
     def notes() -> Iterator[str]:
-        yield from predictor.tally.notes()
-        if not isinstance(model.design.variables[-1], Name):
-            yield f"The predictions are of {model.design.feature_name(model.design.target)}."
+        yield from predictor.notes()
+        yield from scale.describe(model)
         if (
             interval
             and not model.is_grouped

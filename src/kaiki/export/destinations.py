@@ -9,12 +9,21 @@ from kaiki.export.latex import as_latex
 from kaiki.export.python import as_python
 from kaiki.export.tree import build_tree
 from kaiki.model.fit import Fit
+from kaiki.model.scale import FITTED, Scale
 
 MAX_TERMS = 100_000
 
 
-def export(fit: Fit, kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> str:
-    check_options(kind, dialect, cells)
+def export(
+    fit: Fit,
+    kind: str,
+    dialect: str | None,
+    cells: Mapping[str, str] | None,
+    *,
+    order: str | None = None,
+    scale: Scale = FITTED,
+) -> str:
+    check_options(kind, dialect, cells, order=order, scale=scale)
     term_count = len(fit.results.terms)
     if term_count > MAX_TERMS:
         raise LimitError(
@@ -23,20 +32,31 @@ def export(fit: Fit, kind: str, dialect: str | None, cells: Mapping[str, str] | 
         )
     match kind:
         case "sql":
-            return as_sql(build_tree(fit), dialect)
+            return as_sql(build_tree(fit, scale), dialect)
         case "excel":
-            tree = build_tree(fit)
+            tree = build_tree(fit, scale)
             return as_excel(tree, cell_references(tree.columns, cells))
         case "python":
-            return as_python(build_tree(fit))
+            return as_python(build_tree(fit, scale))
         case "latex":
-            return as_latex(fit)
+            return as_latex(fit, scale)
     raise UsageError(
         f'A model is exported as "sql", "excel", "python" or "latex", not {quoted(str(kind))}.'
     )
 
 
-def check_options(kind: str, dialect: str | None, cells: Mapping[str, str] | None) -> None:
+def check_options(
+    kind: str,
+    dialect: str | None,
+    cells: Mapping[str, str] | None,
+    *,
+    order: str | None,
+    scale: Scale,
+) -> None:
+    if scale != FITTED and kind in ("csv", "markdown"):
+        raise UsageError("The coefficients are always on the fitted scale. Leave out --scale.")
+    if order is not None and kind != "sql":
+        raise UsageError("An order is only for an export to sql.")
     if dialect is not None and kind != "sql":
         raise UsageError("A dialect is only for an export to sql.")
     if cells is not None and kind != "excel":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 from kaiki.errors import LimitError, UsageError, listed, quoted
 from kaiki.export.inputs import MILLISECONDS_PER_DAY, Input, Key
@@ -58,7 +59,7 @@ def _refuse_shared_cells(cells: Mapping[str, str]) -> None:
 def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
     excel = _Excel(tree.numbers, cells)
     nonzero = [addend for addend in tree.addends if any(addend.coefficients.values())]
-    body = excel.total(nonzero).text
+    body = excel.undo(tree.inverse, excel.total(nonzero)).text
     conditions = excel.conditions(tree)
     if conditions:
         body = f'IF(IFERROR({"*".join(conditions)},0),{body},"")'
@@ -79,6 +80,7 @@ def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
 
 class _Excel(Program):
     space = ""
+    signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": "<>"}
 
     def __init__(self, numbers: Mapping[str, Input], cells: Mapping[str, str]) -> None:
         self._numbers = numbers
@@ -91,7 +93,10 @@ class _Excel(Program):
         return _write_numbers([value], slack)
 
     def column(self, name: str) -> Text:
-        return Text(self._cell(self._numbers[name]))
+        column = self._numbers[name]
+        cell = self._cell(column)
+        # Comparisons, MIN and MAX do not take TRUE for 1.
+        return Text(f"({cell}+0)" if column.type == "flag" else cell)
 
     def call(self, function: str, argument: Text) -> Text:
         if function in ("log1p", "expm1"):
@@ -104,6 +109,15 @@ class _Excel(Program):
 
     def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
         return Text(f"{self.enclose(base)}^{self.enclose(exponent)}", Binding.POWER)
+
+    def extreme(self, function: str, arguments: Sequence[Text]) -> Text:
+        return Text(_write_call(function, [argument.text for argument in arguments]))
+
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        return _write_call(operator, tests)
+
+    def one_if(self, test: str) -> str:
+        return f"IF({test},1,0)"
 
     def lookup(self, addend: Addend) -> Text:
         nonzero = {keys: value for keys, value in addend.coefficients.items() if value}
@@ -171,6 +185,14 @@ class _Excel(Program):
             value = f"ROUND({cell}*{MILLISECONDS_PER_DAY},0)"
         numbers = _write_numbers([float(key) for key in keys], slack=0)
         return f"({value}={numbers})"
+
+
+def _write_call(function: str, arguments: Sequence[str]) -> str:
+    """Write MIN, MAX, AND, OR or NOT. Too many arguments are taken in pieces."""
+    if len(arguments) > _MOST_ARGUMENTS:
+        pieces = split_into_pieces(arguments, _MOST_ARGUMENTS)
+        arguments = [_write_call(function, piece) for piece in pieces]
+    return f"{function.upper()}({','.join(arguments)})"
 
 
 def _group_into_arrays(combinations: Iterable[tuple[Key, ...]]) -> list[list[tuple[Key, ...]]]:

@@ -46,15 +46,15 @@ class Category(NamedTuple):
     keys: Mapping[str, Sequence[Key]]  # for each level, the cells that stand for it
 
 
-def describe_numbers(fit: Fit) -> dict[str, Input]:
-    """Return the numeric columns that the terms read, by name."""
+def describe_numbers(fit: Fit, further: Sequence[str]) -> dict[str, Input]:
+    """Return the numeric columns that the terms read, and some further ones, by name."""
     design = fit.design
     matrix_names = column_names(design.matrix_width)
     tracked = [*design.tracked, *map(Name, matrix_names)]
     positions = {node: position for position, node in enumerate(tracked)}
     return {
         name: Input(name, _number_type(fit, name, positions[Name(name)]))
-        for name in (*names(*design.variables[:-1]), *matrix_names)
+        for name in (*names(*design.variables[:-1]), *matrix_names, *further)
     }
 
 

@@ -2,15 +2,18 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from kaiki.errors import printable
 from kaiki.export.syntax import Binding, Signed, Syntax, Text
 from kaiki.formula.expression import Number
 from kaiki.model.fit import Fit
+from kaiki.model.scale import Scale
 from kaiki.view.equation import Part, rounded_parts
 
 _LINE_WIDTH = 58  # about how many characters fit across a page
+_FITTED = r"\eta"  # the sum of the terms, where the target is turned back into its column
 _ESCAPES = str.maketrans(
     {
         **{sign: "\\" + sign for sign in "#$%&_{}"},
@@ -41,31 +44,41 @@ _NAMES = {
 }
 
 
-def as_latex(fit: Fit) -> str:
+def as_latex(fit: Fit, scale: Scale) -> str:
     latex = _Latex()
     target = latex.arithmetic(fit.design.variables[-1]).text
-    parts = rounded_parts(fit)
-    if not parts:
-        return f"{target} = 0"
+    terms = [(part.value, _write_term(fit, latex, part)) for part in rounded_parts(fit)]
+    inverse = scale.steps_of(fit)
+    if inverse is None:
+        equations = [_break_into_lines(target, terms)]
+    else:
+        original = latex.undo(inverse, Text(_FITTED)).text
+        column = latex.arithmetic(inverse.column).text
+        equations = [(column, [original]), _break_into_lines(_FITTED, terms)]
 
-    first, *rest = parts
-    sign = "-" if first.value < 0 else ""
-    lines = [sign + _write_term(fit, latex, first)]
-    for part in rest:
-        sign = "-" if part.value < 0 else "+"
-        term = _write_term(fit, latex, part)
-        if _visible_width(target + lines[-1] + term) > _LINE_WIDTH:
+    (left, lines), *others = equations
+    if len(lines) == 1 and not others:
+        return f"{left} = {lines[0]}"
+    rows = [left + " ={} & " + " \\\\\n  & ".join(lines) for left, lines in equations]
+    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+
+def _break_into_lines(left: str, terms: Sequence[tuple[float, str]]) -> tuple[str, list[str]]:
+    """Return an equation's left side, and the lines of its right. A term is its sign and text."""
+    if not terms:
+        return left, ["0"]
+    (value, first), *rest = terms
+    lines = [("-" if value < 0 else "") + first]
+    for value, term in rest:
+        if _visible_width(left + lines[-1] + term) > _LINE_WIDTH:
             lines.append("{}")  # so that the sign after it is spaced as one between terms
-        lines[-1] += f" {sign} {term}"
-
-    if len(lines) == 1:
-        return f"{target} = {lines[0]}"
-    body = " \\\\\n  & ".join(lines)
-    return "\\begin{aligned}\n" + target + " ={} & " + body + "\n\\end{aligned}"
+        lines[-1] += f" {'-' if value < 0 else '+'} {term}"
+    return left, lines
 
 
 class _Latex(Syntax):
     brackets = r"\left({}\right)"
+    signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": r"\ne", "<=": r"\le", ">=": r"\ge"}
 
     def number(self, value: float) -> str:
         if value == math.pi:
@@ -76,7 +89,7 @@ class _Latex(Syntax):
         return digits
 
     def signed_number(self, value: float) -> Text:
-        text, binding = super().signed_number(value)
+        text, binding, *_ = super().signed_number(value)
         if r"\times" in text:
             binding = min(binding, Binding.PRODUCT)
         return Text(text, binding)
@@ -93,6 +106,20 @@ class _Latex(Syntax):
 
     def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
         return Text(f"{self.enclose(base)}^{{{exponent.text}}}", Binding.POWER)
+
+    def extreme(self, function: str, arguments: Sequence[Text]) -> Text:
+        listed = ", ".join(argument.text for argument in arguments)
+        return Text(f"\\{function}{self.brackets.format(listed)}", Binding.POWER)
+
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        enclosed = [self.brackets.format(test) for test in tests]
+        if operator == "not":
+            return rf"\lnot {enclosed[0]}"
+        return rf" \l{operator} ".join(enclosed)
+
+    def one_if(self, test: str) -> str:
+        """Iverson's bracket."""
+        return rf"\left[{test}\right]"
 
     def chain(self, parts: Sequence[Signed], gap: str | None = None) -> Text:
         """Write a product that has divisions as one fraction."""

@@ -13,6 +13,7 @@ _NUMERAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
 
 
 class MySql(Sql):
+    extremes: ClassVar[Mapping[str, str]] = {"min": "LEAST", "max": "GREATEST"}
     days: ClassVar[Mapping[str, str]] = {
         "date": _DAYS,
         "clock": _DAYS_OF_TIME,

@@ -19,7 +19,7 @@ _READING = {
 }
 # What the function itself uses, and so no parameter may hide.
 _RESERVED = re.compile(
-    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_LEVELS_\d+"
+    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_fitted|_min|_max|_LEVELS_\d+"
 )
 
 # The source of the functions that an export may need beside `predict`.
@@ -46,7 +46,8 @@ def as_python(tree: Tree) -> str:
     parameters = _name_parameters(tree.columns)
     python = _Python(tree.numbers, parameters)
     predict = _write_predict(tree, python, parameters)
-    return "\n\n\n".join(["import math", predict, *python.tables, *_supporting_functions(tree)])
+    functions = [*python.aliases.values(), *_supporting_functions(tree)]
+    return "\n\n\n".join(["import math", predict, *python.tables, *functions])
 
 
 class _Python(Program):
@@ -54,6 +55,7 @@ class _Python(Program):
         self._numbers = numbers
         self._parameters = parameters
         self.tables: list[str] = []  # the source of a dict for each look-up written so far
+        self.aliases: dict[str, str] = {}  # for each built-in that a parameter hides, its source
 
     def number(self, value: float) -> str:
         return repr(abs(float(value)))
@@ -69,6 +71,21 @@ class _Python(Program):
         if integer is None:  # where ** might give a complex number
             return Text(f"math.pow({base.text}, {exponent.text})")
         return Text(f"{self.enclose(base)} ** {integer}", Binding.POWER)
+
+    def extreme(self, function: str, arguments: Sequence[Text]) -> Text:
+        name = function
+        if function in self._parameters.values():
+            name = f"_{function}"
+            self.aliases[function] = f"{name} = {function}"
+        return Text(f"{name}({', '.join(argument.text for argument in arguments)})")
+
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        if operator == "not":
+            return f"(not {tests[0]})"
+        return f"({f' {operator} '.join(tests)})"
+
+    def one_if(self, test: str) -> str:
+        return f"float({test})"
 
     def lookup(self, addend: Addend) -> Text:
         name = f"_LEVELS_{len(self.tables) + 1}"
@@ -112,7 +129,11 @@ def _write_predict(tree: Tree, python: _Python, parameters: Mapping[str, str]) -
     for constraint in tree.constraints:
         lines.append(f"    if not {python.holds(constraint)}:")
         lines.append("        return math.nan  # the fit cannot estimate this row")
-    lines += ["    return (", f"        {total}", "    )"]
+    if tree.inverse is None:
+        lines += ["    return (", f"        {total}", "    )"]
+    else:
+        lines += ["    _fitted = (", f"        {total}", "    )"]
+        lines.append(f"    return {python.undo(tree.inverse, Text('_fitted')).text}")
     return "\n".join(lines)
 
 

@@ -22,6 +22,9 @@ class Sql(Program):
     # Templates for a date as days since 1970-01-01, and a time of day or a duration as days.
     # Each counts in whole units, so that it is rounded only once.
     days: ClassVar[Mapping[str, str]] = {}
+    signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": "<>"}
+    # Functions for "min" and "max" that give NULL if any argument is NULL.
+    extremes: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, tree: Tree) -> None:
         self._tree = tree
@@ -29,13 +32,15 @@ class Sql(Program):
     def expression(self) -> str:
         """The prediction, or NULL for a row that has none."""
         addends = self._tree.addends
-        total = self.total(addends, "\n  ").text
+        value = self.total(addends, "\n  ")
         if not any(addend.factors for addend in addends):
-            total = self.as_float(total)  # PostgreSQL would add up the literals as decimals
+            value = Text(self.as_float(value.text))  # PostgreSQL would add up literals as decimals
+        total = self.undo(self._tree.inverse, value).text
         tests = self.conditions()
         if not tests:
             return f"({total})"
-        return f"CASE WHEN {_join_with_and(tests)} THEN\n  {total}\nEND"
+        guard = _join_tests("\n  AND ", tests)
+        return f"CASE WHEN {guard} THEN\n  {total}\nEND"
 
     def conditions(self) -> list[str]:
         """The tests that a row must pass to get a prediction."""
@@ -112,6 +117,29 @@ class Sql(Program):
     def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
         return Text(f"POWER({base.text}, {exponent.text if integer is None else integer})")
 
+    def extreme(self, function: str, arguments: Sequence[Text]) -> Text:
+        """LEAST and GREATEST pass over NULL in PostgreSQL and DuckDB, and SQLite lacks them."""
+        values = [argument.text for argument in arguments]
+        if function in self.extremes:
+            return Text(f"{self.extremes[function]}({', '.join(values)})")
+        sign = "<=" if function == "min" else ">="
+        if len(values) == 2 and arguments[1].is_constant:
+            value, bound = values
+            return Text(f"CASE WHEN {bound} {sign} {value} THEN {bound} ELSE {value} END")
+        branches = []
+        for i, value in enumerate(values):
+            tests = [f"{value} {sign} {other}" for other in values[:i] + values[i + 1 :]]
+            branches.append(f"WHEN {' AND '.join(tests)} THEN {value}")
+        return Text(f"CASE {' '.join(branches)} END")
+
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        if operator == "not":
+            return f"(NOT ({tests[0]}))"
+        return f"({_join_tests(f' {operator.upper()} ', tests)})"
+
+    def one_if(self, test: str) -> str:
+        return f"CASE ({test}) WHEN TRUE THEN 1e0 WHEN FALSE THEN 0e0 END"
+
     def lookup(self, addend: Addend) -> Text:
         case = self._case(addend.categories, addend.coefficients, "\n    ")
         return Text(f"COALESCE({case}, 0e0)" if addend.sparse else case)
@@ -166,6 +194,7 @@ class Portable(Sql):
 
 
 class Sqlite(Sql):
+    extremes: ClassVar[Mapping[str, str]] = {"min": "MIN", "max": "MAX"}
     days: ClassVar[Mapping[str, str]] = {
         "date": _SQLITE_DAYS,
         "clock": _SQLITE_DAYS.format("'1970-01-01 ' || {}"),
@@ -183,11 +212,11 @@ class Postgres(Sql):
         return name
 
 
-def _join_with_and(tests: Sequence[str]) -> str:
+def _join_tests(joiner: str, tests: Sequence[str]) -> str:
     if len(tests) <= LONGEST_CHAIN:
-        return "\n  AND ".join(tests)
-    pieces = [f"({_join_with_and(piece)})" for piece in split_into_pieces(tests, LONGEST_CHAIN)]
-    return _join_with_and(pieces)
+        return joiner.join(tests)
+    pieces = split_into_pieces(tests, LONGEST_CHAIN)
+    return _join_tests(joiner, [f"({_join_tests(joiner, piece)})" for piece in pieces])
 
 
 def quote(text: str, mark: str) -> str:

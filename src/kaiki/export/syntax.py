@@ -1,23 +1,28 @@
 """Arithmetic as text. A language says how it spells each thing, and this places the brackets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import NamedTuple, TypeVar
+from typing import ClassVar, NamedTuple, TypeVar
 
 from kaiki.errors import LimitError
 from kaiki.export.tree import ROUNDING, Addend, Constraint
 from kaiki.formula.expression import (
+    EXTREMES,
     Call,
     Chain,
+    Comparison,
     Expression,
+    Logical,
     Name,
     Negative,
+    Not,
     Number,
     Power,
     operands,
     walk,
 )
+from kaiki.model.inverse import Inverse
 
 # An engine recurses once for each operator in a chain. SQLite stops at 1,000, and Python soon
 # after. So a longer chain is bracketed in pieces of this length.
@@ -44,6 +49,8 @@ class Binding(IntEnum):
 class Text(NamedTuple):
     text: str
     binding: Binding = Binding.WHOLE
+    test: str | None = None  # for the 1 or 0 of a condition, the condition itself
+    is_constant: bool = False
 
 
 Signed = tuple[str, Text]  # an operand, with the operator before it: + - * or /
@@ -54,6 +61,7 @@ class Syntax(ABC):
 
     brackets = "({})"
     space = " "  # around an operator
+    signs: ClassVar[Mapping[str, str]] = {}  # the comparisons that it spells unlike a formula
 
     @abstractmethod
     def number(self, value: float) -> str:
@@ -70,6 +78,24 @@ class Syntax(ABC):
     @abstractmethod
     def power(self, base: Text, exponent: Text, integer: int | None) -> Text:
         """Write a power. `integer` is the exponent, if that is a plain whole number."""
+
+    @abstractmethod
+    def extreme(self, function: str, arguments: Sequence[Text]) -> Text:
+        """Write the "min" or the "max" of some values."""
+
+    @abstractmethod
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        """Write the test that joins some tests by "and" or "or", or that is "not" one."""
+
+    @abstractmethod
+    def one_if(self, test: str) -> str:
+        """Write a number that is 1 where the test holds and 0 elsewhere. It needs no brackets."""
+
+    def compare(self, left: Text, operator: str, right: Text) -> str:
+        return self.space.join([left.text, self.signs.get(operator, operator), right.text])
+
+    def condition(self, test: str) -> Text:
+        return Text(self.one_if(test), test=test)
 
     def enclose(self, part: Text, binding: Binding = Binding.WHOLE) -> str:
         """Add brackets, unless the part holds together at least as tightly as `binding`."""
@@ -116,10 +142,23 @@ class Syntax(ABC):
         texts += [operator + self.space + self.enclose(part, tighter) for operator, part in rest]
         return Text((self.space if gap is None else gap).join(texts), binding)
 
-    def arithmetic(self, root: Expression) -> Text:
-        """Write an expression from its leaves up. Recursion would overflow on the deepest."""
+    def undo(self, inverse: Inverse | None, value: Text) -> Text:
+        """Write a value of the target on its original scale."""
+        if inverse is not None:
+            for step in inverse.steps:
+                value = self.arithmetic(step.expression, given={inverse.column: value})
+        return value
+
+    def arithmetic(self, root: Expression, given: Mapping[Expression, Text] | None = None) -> Text:
+        """Write an expression from its leaves up. Recursion would overflow on the deepest.
+
+        given: what to write for some leaves.
+        """
         written: dict[int, Text] = {}
         for node in reversed(list(walk(root))):
+            if given and node in given:
+                written[id(node)] = given[node]
+                continue
             text = self._write_node(node, [written[id(operand)] for operand in operands(node)])
             if len(text.text) > _MOST_CHARACTERS:
                 raise LimitError(
@@ -131,11 +170,19 @@ class Syntax(ABC):
     def _write_node(self, node: Expression, parts: Sequence[Text]) -> Text:
         match node:
             case Number(value):
-                return self.signed_number(float(value))
+                return self.signed_number(float(value))._replace(is_constant=True)
             case Name(name):
                 return self.column(name)
             case Negative():
                 return self.negate(parts[0])
+            case Comparison(_, operator):
+                return self.condition(self.compare(parts[0], operator, parts[1]))
+            case Logical(operator):
+                return self.condition(self.logic(operator, [self._as_test(x) for x in parts]))
+            case Not():
+                return self.condition(self.logic("not", [self._as_test(parts[0])]))
+            case Call(function) if function in EXTREMES:
+                return self.extreme(function, parts)
             case Call(function):
                 return self.call(function, parts[0])
             case Power(_, exponent):
@@ -145,6 +192,10 @@ class Syntax(ABC):
                 leading = "+" if operators[0] in "+-" else "*"
                 return self.chain(list(zip([leading, *operators], parts, strict=True)))
         raise AssertionError(f"{node.text} is not arithmetic")
+
+    def _as_test(self, part: Text) -> str:
+        """Any number but 0 is true."""
+        return part.test or self.compare(part, "!=", self.signed_number(0))
 
 
 class Program(Syntax):

@@ -4,7 +4,7 @@ SQL, Excel and Python are all written from this one description.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
 
@@ -12,14 +12,17 @@ from kaiki.data.memory import column_names
 from kaiki.errors import LimitError
 from kaiki.export.inputs import Category, Input, Key, describe_categories, describe_numbers
 from kaiki.formula.design import Cell, Powers
-from kaiki.formula.expression import Chain, Expression, Number, Power
+from kaiki.formula.expression import Call, Chain, Expression, Number, Power
 from kaiki.model.fit import Fit
+from kaiki.model.inverse import Inverse
+from kaiki.model.scale import Scale
 from kaiki.solve.aliasing.estimability import Condition
 from kaiki.view.equation import Part, centred_parts, target_scale
 
 # How far shortening numbers may move a prediction, as a share of the target's spread.
 _TOLERANCE = 1e-12
 ROUNDING = 1e-11  # relative; some destinations compute a function only to 2e-12
+_LEAST_SPREAD_FOR_EXP = 1e-3  # from here up, the rounding of exp(v) is within the tolerance
 _MOST_CONSTRAINT_PARTS = 100_000  # each is about as long as a term, and terms have this limit too
 
 Factors: TypeAlias = tuple[Expression, ...]
@@ -62,9 +65,13 @@ class Tree:
     addends: tuple[Addend, ...]
     headings: Mapping[str, str]  # where a typed table's own name for a column has stray spaces
     constraints: tuple[Constraint, ...]
+    inverse: Inverse | None  # from the sum to the original scale, if that is wanted
 
 
-def build_tree(fit: Fit) -> Tree:
+def build_tree(fit: Fit, scale: Scale) -> Tree:
+    inverse = _simplify(scale.steps_of(fit), fit)
+    further = [] if inverse is None else [node.name for node in inverse.others]
+    columns = [*fit.design.input_order, *column_names(fit.design.matrix_width), *further]
     categories = describe_categories(fit)
     headings = {
         name: conventions["heading"]
@@ -72,14 +79,30 @@ def build_tree(fit: Fit) -> Tree:
         if "heading" in conventions
     }
     return Tree(
-        target=fit.results.target,
-        columns=(*fit.design.input_order, *column_names(fit.design.matrix_width)),
-        numbers=describe_numbers(fit),
+        target=fit.results.target if inverse is None else inverse.column.name,
+        columns=tuple(dict.fromkeys(columns)),
+        numbers=describe_numbers(fit, further),
         categories=tuple(category.column for category in categories),
         addends=tuple(_build_addends(fit, categories)),
         headings=headings,
         constraints=_build_constraints(fit, categories),
+        inverse=inverse,
     )
+
+
+def _simplify(inverse: Inverse | None, fit: Fit) -> Inverse | None:
+    """Write expm1(v) as exp(v) - 1 where that loses nothing, since expm1 repeats the whole sum."""
+    if inverse is None or target_scale(fit) < _LEAST_SPREAD_FOR_EXP:
+        return inverse
+    steps = []
+    for step in inverse.steps:
+        match step.expression:
+            case Call("expm1", arguments):
+                plain = Chain(Call("exp", arguments), (("-", Number(1)),))
+                steps.append(step._replace(expression=plain))
+            case _:
+                steps.append(step)
+    return replace(inverse, steps=tuple(steps))
 
 
 def _build_addends(fit: Fit, categories: Sequence[Category]) -> Iterator[Addend]:

@@ -9,7 +9,7 @@ from kaiki.errors import DataError, counted
 from kaiki.formula.expression import Expression, names
 from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables
 from kaiki.model.fit import Fit
-from kaiki.model.prediction import Predictor
+from kaiki.model.scale import FITTED, Scale, ScaledPredictor
 from kaiki.model.tally import Tally
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import split_into_chunks
@@ -34,35 +34,46 @@ class Score(Record):
 
 
 @np.errstate(all="ignore")
-def score(fit: Fit, source: Source, progress: Progress | None) -> Score:
+def score(fit: Fit, source: Source, progress: Progress | None, scale: Scale = FITTED) -> Score:
     design = fit.design
-    target = design.variables[-1]
-    predictor = Predictor(fit, check_range=True)
+    inverse = scale.inverse(design)
+    target = design.variables[-1] if inverse is None else inverse.column
+    predictor = ScaledPredictor(fit, scale, check_range=True)
     target_columns = [Column(name, design.numbers[name]) for name in names(target)]
     columns = list(dict.fromkeys([*predictor.columns(source), *target_columns]))
 
     # The sums are in scaled units, so that their squares cannot overflow.
-    centre = fit.summary.scaling.centre[0, -1]
-    scale = fit.summary.scaling.scale[-1]
+    centre, factor = _choose_units(fit, target)
     sums = _ErrorSums()
     for batch in source.batches(columns, fitting=True):
-        predicted = predictor.predict(batch, may_compile=not source.files).mean
+        predicted = predictor.predict(batch, may_compile=not source.files).value
         for span in split_into_chunks(slice(0, batch.size), _FLOATS_PER_ROW):
             actual, errors = _compare(target, batch, span, predicted[span], predictor.tally)
-            sums.add((actual - centre) * scale, errors * scale)
+            sums.add((actual - centre) * factor, errors * factor)
         if progress is not None:
             progress(batch.progress)
 
-    notes = (*source.notes, *predictor.tally.notes(lead="No score"))
+    notes = (*source.notes, *predictor.notes(lead="No score"))
     if not sums.count:
         raise DataError(" ".join(["No row can be scored.", *notes]))
     return Score(
         n=sums.count,
-        rmse=float(np.sqrt(sums.squared_errors / sums.count) / scale),
-        mae=float(sums.absolute_errors / sums.count / scale),
+        rmse=float(np.sqrt(sums.squared_errors / sums.count) / factor),
+        mae=float(sums.absolute_errors / sums.count / factor),
         r_squared=1 - sums.squared_errors / sums.total_squares if sums.total_squares else np.nan,
         notes=notes,
     )
+
+
+def _choose_units(fit: Fit, target: Expression) -> tuple[float, float]:
+    """Return a centre and a power of two that bring the fitted values of the target near 1."""
+    if target == fit.design.variables[-1]:
+        return fit.summary.scaling.centre[0, -1], fit.summary.scaling.scale[-1]
+    position = fit.design.tracked.index(target)
+    low = fit.summary.stats.low[0, position]
+    high = fit.summary.stats.high[0, position]
+    _, exponent = np.frexp(high - low)
+    return low, np.ldexp(1.0, -exponent)
 
 
 def _compare(

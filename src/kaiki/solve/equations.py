@@ -28,6 +28,13 @@ class NormalEquations(Generic[Real]):
     gram: Real  # (keys, features, features)
     error: Floats  # the bound B of `summary.Gram`
 
+    def pooled_squares(self) -> Floats:
+        """Return each feature's Σw·f², before any absorbed levels take their part of it."""
+        if self.summary.level_sums is None:
+            return np.abs(diagonal(to_floats(self.gram)))
+        pooled = self.summary.pooled_gram.values.hi
+        return np.abs(self.basis.working_from_summary(pooled).sandwich_diagonal(pooled))
+
 
 def equations_from_summary(summary: Summary, basis: Basis) -> NormalEquations[DoubleDouble]:
     gram = summary.gram.transform(basis.working_from_summary(summary.gram.values))

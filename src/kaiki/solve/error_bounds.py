@@ -63,7 +63,8 @@ def solve_factored(
 
     coef = -written_inverse[:, :-1, -1]
     coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
-    df_resid = summary.stats.count - (0 if penalised else len(basis.terms))
+    parameters = 0 if penalised else len(basis.terms) + summary.absorbed_parameters
+    df_resid = summary.stats.count - parameters
     rss = factors.pivots[:, -1]
     estimates = Estimates(
         coef=coef,

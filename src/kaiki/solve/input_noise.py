@@ -36,6 +36,8 @@ def noise_levels(summary: Summary) -> Floats:
 
 def has_faint_noise(summary: Summary, terms: Sequence[Feature]) -> Mask:
     """For each key: whether any term that noise makes aliased would defeat a solve in floats."""
+    if summary.level_sums is not None:  # the levels may leave nothing of a variable but its noise
+        return np.zeros(1, bool)
     is_faint = noise_levels(summary) <= _FAINT_NOISE * summary.moments.std
     used = sorted({variable for term in terms for variable, _ in term.powers})
     faint: Mask = np.logical_and.reduce(is_faint[:, used], axis=1)
@@ -57,7 +59,7 @@ def noise_covariance(summary: Summary, basis: Basis) -> Floats:
             lower = Feature(divide(feature.powers, ((variable, 1),)), feature.cell)
             derivatives.setdefault(variable, []).append((position, index[lower], power))
 
-    gram = summary.gram.values.hi
+    gram = summary.pooled_gram.values.hi
     noise = np.minimum(noise_levels(summary) * summary.scaling.scale, _MOST_SCALED_NOISE)
     covariance = np.zeros(gram.shape)
     for variable, found in derivatives.items():

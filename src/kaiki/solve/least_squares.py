@@ -21,9 +21,9 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.formula.design import Feature
-from kaiki.numerics.arrays import Ints, Mask, add_to_diagonal, diagonal, group_equal_rows
+from kaiki.numerics.arrays import Ints, Mask, add_to_diagonal, group_equal_rows
 from kaiki.numerics.double_double import DoubleDouble
-from kaiki.numerics.reals import Real, to_floats
+from kaiki.numerics.reals import Real
 from kaiki.solve.accuracy import Accuracy, Tolerance, Verdict
 from kaiki.solve.basis import Basis
 from kaiki.solve.decimal_gram import DECIMAL_DIGITS
@@ -207,7 +207,7 @@ def _find_rank(equations: NormalEquations[Real], tolerance: Tolerance) -> _Rank:
 
     def coarseness() -> np.typing.NDArray[np.floating]:
         """Return the matrix M with vᵀMv > 0 where the sums are too coarse along v."""
-        resolution = _FINE_RESOLUTION * np.abs(diagonal(to_floats(equations.gram)))
+        resolution = _FINE_RESOLUTION * equations.pooled_squares()
         return equations.error - add_to_diagonal(noise, resolution)
 
     key_count, size, _ = equations.gram.shape

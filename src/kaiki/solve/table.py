@@ -41,12 +41,25 @@ def solve_table(
             summary = accumulate(table, design, GroupAccumulator(earlier))
         assert summary is not None
         return Optimum(summary, solve_groups(summary, search.penalty), search.fixed_choice)
+    if design.absorbed:
+        return _solve_within_levels(table, search, earlier)
 
     policy = PrecisionPolicy(
         folds=search.folds, in_memory=table.in_memory, replayable=table.replayable
     )
     with serial_blas(len(design.terms) <= FEW_TERMS and not design.categories):
         return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
+
+
+def _solve_within_levels(table: Table, search: Search, earlier: Summary | None) -> Optimum:
+    from kaiki.summary.absorbed.accumulator import AbsorbingAccumulator
+
+    with serial_blas():
+        summary = accumulate(table, search.widest, AbsorbingAccumulator(earlier))
+    assert summary is not None
+    (solution,) = solve(summary, search.penalty)
+    solution.require_usable()
+    return Optimum(summary, [solution], search.fixed_choice)
 
 
 def _sum_and_solve(

@@ -29,10 +29,15 @@ def add_summaries(first: Summary, second: Summary) -> Summary:
 
     stats = first.stats + second.stats
     scaling = _common_scaling(first, second, stats)
-    a = rescale(first, scaling).gram
-    b = rescale(second, scaling).gram
+    first = rescale(first, scaling)
+    second = rescale(second, scaling)
+    a = first.pooled_gram
+    b = second.pooled_gram
     gram = Gram(a.values + b.values, a.error + b.error).add_rounding(_ADDITION_ROUNDING)
-    return Summary(layout=layout, keys=keys, scaling=scaling, stats=stats, stored_gram=gram)
+    level_sums = None
+    if first.level_sums is not None and second.level_sums is not None:
+        level_sums = first.level_sums.add(second.level_sums, layout)
+    return replace(first, stats=stats, stored_gram=gram, level_sums=level_sums)
 
 
 def add_optional(first: Summary | None, second: Summary | None) -> Summary | None:
@@ -77,7 +82,9 @@ def _common_scaling(first: Summary, second: Summary, stats: ColumnStats) -> Scal
     exponents = [part.scaling.weight_exponent for part in parts if part.stats.count.any()]
     weight_exponent = max(exponents, default=0)
     weights = [
-        np.ldexp(part.gram.total_weight, 2 * (part.scaling.weight_exponent - weight_exponent))
+        np.ldexp(
+            part.pooled_gram.total_weight, 2 * (part.scaling.weight_exponent - weight_exponent)
+        )
         for part in parts
     ]
     moments = Moments(

@@ -1,8 +1,11 @@
 """The same sums under another layout or other keys. Nothing here rounds."""
 
+from __future__ import annotations
+
 from dataclasses import replace
+from functools import partial
 from itertools import compress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
@@ -13,6 +16,9 @@ from kaiki.numerics.reals import submatrix
 from kaiki.summary.layout import Categories, Combination, Layout, interactions
 from kaiki.summary.scaling import Scaling
 from kaiki.summary.summary import ColumnStats, Gram, Summary
+
+if TYPE_CHECKING:
+    from kaiki.summary.absorbed.level_sums import LevelSums
 
 Array = TypeVar("Array", Floats, Ints)
 
@@ -27,7 +33,7 @@ def rearrange(summary: Summary, layout: Layout, keys: tuple[str, ...]) -> Summar
     # Position -1 picks the padding that is added at the end of each axis.
     position_of = {key: i for i, key in enumerate(summary.keys)}
     key_positions = np.array([position_of.get(key, -1) for key in keys])
-    features = np.array([old.index.get(feature, -1) for feature in layout.index])
+    features = feature_positions(old, layout)
 
     def move_keys(values: Array, absent: float) -> Array:
         moved: Array = np.concatenate([values, np.full_like(values[:1], absent)])[key_positions]
@@ -38,7 +44,7 @@ def rearrange(summary: Summary, layout: Layout, keys: tuple[str, ...]) -> Summar
         return moved
 
     stats = summary.stats
-    values, error = summary.gram
+    values, error = summary.pooled_gram
     return Summary(
         layout=layout,
         keys=keys,
@@ -54,7 +60,24 @@ def rearrange(summary: Summary, layout: Layout, keys: tuple[str, ...]) -> Summar
         stored_gram=Gram(
             DoubleDouble(move_matrices(values.hi), move_matrices(values.lo)), move_matrices(error)
         ),
+        level_sums=_move_level_sums(summary, features),
     )
+
+
+def feature_positions(old: Layout, new: Layout) -> Ints:
+    """Return where each feature of the new layout stands in the old, or -1."""
+    return np.array([old.index.get(feature, -1) for feature in new.index])
+
+
+def move_sums(sums: DoubleDouble, positions: Ints) -> DoubleDouble:
+    """Pick from the first axis. Position -1 gives zeros."""
+    return sums[positions].scaled(np.where(positions < 0, 0.0, 1.0)[:, None])
+
+
+def _move_level_sums(summary: Summary, positions: Ints) -> LevelSums | None:
+    if summary.level_sums is None:
+        return None
+    return summary.level_sums.change_features(partial(move_sums, positions=positions))
 
 
 def restrict(summary: Summary, design: Design) -> Summary:
@@ -99,6 +122,10 @@ def reorder(summary: Summary, design: Design) -> Summary:
         positions.append(summary.layout.index[Feature(tuple(powers), tuple(cell))])
     order = np.array(positions)
 
+    level_sums = _move_level_sums(summary, order)
+    if level_sums is not None:
+        level_sums = level_sums.reorder([old.absorbed.index(column) for column in design.absorbed])
+    values, error = summary.pooled_gram
     stats = summary.stats
     return Summary(
         layout=layout,
@@ -109,9 +136,8 @@ def reorder(summary: Summary, design: Design) -> Summary:
             weight_exponent=summary.scaling.weight_exponent,
         ),
         stats=replace(stats, low=stats.low[:, tracked], high=stats.high[:, tracked]),
-        stored_gram=Gram(
-            submatrix(summary.gram.values, order), submatrix(summary.gram.error, order)
-        ),
+        stored_gram=Gram(submatrix(values, order), submatrix(error, order)),
+        level_sums=level_sums,
     )
 
 

@@ -11,7 +11,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,10 @@ from kaiki.numerics.double_double import DoubleDouble
 from kaiki.summary.basis_change import BasisChange
 from kaiki.summary.layout import Layout
 from kaiki.summary.scaling import Scaling
+
+if TYPE_CHECKING:
+    from kaiki.summary.absorbed.level_sums import LevelSums
+    from kaiki.summary.absorbed.projection import Projection
 
 WHOLE_TABLE = ("",)
 
@@ -152,6 +156,7 @@ class Summary:
     stats: ColumnStats
     stored_gram: Gram | None
     stored_filled: Mask | None = None  # `filled`, where there is no Gram matrix to tell it
+    level_sums: LevelSums | None = None  # if the design absorbs categories. There is then one key
 
     @property
     def design(self) -> Design:
@@ -163,7 +168,33 @@ class Summary:
 
     @property
     def gram(self) -> Gram:
+        """The Gram matrix to solve: that of what any absorbed categories leave of the features."""
+        return self.pooled_gram if self.level_sums is None else self._within_gram
+
+    @property
+    def pooled_gram(self) -> Gram:
+        """That of the features themselves. This is the one that adds."""
         return self.require_gram("Diagnostics, pictures and comparisons")
+
+    @cached_property
+    def projection(self) -> Projection | None:
+        """The regression of each feature on the absorbed levels, if there are any."""
+        if self.level_sums is None:
+            return None
+        from kaiki.summary.absorbed.projection import project
+
+        return project(self.pooled_gram.values[0], self.level_sums, self.row_count)
+
+    @property
+    def absorbed_parameters(self) -> int:
+        """How many degrees of freedom the absorbed levels take, beside the intercept's."""
+        return 0 if self.projection is None else self.projection.parameters
+
+    @cached_property
+    def _within_gram(self) -> Gram:
+        assert self.projection is not None
+        error = add_to_diagonal(self.pooled_gram.error, self.projection.error[None])
+        return Gram(self.projection.gram[None], error)
 
     def require_gram(self, purpose: str) -> Gram:
         """Return the Gram matrix, or say that `purpose`, a plural noun, cannot do without it."""
@@ -185,7 +216,7 @@ class Summary:
         """For each feature, whether it is non-zero on some row."""
         if self.stored_filled is not None:
             return self.stored_filled
-        filled: Mask = np.any(diagonal(self.gram.values.hi) > 0, axis=0)
+        filled: Mask = np.any(diagonal(self.pooled_gram.values.hi) > 0, axis=0)
         return filled
 
     @property
@@ -197,7 +228,7 @@ class Summary:
     @cached_property
     def moments(self) -> Moments:
         """Those of each variable in the user's units, as (keys, variables)."""
-        gram = self.gram.values.hi
+        gram = self.pooled_gram.values.hi
         variables = slice(1, self.scaling.variable_count + 1)
         weight = np.where(self.stats.count > 0, gram[:, 0, 0], 1.0)[:, None]
         mean = gram[:, 0, variables] / weight

@@ -150,7 +150,7 @@ class Dependence:
         index = summary.layout.index
         rounding = _input_rounding(summary) * summary.scaling.scale
         by_feature = _roots(summary.gram.error)
-        norms = _roots(summary.gram.values.hi)
+        norms = _roots(summary.pooled_gram.values.hi)
         for (powers, cell), position in index.items():
             for variable, power in powers:
                 derivative = index[Feature(divide(powers, ((variable, 1),)), cell)]
@@ -160,7 +160,7 @@ class Dependence:
     @cached_property
     def size(self) -> Floats:
         """(keys, k): the norms of the parts that cancel in each null vector, added up."""
-        return self.null_vectors.bound(_roots(self.summary.gram.values.hi))
+        return self.null_vectors.bound(_roots(self.summary.pooled_gram.values.hi))
 
     def residual_norm(self) -> Floats:
         """(keys, k): at least the norm of each null vector over the fitted rows."""

@@ -17,7 +17,7 @@ from kaiki.numerics.arrays import Floats, Mask
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.basis import Basis
 from kaiki.solve.equations import NormalEquations, equations_from_summary, filled_terms
-from kaiki.solve.input_noise import noise_levels
+from kaiki.solve.input_noise import noise_covariance, noise_levels
 from kaiki.solve.standardise import moments_from_sums
 from kaiki.summary.layout import Layout
 from kaiki.summary.monomials import has_products
@@ -131,11 +131,15 @@ def _feature_moments(equations: NormalEquations[DoubleDouble]) -> Moments:
     gram = equations.summary.gram.values
     with_constant = equations.basis.working_from_summary(gram).apply(gram[:, :, :1])
     positions = np.arange(len(equations.basis.features))
-    return moments_from_sums(
+    mean, std = moments_from_sums(
         sums=with_constant[0, :, 0],
         squares=equations.gram[0, positions, positions],
         weight=gram[0, 0, 0],
     )
+    if equations.summary.level_sums is not None:  # the levels may have left only rounding
+        rounding = equations.error + noise_covariance(equations.summary, equations.basis)
+        std = np.where(std**2 * gram.hi[0, 0, 0] > rounding[0].diagonal(), std, 0.0)
+    return Moments(mean, std)
 
 
 def _find_useful(moments: Moments, *, only_first_constant: bool) -> Mask:

@@ -36,7 +36,7 @@ class Model(Results):
     _fit: Fit
 
     def __init__(self, fit: Fit) -> None:
-        vars(self).update(vars(fit.results), _fit=fit)
+        vars(self).update(vars(fit.shown), _fit=fit)
 
     def summary(self) -> str:
         """Return what `print` shows: the equation, the coefficients, the statistics and notes."""

@@ -11,6 +11,7 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import evaluate_variables
+from kaiki.model.absorbed import AbsorbedLevels
 from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.intervals import Interval
 from kaiki.model.statistics import Statistics
@@ -81,6 +82,7 @@ class Equations:
         self.layout = solution.basis.layout
         self.low = summary.stats.low[solution.keys]
         self.high = summary.stats.high[solution.keys]
+        self.absorbed = None if summary.level_sums is None else AbsorbedLevels(summary, solution)
         self._summary = summary
         self._covariance = covariance
         self._df_resid = statistics.df_resid
@@ -112,25 +114,36 @@ class Equations:
         *,
         with_errors: bool,
         covariance: Covariance = CLASSICAL,
+        levels: Sequence[Ints] = (),
     ) -> PointValues:
         """Evaluate rows that are given as `RowEncoder.encode` takes them.
 
         The leverage is scaled so that sigma² times it is the mean's variance by `covariance`.
+        `levels` are each row's absorbed ones. Without them, a row has the average effects.
         """
         basis, coefficients = self.solution.predicting_form
         unit = 1 / basis.scaling.scale[-1]
         rows = self._encoder.encode(values, codes, keys)
         mean = rows.dot_by_key(coefficients, keys) * unit + basis.target_centre[keys]
+        absorbed = self.absorbed if levels else None
+        if absorbed is not None:
+            mean += absorbed.effect(levels)
         if not with_errors:
             return PointValues(mean, leverage=np.empty(0), gap=0.0)
 
         if basis is not self.solution.basis:
             rows = self.solution.encoder.encode(values, codes, keys)
         on_axes = rows.dot_by_key(self._orthonormal_axes, keys)
+        of_levels: Floats | float = 0.0
+        if absorbed is not None:
+            exponent = -basis.scaling.weight_exponent
+            on_axes -= np.ldexp(absorbed.offset(levels)[:, :-1], exponent)
+            of_levels = np.ldexp(absorbed.leverage(levels), 2 * exponent)
+        of_terms = np.einsum("ij,ij->i", on_axes, on_axes) * covariance.variance_ratios(on_axes)
         gap = self.solution.gap
         return PointValues(
             mean,
-            leverage=np.einsum("ij,ij->i", on_axes, on_axes) * covariance.variance_ratios(on_axes),
+            leverage=of_terms + of_levels,
             gap=0.0 if gap is None else rows.dot_by_key(gap, keys) * unit,
         )
 

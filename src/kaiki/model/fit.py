@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from kaiki.data.style import NA_IS_LABEL, RESPELLED, Conventions
 from kaiki.formula.design import Design
+from kaiki.model.absorbed import AbsorbedLevels
 from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.equations import Equations
 from kaiki.model.learner_state import LearnerState
@@ -76,6 +77,10 @@ class Fit:
             for pair in zip(self.solutions, self.statistics, strict=True)
         ]
 
+    @property
+    def absorbed(self) -> AbsorbedLevels | None:
+        return self.equations[0].absorbed if self.design.absorbed else None
+
     @cached_property
     def key_places(self) -> tuple[Ints, Ints]:
         """For each key: the solution that has it, or −1, and its position in that solution."""
@@ -93,7 +98,7 @@ class Fit:
     @cached_property
     @np.errstate(all="ignore")
     def results(self) -> Results:
-        """Those of a single model."""
+        """Those of a single model, with an entry for each of the layout's terms."""
         (statistics,) = self.statistics
         table = tabulate_coefficients(self.solution, statistics)
         overall = assess_overall(self.summary, self.solution, statistics, self.covariance)
@@ -111,6 +116,15 @@ class Fit:
             **overall._asdict(),
         )
 
+    @cached_property
+    def shown(self) -> Results:
+        """The results as a user sees them. Absorbed levels stand in for the intercept."""
+        results = self.results
+        if not self.design.absorbed:
+            return results
+        by_term = ("terms", "coef", "stderr", "t", "p", "ci_low", "ci_high")
+        return replace(results, **{name: getattr(results, name)[1:] for name in by_term})
+
 
 def conventions_in_use(conventions: Conventions, summary: Summary) -> Conventions:
     """Forget how labels were spelled that are no level or key, and record where NA is one.
@@ -121,6 +135,9 @@ def conventions_in_use(conventions: Conventions, summary: Summary) -> Convention
     labels: dict[str, set[str]] = {}
     for column, levels in zip(design.categories, summary.layout.levels, strict=True):
         labels.setdefault(column.name, set()).update(levels)
+    if summary.level_sums is not None:
+        for column, levels in zip(design.absorbed, summary.level_sums.levels, strict=True):
+            labels.setdefault(column.name, set()).update(levels)
     for column, keys in zip(design.by, split_keys(design, summary.keys), strict=True):
         labels.setdefault(column.name, set()).update(keys)
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from kaiki.numerics.arrays import Floats, Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask
 
 Json: TypeAlias = dict[str, Any]
 
@@ -46,6 +46,17 @@ def unpack_triangles(text: str, count: int, size: int, *, symmetric: bool = True
         matrices.mT[:, lower] = values
     matrices[:, lower] = values
     return matrices
+
+
+def pack_positions(positions: Ints) -> str:
+    return base64.b64encode(positions.astype("<i4").tobytes()).decode()
+
+
+def unpack_positions(text: str, size: int) -> Ints:
+    """Return positions in a list of this size."""
+    positions = np.frombuffer(base64.b64decode(text, validate=True), "<i4").astype(np.int32)
+    require(((positions >= 0) & (positions < size)).all())
+    return positions
 
 
 def pack_bits(mask: Mask) -> str:

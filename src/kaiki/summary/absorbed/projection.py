@@ -5,8 +5,8 @@ With D₁ and D₂ their indicator columns, and F the features:
 
     W₁ = D₁ᵀWD₁ (diagonal),   C = D₁ᵀWD₂,   M = D₂ᵀWD₂,   S₁ = D₁ᵀWF,   S₂ = D₂ᵀWF.
 
-The small levels' effects P₂ solve A·P₂ = S₂ − CᵀW₁⁻¹S₁, where A = M − CᵀW₁⁻¹C is a Schur complement.
-The large levels' effects are then the means of F − D₂P₂: P₁ = W₁⁻¹(S₁ − C·P₂).
+The small levels' effects P₂ solve A·P₂ = S₂ − CᵀW₁⁻¹S₁, for the Schur complement
+A = M − CᵀW₁⁻¹C. The large levels' effects are the means of F − D₂P₂: P₁ = W₁⁻¹(S₁ − C·P₂).
 
 P₂ is found in floats, and everything after it in double-double. The residuals' Gram matrix is at
 its minimum in P₂, so the error of P₂ enters it only squared.

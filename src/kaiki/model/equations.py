@@ -176,11 +176,13 @@ class Equations:
         """
         result = Predicted.allocate(batch.size, wanted)
         rejected = np.zeros(0 if self.null_space is None else batch.size, bool)
-        only_means = wanted.interval is None and keys is None and self.null_space is None
+        is_plain = keys is None and self.null_space is None and self.absorbed is None
+        only_means = is_plain and wanted.interval is None
         if may_compile and only_means and self._predict_in_place(batch, result):
             return result, rejected
 
         design = self.layout.design
+        absorbed_recodings = [] if self.absorbed is None else self.absorbed.recodings(batch)
         floats_per_row = len(self.solution.basis.terms) if wanted.interval else len(design.terms)
         # An interval for a new observation assumes equal variance, so it is always classical.
         is_for_mean = wanted.interval is not None and wanted.interval.kind == "confidence"
@@ -191,16 +193,24 @@ class Equations:
             for span in split_into_chunks(whole, floats_per_row):
                 own_keys = 0 if keys is None else keys[span]
                 values, codes, is_known = self._read(batch, recodings, span)
+                levels = [
+                    recoding[batch.labels[column.name].codes[span]]
+                    for recoding, column in zip(absorbed_recodings, design.absorbed, strict=True)
+                ]
+                for own in levels:
+                    is_known &= own >= 0
                 found = self.at(
                     values,
                     codes,
                     own_keys,
                     with_errors=wanted.interval is not None,
                     covariance=covariance,
+                    levels=levels,
                 )
                 result.mean[span] = np.where(is_known, found.mean, np.nan)
                 if self.null_space is not None:
-                    rejected[span] = is_known & self.null_space.rejects(values, codes, own_keys)
+                    rejects = self.null_space.rejects(values, codes, own_keys, levels)
+                    rejected[span] = is_known & rejects
                 if wanted.check_range:
                     result.outside[span] = self._is_outside(values, own_keys)
                 if wanted.interval is not None:

@@ -137,6 +137,9 @@ def _find_differences(first: Design, other: Design, number: int) -> Iterator[str
         if extra:
             yield f"model {has} has {listed(extra, 5)}, and model {lacks} does not"
 
+    if set(first.absorbed) != set(other.absorbed):
+        absorbed = [listed([name for name, _ in d.absorbed]) or "none" for d in (first, other)]
+        yield f"the absorbed categories are {contrast(*absorbed)}"
     if first.by != other.by:
         groups = [f"by {listed([name for name, _ in design.by])}" for design in (first, other)]
         yield f"the groups are {contrast(*groups)}"

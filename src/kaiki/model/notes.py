@@ -112,7 +112,7 @@ def _describe_solution(summary: Summary, solution: Solution, choice: Choice) -> 
         )
 
     is_perfect = solution.rss[0] == 0
-    if is_perfect and summary.row_count == solution.parameters:
+    if is_perfect and summary.row_count == solution.parameters + summary.absorbed_parameters:
         yield (
             "There are as many coefficients as rows, so the fit passes through every row and its "
             "error is unknown."

@@ -14,6 +14,7 @@ from kaiki.errors import KaikiWarning, UsageError, listed, quoted
 from kaiki.formula.expression import Name
 from kaiki.formula.matrix import is_whole_matrix
 from kaiki.formula.rows import bad_value_error, count_missing, level_codes
+from kaiki.model.absorbed import AbsorbedLevels
 from kaiki.model.equations import Equations, Predicted, Wanted
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
@@ -37,6 +38,7 @@ class Predictor:
                 )
             fit.summary.require_gram("Intervals")
             if interval.kind == "confidence":
+                _require_errors_of_levels(fit)
                 interval = replace(interval, weights=None)
             elif interval.weights is None:
                 interval = replace(interval, weights=fit.design.weights)
@@ -133,6 +135,8 @@ class Predictor:
         result.outside[suspects] = False
         suspects = suspects[~np.isnan(result.mean[suspects])]
         self._reject(result, rejected)
+        if equations.absorbed is not None:
+            self._reject_unconnected(equations.absorbed, batch, result)
         if len(suspects):
             self._mark_outside(equations, batch, result, suspects, keys)
 
@@ -157,12 +161,28 @@ class Predictor:
 
     def _reject(self, result: Predicted, rejected: Mask) -> None:
         """Blank the rows that the fit cannot estimate."""
-        if not rejected.any():
+        if rejected.any():
+            self._blank(result, rejected)
+            self.tally.not_estimable += int(np.count_nonzero(rejected))
+
+    def _reject_unconnected(
+        self, absorbed: AbsorbedLevels, batch: Batch, result: Predicted
+    ) -> None:
+        """Blank the rows whose absorbed levels are known, but not the sum of their effects."""
+        if len(absorbed.names) == 1:
             return
-        result.mean[rejected] = np.nan
+        columns = [batch.labels[name] for name in absorbed.names]
+        recodings = absorbed.recodings(batch)
+        levels = [table[column.codes] for table, column in zip(recodings, columns, strict=True)]
+        rows = np.flatnonzero(~absorbed.are_connected(levels) & ~np.isnan(result.mean))
+        self._blank(result, rows)
+        what = f"levels of {listed(absorbed.names)} that the fitted rows do not link"
+        self.tally.count_unseen(what, columns, rows)
+
+    def _blank(self, result: Predicted, rows: Mask | Ints) -> None:
+        result.mean[rows] = np.nan
         if self.wanted.interval is not None:
-            result.half_width[rejected] = np.nan
-        self.tally.not_estimable += int(np.count_nonzero(rejected))
+            result.half_width[rows] = np.nan
 
     def _mark_outside(
         self, equations: Equations, batch: Batch, result: Predicted, rows: Ints, keys: Ints | None
@@ -203,5 +223,21 @@ class Predictor:
             what = f"an unseen level of {quoted(':'.join(names[i] for i in among))}"
             self.tally.count_unseen(what, [labels[i] for i in among], blank[is_new])
             blank = blank[~is_new]
+        if equations.absorbed is not None:
+            tables = equations.absorbed.recodings(batch)
+            for name, table in zip(equations.absorbed.names, tables, strict=True):
+                is_new = table[batch.labels[name].codes[blank]] < 0
+                what = f"an unseen level of {quoted(name)}"
+                self.tally.count_unseen(what, [batch.labels[name]], blank[is_new])
+                blank = blank[~is_new]
         if len(blank):
             raise bad_value_error(design.variables[:-1], None, batch, int(blank[0]))
+
+
+def _require_errors_of_levels(fit: Fit) -> None:
+    if fit.design.absorbed and fit.results.robust:
+        raise UsageError(
+            "Confidence intervals cannot be given with absorbed effects and "
+            f"{fit.covariance.kind.label} errors, which do not measure the error of a level's "
+            "effect. Ask for a prediction interval, or fit with classical errors."
+        )

@@ -32,6 +32,11 @@ def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float
         )
     fit.summary.require_gram("Updates")
     require_independent_rows(fit, "updated")
+    if fit.design.absorbed and forget != 1:
+        raise UsageError(
+            "forget cannot be combined with absorbed effects: each level keeps its degree of "
+            "freedom as its rows fade. Fit the recent rows by themselves."
+        )
     earlier = forget_rows(fit.summary, float(forget))
     search = Search.fixed(fit.design, fit.degree, fit.penalty)
     with open_table(source, fit.design.columns, progress) as table, mention_one_fit():

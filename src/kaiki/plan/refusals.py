@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from kaiki.descent.settings import SGD
-from kaiki.errors import UsageError
+from kaiki.errors import UsageError, quoted
+from kaiki.formula.design import Design
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.plan.options import Options
 
@@ -41,6 +42,20 @@ def refuse_for_groups(options: Options) -> None:
         raise UsageError(
             f"--by cannot be combined with --{refused[0]}. Fit that group's rows by themselves."
         )
+
+
+def refuse_for_absorbed(options: Options, design: Design) -> None:
+    remedies = {
+        'cross-validation or "auto"': (options.folds, "Give the degree and the penalty yourself"),
+        "a descent": (options.descent, "Use the exact solver"),
+        "groups": (design.by, "Fit each group's rows by themselves, chosen by a condition"),
+    }
+    for name, (given, remedy) in remedies.items():
+        if given:
+            raise UsageError(
+                f"Absorbed effects cannot be combined with {name}. {remedy}, or write "
+                f"{quoted(design.absorbed[0].name)} as a category before the |."
+            )
 
 
 def refuse_on_cluster(options: Options) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 from kaiki.data import Progress, Source
 from kaiki.data.passes import Table, open_table
 from kaiki.descent.settings import SGD
-from kaiki.formula.design import Design
+from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.terms import MAX_FEATURES, check_degree
 from kaiki.plan import refusals
@@ -42,7 +42,8 @@ class Plan:
     @property
     def may_widen(self) -> bool:
         """Whether the ROWS route can take over, should a category have too many levels."""
-        return self.source.spread is None and not self.search.widest.by
+        design = self.search.widest
+        return self.source.spread is None and not (design.by or design.absorbed)
 
     @property
     def is_stochastic(self) -> bool:
@@ -107,6 +108,10 @@ def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design]
     lowest = 1 if options.degree == "auto" else options.degree
     check_degree(lowest)
     first, notes = problem.make_design(lowest, options.intercept)
+    if first.absorbed:
+        refusals.refuse_for_absorbed(options, first)
+        if not first.intercept:  # the levels' effects hold a constant in any case
+            first = replace(first, terms=(INTERCEPT, *first.terms))
     designs = {lowest: first}
     has_numbers = len(first.variables) + first.matrix_width > 1
     if options.degree != "auto" or not has_numbers:

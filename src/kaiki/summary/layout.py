@@ -186,7 +186,7 @@ class Layout:
         if self.is_wide:
             raise LimitError(
                 f"The model needs at least {self.size + self.design.matrix_width:,} columns of "
-                "numbers; the limit for updates, merges, groups and clusters is "
+                "numbers; the limit for updates, merges, groups, clusters and absorbed effects is "
                 f"{MAX_FEATURES:,}. {_width_advice(self.design, self.levels)}"
             )
         if key_count * self.size**2 > _MOST_GRAM_ENTRIES:

@@ -124,7 +124,7 @@ def reorder(summary: Summary, design: Design) -> Summary:
 
     level_sums = _move_level_sums(summary, order)
     if level_sums is not None:
-        level_sums = level_sums.reorder([old.absorbed.index(column) for column in design.absorbed])
+        level_sums = level_sums.select([old.absorbed.index(column) for column in design.absorbed])
     values, error = summary.pooled_gram
     stats = summary.stats
     return Summary(

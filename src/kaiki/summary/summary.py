@@ -190,6 +190,15 @@ class Summary:
         """How many degrees of freedom the absorbed levels take, beside the intercept's."""
         return 0 if self.projection is None else self.projection.parameters
 
+    @property
+    def absorbed_squares(self) -> float:
+        """How much of the target's sum of squares the absorbed levels explain, in scaled units."""
+        if self.level_sums is None:
+            return 0.0
+        target = self.scaling.variable_count
+        explained = self.pooled_gram.values[0, target, target] - self.gram.values[0, target, target]
+        return max(float(explained.hi), 0.0)
+
     @cached_property
     def _within_gram(self) -> Gram:
         assert self.projection is not None

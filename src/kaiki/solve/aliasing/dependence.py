@@ -205,6 +205,11 @@ class NullVectors:
     own: Ints  # (k,)
     has_own: Mask  # (k,). False where that feature is among the shared ones
 
+    def apply(self, features: Floats) -> Floats:
+        """For one key: given (features, rows), return each vector's value, as (rows, k)."""
+        values: Floats = features[self.shared].T @ self.coefficients[0]
+        return values + features[self.own].T * self.has_own
+
     def bound(self, sizes: Floats) -> Floats:
         """(keys, k): the sum of |coefficient| times size, given (keys, features) sizes."""
         shared: Floats = np.einsum("ks,ksa->ka", sizes[:, self.shared], np.abs(self.coefficients))

@@ -57,6 +57,8 @@ class NullSpace:
     noise: Floats  # (keys, k)
     total_weight: Floats  # (keys,)
     filled: Mask  # the summary's features that are not 0 on all its rows
+    # For each absorbed category, (levels, k): what a level takes from v'x.
+    level_offsets: Sequence[Floats]
 
     @staticmethod
     @np.errstate(all="ignore")
@@ -74,6 +76,7 @@ class NullSpace:
         mean_weight = total_weight / summary.stats.count
         typical = (found.noise + NEGLIGIBLE * found.size) / np.sqrt(total_weight)[:, None]
         worst = found.residual_norm() / np.sqrt(mean_weight)[:, None]
+        level_effects = [] if summary.projection is None else summary.projection.effects
         return NullSpace(
             kept=kept,
             inverse_cholesky=inverse_cholesky,
@@ -82,15 +85,23 @@ class NullSpace:
             noise=_MARGIN * found.noise,
             total_weight=total_weight,
             filled=summary.filled,
+            level_offsets=[found.null_vectors.apply(effects) for effects in level_effects],
         )
 
-    def rejects(self, values: Floats, codes: Sequence[Ints], keys: Ints | int = 0) -> Mask:
-        """For rows as `RowEncoder.encode` takes them, whether each cannot be estimated."""
+    def rejects(
+        self,
+        values: Floats,
+        codes: Sequence[Ints],
+        keys: Ints | int = 0,
+        levels: Sequence[Ints] = (),
+    ) -> Mask:
+        """For rows as `Equations.at` takes them, whether each cannot be estimated."""
         shared = self._shared.encode(values, codes, keys)
         own = self._own_features(values, codes, keys)
-        excess = (
-            np.abs(shared.dot_by_key(self.vectors.coefficients, keys) + own) - self.tolerance[keys]
-        )
+        products = shared.dot_by_key(self.vectors.coefficients, keys) + own
+        for offsets, own_levels in zip(self.level_offsets, levels, strict=False):
+            products -= offsets[own_levels]
+        excess = np.abs(products) - self.tolerance[keys]
         rejected: Mask = np.any(excess > 0, axis=1)
         if not rejected.any():
             return rejected

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -53,12 +54,15 @@ class LevelSums:
             pairs={among: pairs.scale(weight_factor) for among, pairs in self.pairs.items()},
         )
 
-    def reorder(self, categories: Sequence[int]) -> LevelSums:
-        """Put the categories in another order, given the present position of each."""
+    def select(self, categories: Sequence[int]) -> LevelSums:
+        """Return those of some categories, in the order given."""
         return LevelSums(
             levels=[self.levels[i] for i in categories],
             sums=[self.sums[i] for i in categories],
-            pairs={(a, b): self.between(categories[a], categories[b]) for a, b in self.pairs},
+            pairs={
+                (a, b): self.between(categories[a], categories[b])
+                for a, b in combinations(range(len(categories)), 2)
+            },
         )
 
     def add(self, other: LevelSums, layout: Layout) -> LevelSums:

@@ -10,6 +10,7 @@ from typing import Any
 
 from kaiki.data import Progress, Source
 from kaiki.data.passes import Table, open_table
+from kaiki.data.tables import allow_running_labels
 from kaiki.descent.settings import SGD
 from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.matrix import offer_sparse
@@ -67,6 +68,9 @@ class Plan:
     def open_table(self, progress: Progress | None) -> Iterator[Table]:
         """Open the source. A stream is copied if its rows are sure to be read more than once."""
         design = self.search.widest
+        if self.source.replayable:  # the copy of a stream would hold all the labels in each batch
+            many = set(design.labels).difference(design.categories, design.by)
+            allow_running_labels(self.source, [column.name for column in many])
         with open_table(self.source, design.columns, progress) as table:
             if self.options.robust or isinstance(self.options.descent, SGD):
                 table.keep_all()

@@ -13,6 +13,7 @@ from kaiki.model.intervals import Interval
 from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.results import Results
+from kaiki.model.scale import Scale, ScaledPredictor
 from kaiki.model.scoring import Score, score
 from kaiki.model.updating import update
 from kaiki.numerics.arrays import Floats, Mask
@@ -42,26 +43,37 @@ class Model(Results):
         """Return what `print` shows: the equation, the coefficients, the statistics and notes."""
         return _Text(self)
 
-    def predict(self, data: Any) -> Floats:
+    def predict(self, data: Any, *, scale: str = "fitted", mean: bool = False) -> Floats:
         """Return one prediction for each row. Columns go by name, or by position if they have none.
 
         A row with a missing cell gets NaN. So does a row with a level that the fit never saw, or
         one that it cannot estimate, and those bring a warning.
+
+        scale: "original" undoes a target such as log(price), and gives the median price.
+        mean: on the original scale, give the mean instead. It assumes normal errors.
         """
-        return Predictor(self._fit).predict_all(open_new_rows(self._fit, data)).mean
+        predictor = ScaledPredictor(self._fit, Scale(scale, mean))
+        return predictor.predict_all(open_new_rows(self._fit, data)).value
 
     def predict_interval(
-        self, data: Any, kind: str = "prediction", level: float = 0.95, *, weights: Any = None
+        self,
+        data: Any,
+        kind: str = "prediction",
+        level: float = 0.95,
+        *,
+        weights: Any = None,
+        scale: str = "fitted",
     ) -> tuple[Floats, Floats]:
         """Return the low and high ends, for a new observation or for the mean ("confidence").
 
         weights: after a weighted fit, those of the new observations: one number, one for each row,
             or a column's name. By default they are in the table, under the model's name for them.
+        scale: as for `predict`. On the original scale, a confidence interval is for the median.
         """
         given = NewWeights.of(self._fit.design, weights)
-        predictor = Predictor(self._fit, Interval(kind, level, given.source))
-        mean, half_width, _ = predictor.predict_all(open_new_rows(self._fit, data, given))
-        return mean - half_width, mean + half_width
+        predictor = ScaledPredictor(self._fit, Scale(scale), Interval(kind, level, given.source))
+        estimates = predictor.predict_all(open_new_rows(self._fit, data, given))
+        return estimates.low, estimates.high
 
     def outside_range(self, data: Any) -> Mask:
         """Return, for each row, whether one of its numbers lies outside the fitted range."""
@@ -81,9 +93,20 @@ class Model(Results):
 
         return invert(self._fit, y, level, replicates, weights)
 
-    def score(self, data: Any, y: Any = None, *, progress: Progress | None = None) -> Score:
-        """Return RMSE, MAE and R² on rows whose target is known. It may be given apart, as `y`."""
-        return score(self._fit, open_known_rows(self._fit, data, y), progress)
+    def score(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        scale: str = "fitted",
+        mean: bool = False,
+        progress: Progress | None = None,
+    ) -> Score:
+        """Return RMSE, MAE and R² on rows whose target is known. It may be given apart, as `y`.
+
+        scale, mean: as for `predict`.
+        """
+        return score(self._fit, open_known_rows(self._fit, data, y), progress, Scale(scale, mean))
 
     def update(
         self,
@@ -153,7 +176,14 @@ class Model(Results):
         return coefficient_table(self._fit)
 
     def export(
-        self, kind: str, *, dialect: str | None = None, cells: Mapping[str, str] | None = None
+        self,
+        kind: str,
+        *,
+        dialect: str | None = None,
+        cells: Mapping[str, str] | None = None,
+        order: str | None = None,
+        scale: str = "fitted",
+        mean: bool = False,
     ) -> str:
         """Return the model as "sql", a formula for "excel", a function in "python", or "latex".
 
@@ -161,10 +191,12 @@ class Model(Results):
             uses a date.
         cells: where the formula finds each column, as in {"size": "B2"}. By default they stand side
             by side from A2.
+        order: for SQL with lags, the column that puts the rows in order.
+        scale, mean: as for `predict`.
         """
         from kaiki.export.destinations import export
 
-        return export(self._fit, kind, dialect, cells)
+        return export(self._fit, kind, dialect, cells, order=order, scale=Scale(scale, mean))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, whole or not at all. The file holds sums, and no rows."""

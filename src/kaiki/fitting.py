@@ -39,6 +39,8 @@ def fit(
     standardize: bool = True,
     solver: str | GradientDescent | SGD = "exact",
     cv: int | None = None,
+    cv_scheme: Literal["random", "forward", "cluster"] | None = None,
+    cv_by: str | None = None,
     seed: int = 0,
     errors: str | None = None,
     lags: int | None = None,
@@ -60,6 +62,8 @@ def fit(
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
     cv, seed: cross-validate over this many folds, drawn from this seed. Any "auto" is chosen that
         way, by default over 10.
+    cv_scheme, cv_by: "random" folds, "forward" in time, or folds that keep a "cluster" together,
+        and the column of times or clusters. A model with a date or a lag goes forwards by default.
     errors: the kind of standard errors: "classical" by default, "hc0" to "hc3" for unequal
         variance, or "hac" for a time series. Any but the first reads the rows twice.
     lags: how many rows apart HAC errors may be correlated. By default 4·(n/100)^(2/9).
@@ -75,6 +79,8 @@ def fit(
         standardize=standardize,
         solver=solver,
         cv=cv,
+        cv_scheme=cv_scheme,
+        cv_by=cv_by,
         seed=seed,
         errors=errors,
         lags=lags,

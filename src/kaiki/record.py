@@ -61,6 +61,6 @@ def from_plain(annotation: Any, value: Any) -> Any:
         return annotation(value)
     if origin is None and issubclass(annotation, Record):
         types = typing.get_type_hints(annotation)
-        names = [field.name for field in fields(annotation)]
+        names = [field.name for field in fields(annotation) if field.name in value]
         return annotation(**{name: from_plain(types[name], value[name]) for name in names})
     return np.array([*value], np.float64 if "float" in str(annotation) else np.intp)

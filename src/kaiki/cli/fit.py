@@ -64,6 +64,12 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 )
 @option("--cv", type=int, metavar="K", help="Cross-validate over K folds.")
 @option(
+    "--cv-scheme",
+    type=Choice(["random", "forward", "cluster"]),
+    help="How to make the folds. With a date or a lag, forward by default.",
+)
+@option("--cv-by", metavar="COL", help="The column of times or clusters that the folds follow.")
+@option(
     "--errors",
     metavar="KIND",
     help="Standard errors: classical, hc0 to hc3 for unequal variance, or hac for a time series.",
@@ -134,6 +140,8 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         **choices,
         solver=settings,
         cv=given["cv"],
+        cv_scheme=given["cv_scheme"],
+        cv_by=given["cv_by"],
         seed=given["seed"] or 0,
         errors=given["errors"],
         lags=given["lags"],
@@ -192,7 +200,8 @@ def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:
             owners.setdefault(name, []).append(key)
     chosen = {name: given[name] for name in owners if given[name] is not None}
 
-    has_folds = given["cv"] or "auto" in (given["degree"], given["ridge"], given["lasso"])
+    has_auto = "auto" in (given["degree"], given["ridge"], given["lasso"])
+    has_folds = has_auto or given["cv"] or given["cv_scheme"] or given["cv_by"]
     if has_folds and solver != "sgd":
         chosen.pop("seed", None)  # it is the folds'
     for name in chosen:

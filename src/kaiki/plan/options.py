@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Literal
+from typing import Literal, get_args
 
 from kaiki.descent.settings import Settings, solver_settings
 from kaiki.errors import UsageError, printable, require_flags
@@ -13,7 +13,8 @@ from kaiki.model.covariance import CovarianceKind
 from kaiki.model.sandwich import ErrorSettings
 from kaiki.plan.error_settings import check_error_settings
 from kaiki.solve.selection.fold_errors import Strength
-from kaiki.summary.folds import MAX_FOLDS, Folds
+from kaiki.solve.selection.schemes import FoldOptions, SchemeName
+from kaiki.summary.folds import MAX_FOLDS
 
 _DEFAULT_FOLDS = 10
 
@@ -28,7 +29,7 @@ class Options:
     lasso: Strength
     standardize: bool
     descent: Settings  # None for the exact solver
-    folds: Folds | None
+    folds: FoldOptions | None
     errors: ErrorSettings
     # What the command line will do with the model afterwards: "diagnose", "plot" or "report".
     follow_ups: tuple[str, ...]
@@ -43,6 +44,8 @@ class Options:
         standardize: object = True,
         solver: object = "exact",
         cv: object = None,
+        cv_scheme: object = None,
+        cv_by: object = None,
         seed: object = 0,
         errors: object = None,
         lags: object = None,
@@ -57,7 +60,7 @@ class Options:
             ridge=_check_strength("ridge", ridge),
             lasso=_check_strength("lasso", lasso),
             degree=_check_degree(degree),
-            folds=_check_folds(cv, seed, needed=chooses),
+            folds=_check_folds(cv, cv_scheme, cv_by, seed, needed=chooses),
             intercept=bool(intercept),
             standardize=bool(standardize),
             errors=check_error_settings(
@@ -109,11 +112,30 @@ def _check_strength(name: str, value: object) -> Strength:
     raise UsageError(f'The {name} is a number, 0 or more, or "auto"; {_show(value)} is not.')
 
 
-def _check_folds(cv: object, seed: object, *, needed: bool) -> Folds | None:
+def _check_folds(
+    cv: object, scheme: object, by: object, seed: object, *, needed: bool
+) -> FoldOptions | None:
     if not (isinstance(seed, int | Integral) and int(seed) >= 0):
         raise UsageError(f"The seed is a whole number, 0 or more; {_show(seed)} is not.")
+    name = _check_scheme(scheme)
+    if not isinstance(by, str | None):
+        raise UsageError("cv_by takes a column's name. Put the times or clusters in the table.")
+    if name == "random" and by is not None:
+        raise UsageError('Random folds go by no column. Choose the scheme "forward" or "cluster".')
     if cv is None or isinstance(cv, bool):
-        return Folds(_DEFAULT_FOLDS, int(seed)) if cv or needed else None
-    if isinstance(cv, Integral) and 2 <= int(cv) <= MAX_FOLDS:
-        return Folds(int(cv), int(seed))
+        if not (cv or needed or name or by is not None):
+            return None
+        cv = _DEFAULT_FOLDS
+    if isinstance(cv, int | Integral) and 2 <= int(cv) <= MAX_FOLDS:
+        return FoldOptions(count=int(cv), seed=int(seed), scheme=name, by=by)
     raise UsageError(f"Cross-validation takes from 2 to {MAX_FOLDS:,} folds, not {_show(cv)}.")
+
+
+def _check_scheme(scheme: object) -> SchemeName | None:
+    if scheme is None:
+        return None
+    names: tuple[SchemeName, ...] = get_args(SchemeName)
+    for name in names:
+        if isinstance(scheme, str) and scheme == name:
+            return name
+    raise UsageError(f'cv_scheme is "random", "forward" or "cluster"; {_show(scheme)} is not.')

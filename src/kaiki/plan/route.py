@@ -18,7 +18,7 @@ from kaiki.formula.terms import MAX_FEATURES, check_degree
 from kaiki.plan import refusals
 from kaiki.plan.arguments import Problem, open_problem
 from kaiki.plan.options import Options
-from kaiki.solve.selection import Search
+from kaiki.solve.selection import Search, choose_scheme
 from kaiki.summary.layout import Layout
 
 # A degree that is chosen goes up to the first of these limits.
@@ -71,10 +71,15 @@ class Plan:
         if self.source.replayable:  # the copy of a stream would hold all the labels in each batch
             many = set(design.labels).difference(design.categories, design.by)
             allow_running_labels(self.source, [column.name for column in many])
-        with open_table(self.source, design.columns, progress) as table:
+        scheme = self.search.scheme
+        columns = design.columns
+        if scheme is not None and scheme.column is not None:
+            columns = list(dict.fromkeys([*columns, scheme.column]))
+        with open_table(self.source, columns, progress) as table:
             if self.options.robust or isinstance(self.options.descent, SGD):
                 table.keep_all()
-            yield offer_sparse(table, design, self.source)
+            # A matrix that is read as a whole has no column of times or clusters.
+            yield offer_sparse(table, design, self.source) if columns is design.columns else table
 
 
 def make_plan(
@@ -89,12 +94,15 @@ def make_plan(
     if problem.source.spread is not None:
         refusals.refuse_on_cluster(options)
 
+    scheme = None
+    if options.folds is not None:
+        scheme = choose_scheme(options.folds, designs[min(designs)], problem.source)
     search = Search(
         designs=designs,
         ridge=options.ridge,
         lasso=options.lasso,
         standardize=options.standardize,
-        folds=options.folds,
+        scheme=scheme,
     )
     plan = Plan(
         source=problem.source,

@@ -23,7 +23,7 @@ from kaiki.solve.least_squares import solve_in_double_double, solve_in_floats
 from kaiki.solve.solution import Solution
 from kaiki.summary.batch import summarise_batch
 from kaiki.summary.combine import add_summaries, pool_keys
-from kaiki.summary.folds import Folds
+from kaiki.summary.folds import ROWS_PER_PARTITION, Folds
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
@@ -35,7 +35,6 @@ _ONE_PASS_MARGIN = 30.0
 # This many rows times features take some 20 ms in double-double. At so small a price, a table is
 # summed finely enough for any later update too.
 _CHEAP_ENTRIES = 400_000
-_ROWS_PER_PARTITION = 2**40  # partitions do not know one another's sizes, so each gets this many
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +89,7 @@ class AdaptiveAccumulator:
 
     def for_partition(self, number: int) -> AdaptiveAccumulator:
         policy = replace(self._policy, in_memory=True, replayable=True)
-        return AdaptiveAccumulator(policy, first_row=number * _ROWS_PER_PARTITION)
+        return AdaptiveAccumulator(policy, first_row=number * ROWS_PER_PARTITION)
 
     def _may_use_floats(self, batch: Batch, layout: Layout, rows: int) -> bool:
         if not self._policy.allow_floats:
@@ -128,12 +127,11 @@ class AdaptiveAccumulator:
         """Return the summary so far, with a batch added."""
         folds = self._policy.folds
         earlier = self._summary
-        stop = self._next_row + batch.size
         part = summarise_batch(
             batch,
             layout,
             precision,
-            keys=None if folds is None else folds.labels(self._next_row, stop),
+            keys=None if folds is None else folds.labels(batch, self._next_row),
             preferred_centre=None if earlier is None else earlier.scaling.centre[0],
             may_compile=self._policy.in_memory,
         )

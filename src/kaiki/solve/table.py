@@ -8,7 +8,7 @@ from kaiki.data.passes import Table
 from kaiki.numerics.threads import serial_blas
 from kaiki.solve.accuracy import is_small
 from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
-from kaiki.solve.selection import Choice, Search, choose
+from kaiki.solve.selection import Choice, Search, choose, make_folds
 from kaiki.solve.solution import Solution
 from kaiki.solve.solver import solve, solve_groups
 from kaiki.summary.accumulate import accumulate
@@ -44,9 +44,8 @@ def solve_table(
     if design.absorbed:
         return _solve_within_levels(table, search, earlier)
 
-    policy = PrecisionPolicy(
-        folds=search.folds, in_memory=table.in_memory, replayable=table.replayable
-    )
+    folds = None if search.scheme is None else make_folds(search.scheme, table, design)
+    policy = PrecisionPolicy(folds=folds, in_memory=table.in_memory, replayable=table.replayable)
     with serial_blas(len(design.terms) <= FEW_TERMS and not design.categories):
         return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
 
@@ -82,7 +81,7 @@ def _sum_and_solve(
     has_rows = table.can_replay_now and table.spread is None and earlier is None
     read_rows = table.batches if has_rows else None
     total = pool_keys(by_fold)
-    choice = choose(search, by_fold, total, read_rows)
+    choice = choose(search, policy.folds, by_fold, total, read_rows)
     summary = restrict(total, search.designs[choice.degree])
 
     # The last trial's solution serves, unless a lower degree was chosen or a penalty applies.

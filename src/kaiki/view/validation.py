@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from kaiki.errors import counted
+from kaiki.errors import counted, quoted
 from kaiki.model.fit import Fit
 from kaiki.solve.selection.validation import Trials, Validation
 from kaiki.view.layout import aligned, number, paragraphs
@@ -40,10 +40,23 @@ def _describe_penalty(fit: Fit) -> str:
     return ", ".join(clauses) + "."
 
 
-def _describe_errors(fit: Fit, validation: Validation) -> str:
-    method = f"Over {counted(validation.folds, 'fold')}"
+def _describe_scheme(validation: Validation) -> str:
+    folds = counted(validation.folds, "fold")
+    if validation.scheme == "forward":
+        order = (
+            "in the order of the rows" if validation.by is None else f"by {quoted(validation.by)}"
+        )
+        blocks = f"{validation.folds:,} blocks"
+        return f"Validating forwards {order}, with each of {blocks} predicted from the earlier rows"
+    if validation.scheme == "cluster":
+        return f"Over {folds} that keep each cluster of {quoted(str(validation.by))} together"
     if validation.leave_one_out:
-        method = "Leaving out one row at a time"
+        return "Leaving out one row at a time"
+    return f"Over {folds} drawn at random"
+
+
+def _describe_errors(fit: Fit, validation: Validation) -> str:
+    method = _describe_scheme(validation)
     if fit.descent and fit.descent.status != "converged":
         method += " and at the optimum"
     held_out = number(validation.held_out_mse, digits=4)

@@ -21,11 +21,12 @@ from kaiki.solve.selection.fold_errors import (
     least_squares_errors,
     penalised_errors,
 )
-from kaiki.solve.selection.splits import Split, split_folds
+from kaiki.solve.selection.schemes import Scheme
+from kaiki.solve.selection.splits import Split, split_folds, split_forwards
 from kaiki.solve.selection.trials import FoldSizes, trials_by_degree, trials_by_strength
 from kaiki.solve.selection.validation import Validation
 from kaiki.summary.batch import summarise_batch
-from kaiki.summary.folds import Folds
+from kaiki.summary.folds import Folds, RandomFolds, TimeBlocks
 from kaiki.summary.layout import find_layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
@@ -45,12 +46,12 @@ class Search:
     ridge: Strength
     lasso: Strength
     standardize: bool
-    folds: Folds | None
+    scheme: Scheme | None  # of the cross-validation, if there is one
 
     @staticmethod
     def fixed(design: Design, degree: int, penalty: Penalty) -> Search:
         """Return the search that leaves nothing to choose."""
-        return Search(designs={degree: design}, folds=None, **penalty._asdict())
+        return Search(designs={degree: design}, scheme=None, **penalty._asdict())
 
     @property
     def fixed_choice(self) -> Choice:
@@ -86,34 +87,46 @@ class Choice(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def choose(search: Search, by_fold: Summary, total: Summary, read_rows: ReadRows | None) -> Choice:
+def choose(
+    search: Search,
+    folds: Folds | None,
+    by_fold: Summary,
+    total: Summary,
+    read_rows: ReadRows | None,
+) -> Choice:
     """Give each degree its best strengths, and take the lowest that is about as good as any.
 
-    `total` is the sum of `by_fold`. Given the rows, a tiny table leaves out one row at a time.
+    `total` is the sum of `by_fold`. Given the rows, a tiny table leaves out one row at a time
+    in place of random folds.
     """
-    if search.folds is None:
+    if search.scheme is None or folds is None:
         return search.fixed_choice
     leave_one_out = False
-    if read_rows is not None and _has_few_rows(total, search.folds):
+    if read_rows is not None and isinstance(folds, RandomFolds) and _has_few_rows(total, folds):
         by_fold = _summarise_each_row(total.design, read_rows())
         leave_one_out = True
     if np.count_nonzero(by_fold.stats.count) < 2:
         raise DataError("Cross-validation needs at least 2 rows, in different folds.")
 
-    splits = list(split_folds(by_fold, total))
+    split = split_forwards if isinstance(folds, TimeBlocks) else split_folds
+    splits = list(split(by_fold, total))
     sizes = FoldSizes.of(total, splits)
     errors = _cross_validate(search, total, splits)
     # The choice is made in scaled units, because the errors could overflow in the user's.
     squares = np.array([each.held_out[:, each.best] for each in errors])
-    rows = int(total.stats.count[0])
+    rows = int(sizes.rows.sum())
     chosen = simplest_adequate(squares, rows=rows, negligible=_rounding_squares(total, sizes))
 
     by_degree = trials_by_degree(errors, sizes)
     has_path = "auto" in (search.ridge, search.lasso)
+    is_random = isinstance(folds, RandomFolds)  # which may stand in for the scheme that was planned
     validation = Validation(
-        folds=rows if leave_one_out else search.folds.count,
+        scheme="random" if is_random else search.scheme.name,
+        by=None if isinstance(folds, RandomFolds) else folds.column,
+        starts=folds.starts if isinstance(folds, TimeBlocks) else None,
+        folds=search.scheme.count if is_random and not leave_one_out else len(splits),
         leave_one_out=leave_one_out,
-        seed=search.folds.seed,
+        seed=search.scheme.seed,
         training_mse=float(by_degree.training_mse[chosen]),
         held_out_mse=float(by_degree.held_out_mse[chosen]),
         standard_error=float(by_degree.standard_error[chosen]),
@@ -129,7 +142,7 @@ def choose(search: Search, by_fold: Summary, total: Summary, read_rows: ReadRows
     return Choice(degree=errors[chosen].degree, penalty=penalty, validation=validation)
 
 
-def _has_few_rows(total: Summary, folds: Folds) -> bool:
+def _has_few_rows(total: Summary, folds: RandomFolds) -> bool:
     rows = int(total.stats.count[0])
     is_small = rows <= _FEW_ROWS and len(total.layout.index) <= _FEW_FEATURES
     return is_small or rows <= folds.count

@@ -7,7 +7,7 @@ import numpy as np
 
 from kaiki.formula.design import Design
 from kaiki.numerics.arrays import Mask, diagonal
-from kaiki.summary.combine import pool_keys
+from kaiki.summary.combine import add_summaries, pool_keys
 from kaiki.summary.rescale import recentre, rescale
 from kaiki.summary.summary import Gram, Summary
 
@@ -66,6 +66,18 @@ def split_folds(by_fold: Summary, total: Summary) -> Iterator[Split]:
             yield Split(training=training, held_out=held_out, reference=total)
 
 
+def split_forwards(by_block: Summary, total: Summary) -> Iterator[Split]:
+    """Yield a split for each block but the first, with all the earlier blocks as training rows.
+
+    The keys are those of `TimeBlocks`, so the last takes no part.
+    """
+    blocks = [by_block.select(np.array([key])) for key in range(len(by_block.keys) - 1)]
+    earlier = pool_keys(blocks[0])
+    for block in blocks[1:]:
+        yield _split_in_own_scaling(earlier, block, total)
+        earlier = add_summaries(earlier, pool_keys(block))
+
+
 def _subtract(total: Summary, held_out: Summary, in_training: Mask) -> Summary:
     values = total.gram.values - held_out.gram.values
     if not in_training.all():
@@ -90,9 +102,13 @@ def _has_cancelled(training: Summary, total: Summary, in_training: Mask) -> bool
 
 
 def _add_other_folds(by_fold: Summary, fold: int, total: Summary) -> Split:
-    """Split with centres and scales that suit the training rows alone."""
     filled = np.flatnonzero(by_fold.stats.count)
     others = pool_keys(by_fold.select(filled[filled != fold]))
+    return _split_in_own_scaling(others, by_fold.select(np.array([fold])), total)
+
+
+def _split_in_own_scaling(others: Summary, fold: Summary, total: Summary) -> Split:
+    """Split with centres and scales that suit the training rows, `others`, alone."""
     others = recentre(others, others.scaling.centre)
 
     # A variable that is constant in the training rows has no scale of its own.
@@ -103,5 +119,5 @@ def _add_other_folds(by_fold: Summary, fold: int, total: Summary) -> Split:
     scaling = replace(others.scaling, exponent=exponent)
 
     training = rescale(others, scaling)
-    held_out = rescale(by_fold.select(np.array([fold])), scaling)
+    held_out = rescale(fold, scaling)
     return Split(training=training, held_out=held_out, reference=training)

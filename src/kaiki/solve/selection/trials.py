@@ -20,6 +20,7 @@ class FoldSizes:
 
     rows: Ints  # (folds,)
     weights: Floats  # (folds,), each fold's Σw
+    table_weight: float  # which is more than the folds' where some rows are never held out
     unit: float  # of the squared target
 
     @staticmethod
@@ -27,6 +28,7 @@ class FoldSizes:
         return FoldSizes(
             rows=np.array([split.held_out.stats.count[0] for split in splits]),
             weights=np.array([split.held_out.gram.total_weight[0] for split in splits]),
+            table_weight=float(table.gram.total_weight[0]),
             unit=table.scaling.scale[-1] ** -2,
         )
 
@@ -43,7 +45,7 @@ def trials_by_strength(errors: FoldErrors, sizes: FoldSizes) -> Trials:
         degree=np.full(len(errors.ridge), errors.degree),
         ridge=errors.ridge,
         lasso=errors.lasso,
-        training_mse=sizes.mean(errors.training),
+        training_mse=errors.training / sizes.table_weight * sizes.unit,
         held_out_mse=sizes.mean(errors.held_out.sum(axis=0)),
         standard_error=sizes.mean(_standard_error_of_total(errors.held_out, sizes.rows)),
         coef=errors.coef,

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kaiki.errors import UsageError
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
-from kaiki.summary.folds import Folds
+from kaiki.solve.selection.schemes import SchemeName
+from kaiki.summary.folds import RandomFolds
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,6 +30,9 @@ class Trials(Record):
 class Validation(Record):
     """The model's error on rows that it was not fitted to, beside its error on its own rows."""
 
+    scheme: SchemeName = "random"
+    by: str | None = None  # the column of times or clusters
+    starts: Floats | None = None  # going forwards, the first time of each block that is held out
     folds: int
     leave_one_out: bool
     seed: int
@@ -40,6 +45,11 @@ class Validation(Record):
 
     def fold_of_rows(self, count: int) -> Ints:
         """Return the fold of each of a table's `count` rows, dropped ones included."""
+        if self.scheme != "random":
+            raise UsageError(
+                f"These folds are of the {self.scheme} scheme, so a row's position does not tell "
+                'its fold. See `by` and `starts`, or fit with cv_scheme="random".'
+            )
         if self.leave_one_out:
             return np.arange(count)
-        return Folds(count=self.folds, seed=self.seed).of(0, count).astype(np.intp)
+        return RandomFolds(count=self.folds, seed=self.seed).of(0, count).astype(np.intp)

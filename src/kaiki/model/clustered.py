@@ -51,15 +51,6 @@ def estimate_clustered(fit: Fit, batches: Iterable[Batch]) -> tuple[Covariance, 
             f"{quoted(sparsest)} has only {count} clusters. With fewer than about {_FEW_CLUSTERS}, "
             "clustered errors and their p-values tend to be too small."
         )
-    if len(names) > 1:
-        variances, axes = np.linalg.eigh(meat)
-        if variances[0] < -covariance.least_variance:
-            # On orthonormal axes, this repair does not depend on the terms' units or baselines.
-            covariance = replace(covariance, meat=axes * np.maximum(variances, 0) @ axes.T)
-            notes.append(
-                "Clustering two ways gave a negative variance to some combination of the "
-                "coefficients. It was raised to 0, which makes the errors somewhat larger."
-            )
     return covariance, notes
 
 
@@ -151,8 +142,8 @@ class _PairSums:
     """
 
     def __init__(self, width: int) -> None:
-        self._keys = [np.empty(0, np.int64)]  # the first array has each pair so far, once
-        self._scores = [np.empty((width, 0))]
+        self._keys: list[Ints] = [np.empty(0, np.intp)]  # the first has each pair so far, once
+        self._scores: list[Floats] = [np.empty((width, 0))]
         self._waiting = 0
 
     def add(self, keys: Ints, scores: Floats) -> None:

@@ -53,10 +53,6 @@ def estimate_hc(fit: Fit, batches: Iterable[Batch], kind: CovarianceKind) -> Cov
     return sums.covariance(kind, rows_per_df(fit) if kind is CovarianceKind.HC1 else 1)
 
 
-def estimate_hc3(fit: Fit, batches: Iterable[Batch]) -> Covariance:
-    return estimate_hc(fit, batches, CovarianceKind.HC3)
-
-
 def rows_per_df(fit: Fit) -> float:
     """Return n/(n − K). Where n is K there are no residuals, and any finite number serves."""
     return fit.results.n / max(fit.results.df_resid, 1)

@@ -54,7 +54,8 @@ def estimate_errors(
     else:
         covariance = estimate_hc(fit, batches, settings.kind)
     if fit.results.sigma > 0:
-        notes += _describe_unmeasured(covariance)
+        covariance, more_notes = _check_meat(covariance)
+        notes += more_notes
     return replace(
         fit,
         covariance=covariance,
@@ -71,16 +72,28 @@ def _describe_order(source: Source) -> Iterator[str]:
         )
 
 
-def _describe_unmeasured(covariance: Covariance) -> Iterator[str]:
-    """Say so if the meat has no inverse, since some errors are then blank or too small."""
+def _check_meat(covariance: Covariance) -> tuple[Covariance, list[str]]:
+    """Return a covariance with no negative variance, and a note if it has no inverse.
+
+    Negative eigenvalues become 0 (Cameron, Gelbach and Miller, 2011, section 2.3). On orthonormal
+    axes, that does not depend on the terms' units or baselines.
+    """
     assert covariance.meat is not None
-    variances = np.linalg.eigvalsh(covariance.meat)
-    if not (np.abs(variances) <= covariance.least_variance).any():
-        return
+    variances, axes = np.linalg.eigh(covariance.meat)
+    if (variances > covariance.least_variance).all():
+        return covariance, []
+    if variances[0] < -covariance.least_variance:
+        note = (
+            "Clustering two ways gave a negative variance to some combination of the coefficients. "
+            "It was raised to 0, so the errors are larger, and there may be no F."
+        )
+        return replace(covariance, meat=axes * np.maximum(variances, 0) @ axes.T), [note]
+
     cause = "a term rests on a single row, or on rows that are fitted exactly"
     if covariance.clusters:
         cause = "a term rests on a single cluster, or there are too few clusters for the terms"
-    yield (
+    note = (
         f"The {covariance.kind.label} errors cannot measure some combinations of the coefficients, "
         f"as when {cause}. The errors of such terms are blank or too small, and there may be no F."
     )
+    return covariance, [note]

@@ -54,7 +54,7 @@ class Numbering:
 
     def number(self, keys: Keys) -> tuple[Ints, Ints]:
         """Return each row's number, and the first row of each key that is new."""
-        numbers = np.empty(keys.size, np.int32)
+        numbers: NDArray[Any] = np.empty(keys.size, np.int32)
         new_rows = [np.empty(0, np.intp)]
         for block in split_range(0, keys.size, 1 + keys.size // _BLOCK_ROWS):
             find = partial(self._find, keys, numbers, block.start)
@@ -107,8 +107,8 @@ def _keys_of_items(cells: NDArray[Any]) -> Keys | None:
 def _keys_of_texts(cells: Any) -> Keys | None:
     _, offset_buffer, data_buffer = cells.buffers()
     offset_type = np.int32 if str(cells.type) == "string" else np.int64
-    offsets = np.frombuffer(offset_buffer, offset_type, cells.offset + len(cells) + 1)
-    offsets = offsets[cells.offset :]
+    end = cells.offset + len(cells) + 1
+    offsets: NDArray[Any] = np.frombuffer(offset_buffer, offset_type, end)[cells.offset :]
     data = np.frombuffer(data_buffer or b"", np.uint8)
     longest = max(
         np.diff(offsets[span.start : span.stop + 1]).max(initial=1)

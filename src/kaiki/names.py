@@ -1,7 +1,7 @@
 """The public names."""
 
 from kaiki.analysis.calibration.inversion import Inversion
-from kaiki.api.functions import compare, load, merge
+from kaiki.api.functions import compare, load, merge, side_by_side
 from kaiki.api.groups import Groups
 from kaiki.api.learner import Learner
 from kaiki.api.model import Model
@@ -53,4 +53,5 @@ __all__ = [
     "load",
     "merge",
     "minimize",
+    "side_by_side",
 ]

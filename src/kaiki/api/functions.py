@@ -1,14 +1,19 @@
-"""What is done with whole models: opening, merging and comparing them."""
+"""What is done with whole models: opening, merging, comparing and tabulating them."""
+
+from __future__ import annotations
 
 import os
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.errors import UsageError
 from kaiki.model import comparison, merging
 from kaiki.model.fit import Fit
+
+if TYPE_CHECKING:
+    from kaiki.view.side_by_side import SideBySide
 
 Fitted = TypeVar("Fitted", Model, Groups)
 
@@ -38,6 +43,36 @@ def compare(first: Model, second: Model) -> comparison.Comparison:
     if not (isinstance(first, Model) and isinstance(second, Model)):
         raise UsageError("compare takes two models. Open a saved one with kaiki.load.")
     return comparison.compare(unwrap(first), unwrap(second))
+
+
+def side_by_side(
+    models: Iterable[Model] | Mapping[Any, Model],
+    *,
+    terms: Sequence[str] | None = None,
+    digits: int = 4,
+    stars: bool = False,
+) -> SideBySide:
+    """Return a table for a paper, with a column for each model.
+
+    models: a list, or a mapping from each column's heading to its model, such as `Groups`.
+    terms: those to show, in order. By default all.
+    digits: how many significant digits are shown.
+    stars: whether to mark p below 0.05, 0.01 and 0.001.
+    """
+    from kaiki.view.side_by_side import SideBySide
+
+    named: dict[str, Any] = {}
+    if isinstance(models, Mapping):
+        named = {str(name): model for name, model in models.items()}
+    elif isinstance(models, Iterable):
+        named = {f"Model {number}": model for number, model in enumerate(models, 1)}
+    if not named or not all(isinstance(model, Model) for model in named.values()):
+        raise UsageError(
+            "side_by_side takes a list of one or more single models, or a dict of them by heading. "
+            "Open a saved one with kaiki.load."
+        )
+    fits = {name: unwrap(model) for name, model in named.items()}
+    return SideBySide(fits, terms=terms, digits=digits, stars=stars)
 
 
 def wrap(fit: Fit) -> Model | Groups:

@@ -1,6 +1,7 @@
 """The command line: a thin layer over the library.
 
-Each command has a module of its own name, but `merge` is in `update`. They share these:
+Each command has a module of its own name, but `merge` is in `update`, and `test`, `anova` and
+`means` are in `inference`. They share these:
 
 - `options` declares the common options, and `patterns` expands file names where no shell does.
 - `saved` opens a model, `pictures` serves --plot and --report, and `terminal` writes the output.
@@ -8,7 +9,19 @@ Each command has a module of its own name, but `merge` is in `update`. They shar
 
 import click
 
-from kaiki.cli import compare, export, fit, learn, minimize, predict, score, show, update
+from kaiki.cli import (
+    compare,
+    export,
+    fit,
+    inference,
+    learn,
+    minimize,
+    predict,
+    score,
+    show,
+    table,
+    update,
+)
 from kaiki.cli.patterns import expand_file_names
 from kaiki.version import VERSION
 
@@ -27,6 +40,10 @@ _COMMANDS = (
     score.command,
     update.command,
     compare.command,
+    inference.test_command,
+    inference.anova_command,
+    inference.means_command,
+    table.command,
     minimize.command,
     learn.command,
     update.merge_command,

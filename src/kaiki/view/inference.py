@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,8 @@ import numpy as np
 from kaiki.analysis.inference import anova, coefficients, means, wald
 from kaiki.errors import printable, series
 from kaiki.model import fitted_values
+from kaiki.numerics.arrays import Floats
+from kaiki.record import Record
 from kaiki.view.layout import interval_end, number, p_value, t_value
 from kaiki.view.tabular import Column, Tabular
 
@@ -38,6 +41,24 @@ class Coefficient(Tabular, coefficients.Coefficient):
 
     def __float__(self) -> float:
         return self.coef
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class CovarianceTable(Tabular, Record):
+    """`Model.cov` with the terms' names, for the command line."""
+
+    terms: tuple[str, ...]
+    cov: Floats
+
+    def _title(self) -> str:
+        return "Covariance of the coefficients"
+
+    def _columns(self) -> list[Column]:
+        columns = [
+            _rounded(term, printable(term), values, _ESTIMATE_DIGITS)
+            for term, values in zip(self.terms, self.cov, strict=True)
+        ]
+        return [_text("term", "Term", self.terms), *columns]
 
 
 class WaldTest(Tabular, wald.WaldTest):

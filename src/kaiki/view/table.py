@@ -104,11 +104,12 @@ def _markdown_cells(column: Any) -> Any:
 
 def _escape_markup(text: Any) -> Any:
     coded = text.dictionary_encode()  # so that each distinct text is escaped once
-    cells = [
-        _MARKUP.sub(r"\\\g<0>", printable(cell)).translate(_ENTITIES)
-        for cell in coded.dictionary.to_pylist()
-    ]
+    cells = list(map(escape_markdown, coded.dictionary.to_pylist()))
     return from_strings(cells).take(coded.indices)
+
+
+def escape_markdown(text: str) -> str:
+    return _MARKUP.sub(r"\\\g<0>", printable(text)).translate(_ENTITIES)
 
 
 @np.errstate(all="ignore")

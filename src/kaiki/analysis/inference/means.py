@@ -126,7 +126,7 @@ def compare_pairs(means: Means) -> Pairs:
     stderr[~is_estimable] = np.nan
 
     compared_count = len(np.union1d(first[is_estimable], second[is_estimable]))
-    notes = []
+    notes = list(grid.notes)
     if unknown_count := int(np.sum(~is_estimable)):
         notes.append(f"{counted(unknown_count, 'difference')} cannot be estimated.")
     labels = np.array(grid.labels, object)

@@ -42,7 +42,9 @@ def compare(first: Model, second: Model) -> comparison.Comparison:
     """Test two least-squares fits on the same rows, where one has all that the other has."""
     if not (isinstance(first, Model) and isinstance(second, Model)):
         raise UsageError("compare takes two models. Open a saved one with kaiki.load.")
-    return comparison.compare(unwrap(first), unwrap(second))
+    from kaiki.view.comparison import Comparison
+
+    return Comparison(**vars(comparison.compare(unwrap(first), unwrap(second))))
 
 
 def side_by_side(

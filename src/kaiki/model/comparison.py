@@ -31,9 +31,10 @@ class Comparison(Record):
     added: tuple[str, ...]
     f_statistic: float
     df: int
-    df_resid: float  # a whole number, except after forgetting
+    df_resid: float  # of F's denominator. With clustered errors, the clusters less 1
     p: float
-    robust: bool  # whether it is the Wald test with the larger model's HC3 covariance
+    robust: bool  # whether it is the Wald test with the larger model's covariance
+    errors: str  # the kind of that covariance, such as "HC3" or "clustered"
 
     def __str__(self) -> str:
         added = listed(self.added)
@@ -41,7 +42,7 @@ class Comparison(Record):
             return (
                 f"The test of adding {added} is undefined: the rows leave no measure of its error."
             )
-        name = "Robust (HC3) F" if self.robust else "F"
+        name = f"Robust ({self.errors}) F" if self.robust else "F"
         amount = "by more than" if self.p < _SIGNIFICANCE else "no more than"
         return (
             f"{name}({self.df}, {round(self.df_resid, 1)}) {self.f_statistic:.4g}, p {self.p:.3g}. "
@@ -74,9 +75,10 @@ def compare(first: Fit, second: Fit) -> Comparison:
         added=tuple(term for term in large.results.terms if term not in not_added),
         f_statistic=f_statistic,
         df=df,
-        df_resid=df_resid,
-        p=float(special.fdtrc(df, df_resid, f_statistic)),
+        df_resid=large.results.df_t,
+        p=float(special.fdtrc(df, large.results.df_t, f_statistic)),
         robust=large.results.robust,
+        errors=large.covariance.kind.label,
     )
 
 
@@ -151,7 +153,7 @@ def _wald_f(large: Fit, combinations: Floats, df: int) -> float:
     if large.covariance.meat is None:
         raise UsageError(
             "A robust comparison needs the larger model's robust covariance, which it does not "
-            "have. Fit it again with robust=True or --robust."
+            "have. Fit it again with the smaller model's errors, such as robust=True or --robust."
         )
     solution = large.solution
     gram = large.summary.gram.values

@@ -14,8 +14,8 @@ from kaiki.errors import counted, printable
 from kaiki.model.fit import Fit
 from kaiki.model.groups import GroupIndex, Status
 from kaiki.model.intervals import Interval
-from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_known_rows, open_new_rows
+from kaiki.model.scale import Scale, ScaledPredictor
 from kaiki.model.updating import update
 from kaiki.numerics.arrays import Floats
 from kaiki.record import plain
@@ -73,9 +73,15 @@ class Groups(Mapping[Any, Model]):
         ]
         return {"formula": self.formula, "by": [*self.by], "table": rows, "notes": [*self.notes]}
 
-    def predict(self, data: Any, *, by: Any = None) -> Floats:
-        """Predict each row by its group's model. Give `by` if the fit was given it as values."""
-        return Predictor(self._fit).predict_all(open_new_rows(self._fit, data, by=by)).mean
+    def predict(
+        self, data: Any, *, by: Any = None, scale: str = "fitted", mean: bool = False
+    ) -> Floats:
+        """Predict each row by its group's model. Give `by` if the fit was given it as values.
+
+        scale, mean: as for `Model.predict`.
+        """
+        predictor = ScaledPredictor(self._fit, Scale(scale, mean))
+        return predictor.predict_all(open_new_rows(self._fit, data, by=by)).value
 
     def predict_interval(
         self,
@@ -85,12 +91,13 @@ class Groups(Mapping[Any, Model]):
         *,
         by: Any = None,
         weights: Any = None,
+        scale: str = "fitted",
     ) -> tuple[Floats, Floats]:
         """As `Model.predict_interval`, by each row's own group's model."""
         given = NewWeights.of(self._fit.design, weights)
-        predictor = Predictor(self._fit, Interval(kind, level, given.source))
-        mean, half_width, _ = predictor.predict_all(open_new_rows(self._fit, data, given, by=by))
-        return mean - half_width, mean + half_width
+        predictor = ScaledPredictor(self._fit, Scale(scale), Interval(kind, level, given.source))
+        estimates = predictor.predict_all(open_new_rows(self._fit, data, given, by=by))
+        return estimates.low, estimates.high
 
     def update(
         self,

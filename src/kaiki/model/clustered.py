@@ -18,6 +18,7 @@ from kaiki.data.label_coder import LabelCoder
 from kaiki.errors import DataError, quoted
 from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
+from kaiki.model.nesting import Nesting
 from kaiki.model.residuals import Chunk, measure_residuals
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.summary.task import worth_compiling
@@ -31,7 +32,8 @@ _LEAST_UNSORTED_PAIRS = 2**18  # fewer take too little memory to be worth sortin
 def estimate_clustered(fit: Fit, batches: Iterable[Batch]) -> tuple[Covariance, list[str]]:
     """Return the covariance by the design's clusters, and notes on how far it can be trusted."""
     names = [column.name for column in fit.design.clusters]
-    by_column, by_pair = _sum_scores(fit, batches, names)
+    nesting = Nesting(fit)
+    by_column, by_pair = _sum_scores(fit, batches, names, nesting)
     counts = {name: sums.count for name, sums in zip(names, by_column, strict=True)}
     sparsest = min(names, key=counts.__getitem__)
     count = counts[sparsest]
@@ -42,7 +44,7 @@ def estimate_clustered(fit: Fit, batches: Iterable[Batch]) -> tuple[Covariance, 
         )
 
     meat = np.sum([sums.gram() for sums in by_column], axis=0) - by_pair.gram()
-    meat *= count / (count - 1) * (fit.results.n - 1) / max(fit.results.df_resid, 1)
+    meat *= count / (count - 1) * (fit.results.n - 1) / max(nesting.df_resid(), 1)
     covariance = Covariance(kind=CovarianceKind.CLUSTER, meat=meat, clusters=counts)
 
     notes = []
@@ -55,7 +57,7 @@ def estimate_clustered(fit: Fit, batches: Iterable[Batch]) -> tuple[Covariance, 
 
 
 def _sum_scores(
-    fit: Fit, batches: Iterable[Batch], names: Sequence[str]
+    fit: Fit, batches: Iterable[Batch], names: Sequence[str], nesting: Nesting
 ) -> tuple[list[_ClusterSums], _PairSums]:
     """Return the sums for each column of clusters, and for their pairs if there are two."""
     width = len(fit.solution.basis.terms)
@@ -68,6 +70,7 @@ def _sum_scores(
     by_thread: dict[int, tuple[list[_ClusterSums], _PairSums]] = defaultdict(start_sums)
 
     def add_chunk(chunk: Chunk) -> int:
+        nesting.add(chunk)
         by_column, by_pair = by_thread[chunk.thread]
         labels = [chunk.batch.labels[name] for name in names]
         codes = [column.codes[chunk.rows.positions] for column in labels]

@@ -7,7 +7,7 @@ where the result is small, `@` keeps the other threads waiting.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Generic, Protocol, Self, TypeVar
@@ -17,6 +17,7 @@ import numpy as np
 from kaiki.data import Batch
 from kaiki.errors import DataError, PrecisionError, UsageError, counted
 from kaiki.formula.rows import Rows, level_codes, observations
+from kaiki.model.absorbed import AbsorbedLevels
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.threads import map_threads, serial_blas, split_into_chunks
@@ -52,11 +53,15 @@ class Chunk:
     residual: Floats  # in the user's units
     roots: Floats  # √w, in scaled units
     qe: Floats  # (terms + 1, rows): q, and last e
+    absorbed: AbsorbedLevels | None
+    levels: Sequence[Ints]  # each row's in each absorbed category. `qe` and `fitted` allow for them
 
     @cached_property
     def leverage(self) -> Floats:
-        leverage: Floats = np.minimum(np.einsum("ij,ij->j", self.q, self.q), 1)
-        return leverage
+        leverage: Floats = np.einsum("ij,ij->j", self.q, self.q)
+        if self.absorbed is not None:
+            leverage += self.roots**2 * self.absorbed.leverage(self.levels)
+        return np.minimum(leverage, 1)
 
     @cached_property
     def one_minus_leverage(self) -> Floats:
@@ -164,13 +169,19 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
     # One product turns a row's features into its q and its fitted value.
     axes = np.vstack([solution.inverse_cholesky[0], solution.working])
     recodings = level_codes(fit.design, fit.summary.layout.levels, batch)
+    absorbed = fit.absorbed
+    absorbed_recodings = [] if absorbed is None else absorbed.recodings(batch)
     per_sigma = np.sqrt(fit.results.df_resid / solution.rss[0]) if fit.results.sigma > 0 else 0
     thread = round(whole.start / max(whole.stop - whole.start, 1))  # the shares are nearly equal
 
     for span in split_into_chunks(whole, 2 * len(axes)):
         rows = observations(fit.design, batch, span)
         codes = rows.recode(recodings)
-        if any((column < 0).any() for column in codes):
+        levels = [
+            recoding.take(batch.labels[column.name].codes[rows.positions])
+            for recoding, column in zip(absorbed_recodings, fit.design.absorbed, strict=True)
+        ]
+        if any((column < 0).any() for column in [*codes, *levels]):
             raise _other_rows("they hold a level that it never saw")
         if not rows.values.shape[1]:
             continue
@@ -184,6 +195,10 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
             fitted = qe[-1].copy()
         else:
             fitted = form_encoder.encode(rows.values, codes).dot(form.coefficients[0])
+        if absorbed is not None:
+            offset = absorbed.offset(levels).T
+            qe -= offset
+            fitted -= offset[-1]
         target = rows.values[scaling.variable_count - 1]
         residual = (target - solution.basis.target_centre[0]) * scaling.scale[-1] - fitted
         qe[-1] = residual * per_sigma
@@ -202,6 +217,8 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
             residual=residual / scaling.scale[-1],
             roots=roots,
             qe=qe,
+            absorbed=absorbed,
+            levels=levels,
         )
 
 

@@ -42,11 +42,14 @@ class Results(Record):
     sigma: float
     r_squared: float
     adj_r_squared: float
+    within_r_squared: float  # the share explained of what the absorbed levels leave
     f_statistic: float
     f_p: float
     aic: float
     bic: float
     aliased: tuple[str, ...]
+    absorbed: tuple[str, ...]  # the categories after the formula's bar
+    n_levels: tuple[int, ...]  # how many levels each of those has
     weights: str | None  # their column
     degree: int
     ridge: float
@@ -84,10 +87,13 @@ class Overall(NamedTuple):
     sigma: float
     r_squared: float
     adj_r_squared: float
+    within_r_squared: float
     f_statistic: float
     f_p: float
     aic: float
     bic: float
+    absorbed: tuple[str, ...]
+    n_levels: tuple[int, ...]
 
 
 class KindOfErrors(NamedTuple):
@@ -159,16 +165,19 @@ def assess_overall(
 ) -> Overall:
     """The likelihood is Gaussian, and AIC and BIC count sigma as a parameter, as R does."""
     n = float(summary.stats.effective_count[0])
-    parameters = solution.parameters
+    parameters = solution.parameters + summary.absorbed_parameters
     first_slope = int(summary.design.intercept)
-    df_model = parameters - first_slope
+    df_model = solution.parameters - first_slope
     df_resid = float(statistics.df_resid[0])
     if df_resid.is_integer() and isinstance(parameters, int):
         df_resid = int(df_resid)
     explained = solution.explained[0]
     mean_square = statistics.mean_square[0]
     r_squared = float(statistics.r_squared[0])
-    adjusted = (explained - df_model * mean_square) / (explained + solution.rss[0])
+    in_all = explained + summary.absorbed_squares
+    adjusted = (in_all - (parameters - first_slope) * mean_square) / (in_all + solution.rss[0])
+    levels = () if summary.level_sums is None else summary.level_sums.levels
+    within = explained / (explained + solution.rss[0]) if levels else math.nan
 
     # Away from the optimum the usual theory does not hold, so nothing is inferred.
     f_statistic = math.nan
@@ -193,8 +202,11 @@ def assess_overall(
         sigma=float(statistics.sigma[0]),
         r_squared=r_squared,
         adj_r_squared=math.nan if math.isnan(r_squared) else float(adjusted),
+        within_r_squared=math.nan if math.isnan(r_squared) else float(within),
         f_statistic=f_statistic,
         f_p=f_p,
         aic=float(deviance + 2 * (parameters + 1)),
         bic=float(deviance + np.log(n) * (parameters + 1)),
+        absorbed=tuple(column.name for column in summary.design.absorbed),
+        n_levels=tuple(map(len, levels)),
     )

@@ -54,7 +54,7 @@ def estimate_errors(
     else:
         covariance = estimate_hc(fit, batches, settings.kind)
     if fit.results.sigma > 0:
-        covariance, more_notes = _check_meat(covariance)
+        covariance, more_notes = _check_meat(covariance, hides_intercept=bool(fit.design.absorbed))
         notes += more_notes
     return replace(
         fit,
@@ -72,14 +72,15 @@ def _describe_order(source: Source) -> Iterator[str]:
         )
 
 
-def _check_meat(covariance: Covariance) -> tuple[Covariance, list[str]]:
+def _check_meat(covariance: Covariance, *, hides_intercept: bool) -> tuple[Covariance, list[str]]:
     """Return a covariance with no negative variance, and a note if it has no inverse.
 
     Negative eigenvalues become 0 (Cameron, Gelbach and Miller, 2011, section 2.3). On orthonormal
     axes, that does not depend on the terms' units or baselines.
     """
     assert covariance.meat is not None
-    variances, axes = np.linalg.eigh(covariance.meat)
+    first = int(hides_intercept)  # beside absorbed levels, its scores are all 0
+    variances, axes = np.linalg.eigh(covariance.meat[first:, first:])
     if (variances > covariance.least_variance).all():
         return covariance, []
     if variances[0] < -covariance.least_variance:
@@ -87,7 +88,8 @@ def _check_meat(covariance: Covariance) -> tuple[Covariance, list[str]]:
             "Clustering two ways gave a negative variance to some combination of the coefficients. "
             "It was raised to 0, so the errors are larger, and there may be no F."
         )
-        return replace(covariance, meat=axes * np.maximum(variances, 0) @ axes.T), [note]
+        meat = np.pad(axes * np.maximum(variances, 0) @ axes.T, (first, 0))
+        return replace(covariance, meat=meat), [note]
 
     cause = "a term rests on a single row, or on rows that are fitted exactly"
     if covariance.clusters:

@@ -27,9 +27,11 @@ class Statistics:
 
 @np.errstate(all="ignore")
 def compute_statistics(summary: Summary, solution: Solution, covariance: Covariance) -> Statistics:
-    df_resid = np.maximum(summary.stats.effective_count[solution.keys] - solution.parameters, 0)
+    parameters = solution.parameters + summary.absorbed_parameters
+    df_resid = np.maximum(summary.stats.effective_count[solution.keys] - parameters, 0)
     mean_square = solution.rss / np.where(df_resid > 0, df_resid, np.nan)
-    total = solution.explained + solution.rss
+    explained = solution.explained + summary.absorbed_squares
+    total = explained + solution.rss
     has_total = summary.target_varies[solution.keys] if summary.design.intercept else total > 0
     if solution.is_optimum:
         stderr = covariance.standard_errors(solution, mean_square)
@@ -40,7 +42,7 @@ def compute_statistics(summary: Summary, solution: Solution, covariance: Covaria
         df_t=covariance.degrees_of_freedom(df_resid),
         mean_square=mean_square,
         sigma=np.ldexp(np.sqrt(mean_square), solution.basis.scaling.residual_exponent),
-        r_squared=solution.explained / np.where(has_total, total, np.nan),
+        r_squared=explained / np.where(has_total, total, np.nan),
         stderr=stderr,
     )
 

@@ -37,7 +37,7 @@ def fit_to_json(fit: Fit) -> Json:
     if fit.is_grouped:
         return {**head, "notes": lasting_notes, "summary": summary_to_json(fit.summary), **tail}
 
-    results = fit.results
+    results = fit.shown
     return {
         **head,
         "terms": list(results.terms),
@@ -49,7 +49,7 @@ def fit_to_json(fit: Fit) -> Json:
         "solution": solution_to_json(fit.solution),
         "descent": plain(fit.descent),
         "validation": plain(fit.validation),
-        "robust_stderr": plain(results.stderr) if results.robust else None,
+        "robust_stderr": plain(fit.results.stderr) if results.robust else None,
         "robust_covariance": _covariance_to_json(fit.covariance),
         "learner": learner_to_json(fit.learner),
         **tail,

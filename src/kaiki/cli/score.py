@@ -8,25 +8,32 @@ import click
 
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
+from kaiki.cli.scale import scale_options
 from kaiki.cli.terminal import progress_bar, remark
 from kaiki.data import CommandLineFile
 
 EXAMPLES = """\b
 Examples:
-  kaiki score model.json later-sales.csv"""
+  kaiki score model.json later-sales.csv
+  kaiki score log-model.json later-sales.csv --scale original"""
 
 
 @click.command("score", epilog=EXAMPLES)
 @options.model_path
 @options.paths
+@scale_options
 @options.as_json
 @options.reading
-def command(model_path: str, paths: Sequence[str], as_json: bool, **reading: Any) -> None:
+def command(
+    model_path: str, paths: Sequence[str], scale: str, mean: bool, as_json: bool, **reading: Any
+) -> None:
     """Give a saved model's RMSE, MAE and R² on a table.
 
     Its rows have the target. FILE may be - for standard input.
     """
     with progress_bar("Scoring") as report:
-        score = load_model(model_path).score(CommandLineFile(paths, **reading), progress=report)
+        model = load_model(model_path)
+        file = CommandLineFile(paths, **reading)
+        score = model.score(file, scale=scale, mean=mean, progress=report)
     print(json.dumps(score.to_dict()) if as_json else score)
     remark(() if as_json else score.notes)

@@ -71,8 +71,10 @@ def compare(first: Fit, second: Fit) -> Comparison:
         ratio = np.float64(small.results.sigma) / large.results.sigma
         f_statistic = float(np.maximum((ratio**2 * small.results.df_resid - df_resid) / df, 0))
     not_added = {*small.results.terms, *large.results.aliased}
+    not_added.update(small.results.absorbed)
+    offered = [*large.shown.terms, *large.results.absorbed]
     return Comparison(
-        added=tuple(term for term in large.results.terms if term not in not_added),
+        added=tuple(name for name in offered if name not in not_added),
         f_statistic=f_statistic,
         df=df,
         df_resid=large.results.df_t,
@@ -96,6 +98,17 @@ def _require_comparable(small: Fit, large: Fit) -> None:
             f"One model has {counted(small.results.n, 'row')} and the other {large.results.n:,}. "
             "The F-test needs the same rows: first drop those that lack a cell which either model "
             "uses."
+        )
+    if lacking := [name for name in small.results.absorbed if name not in large.results.absorbed]:
+        raise UsageError(
+            f"The smaller model absorbs {listed(lacking)}, and the larger does not. Absorb the "
+            "same in both."
+        )
+    is_robust = small.results.robust or large.results.robust
+    if is_robust and len(large.results.absorbed) > len(small.results.absorbed):
+        raise UsageError(
+            "Absorbed effects have no robust errors, so only classical fits can test them. Absorb "
+            "the same in both models, or fit both with classical errors."
         )
     if not _have_same_rows(small, large):
         raise UsageError(

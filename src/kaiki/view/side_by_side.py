@@ -48,7 +48,7 @@ class SideBySide:
         self._terms = _choose_terms(fits.values(), terms)
         self._footnotes = [_STAR_LEGEND] if stars else []
         self._sections = [
-            [Row("Target", "target", [fit.results.target for fit in fits.values()])],
+            [Row("Target", "target", [fit.shown.target for fit in fits.values()])],
             list(_coefficient_rows(list(fits.values()), self._terms, stars=stars)),
             list(_model_rows(list(fits.values()))),
         ]
@@ -161,7 +161,7 @@ class SideBySide:
 
 def _choose_terms(fits: Iterable[Fit], wanted: Sequence[str] | None) -> list[str]:
     """Return the wanted terms, or else all, in the order that the models bring them."""
-    terms = list(dict.fromkeys(term for fit in fits for term in fit.results.terms))
+    terms = list(dict.fromkeys(term for fit in fits for term in fit.shown.terms))
     if wanted is None:
         return terms
     if isinstance(wanted, str) or not isinstance(wanted, Iterable):
@@ -182,7 +182,7 @@ def _coefficient_rows(fits: Sequence[Fit], terms: Sequence[str], *, stars: bool)
 
 def _look_up(fit: Fit, terms: Sequence[str]) -> Iterator[tuple[float | str, float | str, float]]:
     """Yield the coefficient, its error and its p for each term."""
-    results = fit.results
+    results = fit.shown
     position_of = {term: position for position, term in enumerate(results.terms)}
     aliased = set(results.aliased)
     for term in terms:
@@ -205,12 +205,13 @@ def _model_rows(fits: Sequence[Fit]) -> Iterator[Row]:
 
 
 def _describe_model(fit: Fit) -> dict[tuple[str, str], float | str]:
-    results = fit.results
+    results = fit.shown
     penalties = {"ridge": results.ridge, "lasso": results.lasso}
     return {
         ("N", "n"): results.n,
         ("R²", "r_squared"): _if_defined(results.r_squared),
-        ("Absorbed", "absorbed"): ", ".join(column.name for column in fit.design.absorbed),
+        ("Within R²", "within_r_squared"): _if_defined(results.within_r_squared),
+        ("Absorbed", "absorbed"): ", ".join(results.absorbed),
         ("Weights", "weights"): results.weights or "",
         ("Penalty", "penalty"): ", ".join(
             f"{name} {strength:.4g}" for name, strength in penalties.items() if strength
@@ -220,7 +221,7 @@ def _describe_model(fit: Fit) -> dict[tuple[str, str], float | str]:
 
 
 def _name_errors(fit: Fit) -> str:
-    if np.isnan(fit.results.stderr).all():
+    if np.isnan(fit.shown.stderr).all():
         return "none"
     if fit.covariance.clusters:
         return f"clustered: {', '.join(fit.covariance.clusters)}"

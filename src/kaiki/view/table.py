@@ -33,8 +33,8 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 def coefficient_table(fit: Fit) -> Any:
     names = ["coef", "stderr", "t", "p", "ci_low", "ci_high"]
     columns = [
-        from_strings(fit.results.terms),
-        *(as_arrow(getattr(fit.results, name)) for name in names),
+        from_strings(fit.shown.terms),
+        *(as_arrow(getattr(fit.shown, name)) for name in names),
     ]
     return pa.Table.from_arrays(columns, ["term", *names])
 

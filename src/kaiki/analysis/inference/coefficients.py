@@ -55,7 +55,7 @@ class Coefficient(Record):
 @np.errstate(all="ignore")
 def select_coefficients(fit: Fit, terms: Sequence[str], level: float) -> Coefficients:
     """Return the rows of some terms, or of all if none is named."""
-    results = fit.results
+    results = fit.shown
     interval = Interval("confidence", level)
     positions = list(range(len(results.terms)))
     if terms:
@@ -118,8 +118,11 @@ def covariance_matrix(fit: Fit) -> Floats:
 
 def term_names(fit: Fit) -> TermNames:
     """Return the model's names, with hints for a category's own name and for its baseline."""
-    terms = fit.results.terms
-    hints = {}
+    terms = fit.shown.terms
+    absorbed = "is absorbed, so it has no coefficient."
+    hints = {column.name: absorbed for column in fit.design.absorbed}
+    if fit.design.absorbed:
+        hints["Intercept"] = "is not in the model: the absorbed levels take its place."
     for category, levels in enumerate(fit.summary.layout.levels):
         names = [fit.design.feature_name(Feature((), ((category, level),))) for level in levels]
         own = list(compress(names, np.isin(names, terms)))

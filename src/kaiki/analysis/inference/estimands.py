@@ -43,8 +43,9 @@ def require_errors(fit: Fit, purpose: str) -> None:
 
 
 def shown_features(fit: Fit) -> list[Feature]:
-    """Return the feature of each of the model's `terms`."""
-    return fit.summary.layout.terms
+    """Return the feature of each of the model's `terms`. Absorbed levels hide the intercept."""
+    features = fit.summary.layout.terms
+    return features[1:] if fit.design.absorbed else features
 
 
 class Violations(NamedTuple):

@@ -82,6 +82,8 @@ def make_grid(fit: Fit, columns: Sequence[str], at: Mapping[str, Any]) -> Grid:
     if len(held) > _MOST_NAMES:
         held[_MOST_NAMES:] = [f"{len(held) - _MOST_NAMES:,} more"]
     notes = [f"The means are at {series(held)}."] if held else []
+    if design.absorbed:
+        notes.append("The absorbed effects are at their average over the rows.")
     if averaged:
         notes.append(f"The levels of {listed(averaged, _MOST_NAMES)} count equally.")
     return Grid(
@@ -102,6 +104,11 @@ def _find_category(fit: Fit, name: str) -> int:
     known = by_column | printed
     if name in known:
         return known[name]
+    if name in [column.name for column in design.absorbed]:
+        raise UsageError(
+            f"{quoted(name)} is absorbed, so its levels have no errors to compare them by. Fit it "
+            "as a category before the bar."
+        )
     if name in names(*design.variables[:-1]):
         raise UsageError(
             f"Means compare the levels of a category, and the model has {quoted(name)} as a "

@@ -80,9 +80,15 @@ def adjust_means(
     centre = fit.solution.predicting_form.basis.target_centre[0]
     mean = np.where(is_estimable, _predict_centred(fit, grid) + centre, np.nan)
     stderr = np.where(is_estimable, combinations.stderr(), np.nan)
-    half_width = interval.quantile(combinations.df) * stderr
 
     notes = list(grid.notes)
+    if fit.design.absorbed and fit.results.robust:
+        stderr[:] = np.nan
+        notes.append(
+            f"These means have no {fit.covariance.kind.label} errors, because the absorbed effects "
+            "have none. Their pairs do."
+        )
+    half_width = interval.quantile(combinations.df) * stderr
     if unknown := list(compress(grid.labels, ~is_estimable)):
         notes.append(
             f"No mean can be estimated for {listed(unknown)}: it needs a combination of levels "

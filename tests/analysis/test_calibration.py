@@ -43,11 +43,11 @@ def test_a_line_gives_fiellers_interval(slope, offset, noise, level, replicates)
     x = np.arange(12.0)
     y = slope * (x + noise * NOISE)
     model = kaiki.fit(x + offset, y)
-    readings = model.predict(np.linspace(0, 11, 9) + offset)
+    readings = model.predict(np.array([-20, -1, 0, 3, 5.5, 9, 11, 11.01, 40]) + offset)
     found = model.invert(readings, level, replicates=replicates)
-    assert set(found.status) == {"ok"}
+    assert list(found.status) == ["below"] * 2 + ["ok"] * 5 + ["above"] * 2
     expected = fieller(x, y, readings, level, replicates) + offset
-    np.testing.assert_allclose(found[:3], expected, rtol=1e-15, atol=1e-11)
+    np.testing.assert_allclose(found[:3], expected, rtol=1e-15, atol=1e-10)
 
 
 @pytest.mark.parametrize(
@@ -93,9 +93,10 @@ def test_curves_agree_with_a_search_of_the_band(formula, features, scale, y):
 def test_none_and_several():
     model = kaiki.fit({"x": X, "y": (X - 4) ** 2}, "y ~ poly(x, 2)")
     found = model.invert([-1e-9, 1e-9, 8.99, 9.01, 16, 36, 36.001, np.inf, None])
-    assert " ".join(found.status) == "none several several ok ok ok none none missing"
-    expected = [np.nan] * 3 + [4 + 9.01**0.5, 8, 10] + [np.nan] * 3
+    assert " ".join(found.status) == "none several several ok ok ok above none missing"
+    expected = [np.nan] * 3 + [4 + 9.01**0.5, 8, 10, 4 + 36.001**0.5] + [np.nan] * 2
     np.testing.assert_allclose(found[:3], [expected] * 3, rtol=1e-12)
+    assert model.invert(64).status == ["several"]  # at -4 and at 12
     assert kaiki.fit({"x": X, "y": X}, "log(y) ~ x").invert(-1).status == ["none"]
     assert list(kaiki.fit(X, X * 0 + 3).invert([3, 4]).status) == ["several", "none"]
 
@@ -127,7 +128,7 @@ def test_a_pole_a_jump_or_a_hole_is_no_crossing(term, curve, x):
         [*curve(np.array(x)), 0.01]
     )
     np.testing.assert_allclose(found.x[:-1], x, rtol=1e-9)
-    assert found.status[-1] == "none"
+    assert found.status[-1] == ("above" if term.startswith("I(1/") else "none")
 
 
 def test_many_decades_and_many_turns():
@@ -168,7 +169,7 @@ def test_without_standard_errors_there_is_only_the_estimate(options):
 def test_dates_on_either_side():
     days = [dt.date(2024, 1, 1) + dt.timedelta(10 * i) for i in range(12)]
     table = {"day": days, "y": np.arange(12) + 0.2 * NOISE}
-    found = kaiki.fit(table).invert([5, 99])
+    found = kaiki.fit(table).invert([5, None])
     expected = fieller(10.0 * np.arange(12), table["y"], np.array([5]))[:, 0]
     since = (np.array(found[:3]) - np.datetime64("2024-01-01")) / np.timedelta64(1, "D")
     np.testing.assert_allclose(since, np.c_[expected, [np.nan] * 3], rtol=1e-10)
@@ -237,3 +238,33 @@ def test_a_flat_tail_leaves_the_interval_open():
     )
     found = model.invert(model.coef[0] + 0.01)
     assert (found.low[0], found.status[0]) == (-np.inf, "unbounded")
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_every_standard_gets_an_estimate_from_its_own_reading(sign):
+    y = sign * (X + 0.02 * X**2 + 0.1 * np.resize([-1, 1, 1, -1, -1, 1], 12))
+    model = kaiki.fit({"x": X, "y": y}, "y ~ poly(x, 2)")
+    found = model.invert(y)
+    assert list(found.status) == ["below"] + ["ok"] * 10 + ["above"]
+    np.testing.assert_allclose(model.predict(found.x), y, rtol=1e-13)
+    lower_edge, upper_edge = (model.predict_interval(found.high), model.predict_interval(found.low))
+    np.testing.assert_allclose([lower_edge[::sign][0], upper_edge[::sign][1]], [y, y], rtol=1e-11)
+
+
+def test_outside_the_range_the_curve_is_followed_only_while_it_is_monotone():
+    cubic = kaiki.fit({"x": X, "y": X**3 / 3 - 16 * X**2 + 240 * X}, "y ~ poly(x, 3)")
+    peak = 12**3 / 3 - 16 * 12**2 + 240 * 12  # it falls from 12 to 20, and then rises for ever
+    found = cubic.invert([peak - 1, peak + 1, -300])
+    assert list(found.status) == ["above", "none", "below"]
+    assert 10 < found.x[0] < 12
+    saturating = kaiki.fit({"x": X, "y": 2 - 1 / X}, "y ~ I(1/x)").invert([1.99, 2.01, -98])
+    np.testing.assert_allclose(saturating.x, [100, np.nan, 0.01], rtol=1e-9)
+    root = kaiki.fit({"x": X, "y": np.sqrt(X)}, "y ~ sqrt(x)").invert([0.1, -0.1])
+    assert (root.x[0], *root.status) == (pytest.approx(0.01), "below", "none")
+
+
+def test_outside_the_range_an_interval_may_be_open_or_absent():
+    table = {"x": X, "y": 0.05 * X + NOISE - np.polyval(np.polyfit(X, NOISE, 1), X)}
+    assert tuple(kaiki.fit(table).invert(1)) == (pytest.approx(20), -np.inf, np.inf, "above")
+    x, low, _, status = kaiki.fit([1, 2], [2, 4]).invert(1)
+    assert (x, np.isnan(low), status) == (pytest.approx(0.5), True, "below")

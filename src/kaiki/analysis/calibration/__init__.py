@@ -2,7 +2,8 @@
 
 - `inversion` reads the measurements, and reports on those that get no answer.
 - `inverse` finds the estimates and their intervals, on the model as a function of x from `fitted`.
-- `ends` finds the intervals' ends when all readings have one weight, and `bands` when they differ.
+- `ends` finds the intervals' ends when all readings share one band, and `bands` for a reading
+  that has its own or lies outside the fitted range.
 - `curves` tabulates any curve, and `roots` solves for x between two nodes of such a table.
 """
 

@@ -1,4 +1,4 @@
-"""The ends of inversion intervals, where each reading has a prediction band of its own width."""
+"""The ends of inversion intervals, for readings with bands of their own or outside the range."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class EndSearch:
     """Finds one end of each interval: between two nodes by comparing, and then by halving."""
 
     band: Callable[[Floats], BandPoints]
-    inward: Floats  # nodes across the fitted range, from this end of it
+    inward: Floats  # nodes from this end of the fitted range, across it and on beyond the other
     outward: Floats  # nodes from this end of it, away from it
     direction: int  # -1 for the low end, and 1 for the high
     limit: float  # where the model's domain ends
@@ -48,10 +48,11 @@ class EndSearch:
         inside = np.where(first < before_estimate, self.inward.take(first, mode="clip"), estimate)
         outside = self.inward[first - 1]
 
-        # Where the band holds the reading at the end of the range, go on until it does not.
+        # Where the band holds the reading at the end of the range or past it, go on until it stops.
         beyond = np.flatnonzero(first == 0)
-        exits = self._first_leaving(y[beyond], variance[beyond])
-        inside[beyond] = self.outward[np.maximum(exits - 1, 0)]
+        starts = np.searchsorted(self.direction * self.outward, self.direction * estimate[beyond])
+        exits = self._first_leaving(y[beyond], variance[beyond], starts)
+        inside[beyond] = np.where(exits > starts, self.outward[exits - 1], estimate[beyond])
         outside[beyond] = self.outward.take(exits, mode="clip")
 
         for _ in range(_HALVINGS):
@@ -76,13 +77,23 @@ class EndSearch:
             first[rows] = np.append(near, len(mean))[_first_true(needed <= variance[rows, None])]
         return first
 
-    def _first_leaving(self, y: Floats, variance: Floats) -> Ints:
-        """For each reading, the first outward node at which the band misses it, or their count."""
-        first = np.empty(len(y), np.intp)
-        for start in range(0, len(y), _READINGS_AT_ONCE):
-            rows = slice(start, start + _READINGS_AT_ONCE)
-            needed = self._outward_band.needed_variance(y[rows, None])
-            first[rows] = _first_true(needed > variance[rows, None])
+    def _first_leaving(self, y: Floats, variance: Floats, starts: Ints) -> Ints:
+        """For each reading, the first outward node from its start at which the band misses it.
+
+        It is the count of the nodes if there is none.
+        """
+        mean, leverage, unit = self._outward_band
+        first = np.full(len(y), len(mean))
+        rows = np.arange(len(y))  # those that the band still holds
+        for step in range(len(mean)):
+            rows = rows[starts[rows] + step < len(mean)]
+            if not len(rows):
+                break
+            nodes = starts[rows] + step
+            needed = BandPoints(mean[nodes], leverage[nodes], unit).needed_variance(y[rows])
+            misses = needed > variance[rows]
+            first[rows[misses]] = nodes[misses]
+            rows = rows[~misses]
         return first
 
     @cached_property

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kaiki.analysis.calibration.bands import BandPoints
-from kaiki.formula.expression import Name
+from kaiki.formula.expression import Expression, Name, evaluate, names
 from kaiki.formula.rows import evaluate_variables
 from kaiki.model.equations import Equations, PointValues
 from kaiki.model.fit import Fit
@@ -24,7 +24,7 @@ class FittedCurve:
     fit: Fit
     interval: Interval
     replicates: float  # how many measurements each reading is the mean of
-    weights: float | str  # that of every reading, or the name of a column
+    weights: Expression  # of one measurement
 
     @property
     def unknown(self) -> str:
@@ -43,15 +43,17 @@ class FittedCurve:
         is_penalised = fit.penalty.ridge or fit.penalty.lasso
         return fit.solution.is_optimum and fit.results.df_resid > 0 and not is_penalised
 
-    @property
-    def is_weighted_by_unknown(self) -> bool:
-        """Such weights need not be given: each x that is tried has its own."""
-        return self.weights == self.unknown
+    @cached_property
+    def weight_columns(self) -> list[str]:
+        """What the weights need besides x. For 1/x² that is nothing: each x has its own."""
+        if not self.has_band:
+            return []
+        return [name for name in names(self.weights) if name != self.unknown]
 
     @property
-    def needs_weight_column(self) -> bool:
+    def has_own_weights(self) -> bool:
         """Whether each reading comes with a weight, and so has a band of its own width."""
-        return self.has_band and isinstance(self.weights, str) and not self.is_weighted_by_unknown
+        return bool(self.weight_columns)
 
     def mean(self, x: Floats) -> Floats:
         variables = self._evaluate_variables(x)
@@ -62,32 +64,36 @@ class FittedCurve:
         """Return the upper (1) or lower (-1) edge of the band that all readings share."""
         variables = self._evaluate_variables(x)
         mean, leverage, gap = self._equations.at(variables, [], with_errors=True)
-        weight = usable_weights(x) if self.is_weighted_by_unknown else float(self.weights)
-        point = PointValues(mean, leverage + self.reading_variance(weight), gap)
+        point = PointValues(mean, leverage + self.shared_variance(x), gap)
         half_width = self._equations.half_width(self.interval, point)
         return _within_domain(mean + side * half_width, variables)
 
     def band(self, x: Floats) -> BandPoints:
-        """Return what gives the band for a reading of any variance."""
+        """Return what gives the band for a reading with any variance of its own."""
         variables = self._evaluate_variables(x)
         mean, leverage, gap = self._equations.at(variables, [], with_errors=True)
         sigma = max(self.fit.results.sigma, _LEAST_SIGMA)
         return BandPoints(
             mean=np.where(np.isfinite(variables).all(axis=0), mean, np.nan),
-            leverage=leverage + (gap / sigma) ** 2,
+            leverage=leverage + self.shared_variance(x) + (gap / sigma) ** 2,
             unit=sigma * self._quantile,
         )
 
-    def reading_variance(self, weight: Floats | float) -> Floats | float:
-        """As a multiple of sigma²."""
-        return 1 / (self.replicates * weight)
+    def reading_variance(self, weights: Floats) -> Floats:
+        """As a multiple of sigma². It is NaN where a weight is missing or negative."""
+        return 1 / (self.replicates * usable_weights(weights))
+
+    def shared_variance(self, x: Floats) -> Floats:
+        """That of any reading made at x, or 0 if readings have their own."""
+        if self.has_own_weights:
+            return np.zeros(len(x))
+        weights = evaluate(self.weights, {self.unknown: x})
+        return np.broadcast_to(self.reading_variance(weights), x.shape)
 
     def is_outside_domain(self, x: Floats) -> Mask:
-        """Where a term has no value, or x would be a negative weight."""
-        is_outside = np.asarray(np.isnan(self._evaluate_variables(x)).any(axis=0))
-        if self.is_weighted_by_unknown:
-            is_outside |= x < 0
-        return is_outside
+        """Where a term has no value, or the weight has none or is negative."""
+        lacks_term: Mask = np.isnan(self._evaluate_variables(x)).any(axis=0)
+        return lacks_term | np.isnan(self.shared_variance(x))
 
     def is_not_estimable(self, x: Floats) -> Mask:
         """Where aliased terms leave the curve undetermined."""

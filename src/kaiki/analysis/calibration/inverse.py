@@ -6,6 +6,7 @@ straight line that is Fieller's interval.
 """
 
 from enum import IntEnum
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -26,6 +27,9 @@ _DISTANCES = 2 ** np.arange(-20, 40, 1 / 32)
 # On a way that leads to 0, where many functions have a pole, they also halve the distance to it.
 _HALVINGS = 2.0 ** -np.arange(1, 1000)
 _DIRECTIONS = (-1, 1)  # to the interval's low end, and to its high
+# A U-shaped curve reaches a high reading on both sides of the range. One side is taken only if the
+# other is this many times farther from the range, as it is for a reading just past a standard.
+_CLEARLY_FARTHER = 10
 
 Statuses: TypeAlias = NDArray[np.uint8]
 
@@ -40,6 +44,8 @@ class Status(IntEnum):
     UNBOUNDED = 4
     NO_INTERVAL = 5
     NOT_ESTIMABLE = 6
+    BELOW = 7
+    ABOVE = 8
 
 
 class InverseCurve:
@@ -54,31 +60,49 @@ class InverseCurve:
         table = tabulate(curve.mean, self._size, nodes)
         self._pieces = list(table.monotonic_pieces())
         self._turning_heights = curve.mean(table.turns).tolist()
-        if curve.needs_weight_column:
-            self._searches = [self._prepare_search(table.x, direction) for direction in _DIRECTIONS]
-        elif curve.has_band:
+        self._nodes = table.x
+        if curve.has_band and not curve.has_own_weights:
             edges = [self._tabulate_edge(nodes, side=side, sign=side) for side in SIDES]
             self._ends = [self._tabulate_end(edges, direction) for direction in _DIRECTIONS]
 
-    def solve(self, y: Floats, weights: Floats | None) -> tuple[Floats, Statuses]:
-        """Invert n readings, which are in rising order.
-
-        Returns the estimates, the low ends and the high ends as (3, n), and the statuses.
-        """
-        found = np.full((3, len(y)), np.nan)
+    def estimate(self, y: Floats) -> tuple[Floats, Statuses]:
+        """Return the x of each reading, or NaN and the reason. The readings are in rising order."""
         if not self._is_estimable:
-            return found, np.full(len(y), Status.NOT_ESTIMABLE, np.uint8)
-        found[0], status = self._estimate(y)
-        if weights is not None:
-            status[(status == Status.OK.value) & np.isnan(weights)] = Status.NO_INTERVAL
-        rows = np.flatnonzero(status == Status.OK.value)
+            return np.full(len(y), np.nan), np.full(len(y), Status.NOT_ESTIMABLE, np.uint8)
+        x, status = self._estimate_within(y)
+        rows = np.flatnonzero((status == Status.NONE.value) & np.isfinite(y))
         if len(rows):
-            own_weights = None if weights is None else weights[rows]
-            found[1, rows], found[2, rows] = self._find_ends(y[rows], found[0, rows], own_weights)
-            status[np.isinf(found).any(axis=0)] = Status.UNBOUNDED
-        return found, status
+            x[rows], status[rows] = self._estimate_beyond(y[rows])
+        return x, status
 
-    def _estimate(self, y: Floats) -> tuple[Floats, Statuses]:
+    def find_intervals(self, y: Floats, x: Floats, weights: Floats | None) -> Floats:
+        """Return the low and the high ends as (2, n), given what `estimate` was given and found.
+
+        `weights` has one for each reading, if they have their own. A NaN gives NaN ends.
+        """
+        curve = self._curve
+        ends = np.full((2, len(y)), np.nan)
+        if not (curve.has_band and self._is_estimable):
+            return ends
+        variance = np.zeros(len(y)) if weights is None else curve.reading_variance(weights)
+        is_known = ~np.isnan(x + variance + curve.shared_variance(x))
+        low, high = curve.fitted_range
+        is_tabulated = (low <= x) & (x <= high) & (weights is None)
+
+        rows = np.flatnonzero(is_known & is_tabulated)
+        if len(rows):
+            ends[:, rows] = [end.find(y[rows]) for end in self._ends]
+        rows = np.flatnonzero(is_known & ~is_tabulated)
+        if len(rows):
+            ends[:, rows] = [end.find(y[rows], variance[rows], x[rows]) for end in self._searches]
+
+        # Without noise the band has no width, and rounding could put an end on the wrong side.
+        # Where the fit cannot estimate the curve, nothing bounds the band.
+        lows = np.where(curve.is_not_estimable(ends[0]), -np.inf, np.fmin(ends[0], x))
+        highs = np.where(curve.is_not_estimable(ends[1]), np.inf, np.fmax(ends[1], x))
+        return np.where(is_known, [lows, highs], np.nan)
+
+    def _estimate_within(self, y: Floats) -> tuple[Floats, Statuses]:
         """Solve for each reading that the curve reaches exactly once in the fitted range."""
         crossings = np.zeros(len(y), np.intp)
         spans = [self._readings_between(y, piece.y[0], piece.y[-1]) for piece in self._pieces]
@@ -93,9 +117,40 @@ class InverseCurve:
             if len(rows):
                 x[rows] = piece.first_reaching(np.minimum(y[rows], piece.y[-1]))
 
-        solved = Status.OK if self._curve.has_band else Status.NO_INTERVAL
-        by_crossings = np.array([Status.NONE, solved, Status.SEVERAL], np.uint8)
+        by_crossings = np.array([Status.NONE, Status.OK, Status.SEVERAL], np.uint8)
         return x, by_crossings[np.minimum(crossings, 2)]
+
+    def _estimate_beyond(self, y: Floats) -> tuple[Floats, Statuses]:
+        """Solve on the curve outside the fitted range, as far as its first turn or break."""
+        below, above = (self._solve_on(piece, y) for piece in self._outer_pieces)
+        low, high = self._curve.fitted_range
+        distance_below = np.where(np.isnan(below), np.inf, low - below)
+        distance_above = np.where(np.isnan(above), np.inf, above - high)
+        sides = [
+            _CLEARLY_FARTHER * distance_below < distance_above,
+            _CLEARLY_FARTHER * distance_above < distance_below,
+        ]
+        unsolved = np.where(np.isnan(below), Status.NONE, Status.SEVERAL)
+        status = np.select(sides, [Status.BELOW, Status.ABOVE], unsolved).astype(np.uint8)
+        return np.select(sides, [below, above], np.nan), status
+
+    def _solve_on(self, piece: Tabulated | None, y: Floats) -> Floats:
+        x = np.full(len(y), np.nan)
+        if piece is not None and not _is_flat(piece):
+            rows = (piece.y[0] <= y) & (y <= piece.y[-1])
+            x[rows] = piece.first_reaching(y[rows])
+        return np.where(self._curve.is_not_estimable(x), np.nan, x)
+
+    @cached_property
+    def _outer_pieces(self) -> list[Tabulated | None]:
+        """The monotonic part of the curve that leads away from each end of the fitted range."""
+        pieces = []
+        for direction in _DIRECTIONS:
+            nodes = self._nodes_leaving(direction)
+            table = tabulate(self._curve.mean, self._size, nodes)
+            touching = (piece for piece in table.monotonic_pieces() if nodes[0] in piece.x)
+            pieces.append(next(touching, None))
+        return pieces
 
     def _readings_between(self, y: Floats, low: float, high: float) -> slice:
         """Find the sorted readings from low to high, or within rounding of those."""
@@ -103,27 +158,23 @@ class InverseCurve:
         stop = y.searchsorted(high + NOISE * (abs(high) + self._size), "right")
         return slice(start, stop)
 
-    def _find_ends(self, y: Floats, x: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-        if weights is None:
-            low, high = (end.find(y) for end in self._ends)
-        else:
-            variance = np.asarray(self._curve.reading_variance(weights))
-            low, high = (search.find(y, variance, x) for search in self._searches)
-        # Without noise the band has no width, and rounding could put an end on the wrong side.
-        # Where the fit cannot estimate the curve, nothing bounds the band.
-        low = np.where(self._curve.is_not_estimable(low), -np.inf, np.fmin(low, x))
-        high = np.where(self._curve.is_not_estimable(high), np.inf, np.fmax(high, x))
-        return low, high
-
-    def _prepare_search(self, nodes: Floats, direction: int) -> EndSearch:
-        outward, limit = self._outward_nodes(direction)
-        return EndSearch(
-            self._curve.band,
-            inward=nodes[::-direction],
-            outward=outward,
-            direction=direction,
-            limit=limit,
-        )
+    @cached_property
+    def _searches(self) -> list[EndSearch]:
+        searches = []
+        for direction in _DIRECTIONS:
+            outward, limit = self._outward_nodes(direction)
+            far_side, _ = self._outward_nodes(-direction)
+            inward = np.concatenate([self._nodes[::-direction], far_side])
+            searches.append(
+                EndSearch(
+                    self._curve.band,
+                    inward=inward,
+                    outward=outward,
+                    direction=direction,
+                    limit=limit,
+                )
+            )
+        return searches
 
     def _tabulate_end(self, edges: list[Tabulated], direction: int) -> EndTables:
         nodes, limit = self._outward_nodes(direction)
@@ -141,10 +192,7 @@ class InverseCurve:
 
     def _outward_nodes(self, direction: int) -> tuple[Floats, float]:
         """Return nodes that lead away from one end of the fitted range, and the domain's end."""
-        low, high = self._curve.fitted_range
-        start = high if direction > 0 else low
-        width = (high - low) or abs(start) or 1.0
-        nodes, _ = add_breaks(self._curve.mean, self._size, _nodes_beyond(start, direction * width))
+        nodes, _ = add_breaks(self._curve.mean, self._size, self._nodes_leaving(direction))
         nodes = nodes[::direction]
         # Where the model's domain ends, as a square root's does at 0, so does the interval.
         is_outside = self._curve.is_outside_domain(nodes)
@@ -152,6 +200,13 @@ class InverseCurve:
             return nodes, direction * np.inf
         nodes = nodes[: is_outside.argmax()]
         return nodes, float(nodes[-1])
+
+    def _nodes_leaving(self, direction: int) -> Floats:
+        """The first is the end of the fitted range, and the others are in no order."""
+        low, high = self._curve.fitted_range
+        start = high if direction > 0 else low
+        width = (high - low) or abs(start) or 1.0
+        return _nodes_beyond(start, direction * width)
 
 
 def _is_flat(piece: Tabulated) -> bool:

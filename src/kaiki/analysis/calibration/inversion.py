@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import date
 from numbers import Number, Real
 from typing import Any, NamedTuple
@@ -13,13 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.analysis.calibration.fitted import FittedCurve
-from kaiki.analysis.calibration.inverse import InverseCurve, Status
+from kaiki.analysis.calibration.inverse import InverseCurve, Status, Statuses
 from kaiki.data import Batch, Column, Kind, Source
 from kaiki.data.memory import column_names
 from kaiki.errors import KaikiWarning, UsageError, counted, listed, quoted
-from kaiki.formula.expression import evaluate, names
+from kaiki.formula import expression
+from kaiki.formula.design import Design
+from kaiki.formula.expression import Expression, Name, evaluate, names
 from kaiki.model.fit import Fit
-from kaiki.model.intervals import Interval, usable_weights
+from kaiki.model.intervals import Interval
 from kaiki.model.reading import NewWeights, find_weight_column
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import map_threads, split_into_chunks
@@ -45,7 +47,7 @@ def invert(fit: Fit, readings: Any, level: float, replicates: float, weights: An
     calibrator = Calibrator(fit, level, replicates, weights)
     parts = [inversion for _, inversion in calibrator.batches(calibrator.open(readings))]
     if not parts:
-        parts = [calibrator.invert(np.empty(0), np.empty(0))]
+        parts = [calibrator.invert_nothing()]
     for note in calibrator.warnings():
         warnings.warn(note, KaikiWarning, stacklevel=3)
     x, low, high, codes = map(np.concatenate, zip(*parts, strict=True))
@@ -77,7 +79,7 @@ class Calibrator:
             fit=fit,
             interval=interval,
             replicates=float(replicates),
-            weights=new_weights.source or design.weights or 1.0,
+            weights=_weight_expression(design, new_weights.source),
         )
         with np.errstate(all="ignore"):
             self._inverse: InverseCurve = InverseCurve(self._curve)
@@ -103,36 +105,59 @@ class Calibrator:
     ) -> Iterator[tuple[Batch, Inversion]]:
         """Yield each batch with its results. A status is given as its position in STATUSES."""
         columns = [self.measured]
-        weight_name = str(self._curve.weights)
-        if self._curve.needs_weight_column:
-            columns.append(find_weight_column(self._fit.design, source, weight_name, columns))
+        for name in self._curve.weight_columns:
+            columns.append(find_weight_column(self._fit.design, source, name, [self.measured]))
         for batch in source.batches(list(dict.fromkeys(columns)), keep_cells=keep_cells):
-            weights = None
-            if self._curve.needs_weight_column:
-                weights = usable_weights(batch.numbers[weight_name])
-            yield batch, self.invert(batch.numbers[self.measured.name], weights)
+            yield batch, self.invert(batch.numbers)
 
-    def invert(self, readings: NDArray[Any], weights: Floats | None) -> Inversion:
-        """`weights` has one for each reading, if they come from a column."""
-        target = self._fit.design.variables[-1]
+    def invert(self, numbers: Mapping[str, NDArray[Any]]) -> Inversion:
+        """Invert the readings among some columns, which also have whatever the weights need."""
+        readings = numbers[self.measured.name]
         found = np.full((3, len(readings)), np.nan)
         status = np.empty(len(readings), np.uint8)
 
         @np.errstate(all="ignore")
         def invert_range(rows: slice) -> None:
             for chunk in split_into_chunks(rows, _FLOATS_PER_READING):
-                y = evaluate(target, {self.measured.name: readings[chunk]})
-                order = np.argsort(y)  # so that the tables are read in order
-                sorted_weights = None if weights is None else weights[chunk][order]
-                sorted_found, sorted_status = self._inverse.solve(y[order], sorted_weights)
-                found[:, chunk][:, order] = sorted_found
-                status[chunk][order] = sorted_status
+                columns = {name: values[chunk] for name, values in numbers.items()}
+                found[:, chunk], status[chunk] = self._solve(columns)
 
         map_threads(invert_range, len(readings), _LEAST_READINGS_PER_THREAD)
         status[np.isnan(readings)] = Status.MISSING
         self._counts.update(dict(enumerate(np.bincount(status).tolist())))
+        self._mark_intervals(found, status)
         x, low, high = map(as_moments, found) if self.unknown.kind is Kind.DATE else found
         return Inversion(x, low, high, status)
+
+    def invert_nothing(self) -> Inversion:
+        """Return empty results, of the right types."""
+        columns = [self.measured.name, *self._curve.weight_columns]
+        return self.invert(dict.fromkeys(columns, np.empty(0)))
+
+    def _solve(self, columns: Mapping[str, NDArray[Any]]) -> tuple[Floats, Statuses]:
+        """Return the estimates, the low ends and the high ends as (3, n), and the statuses."""
+        y = evaluate(self._fit.design.variables[-1], columns)
+        order = np.argsort(y)  # so that the tables are read in order
+        found = np.empty((3, len(y)))
+        status = np.empty(len(y), np.uint8)
+        x, status[order] = self._inverse.estimate(y[order])
+        found[0, order] = x
+
+        weights = None
+        if self._curve.has_own_weights:
+            weights = evaluate(self._curve.weights, {**columns, self.unknown.name: found[0]})[order]
+        found[1:, order] = self._inverse.find_intervals(y[order], x, weights)
+        return found, status
+
+    def _mark_intervals(self, found: Floats, status: Statuses) -> None:
+        """Count the estimates that lack a finite interval. Those that were "ok" get that status."""
+        faults = {
+            Status.NO_INTERVAL: np.isnan(found[1]) & ~np.isnan(found[0]),
+            Status.UNBOUNDED: np.isinf(found).any(axis=0),
+        }
+        for fault, has_fault in faults.items():
+            self._counts[fault] += int(np.count_nonzero(has_fault))
+            status[has_fault & (status == Status.OK.value)] = fault
 
     def notes(self) -> Iterator[str]:
         """Yield a sentence for each status but "ok" that has occurred."""
@@ -146,6 +171,12 @@ class Calibrator:
         for status, reason in reasons.items():
             if self._counts[status]:
                 yield f"No estimate for {self._rows(status)} {reason}."
+        for status in (Status.BELOW, Status.ABOVE):
+            if self._counts[status]:
+                yield (
+                    f"The estimate for {self._rows(status)} is {STATUSES[status]} the fitted range "
+                    f"of {quoted(self.unknown.name)}, where no standard has tested the curve."
+                )
         if self._counts[Status.UNBOUNDED]:
             rows = self._rows(Status.UNBOUNDED)
             yield f"An unbounded interval for {rows} where the curve is too flat or too uncertain."
@@ -170,6 +201,12 @@ class Calibrator:
         return counted(self._counts[status], "row")
 
 
+def _weight_expression(design: Design, given: float | str | None) -> Expression:
+    """Return the weight of one measurement, given the caller's number or column, if any."""
+    weights = given or design.weights or 1.0
+    return Name(weights) if isinstance(weights, str) else expression.Number(weights)
+
+
 def _check_invertible(fit: Fit) -> None:
     design = fit.design
     if len(design.input_order) != 1 or design.categories:
@@ -178,6 +215,8 @@ def _check_invertible(fit: Fit) -> None:
             "Inverting needs a model of one column of numbers or dates, and no categories. "
             f"This one reads {listed(columns) or 'no column'}."
         )
+    if design.absorbed:
+        raise UsageError("Inverting needs a model without absorbed effects. Fit one curve alone.")
     measured = names(design.variables[-1])
     if len(measured) > 1 or measured[0] in design.input_order:
         raise UsageError(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from kaiki.analysis.calibration import Inversion
     from kaiki.analysis.diagnostics import Diagnostics
     from kaiki.charts import Figure
+    from kaiki.view.effects import Effects
 
 
 class Model(Results):
@@ -168,6 +169,12 @@ class Model(Results):
         source = open_known_rows(self._fit, data, y, weights)
         refuse_to_overwrite(checked_path(path), [*self._fit.files, *source.files])
         write_report(take_sample(self._fit, source), path)
+
+    def effects(self, category: str | None = None) -> Effects:
+        """Return the effect of each level of one absorbed category, or of all of them."""
+        from kaiki.view.effects import list_effects
+
+        return list_effects(self._fit, category)
 
     def table(self) -> pa.Table:
         """Return a row for each term: term, coef, stderr, t, p, ci_low and ci_high, or null."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kaiki.data import Source
 from kaiki.data.style import Conventions
 from kaiki.model.fit import Fit, conventions_in_use
-from kaiki.model.notes import Note, NoteKind, describe_fit
+from kaiki.model.notes import Note, NoteKind, describe_fit, suggest_absorbing
 from kaiki.solve.least_squares import ReadRows
 from kaiki.solve.selection import Choice
 from kaiki.solve.solver import solve, solve_groups
@@ -55,6 +55,10 @@ def build_fit(optimum: Optimum, origin: Origin, *, descent: Descent | None = Non
     if not summary.design.by:
         # A penalised solution has centres of its own, and a saved model holds just one scaling.
         summary = rescale(summary, solutions[0].basis.scaling)
+    notes = [*origin.notes, *describe_fit(summary, solutions, choice, origin.chosen)]
+    is_plain_least_squares = not (descent or choice.penalty.applies or choice.validation)
+    if summary.design.categories and is_plain_least_squares and not summary.design.by:
+        notes += suggest_absorbing(summary)
     return Fit(
         formula=origin.formula,
         degree=choice.degree,
@@ -64,7 +68,7 @@ def build_fit(optimum: Optimum, origin: Origin, *, descent: Descent | None = Non
         solutions=solutions,
         descent=descent,
         validation=choice.validation,
-        notes=(*origin.notes, *describe_fit(summary, solutions, choice, origin.chosen)),
+        notes=tuple(notes),
         conventions=conventions_in_use(origin.conventions, summary),
         files=origin.files,
     )

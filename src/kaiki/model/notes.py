@@ -6,13 +6,16 @@ from enum import Enum
 from typing import NamedTuple
 
 from kaiki.data import Kind
-from kaiki.errors import counted, listed, quoted, series
+from kaiki.errors import counted, listed, printable, quoted, series
+from kaiki.formula.design import Term
+from kaiki.formula.expression import Name
 from kaiki.model.aliasing import describe_aliased
 from kaiki.solve.selection import Choice
 from kaiki.solve.solution import Solution
 from kaiki.summary.summary import Summary
 
 _MOST_CAUSES = 12
+_MANY_LEVELS = 50  # a table with more lines no longer fits on a screen
 _HIGH_DEGREE = 5  # from here on, a choice of the highest degree tried suggests the wrong curve
 
 
@@ -121,6 +124,27 @@ def _describe_solution(summary: Summary, solution: Solution, choice: Choice) -> 
         yield f"{quoted(design.feature_name(design.target))} never varies, so R² is undefined."
     elif is_perfect and not solution.accuracy.sigma_bound[0]:
         yield "The fit is perfect: every residual is 0."
+
+
+def suggest_absorbing(summary: Summary) -> Iterator[Note]:
+    """Point out each category with many levels that is only a term by itself."""
+    design = summary.design
+    for category, levels in enumerate(summary.layout.levels):
+        own_terms = [term for term in design.terms if category in term.categories]
+        if len(levels) < _MANY_LEVELS or own_terms != [Term((), (category,))]:
+            continue
+        name = design.categories[category].name
+        place = f"add {Name(name).text} after the |"
+        if not design.absorbed:
+            place = f"end the formula with | {Name(name).text}"
+        gain = "That gives the other terms their standard errors"
+        if not summary.is_wide:
+            gain = "The other coefficients stay the same, and the table is short"
+        text = (
+            f"{quoted(name)} has {len(levels):,} levels. To allow for them without a term for "
+            f"each, take it out of the terms and {printable(place)}. {gain}."
+        )
+        yield Note(NoteKind.FIT, text)
 
 
 def _describe_rounding(solutions: Sequence[Solution], subject: str) -> Iterator[str]:

@@ -77,7 +77,7 @@ class Layout:
         require_width(width + design.matrix_width, _width_advice(design, levels))
 
         ordered = tuple(
-            _order_levels(found, column.kind)
+            order_levels(found, column.kind)
             for found, column in zip(levels, design.categories, strict=True)
         )
         cells = {
@@ -252,7 +252,7 @@ def _close_under_division(
     return positions, members
 
 
-def _order_levels(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
+def order_levels(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
     """Sort in code-point order, or in numeric order when C() was given numbers."""
     by_text = sorted(levels)
     if kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in levels):

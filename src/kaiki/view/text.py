@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 
 from kaiki.descent.record import Descent
-from kaiki.errors import counted, printable, quoted
+from kaiki.errors import counted, printable, quoted, series
 from kaiki.model.fit import Fit
 from kaiki.view.equation import equation
 from kaiki.view.layout import aligned, blank, folded, number, paragraphs
@@ -58,8 +58,11 @@ def describe_path(run: Descent, width: int) -> str:
 
 
 def heading(model: Fit) -> list[str]:
-    short = len(model.results.terms) <= _LONGEST_EQUATION and not model.summary.is_wide
-    return equation(model) if short else with_degree(model.formula, model.degree).split(" ")
+    """Return the equation, or the formula where the equation would be too long."""
+    has_many_terms = len(model.results.terms) > _LONGEST_EQUATION or model.summary.is_wide
+    if has_many_terms or model.design.absorbed:
+        return with_degree(model.formula, model.degree).split(" ")
+    return equation(model)
 
 
 def with_degree(formula: str, degree: int) -> str:
@@ -68,7 +71,7 @@ def with_degree(formula: str, degree: int) -> str:
 
 def coefficient_columns(model: Fit, *, brief: bool = False) -> list[list[str]]:
     """A `brief` table has no tests or intervals, and has a descent's scaled θ instead."""
-    results = model.results
+    results = model.shown
     if model.summary.is_wide and len(results.terms) > _FIRST_TERMS:
         rest = f"and {len(results.terms) - _FIRST_TERMS:,} more (--format csv, or .table())"
         return [
@@ -105,6 +108,8 @@ def quality(model: Fit, width: int, *, brief: bool = False) -> str:
         parts.append(f"R² {share_of_variance(results.r_squared)}")
     if math.isfinite(results.adj_r_squared):
         parts.append(f"adjusted {share_of_variance(results.adj_r_squared)}")
+    if math.isfinite(results.within_r_squared):
+        parts.append(f"within {share_of_variance(results.within_r_squared)}")
     if math.isfinite(results.sigma):
         parts.append(f"sigma {number(results.sigma, 4)}")
     rows = counted(results.n, "row")
@@ -113,6 +118,10 @@ def quality(model: Fit, width: int, *, brief: bool = False) -> str:
     lines = [", ".join(parts)]
     if not brief and (tests := ", ".join(_tests(model))):
         lines.append(tests)
+    if results.absorbed:
+        pairs = zip(results.absorbed, results.n_levels, strict=True)
+        names = [f"{quoted(name)} ({counted(count, 'level')})" for name, count in pairs]
+        lines.append(f"Absorbed: {series(names)}")
     if results.cluster or results.lags is not None:  # which the table's heading cannot tell
         lines.append(f"Standard errors: {model.covariance.description}")
     return paragraphs(lines, width)

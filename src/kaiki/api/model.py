@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kaiki.data import Progress
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from kaiki.analysis.calibration import Inversion
     from kaiki.analysis.diagnostics import Diagnostics
     from kaiki.charts import Figure
+    from kaiki.view import inference
     from kaiki.view.effects import Effects
 
 
@@ -108,6 +110,61 @@ class Model(Results):
         scale, mean: as for `predict`.
         """
         return score(self._fit, open_known_rows(self._fit, data, y), progress, Scale(scale, mean))
+
+    def residuals(self, data: Any, y: Any = None) -> inference.Residuals:
+        """Return the `actual`, `fitted` and `residual` of each row. The target may be in `y`."""
+        from kaiki.model.fitted_values import find_residuals
+        from kaiki.view.inference import Residuals
+
+        return Residuals(**vars(find_residuals(self._fit, open_known_rows(self._fit, data, y))))
+
+    def coefficient(self, term: str, level: float = 0.95) -> inference.Coefficient:
+        """Return one term's `coef`, `stderr`, `t`, `p`, `ci_low` and `ci_high`, by its name."""
+        from kaiki.analysis.inference.coefficients import select_coefficient
+        from kaiki.view.inference import Coefficient
+
+        return Coefficient(**vars(select_coefficient(self._fit, term, level)))
+
+    def coefficients(self, *terms: str, level: float = 0.95) -> inference.Coefficients:
+        """Return the table of these terms, or of all, with confidence intervals at this level."""
+        from kaiki.analysis.inference.coefficients import select_coefficients
+        from kaiki.view.inference import Coefficients
+
+        return Coefficients(**vars(select_coefficients(self._fit, terms, level)))
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The covariance of the coefficients, in the order of `terms`. Aliased terms have NaN."""
+        from kaiki.analysis.inference.coefficients import covariance_matrix
+
+        return covariance_matrix(self._fit)
+
+    def test(self, *hypotheses: str) -> inference.WaldTest:
+        """Test equations in the terms together, as in `test("educ = exper", "2*a + b = 1")`."""
+        from kaiki.analysis.inference.wald import wald_test
+        from kaiki.view.inference import WaldTest
+
+        return WaldTest(**vars(wald_test(self._fit, hypotheses)))
+
+    def anova(self) -> inference.Anova:
+        """Test each term after all those that do not contain it: type II analysis of variance."""
+        from kaiki.analysis.inference.anova import analyse_variance
+        from kaiki.view.inference import Anova
+
+        return Anova(**vars(analyse_variance(self._fit)))
+
+    def means(
+        self, *categories: str, at: Mapping[str, Any] | None = None, level: float = 0.95
+    ) -> inference.Means:
+        """Return the adjusted mean of each level. Their `pairs` has the differences.
+
+        at: a number or a level for some other columns. By default, numbers are held at their
+            means, and the levels of other categories count equally.
+        """
+        from kaiki.analysis.inference.means import adjust_means
+        from kaiki.view.inference import Means
+
+        return Means(**vars(adjust_means(self._fit, categories, at, level)))
 
     def update(
         self,

@@ -22,8 +22,8 @@ class Learner:
     formula: as for `kaiki.fit`. With none, the target is the `y` of `learn`, or the last column.
     solver: "sgd" needs no tuning. `SGD(rate=...)` is the classroom rule.
     half_life: after this many more rows, a row counts half as much. By default none fades.
-    weights: the name of their column.
-    degree, intercept, ridge, standardize: as for `kaiki.fit`, but with no "auto".
+    weights: the name of their column, or an expression.
+    where, degree, intercept, ridge, standardize: as for `kaiki.fit`, but with no "auto".
     """
 
     def __init__(
@@ -35,6 +35,7 @@ class Learner:
         degree: int = 1,
         intercept: bool = True,
         weights: str | None = None,
+        where: str | None = None,
         ridge: float = 0,
         standardize: bool = True,
     ) -> None:
@@ -56,7 +57,7 @@ class Learner:
             intercept=options.intercept,
             penalty=Penalty(ridge=options.ridge, standardize=options.standardize),
         )
-        self._session = Session(formula, weights, settings)
+        self._session = Session(formula, weights, settings, where)
 
     @classmethod
     def resume(cls, model: Model) -> Self:

@@ -54,7 +54,8 @@ Examples:
 )
 @option("--degree", type=int, metavar="N", help="Add the powers of each number up to this one.")
 @option("--no-intercept", is_flag=True, default=None, help="Leave out the intercept.")
-@option("--weights", metavar="COLUMN", help="The column of weights.")
+@option("--weights", metavar="COLUMN", help="The column of weights, or an expression.")
+@option("--where", metavar="CONDITION", help="Learn only the rows that meet this condition.")
 @option("--ridge", type=float, metavar="A", help="The strength of a ridge penalty.")
 @options.result_form
 @options.reading
@@ -68,6 +69,7 @@ def command(
     degree: int | None,
     no_intercept: bool | None,
     weights: str | None,
+    where: str | None,
     ridge: float | None,
     as_json: bool,
     form: str,
@@ -104,6 +106,7 @@ def command(
                 degree=1 if degree is None else degree,
                 intercept=not no_intercept,
                 weights=weights,
+                where=where,
                 ridge=ridge or 0,
             )
         else:
@@ -115,6 +118,7 @@ def command(
                     "--degree": degree,
                     "--no-intercept": no_intercept or None,
                     "--weights": weights,
+                    "--where": where,
                     "--ridge": ridge,
                 }
             )

@@ -40,6 +40,7 @@ class Judgement(NamedTuple):
     identifies_rows: bool
     is_empty: bool
     holds_data: bool
+    declared_levels: Sequence[Any]
 
     @staticmethod
     def of(table: Tables, name: str) -> Judgement:
@@ -48,6 +49,7 @@ class Judgement(NamedTuple):
             identifies_rows=table.identifies_rows(name),
             is_empty=table.is_empty(name),
             holds_data=table.holds_data(name),
+            declared_levels=table.declared_levels(name),
         )
 
 
@@ -107,6 +109,9 @@ class Partitioned(ABC):
 
     def holds_booleans(self, name: str) -> bool:
         return self._outline.holds_booleans(name)
+
+    def declared_levels(self, name: str) -> Sequence[Any]:
+        return self._judgement(self.find(name)).declared_levels
 
     def spread(
         self,

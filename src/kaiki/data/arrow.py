@@ -163,9 +163,23 @@ def from_strings(cells: Sequence[str]) -> Any:
     return pa.Array.from_buffers(pa.string(), len(cells), buffers)
 
 
-def from_utc(moments: NDArray[Any]) -> Any:
-    """Convert datetime64 to times that have the zone UTC, which NumPy cannot say."""
-    kind = pa.timestamp(np.datetime_data(moments.dtype)[0], "UTC")
+def local_times(array: pa.Array) -> NDArray[Any] | None:
+    """Convert times that have a zone to the datetime64 that a clock in that zone shows."""
+    import pyarrow.compute as pc
+
+    if pa.types.is_dictionary(array.type):
+        array = array.dictionary_decode()
+    with reporting_arrow_errors("The column's time zone"):
+        return typed(pc.local_timestamp(array))
+
+
+def from_utc(moments: NDArray[Any], zone: Any) -> Any:
+    """Convert datetime64 in UTC to times that have a zone, which NumPy cannot say."""
+    unit, _ = np.datetime_data(moments.dtype)
+    try:
+        kind = pa.timestamp(unit, zone)
+    except pa.ArrowInvalid:  # Arrow has no name for it, which matters only to `local_times`
+        kind = pa.timestamp(unit, str(zone))
     present = np.packbits(~np.isnat(moments), bitorder="little")
     counts = np.ascontiguousarray(moments).view(np.int64)
     return pa.Array.from_buffers(kind, len(moments), [pa.py_buffer(present), pa.py_buffer(counts)])

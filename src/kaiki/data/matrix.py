@@ -118,6 +118,9 @@ class Matrix:
     def holds_booleans(self, name: str) -> bool:
         return False
 
+    def declared_levels(self, name: str) -> Sequence[Any]:
+        return ()
+
     def batches(
         self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
     ) -> Iterator[Batch]:

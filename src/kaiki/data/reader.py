@@ -11,6 +11,7 @@ import numpy as np
 
 from kaiki.data import identifiers, totals
 from kaiki.data.cells.arrays import as_list, is_ready
+from kaiki.data.cells.clock import read_clock
 from kaiki.data.cells.column import CellError, ColumnReader
 from kaiki.data.cells.labels import LabelReader
 from kaiki.data.cells.numbers import commit_to_mark, read_dates, read_numbers
@@ -174,6 +175,7 @@ class TableReader:
         """Interpret a chunk's cells. Of several bad ones, the highest is reported."""
         numbers = {}
         labels = {}
+        clocks = {}
         errors = []
         has_rules = self._rules.na or self._rules.conventions
         for (name, kind), index in asked:
@@ -181,6 +183,8 @@ class TableReader:
             try:
                 if kind is Kind.DATE:
                     numbers[name] = read_dates(self.column(index), cells, chunk.locate)
+                elif kind is Kind.CLOCK:
+                    clocks[name] = read_clock(self.column(index), cells, chunk.locate)
                 elif kind is not Kind.NUMBER:
                     labels[name] = self._labels(index, kind, fitting).read(cells, chunk.locate)
                 elif is_ready(cells) and not (has_rules and self._has_rules_for(index)):
@@ -193,7 +197,7 @@ class TableReader:
                 errors.append(error)
         if errors:
             raise self._first_error(errors)
-        return Batch(chunk.size, numbers, labels, chunk.locate, chunk.progress)
+        return Batch(chunk.size, numbers, labels, chunk.locate, chunk.progress, clocks=clocks)
 
     def _has_rules_for(self, index: int) -> bool:
         return bool(self._rules.na or self._rules.remembered(self.names[index]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
@@ -29,6 +29,7 @@ class Kind(StrEnum):
 
     NUMBER = "number"  # booleans too, as 0 and 1
     DATE = "date"  # days since 1970-01-01
+    CLOCK = "clock"  # a date as it is written, with no conversion to UTC
     TEXT = "text"
     # What C(x) asks for: any cell as a label, with equal numbers spelled alike ("4.0" is "4").
     LEVEL = "level"
@@ -72,14 +73,34 @@ class Batch:
     cells: pa.RecordBatch | None = None
     # These rows of a matrix that is read as a whole, in CSR form. Its columns are not in `numbers`.
     matrix: Any = None
+    # CLOCK columns, as datetime64. NaT is missing.
+    clocks: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     def picked(self, rows: NDArray[np.intp]) -> Batch:
         """A copy of some rows' numbers and labels."""
         numbers = {name: values[rows] for name, values in self.numbers.items()}
-        labels = {
-            name: Labels(found.codes[rows], found.names) for name, found in self.labels.items()
-        }
-        return Batch(len(rows), numbers, labels, lambda row: self.locate(int(rows[row])))
+        labels = {name: replace(own, codes=own.codes[rows]) for name, own in self.labels.items()}
+        clocks = {name: values[rows] for name, values in self.clocks.items()}
+        return Batch(
+            len(rows), numbers, labels, lambda row: self.locate(int(rows[row])), clocks=clocks
+        )
+
+    def split(self, most_rows: int) -> Iterator[Batch]:
+        """Views of its numbers, labels and clocks, in nearly equal parts."""
+        count = -(-self.size // most_rows)
+        for i in range(count):
+            span = slice(self.size * i // count, self.size * (i + 1) // count)
+            yield self if count == 1 else self._view(span)
+
+    def _view(self, span: slice) -> Batch:
+        return Batch(
+            size=span.stop - span.start,
+            numbers={name: values[span] for name, values in self.numbers.items()},
+            labels={name: replace(own, codes=own.codes[span]) for name, own in self.labels.items()},
+            locate=lambda row: self.locate(span.start + row),
+            progress=self.progress,
+            clocks={name: values[span] for name, values in self.clocks.items()},
+        )
 
 
 class Spread(Protocol):
@@ -147,6 +168,9 @@ class Source(Protocol):
     def holds_booleans(self, name: str) -> bool:
         """Whether a column's first cells are true and false."""
 
+    def declared_levels(self, name: str) -> Sequence[Any]:
+        """The values that a column's type lists in order, as a pandas Categorical does, or none."""
+
     def batches(
         self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
     ) -> Iterator[Batch]:
@@ -156,3 +180,13 @@ class Source(Protocol):
         the label NA is missing. Without it every row is kept, and NA is a label that the model
         either knows or does not.
         """
+
+
+class Wrapper:
+    """A `Source` that is another one, but for the methods that its subclass defines."""
+
+    def __init__(self, inner: Source) -> None:
+        self.inner = inner
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)

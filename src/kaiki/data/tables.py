@@ -1,13 +1,14 @@
 """The usual `Source`: one or more tables read as one, with more columns beside."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kaiki.data.cells.arrays import are_booleans
+from kaiki.data.cells.arrays import are_booleans, declared_levels
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.formats.columns import MemoryTable, as_column, table_of
 from kaiki.data.known_labels import KnownLabels
@@ -15,7 +16,7 @@ from kaiki.data.raw import RawChunk
 from kaiki.data.reader import Asked, TableReader
 from kaiki.data.spelling import free_names, loose
 from kaiki.data.style import ReadingRules
-from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Source
+from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Source, Wrapper
 from kaiki.errors import DataError, counted, listed, quoted
 
 Extra: TypeAlias = Mapping[str, Any] | None
@@ -100,6 +101,10 @@ class Tables:
     def holds_booleans(self, name: str) -> bool:
         position = self._position(name)
         return position < self._own and are_booleans(self.first.table.sample(position))
+
+    def declared_levels(self, name: str) -> Sequence[Any]:
+        reader, index = self._holder(self._position(name))
+        return declared_levels(reader.column(index).sample)
 
     def column(self, name: str) -> ColumnReader:
         """Give a column's reader. Its style serves all the tables, and counts in `conventions`."""
@@ -253,7 +258,8 @@ class Tables:
             )
         numbers = {**batch.numbers, **more.numbers}
         labels = {**batch.labels, **more.labels}
-        return Batch(batch.size, numbers, labels, batch.locate, batch.progress)
+        clocks = {**batch.clocks, **more.clocks}
+        return Batch(batch.size, numbers, labels, batch.locate, batch.progress, clocks=clocks)
 
     def _find_kept(self, reader: TableReader) -> Sequence[int | None]:
         """Find each of the first table's columns in a table. None for a margin that it lacks."""
@@ -311,6 +317,9 @@ def _name_extra(own: Sequence[str], extra: Sequence[str], *, is_fitted: bool) ->
 
 def allow_running_labels(source: Source, names: Sequence[str]) -> None:
     """Let these columns keep one list of names for all their batches, if they have very many."""
+    while isinstance(source, Wrapper):
+        source = source.inner
     if isinstance(source, Tables):
         for name in names:
-            source._rules.running_labels.setdefault(source.find(name), KnownLabels())
+            with suppress(DataError):  # a derived column is none of the table's
+                source._rules.running_labels.setdefault(source.find(name), KnownLabels())

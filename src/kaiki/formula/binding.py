@@ -1,12 +1,15 @@
 """From a parsed formula and a table to a `Design`."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from kaiki.data import Column, Kind, Source
 from kaiki.errors import FormulaError, UsageError, quoted
+from kaiki.formula import calendar
 from kaiki.formula.booleans import note_booleans
 from kaiki.formula.design import Design, Term
-from kaiki.formula.expression import Call, Expression, Name, names
+from kaiki.formula.expression import Call, Expression, names
+from kaiki.formula.levels import sort_levels, spell_levels
 from kaiki.formula.scope import Scope
 from kaiki.formula.terms import Expander, Product, add_powers, check_degree
 
@@ -18,15 +21,16 @@ def bind(
     degree: int,
     intercept: bool,
     weights: str | None,
+    where: Expression | None = None,
     by: Sequence[str] = (),
     clusters: Sequence[str] = (),
 ) -> tuple[Design, list[str]]:
     """Return the design of a parsed formula on a table, and notes on how its columns were taken."""
-    scope = Scope(source, sides, weights=weights, by=by, clusters=clusters)
+    scope = Scope(source, sides, weights=weights, where=where, by=by, clusters=clusters)
     right_side = scope.terms
     expander = Expander(scope)
     products = expander.expand(right_side, intercept=intercept)
-    category_columns = _find_categories(expander.factors, scope)
+    category_columns = _find_categories(expander)
     if degree > 1:
         _require_a_variable(products, category_columns, degree)
         products = add_powers(products, degree, category_columns)
@@ -34,34 +38,54 @@ def bind(
 
     predictors, categories, terms = _make_terms(products, expander.factors, category_columns)
     variables = (*predictors, scope.target)
-    inputs = {*names(*predictors), *[column.name for column in categories], *scope.by}
-    inputs.update(scope.absorbed)
+    labels = [*[column.name for column in categories], *scope.by, *scope.absorbed]
+    columns = labels if scope.weights is None else [*labels, scope.weights]
+    derived, raw = scope.trace(variables, columns, scope.where)
     design = Design(
         variables=variables,
         categories=tuple(categories),
         terms=tuple(terms),
         weights=scope.weights,
         numbers=_number_columns(variables, scope),
-        input_order=tuple([name for name in source.names if name in inputs]),
+        input_order=(),
         na=source.na,
         by=_label_columns(scope.by, categories, scope),
         absorbed=_label_columns(scope.absorbed, categories, scope),
         clusters=_label_columns(scope.clusters, categories, scope),
+        where=scope.where,
+        derived=derived,
+        raw=raw,
+        orders=_find_orders(categories, derived, source),
+        references={
+            name: expander.references[name] for name, _ in categories if name in expander.references
+        },
     )
+    inputs = set(design.table_columns([*names(*predictors), *labels]))
+    design = replace(design, input_order=tuple([name for name in source.names if name in inputs]))
     return design, scope.notes + note_booleans(terms, variables, right_side, source)
 
 
-def _find_categories(factors: Sequence[Expression], scope: Scope) -> dict[int, Column]:
-    """Return the column of each factor that is a category: a column of text, or one in C()."""
-    columns = {}
-    for factor, node in enumerate(factors):
-        match node:
-            case Name():
-                if scope.kind(node.name) is Kind.TEXT:
-                    columns[factor] = Column(node.name, Kind.TEXT)
-            case Call("C", (Name(name),)):
-                columns[factor] = Column(name, Kind.LEVEL)
-    return columns
+def _find_categories(expander: Expander) -> dict[int, Column]:
+    """Return the column of each factor that is a category."""
+    columns = map(expander.category_of, range(len(expander.factors)))
+    return {factor: column for factor, column in enumerate(columns) if column is not None}
+
+
+def _find_orders(
+    categories: Sequence[Column], derived: Mapping[str, Expression], source: Source
+) -> dict[str, tuple[str, ...]]:
+    """Return each order of levels that the calendar or a column's type gives, if it is unusual."""
+    orders = {}
+    for name, kind in categories:
+        levels: Sequence[str] = ()
+        match derived.get(name):
+            case Call(part):
+                levels = calendar.LEVELS.get(part, ())
+            case None if declared := source.declared_levels(name):
+                levels = spell_levels(declared, kind)
+        if tuple(levels) != sort_levels(levels, kind):
+            orders[name] = tuple(levels)
+    return orders
 
 
 def _require_a_variable(

@@ -29,7 +29,7 @@ def note_booleans(
     notes = []
     for variable in suspects:
         node = variables[variable]
-        if not isinstance(node, Name):
+        if type(node) is not Name:
             continue
         is_bare = has_dot or node.name in mentioned
         if is_bare and source.holds_booleans(node.name):

@@ -1,15 +1,16 @@
 """A formula bound to a table: which columns it reads, and which terms it makes of them."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
 from typing import Any, NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind
 from kaiki.data.memory import column_names
-from kaiki.formula.expression import Call, Expression, Name, Power, enclosed, names
+from kaiki.formula.expression import Call, Derived, Expression, Name, Power, enclosed, names
+from kaiki.formula.levels import sort_levels
 
 # A variable is a position in `Design.variables`, and a category one in `Design.categories`.
 
@@ -58,6 +59,14 @@ class Design:
     matrix_width: int = 0
     absorbed: tuple[Column, ...] = ()  # the categories after the bar, which get no terms
     clusters: tuple[Column, ...] = ()  # the columns within whose levels errors may be correlated
+    where: Expression | None = None  # the condition that a row meets if it is to be fitted
+    # Any column that is named above may be derived, as month(d) is. This has the definitions.
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    # What the table's own columns hold, for those that the definitions and the condition read.
+    raw: Mapping[str, Kind] = field(default_factory=dict)
+    # By column: the levels that come first, in order, and the baseline if the formula names one.
+    orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    references: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def intercept(self) -> bool:
@@ -67,6 +76,11 @@ class Design:
     def target(self) -> Feature:
         last_variable = len(self.variables) - 1
         return Feature(((last_variable, 1),))
+
+    @property
+    def where_cause(self) -> str:
+        """What the rows that fail `where` are counted under, beside the columns that rows lack."""
+        return "" if self.where is None else f"where {self.where.text}"
 
     @cached_property
     def tracked(self) -> tuple[Expression, ...]:
@@ -97,27 +111,64 @@ class Design:
         numbers = [Column(name, self.numbers[name]) for name in names(*self.variables[:-1])]
         return [*numbers, *dict.fromkeys(self.categories + self.by + self.absorbed)]
 
-    def features(self, levels: Levels) -> list[Feature]:
-        """Return one feature for each coefficient, by R's treatment coding.
+    def table_columns(self, columns: Iterable[str]) -> list[str]:
+        """Return the table's own columns that some columns are, or are derived from."""
+        found: dict[str, None] = {}
+        for name in columns:
+            own = self.table_columns(names(self.derived[name])) if name in self.derived else [name]
+            found.update(dict.fromkeys(own))
+        return list(found)
 
-        A category drops its first level where the model already spans the term's *margin*: the
-        same term without that category.
-        """
-        spanned = set(self.terms)
+    def number_kind(self, name: str) -> Kind:
+        """Return how to read a column that a definition or the condition does arithmetic on."""
+        return Kind.DATE if self.raw.get(name) is Kind.DATE else Kind.NUMBER
+
+    def order_levels(self, column: Column, levels: Iterable[str]) -> tuple[str, ...]:
+        """Return a category's levels in order. The first is the baseline."""
+        first = self.orders.get(column.name, ())
+        if reference := self.references.get(column.name):
+            first = tuple(dict.fromkeys([reference, *first]))
+        return sort_levels(levels, column.kind, first)
+
+    def baselines(self, levels: Levels) -> dict[str, str]:
+        """Return, by column, the level that has no coefficient. The others are set against it."""
+        with_baseline = {i for _, without in self._code_terms() for i in without}
+        return {
+            column.name: levels[i][0]
+            for i, column in enumerate(self.categories)
+            if i in with_baseline and len(levels[i]) > 1
+        }
+
+    def features(self, levels: Levels) -> list[Feature]:
+        """Return one feature for each coefficient, by R's treatment coding."""
         features = []
-        for powers, categories in self.terms:
+        for (powers, categories), without_first in self._code_terms():
             if not categories:
                 features.append(Feature(powers))
                 continue
             choices = []
             for category in categories:
-                margin = Term(powers, tuple(other for other in categories if other != category))
-                kept = levels[category][1:] if margin in spanned else levels[category]
+                kept = levels[category][1:] if category in without_first else levels[category]
                 choices.append([(category, level) for level in kept])
-            if len(categories) == 1:
-                spanned.add(Term(powers))  # the features of all its levels add up to this
             features += [Feature(powers, cell) for cell in cells(choices)]
         return features
+
+    def _code_terms(self) -> Iterator[tuple[Term, list[int]]]:
+        """Yield each term, with those of its categories that drop their first level.
+
+        A category does so where the model already spans the term's *margin*: the same term without
+        that category.
+        """
+        spanned = set(self.terms)
+        for term in self.terms:
+            without_first = []
+            for category in term.categories:
+                others = tuple(other for other in term.categories if other != category)
+                if Term(term.powers, others) in spanned:
+                    without_first.append(category)
+            if len(term.categories) == 1:
+                spanned.add(Term(term.powers))  # the features of all its levels add up to this
+            yield term, without_first
 
     def category_name(self, category: int) -> str:
         name, kind = self.categories[category]
@@ -129,6 +180,8 @@ class Design:
 
     def variable_name(self, variable: int) -> str:
         node = self.variables[variable]
+        if isinstance(node, Derived):
+            node = node.definition
         if isinstance(node, Name):
             return node.name
         return node.text if isinstance(node, Call | Power) else f"I({node.text})"

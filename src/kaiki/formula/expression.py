@@ -334,6 +334,23 @@ def names(*roots: Expression) -> list[str]:
     return list(found)
 
 
+def is_lag(node: Expression) -> bool:
+    """Whether the node is a call that reads earlier rows."""
+    return isinstance(node, Call) and node.function in ("lag", "diff")
+
+
+def definitions(*roots: Expression) -> dict[str, Expression]:
+    """Return the definition of each derived column that the expressions need, by its name."""
+    found: dict[str, Expression] = {}
+    pending = [root for root in roots if type(root) is not Name]  # most are, as in `names`
+    while pending:
+        for node in walk(pending.pop(0)):
+            if isinstance(node, Derived) and node.name not in found:
+                found[node.name] = node.definition
+                pending.append(node.definition)
+    return found
+
+
 def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
     """Return the value of plain arithmetic, in float64.
 

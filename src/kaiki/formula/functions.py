@@ -5,10 +5,10 @@ import math
 from typing import NamedTuple
 
 from kaiki.errors import FormulaError, quoted
+from kaiki.formula import calendar
 from kaiki.formula.expression import EXTREMES, FUNCTIONS, Call
 
 BACKTICKS = "Put `backticks` around a name that has spaces or signs in it."
-CALENDAR_PARTS = ("year", "quarter", "month", "weekday", "hour")
 
 
 class _Signature(NamedTuple):
@@ -23,7 +23,7 @@ _SIGNATURES = {
     **dict.fromkeys(
         EXTREMES, _Signature("two or more values of a row, as in max(x, 0)", 2, math.inf)
     ),
-    **dict.fromkeys(CALENDAR_PARTS, _Signature("one column of dates")),
+    **dict.fromkeys(calendar.PARTS, _Signature("one column of dates")),
     "lag": _Signature("a column and a number of rows, as in lag(x, 12, by=firm)", 1, 2, ("by",)),
     "diff": _Signature("a column and a number of rows, as in diff(x, 12, by=firm)", 1, 2, ("by",)),
     "spline": _Signature(

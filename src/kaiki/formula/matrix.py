@@ -17,7 +17,7 @@ def is_whole_matrix(design: Design, source: Source) -> bool:
     if design.matrix_width:
         return True
     *variables, target = design.variables
-    if design.labels or not isinstance(target, Name):
+    if design.labels or design.derived or design.where or not isinstance(target, Name):
         return False
     slopes = design.terms[int(design.intercept) :]
     if slopes != tuple(Term(((i, 1),)) for i in range(source.width)):

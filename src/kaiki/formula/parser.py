@@ -15,14 +15,13 @@ import math
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from kaiki.errors import FormulaError, LimitError, printable, quoted
 from kaiki.formula.expression import (
     COMPARISON,
     COMPARISONS,
-    EXTREMES,
     FUNCTIONS,
     NOT,
     PRECEDENCE,
@@ -96,12 +95,17 @@ def arithmetic(node: Expression, resolve: Callable[[Name], Expression]) -> Expre
     parts = []
     for operand in operands(node):  # a comprehension would double the depth of the stack
         parts.append(arithmetic(operand, resolve))
+    return rebuild_arithmetic(node, parts)
+
+
+def rebuild_arithmetic(node: Expression, parts: Sequence[Expression]) -> Expression:
+    """Return one step of arithmetic over other operands, and refuse any other kind of node."""
     match node:
         case Call("I"):
             return parts[0]
-        case Call(function) if function in FUNCTIONS or function in EXTREMES:
+        case Call(function) if function in FUNCTIONS:
             return with_operands(node, parts)
-        case Number() | Negative() | Power() | Comparison() | Logical() | Not():
+        case Number() | Negative() | Power():
             return with_operands(node, parts)
         case Chain() if node.precedence != PRECEDENCE[":"]:
             return with_operands(node, parts)
@@ -129,6 +133,11 @@ def _tokenize(text: str) -> list[_Token]:
     return tokens
 
 
+def _check_depth(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise LimitError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+
+
 class _Parser:
     """Precedence climbing over the tokens of one text. `depth` is how deeply a part is nested."""
 
@@ -154,7 +163,11 @@ class _Parser:
 
     def parse_expression(self, depth: int, least_precedence: int = 1) -> Expression:
         """Read operands for as long as the operators between them bind tightly enough."""
-        node = self._parse_operand(depth)
+        _check_depth(depth)
+        if least_precedence <= NOT and self._accept_not():
+            node: Expression = Not(self.parse_expression(depth + 1, NOT))
+        else:
+            node = self._parse_operand(depth)
         while (precedence := self._next_precedence()) >= least_precedence:
             rest = []
             while self._next_precedence() == precedence:
@@ -163,6 +176,12 @@ class _Parser:
                 rest.append((operator, self.parse_expression(depth, precedence + 1)))
             node = self._join(node, rest)
         return node
+
+    def _accept_not(self) -> bool:
+        """A column may be called "not", so that is an operator only before an operand."""
+        token = self._unread[0]
+        is_not = token.kind == "word" and token.text == "not"
+        return is_not and self._unread[1].kind in _OPERAND_STARTS and self.accept("word")
 
     def _next_precedence(self) -> int:
         """Return the next token's precedence, or 0 if it is not an operator."""
@@ -186,17 +205,12 @@ class _Parser:
         return Comparison(first, operator, second)
 
     def _parse_operand(self, depth: int) -> Expression:
-        if depth > MAX_NESTING:
-            raise LimitError(f"The formula is nested more than {MAX_NESTING} levels deep.")
+        _check_depth(depth)
         if self.accept("-"):
             return Negative(self._parse_operand(depth + 1))
         if self.accept("+"):
             return self._parse_operand(depth + 1)
-        is_word = self._unread[0].kind == "word"
-        if is_word and self._unread[0].text == "not" and self._unread[1].kind in _OPERAND_STARTS:
-            self._unread.popleft()
-            return Not(self.parse_expression(depth + 1, NOT))
-        is_call = is_word and self._unread[1].kind == "("
+        is_call = self._unread[0].kind == "word" and self._unread[1].kind == "("
         base = self._parse_call(depth) if is_call else self._parse_primary(depth)
         if self.accept("^"):
             return Power(base, self.parse_expression(depth + 1, SIGN))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data import Batch, Labels
+from kaiki.data import Batch, Column, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
 from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
@@ -112,13 +112,15 @@ def observed_batch(design: Design, batches: Sequence[Batch]) -> Batch:
         for name in design.numbers
     }
     labels = {}
-    for name, _ in design.categories:
+    for name, kind in design.categories:
         texts = []
         for batch, rows in used:
             own = batch.labels[name]
             texts.append(np.array(own.names, object)[own.codes[rows]])
-        levels, codes = np.unique(np.concatenate(texts), return_inverse=True)
-        labels[name] = Labels(codes, levels.tolist())
+        found, codes = np.unique(np.concatenate(texts), return_inverse=True)
+        levels = design.order_levels(Column(name, kind), found.tolist())
+        positions = np.argsort(np.array(levels, object))  # of each that was found
+        labels[name] = Labels(positions[codes], list(levels))
     any_column = next(iter(numbers.values()))
     return Batch(size=len(any_column), numbers=numbers, labels=labels, locate=str)
 

@@ -9,19 +9,28 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import chain, combinations_with_replacement
 from typing import TypeAlias
 
-from kaiki.errors import FormulaError, LimitError, quoted
+from kaiki.data import Column, Kind
+from kaiki.errors import FormulaError, LimitError, printable, quoted
+from kaiki.formula import calendar
 from kaiki.formula.expression import (
     Call,
     Chain,
+    Comparison,
+    Derived,
     Dot,
     Expression,
+    Logical,
     Name,
     Negative,
+    Not,
     Number,
     Power,
+    Text,
     names,
     operands,
+    walk,
 )
+from kaiki.formula.levels import spell_levels
 from kaiki.formula.scope import MAX_WRITTEN_TERMS, Scope
 
 MAX_DEGREE = 25
@@ -43,12 +52,14 @@ class Expander:
         self._scope = scope
         self._position_of: dict[str, int] = {}  # by the factor's text
         self.factors: list[Expression] = []
+        self.references: dict[str, str] = {}  # the baseline that ref= names, by column
 
     def expand(self, right_side: Expression, *, intercept: bool) -> list[Product]:
         """Return the terms in the order written, after the intercept if there is one.
 
         There is one if both `intercept` and the formula allow it.
         """
+        _refuse_loose_condition(right_side)
         _check_count(self._count(right_side))
         keeps_intercept = True
         summands = []
@@ -65,6 +76,17 @@ class Expander:
         """Whether the node, by itself, is one of the terms."""
         factor = self._position_of.get(node.text)
         return factor is not None and ((factor, 1),) in terms
+
+    def category_of(self, factor: int) -> Column | None:
+        """Return a factor's column if it is a category: a column of text, or one in C()."""
+        match self.factors[factor]:
+            case Name(name) if self._scope.kind(name) is Kind.TEXT:
+                return Column(name, Kind.TEXT)
+            case Call("C", (Derived(name, Call(part)),)) if part in calendar.LEVELS:
+                return Column(name, Kind.TEXT)
+            case Call("C", (Name(name),)):
+                return Column(name, Kind.LEVEL)
+        return None
 
     def _count(self, node: Expression) -> int:
         """Return a bound on the number of terms, to refuse a huge formula before expanding it."""
@@ -92,10 +114,10 @@ class Expander:
                 return [self._single_factor(column) for column in self._scope.dot_columns()]
             case Name():
                 return [self._single_factor(self._scope.resolve_column(node))]
-            case Call("C", (Name() as name,)):
-                return [self._single_factor(Call("C", (self._scope.resolve_column(name),)))]
             case Call("C"):
-                raise FormulaError(f"In {quoted(node.text)}: C() takes the name of one column.")
+                return [self._expand_category(node)]
+            case Call(part) if part in calendar.LEVELS:
+                return [self._expand_category(Call("C", (node,)))]
             case Call("poly"):
                 return self._expand_polynomial(node)
             case Power(Chain() | Dot() | Call("poly" | "C")):
@@ -104,12 +126,17 @@ class Expander:
                     "sum, poly(a, b, 2) for all squares and products, or a*b for a, b and their "
                     "product."
                 )
-            case Call() | Power():
-                return [self._monomial(self._scope.resolve_arithmetic(node))]
+            case Call() | Power() | Comparison() | Logical() | Not():
+                return [self._monomial(self._scope.resolve(node))]
             case Chain(first, rest) if node.is_sum:
                 return self._expand_sum([("+", first), *rest])
-            case Chain(_, rest) if all(operator != "/" for operator, _ in rest):
+            case Chain() if all(map(_may_be_term, operands(node))):
                 return self._expand_interaction(node)
+            case Text():
+                raise FormulaError(
+                    f"The text {printable(node.text[:60])} is not a term. Put `backticks` around a "
+                    "column's name."
+                )
         raise FormulaError(
             f"{quoted(node.text)} is not a term. Put arithmetic inside I(), as in I(2*x) or I(a/b)."
         )
@@ -134,14 +161,39 @@ class Expander:
         return list(terms)
 
     def _expand_interaction(self, node: Chain) -> list[Product]:
-        """a:b is the product of a and b, and a*b is a + b + a:b."""
+        """a:b is the product of a and b, a*b is a + b + a:b, and a/b is a + a:b."""
         terms = self._expand(node.first)
         for operator, operand in node.rest:
             others = self._expand(operand)
-            products = [_multiply([term, other]) for other in others for term in terms]
-            combined = terms + others + products if operator == "*" else products
+            if operator == "/":
+                combined = terms + self._nest(node, outer=terms, inner=others)
+            else:
+                products = [_multiply([term, other]) for other in others for term in terms]
+                combined = terms + others + products if operator == "*" else products
             terms = list(dict.fromkeys(combined))
         return sorted(terms, key=len)
+
+    def _nest(self, node: Chain, *, outer: list[Product], inner: list[Product]) -> list[Product]:
+        """Return each inner term within all the outer factors at once, as R does."""
+        factors = sorted({factor for term in outer for factor, _ in term})
+        if not any(map(self.category_of, factors)):  # a ratio is more likely meant
+            raise FormulaError(
+                f"{quoted(node.text)} is not a term, since only a category can have terms nested "
+                "in it. Put arithmetic inside I(), as in I(a/b), or write C(a)/b to nest b in a."
+            )
+        within = tuple((factor, 1) for factor in factors)
+        return [_multiply([within, term]) for term in inner]
+
+    def _expand_category(self, node: Call) -> Product:
+        (argument,) = node.arguments
+        column = self._scope.resolve_labels(argument)
+        if column is None:
+            raise FormulaError(f"In {quoted(node.text)}: C() takes the name of one column.")
+        if (reference := node.keyword("ref")) is not None:
+            level = _spell_reference(node, reference)
+            if self.references.setdefault(column.name, level) != level:
+                raise FormulaError(f"{quoted(column.name)} is given two baselines. Keep one ref=.")
+        return self._single_factor(Call("C", (column,)))
 
     def _expand_polynomial(self, node: Call) -> list[Product]:
         """poly(a, b, d) is every product of 1 to d of its variables, with repeats."""
@@ -156,7 +208,7 @@ class Expander:
             if isinstance(variable, Dot):
                 bases += self._expand(variable)
             else:
-                bases.append(self._monomial(self._scope.resolve_arithmetic(variable)))
+                bases.append(self._monomial(self._scope.resolve(variable)))
         terms = (
             _multiply(chosen)
             for count in range(1, degree + 1)
@@ -212,6 +264,35 @@ def check_degree(degree: float) -> None:
         raise LimitError(
             f"Degree {degree:g} is past the limit of {MAX_DEGREE}. Use a lower degree."
         )
+
+
+def _refuse_loose_condition(right_side: Expression) -> None:
+    """A comparison binds less tightly than a plus, so x + age > 40 would be one term."""
+    is_condition = isinstance(right_side, Comparison | Logical | Not)
+    if is_condition and any(isinstance(node, Chain) for node in walk(right_side)):
+        raise FormulaError(
+            f"In {quoted(right_side.text)}: it is not clear where the condition ends. Put it "
+            "inside I(), as in x + I(age > 40)."
+        )
+
+
+def _spell_reference(node: Call, reference: Expression) -> str:
+    """Return the label of the level that ref= names."""
+    levels = []
+    match reference:
+        case Text(value) | Number(value):
+            levels = spell_levels([value], Kind.LEVEL)
+        case Negative(Number(value)):
+            levels = spell_levels([-value], Kind.LEVEL)
+    if not levels:
+        raise FormulaError(
+            f'In {quoted(node.text)}: ref= takes a number, or a level in quotes: ref="placebo".'
+        )
+    return levels[0]
+
+
+def _may_be_term(node: Expression) -> bool:
+    return not isinstance(node, Number | Negative)
 
 
 def _check_count(count: int) -> None:

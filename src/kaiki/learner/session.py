@@ -16,10 +16,12 @@ from kaiki.data.table import EmptyTableError
 from kaiki.data.tables import allow_running_labels
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
-from kaiki.formula.expression import names
+from kaiki.formula.expression import Absorbing, Expression, names
 from kaiki.formula.matrix import as_matrix_design, is_whole_matrix
 from kaiki.formula.parser import parse_formula
+from kaiki.formula.prepare import prepare_source
 from kaiki.formula.terms import check_degree
+from kaiki.formula.where import NoRowChosenError, count_left_out
 from kaiki.learner.settings import LearnerSettings
 from kaiki.learner.shortcuts import Shortcuts
 from kaiki.learner.snapshot import freeze, thaw
@@ -29,7 +31,7 @@ from kaiki.model.fit import Fit
 from kaiki.model.notes import Note
 from kaiki.model.reading import open_known_rows, open_new_rows
 from kaiki.numerics.arrays import Floats
-from kaiki.plan.arguments import Problem, open_problem
+from kaiki.plan.arguments import Problem, open_problem, parse_where
 from kaiki.sources import open_source
 
 _MOST_NOTES = 20  # or a stream of many tables would gather a note on each
@@ -39,14 +41,23 @@ _MOST_FILES = 1_000
 class Session:
     """`stream` is None until a table with a usable row has come."""
 
-    def __init__(self, formula: str | None, weights: str | None, settings: LearnerSettings) -> None:
+    def __init__(
+        self,
+        formula: str | None,
+        weights: str | None,
+        settings: LearnerSettings,
+        where: str | None = None,
+    ) -> None:
         if formula is not None:
-            parse_formula(formula)  # so that a mistake is reported before any rows come
+            _, terms = parse_formula(formula)  # so that a mistake is reported before any rows come
+            _refuse_absorbing(terms)
+        parse_where(where)
         check_degree(settings.degree)
         self.formula = formula
         self.stream: Stream | None = None
         self.conventions: Conventions = {}
         self._weights = weights
+        self._where = where
         self._settings = settings
         self._shortcuts: Shortcuts | None = None
         self._notes: list[Note] = []
@@ -91,8 +102,9 @@ class Session:
             source = open_known_rows(self, data, y, weights, certain=True)
             return Feed(self, source, self.stream, self.formula, notes=())
         problem = self._open_first(data, y, self._weights if weights is None else weights)
+        _refuse_absorbing(problem.terms)
         design, notes = problem.make_design(self._settings.degree, self._settings.intercept)
-        source = problem.source
+        source = prepare_source(problem.source, design, fitted={})  # later rows may have any level
         if isinstance(source, Matrix) and source.is_sparse and is_whole_matrix(design, source):
             design = as_matrix_design(design, source.width)
         stream = Stream(design, replace(self._settings, intercept=design.intercept))
@@ -148,7 +160,7 @@ class Session:
 
     def _open_first(self, data: Any, y: Any, weights: Any) -> Problem:
         if self.formula is None or y is None:
-            return open_problem(data, self.formula or y, weights, None)
+            return open_problem(data, self.formula or y, weights, None, where=self._where)
         target, terms = parse_formula(self.formula)
         if len(names(target)) != 1:
             raise UsageError("This formula's target needs several columns, so y cannot be given.")
@@ -157,7 +169,13 @@ class Session:
             beside["weights"] = weights
             weights = "weights"
         source = open_source(data, names(terms), extra=beside)
-        return Problem(source=source, target=target, terms=terms, weights=weights)
+        return Problem(
+            source=source,
+            target=target,
+            terms=terms,
+            weights=weights,
+            where=parse_where(self._where),
+        )
 
 
 class Feed:
@@ -171,6 +189,7 @@ class Feed:
         self.formula = formula
         self.notes = tuple(notes)
         self._session = session
+        self._left_out = 0  # by the design's condition, as far as the stream has been told
 
     def batches(self) -> Iterator[Batch]:
         design = self.stream.design
@@ -182,9 +201,22 @@ class Feed:
 
     def learn(self, batches: Iterable[Batch]) -> None:
         """Learn all of some batches of the table, or after any error none."""
-        self.stream.learn(batches)
+        with suppress(NoRowChosenError):
+            self.stream.learn(batches)
+        left_out = count_left_out(self.source)
+        if left_out > self._left_out:
+            self.stream.tally.dropped[self.stream.design.where_cause] += left_out - self._left_out
+            self._left_out = left_out
         if self.stream.row_count:
             self._session.record(self)
+
+
+def _refuse_absorbing(terms: Expression) -> None:
+    if isinstance(terms, Absorbing):
+        raise UsageError(
+            "A learner cannot absorb the columns after the |, which needs the exact solver. Write "
+            "them as categories, as in y ~ x + C(firm): a learner takes millions of levels."
+        )
 
 
 def _is_one_row(data: Any) -> bool:

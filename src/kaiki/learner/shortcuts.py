@@ -96,6 +96,8 @@ def _is_plain(design: Design, terms: Terms) -> bool:
     """Marks for missing cells, and dates, must go through the reader."""
     if design.matrix_width or design.na or set(design.numbers.values()) != {Kind.NUMBER}:
         return False
+    if design.derived or design.where:
+        return False
     return (
         all(isinstance(node, Name) for node in design.variables)
         and terms.dense == [((i, 1),) for i in range(len(design.variables) - 1)]

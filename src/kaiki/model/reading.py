@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple, Protocol
 
@@ -23,6 +24,7 @@ from kaiki.data.style import Conventions
 from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
+from kaiki.formula.prepare import prepare_source
 from kaiki.sources import open_source
 
 _NEVER_WIDE = 2**62  # no dense array has so many columns, so only a sparse one is a matrix
@@ -70,7 +72,9 @@ def open_new_rows(
     beside = {} if weights is None else dict(weights.beside)
     if by is not None:
         beside |= _place_values(fit.design, data, "by", by)
-    return _open(fit, data, beside, target=(), by_position=True, certain=False)
+    source = _open(fit, data, beside, target=(), by_position=True, certain=False)
+    design = fit.design if fit.design.where is None else replace(fit.design, where=None)
+    return prepare_source(source, design, fit.conventions)
 
 
 def open_known_rows(
@@ -91,9 +95,12 @@ def open_known_rows(
     for argument, values in {"y": y, "weights": weights, "by": by}.items():
         if values is not None:
             beside |= _place_values(fit.design, data, argument, values)
-    target = names(fit.design.variables[-1])
+    design = fit.design
+    conditions = [] if design.where is None else [design.where]
+    known = design.table_columns(names(design.variables[-1], *conditions))
     # Columns with no names can go by position only if the target is not among them.
-    return _open(fit, data, beside, target=target, by_position=y is not None, certain=certain)
+    source = _open(fit, data, beside, target=known, by_position=y is not None, certain=certain)
+    return prepare_source(source, design, fit.conventions)
 
 
 def find_weight_column(design: Design, source: Source, name: str, others: list[Column]) -> Column:
@@ -103,9 +110,10 @@ def find_weight_column(design: Design, source: Source, name: str, others: list[C
         # Names match loosely, and a term "W" must not pass for the weights "w".
         if found == name or all(found != other.name for other in others):
             return Column(name, design.numbers.get(name, Kind.NUMBER))
+    needed = listed(design.table_columns([name]))
     raise UsageError(
         "After a weighted fit, this interval needs the weight of each new row. Give the table a "
-        f"column {quoted(name)}, or give the weight itself with weights= or --weights."
+        f"column {needed}, or give the weight itself with weights= or --weights."
     )
 
 
@@ -120,6 +128,7 @@ def _place_values(design: Design, data: Any, argument: str, values: Any) -> dict
     }
     columns = roles.pop(argument)
     if argument == "y":
+        columns = design.table_columns(columns)
         del roles["weights"]  # weights such as 1/y are meant to follow the target
     if not columns:
         raise UsageError("This model was fitted without weights.")
@@ -131,7 +140,7 @@ def _place_values(design: Design, data: Any, argument: str, values: Any) -> dict
         )
 
     (column,) = columns
-    if all(column not in others for others in roles.values()):
+    if all(column not in design.table_columns(others) for others in roles.values()):
         return {column: values}
     if find_own_column(data, values) == column:
         return {}

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,11 +17,11 @@ import numpy as np
 from kaiki.data import Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.pairing import find_own_column
-from kaiki.errors import UsageError, quoted
+from kaiki.errors import DataError, FormulaError, UsageError, quoted
 from kaiki.formula.binding import bind
 from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.expression import Dot, Expression, Name, names, walk
-from kaiki.formula.parser import parse_formula
+from kaiki.formula.parser import parse_expression, parse_formula
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.sources import open_source
 from kaiki.summary.layout import require_width
@@ -38,6 +39,7 @@ class Problem:
     target: Expression
     terms: Expression
     weights: str | None
+    where: Expression | None = None
     by: Sequence[str] = ()
     clusters: Sequence[str] = ()
     matrix_width: int = 0  # of a matrix that is too wide to name its columns one by one
@@ -56,6 +58,7 @@ class Problem:
             degree=degree,
             intercept=intercept,
             weights=self.weights,
+            where=self.where,
             by=self.by,
             clusters=self.clusters,
         )
@@ -83,9 +86,12 @@ class Problem:
         )
 
 
-def open_problem(data: Any, target: Any, weights: Any, by: Any, *, cluster: Any = None) -> Problem:
+def open_problem(
+    data: Any, target: Any, weights: Any, by: Any, *, cluster: Any = None, where: Any = None
+) -> Problem:
     _refuse_swapped_arguments(data, target)
     sides = parse_formula(target) if isinstance(target, str) else None
+    condition = parse_where(where)
     own_target = _find_own_target(data, target)
     if own_target is not None:
         target = own_target
@@ -104,17 +110,20 @@ def open_problem(data: Any, target: Any, weights: Any, by: Any, *, cluster: Any 
     if is_matrix(data, _WIDE_MATRIX):
         source = Matrix(data, beside)
         if source.width >= _WIDE_MATRIX:
-            if "y" in values and by is None and not clusters and not isinstance(weights, str):
+            is_plain = by is None and not clusters and where is None
+            if "y" in values and is_plain and not isinstance(weights, str):
                 return _whole_matrix_problem(source, roles=list(values))
             if source.is_sparse and (sides is None or Dot() in walk(sides[1])):
                 raise UsageError(
                     f"A sparse matrix of {source.width:,} columns is fitted as a whole, without "
-                    "groups, clusters or a formula. Give y and any weights as values: fit(X, y)."
+                    "groups, clusters, where or a formula. Give y and any weights as values: "
+                    "fit(X, y)."
                 )
     else:
-        wanted = [name for name in mentioned if name != "pi"] + groups
-        wanted += [name for name in (weights, *clusters.values()) if isinstance(name, str)]
-        source = open_source(data, wanted, extra=beside)
+        wanted = mentioned + groups + _guess_weight_columns(weights)
+        wanted += [name for name in clusters.values() if isinstance(name, str)]
+        wanted += [] if condition is None else names(condition)
+        source = open_source(data, [name for name in wanted if name != "pi"], extra=beside)
 
     column_of = dict(zip(values, source.names[len(source.names) - len(values) :], strict=True))
     weights = column_of.get("weights", weights)
@@ -122,17 +131,39 @@ def open_problem(data: Any, target: Any, weights: Any, by: Any, *, cluster: Any 
         groups = [column_of["group"]]
     cluster_columns = [column_of.get(role, name) for role, name in clusters.items()]
     if sides is None:
-        others = (weights, *groups, *cluster_columns)
-        taken = {source.find(name) for name in others if name is not None}
+        taken = set(map(source.find, [*groups, *cluster_columns]))
+        if weights is not None:
+            with suppress(DataError):  # an expression, or a mistake that binding reports
+                taken.add(source.find(weights))
         sides = (Name(_default_target(source, taken)), Dot())
     return Problem(
         source=source,
         target=sides[0],
         terms=sides[1],
         weights=weights,
+        where=condition,
         by=groups,
         clusters=cluster_columns,
     )
+
+
+def parse_where(where: Any) -> Expression | None:
+    if not isinstance(where, str | None):
+        raise UsageError(
+            'where takes a condition as text, such as where="year >= 2008". To choose rows by '
+            "your own values, put them in a column and give its name."
+        )
+    return None if where is None else parse_expression(where)
+
+
+def _guess_weight_columns(weights: Any) -> list[str]:
+    """Return the columns that the weights seem to read, before the table has been opened."""
+    if not isinstance(weights, str):
+        return []
+    try:
+        return names(parse_expression(weights))
+    except FormulaError:
+        return [weights]
 
 
 def _refuse_swapped_arguments(data: Any, target: Any) -> None:

@@ -56,6 +56,15 @@ def is_categorical(cells: Cells) -> bool:
     return hasattr(cells, "categories") or hasattr(cells, "dictionary")
 
 
+def declared_levels(cells: Cells) -> list[Any]:
+    """Give the values of a pandas Categorical, or of an Arrow dictionary that is ordered."""
+    if hasattr(cells, "categories"):
+        return list(cells.categories.tolist())
+    if hasattr(cells, "dictionary") and cells.type.ordered:
+        return list(cells.dictionary.to_pylist())
+    return []
+
+
 def are_booleans(cells: Cells) -> bool:
     """Whether cells are true and false, by their type or as words."""
     if str(getattr(cells, "type", getattr(cells, "dtype", ""))) == "bool":

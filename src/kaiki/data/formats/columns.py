@@ -208,7 +208,7 @@ def _from_pandas(array: Any) -> Cells:
     if getattr(array, "tz", None) is not None:
         from kaiki.data import arrow
 
-        return arrow.from_utc(np.asarray(array.tz_convert(None)))
+        return arrow.from_utc(np.asarray(array.tz_convert(None)), array.tz)
     if hasattr(array, "__arrow_array__") and not hasattr(array, "closed"):  # intervals are labels
         from kaiki.data import arrow
 

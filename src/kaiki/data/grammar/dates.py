@@ -42,6 +42,7 @@ _CLOCK = re.compile(
     r"(?:^|,? |(?<=\d)t|(?<=[日)]))(\d\d?)[:時](\d\d?)分?(?::?(\d\d)(?:[.,](\d{1,9}))?秒?)?"
     r" ?([ap]m)? ?(?P<utc>z|utc|gmt)?(?:(?P<sign>[+-])(\d\d):?(\d\d)?)?$"
 )
+_ZONE = re.compile(r"([+-])(\d\d):?(\d\d)?$")
 # As spreadsheets write it, 36:00:00, or as pandas and Python do, 1 days 12:00:00.
 _DURATION = re.compile(
     r"(?:(\d{1,6}) days?,? )?(\d{1,6}):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)?", re.ASCII
@@ -106,6 +107,24 @@ def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
     since_epoch = moments.astype(f"M8[{unit}]").view(f"m8[{unit}]")
     days: NDArray[np.float64] = since_epoch / np.timedelta64(1, "D")
     return days
+
+
+def as_moments(days: NDArray[Any]) -> NDArray[Any]:
+    """Convert days to datetime64, to the nearest millisecond. NaN gives NaT."""
+    milliseconds = np.rint(np.clip(days, -_FARTHEST_DAY, _FARTHEST_DAY) * (SECONDS_PER_DAY * 1000))
+    moments: NDArray[Any] = milliseconds.astype("M8[ms]")
+    return moments
+
+
+def utc_offset(cell: object) -> int:
+    """Give how many seconds a time's zone is ahead of UTC. The end of its text is enough."""
+    if isinstance(cell, time | datetime) and cell == cell:  # which pandas' NaT is not
+        return int((cell.utcoffset() or timedelta()).total_seconds())
+    zone = _ZONE.search(tidy(str(cell)).lower().replace("jst", "+09"))
+    if zone is None:
+        return 0
+    sign, hours, minutes = zone.groups("0")
+    return int(sign + hours) * 3600 + int(sign + minutes) * 60
 
 
 def as_iso(days: float, text: str = "") -> str:

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from kaiki.data import Column, Kind
+from kaiki.formula import calendar
 from kaiki.formula.design import Design, Powers, Term
-from kaiki.formula.expression import Expression, Name, Pi, names
-from kaiki.formula.parser import arithmetic, parse_expression
+from kaiki.formula.expression import names
+from kaiki.formula.parser import parse_expression
+from kaiki.formula.resolver import Resolver
 from kaiki.formula.terms import check_degree
 from kaiki.model.storage.values import (
     Json,
@@ -40,7 +42,15 @@ _PARAMETER_ROUNDING = 1e-6  # of the effective number of parameters
 
 
 def design_to_json(design: Design) -> Json:
-    if_used = {"absorbed": design.absorbed, "clusters": design.clusters}
+    if_used = {
+        "absorbed": design.absorbed,
+        "clusters": design.clusters,
+        "where": design.where and design.where.text,
+        "derived": list(design.derived),
+        "raw": list(design.raw.items()),
+        "orders": list(design.orders.items()),
+        "references": list(design.references.items()),
+    }
     return {
         "variables": [node.text for node in design.variables],
         "categories": design.categories,
@@ -56,13 +66,20 @@ def design_to_json(design: Design) -> Json:
 
 
 def design_from_json(saved: Json) -> Design:
-    expressions = map(parse_expression, saved["variables"])
     numbers = {name: Kind(kind) for name, kind in saved["numbers"]}
+    raw = {name: Kind(kind) for name, kind in saved.get("raw", ())}
+    kinds = numbers | raw
+    resolver = Resolver(kinds, find=str, kind=kinds.__getitem__)
+    variables = tuple(resolver.resolve(parse_expression(text)) for text in saved["variables"])
+    derived_names = read_texts(saved.get("derived", ()))
+    for name in derived_names:
+        resolver.derive(resolver.resolve(parse_expression(name)))
+    where = None
+    if "where" in saved:
+        where = resolver.resolve_condition(parse_expression(saved["where"]))
+    derived, used_raw = resolver.trace(variables, derived_names, where)
+    require(set(derived) == set(derived_names) and used_raw == raw)
 
-    def resolve(node: Name) -> Expression:
-        return Pi() if node.name == "pi" and "pi" not in numbers else node
-
-    variables = tuple(arithmetic(node, resolve) for node in expressions)
     terms = [
         Term(_read_powers(powers, len(variables) - 1), tuple(sorted(set(categories))))
         for powers, categories in saved["terms"]
@@ -79,6 +96,11 @@ def design_from_json(saved: Json) -> Design:
         matrix_width=int(saved["block"]),
         absorbed=_read_label_columns(saved.get("absorbed", ())),
         clusters=_read_label_columns(saved.get("clusters", ())),
+        where=where,
+        derived={name: derived[name] for name in derived_names},
+        raw=raw,
+        orders={name: read_texts(levels) for name, levels in saved.get("orders", ())},
+        references=dict(map(read_texts, saved.get("references", ()))),  # type: ignore[arg-type]
     )
 
     require(variables and len(set(terms)) == len(terms))
@@ -86,6 +108,12 @@ def design_from_json(saved: Json) -> Design:
         require(all(type(i) is int and 0 <= i < len(design.categories) for i in term.categories))
     require(set(design.numbers) == {*names(*variables), design.weights} - {None})
     require(set(design.numbers.values()) <= {Kind.NUMBER, Kind.DATE})
+    require(set(raw.values()) <= {Kind.NUMBER, Kind.DATE, Kind.TEXT})
+    require({*design.orders, *design.references} <= {name for name, _ in design.categories})
+    require(all(len(set(levels)) == len(levels) for levels in design.orders.values()))
+    for name, _ in design.labels:
+        definition = derived.get(name)
+        require(definition is None or getattr(definition, "function", None) in calendar.PARTS)
     if saved["block"] != 0:
         require(design.matrix_width > 0 and len(variables) == 1)
         require(len(terms) == int(design.intercept) and not design.labels)

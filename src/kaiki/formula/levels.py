@@ -1,0 +1,45 @@
+"""The order of a category's levels. The first is its baseline."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from kaiki.data import Column, Kind, open_source
+from kaiki.errors import listed, quoted
+
+_MOST_COMPARED = 1_000  # levels, in the search for one that is spelled like a given text
+
+
+def sort_levels(levels: Iterable[str], kind: Kind, first: Sequence[str] = ()) -> tuple[str, ...]:
+    """Put those that are among `first` in its order, and then the others.
+
+    They follow in code-point order, or in numeric order when C() was given numbers.
+    """
+    if first:
+        others = set(levels)
+        leading = [level for level in first if level in others]
+        return (*leading, *sort_levels(others.difference(leading), kind))
+    by_text = sorted(levels)
+    if kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in by_text):
+        try:
+            return tuple(sorted(by_text, key=float))
+        except ValueError:  # such as "1st"
+            pass
+    return tuple(by_text)
+
+
+def spell_levels(values: Sequence[Any], kind: Kind) -> list[str]:
+    """Return the labels that these values have as cells of a column, without repeats."""
+    spelled = []
+    for batch in open_source({"level": list(values)}).batches([Column("level", kind)]):
+        labels = batch.labels["level"]
+        spelled += [labels.names[code] for code in labels.codes.tolist() if code >= 0]
+    return list(dict.fromkeys(spelled))
+
+
+def suggest_level(text: str, levels: Sequence[str]) -> str:
+    """Return a sentence for a text that is none of the levels."""
+    by_folded_case = {level.casefold(): level for level in levels[:_MOST_COMPARED]}
+    if near := difflib.get_close_matches(text.casefold()[:100], by_folded_case, n=1):
+        return f"Did you mean {quoted(by_folded_case[near[0]])}?"
+    return f"Its levels are {listed(levels)}."

@@ -1,17 +1,24 @@
 """What `cells.running_labels` has met in one column, over all the files of a table."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
+
+from kaiki.data.label_coder import LabelCoder
+from kaiki.numerics.arrays import Ints
+
+if TYPE_CHECKING:
+    from kaiki.data.cells.numbering import Numbering
 
 
 @dataclass(kw_only=True)
 class KnownLabels:
-    are_many: bool = False
-    holds_for: object = None  # the type and the style that the values were read under
-    values: Any = None  # the distinct cells so far, in Arrow
-    codes: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))  # of each value
-    names: list[str] = field(default_factory=list)
-    code_of: dict[str, int] = field(default_factory=dict)
+    labels_spelled: int = 0  # by the plain reader, counted again in each batch that has them
+    holds_for: object = None  # the type and the style that the numbered cells were read under
+    numbering: Numbering | None = None  # of the distinct cells
+    codes: Ints = field(default_factory=lambda: np.empty(0, np.int32))  # of each numbered cell
+    are_numbers_codes: bool = False  # as usually, where each cell has a label to itself
+    coder: LabelCoder = field(default_factory=LabelCoder)  # of the labels, which cells may share

@@ -77,10 +77,16 @@ def open_table(
     report = progress or _no_progress
     spread = None if source.spread is None else partial(source.spread, columns, report)
 
+    only_batch: list[Batch] = []  # of a table in memory. Keeping it spares coding its labels again
+
     def batches() -> Iterator[Batch]:
-        for batch in source.batches(columns, fitting=True):
+        count = 0
+        for batch in only_batch or source.batches(columns, fitting=True):
+            count += 1
             yield batch
             report(batch.progress)
+        if count == 1 and not source.files:
+            only_batch[:] = [batch]
 
     if source.replayable:
         yield Table(batches=batches, in_memory=not source.files, progress=report, spread=spread)

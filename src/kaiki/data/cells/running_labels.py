@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.data.cells.arrays import is_arrow, typed
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.cells.labels import LabelReader
 from kaiki.data.known_labels import KnownLabels
 from kaiki.data.raw import Cells, Locate
 from kaiki.data.table import Labels
+from kaiki.numerics.arrays import Ints
 
-_MANY_LABELS = 2_000  # in one batch. With fewer, spelling them out in Python takes no time
-# Arrow hashes all the known values for each batch, which a short batch does not repay.
-_MOST_VALUES_PER_CELL = 16
+# Compiled code takes over once the plain reader has spelled this many labels, or for a batch of
+# this many cells. Less work would not repay loading Numba.
+_MANY_LABELS = 100_000
+_MANY_CELLS = 2**19
 
 
 class RunningLabelReader:
@@ -26,52 +29,69 @@ class RunningLabelReader:
         self._known = known
 
     def read(self, cells: Cells, locate: Locate) -> Labels:
-        is_long = len(cells) * _MOST_VALUES_PER_CELL > len(self._known.codes)
-        if self._known.are_many and is_long and type(cells).__module__.startswith("pyarrow"):
-            from kaiki.data.arrow import whole
-
-            if str(cells.type) in ("string", "large_string", "int32", "int64"):
-                return self._look_up(whole(cells), locate)
+        known = self._known
+        if known.labels_spelled >= _MANY_LABELS or len(cells) >= _MANY_CELLS:
+            codes = self._look_up(cells, locate)
+            if codes is not None:
+                return Labels(codes, known.coder.names, is_running=True)
         labels = self._reader.read(cells, locate)
-        self._known.are_many |= len(labels.names) > _MANY_LABELS
+        known.labels_spelled += len(labels.names)
         return labels
 
-    def _look_up(self, cells: Any, locate: Locate) -> Labels:
-        import pyarrow as pa
-        import pyarrow.compute as pc
+    def _look_up(self, cells: Cells, locate: Locate) -> Ints | None:
+        """Return each cell's code, or None if cells of this type cannot be numbered."""
+        from kaiki.data.cells.numbering import Keys, Numbering
 
-        holds_for = (cells.type, self._style.decimals.allowed, self._style.orders.allowed)
-        if holds_for != self._known.holds_for:
-            self._known.holds_for = holds_for
-            self._known.values = pa.nulls(0, cells.type)
-            self._known.codes = self._known.codes[:0]
+        if is_arrow(cells) and cells.null_count:
+            return self._look_up_around_nulls(cells, locate)
+        keys = Keys.of(cells) if len(cells) else None
+        if keys is None:
+            return None
 
-        found = pc.index_in(cells, value_set=self._known.values)
-        positions = _to_numpy(found)
-        if found.null_count:
-            is_new = found.is_null()
-            new_rows = np.flatnonzero(_to_numpy(is_new.cast(pa.int32())))
-            new = cells.filter(is_new).dictionary_encode(null_encoding="encode")
-            which = _to_numpy(new.indices)
-            positions[new_rows] = len(self._known.codes) + which
-            self._add(new.dictionary, lambda i: locate(int(new_rows[np.argmax(which == i)])))
-        pa.default_memory_pool().release_unused()  # or it keeps many of those hash tables
-        return Labels(self._known.codes[positions], self._known.names, is_running=True)
+        known = self._known
+        kind = str(cells.type if is_arrow(cells) else cells.dtype)
+        holds_for = (kind, self._style.decimals.allowed, self._style.orders.allowed)
+        numbering = known.numbering
+        if numbering is None or holds_for != known.holds_for or keys.width > numbering.width:
+            numbering = Numbering(keys.width)
+            known.holds_for = holds_for
+            known.codes = known.codes[:0]
 
-    def _add(self, values: Any, locate: Locate) -> None:
-        import pyarrow as pa
+        known.numbering = None  # until the new cells are read, since a bad one raises an error
+        numbers, new_rows = numbering.number(keys)
+        if len(new_rows):
+            self._add(_take(cells, new_rows), lambda row: locate(int(new_rows[row])))
+        known.numbering = numbering
+        if known.are_numbers_codes:
+            return numbers
+        return known.codes.take(numbers, mode="wrap")  # quicker than a check of the bounds
 
-        labels = self._reader.read(values, locate)
+    def _add(self, cells: Cells, locate: Locate) -> None:
+        """Read the labels of some distinct cells, which have just been given the next numbers."""
+        labels = self._reader.read(cells, locate)
         self._reader.forget_values()
-        code_of = self._known.code_of
-        unseen = [name for name in labels.names if name not in code_of]
-        code_of.update(zip(unseen, range(len(code_of), len(code_of) + len(unseen)), strict=True))
-        self._known.names += unseen
-        codes = np.array([*map(code_of.__getitem__, labels.names), -1], np.int32)
-        self._known.codes = np.append(self._known.codes, codes[labels.codes])
-        self._known.values = pa.concat_arrays([self._known.values, values])
+        if len(labels.names) == len(cells):  # each has its own label, so keep them in its order
+            names = [labels.names[code] for code in labels.codes.tolist()]
+            labels = Labels(np.arange(len(cells)), names)
+        known = self._known
+        known.codes = np.append(known.codes, known.coder.recode(labels).codes.astype(np.int32))
+        known.are_numbers_codes = np.array_equal(known.codes, np.arange(len(known.codes)))
+
+    def _look_up_around_nulls(self, cells: Any, locate: Locate) -> Ints | None:
+        rows = np.flatnonzero(np.asarray(typed(cells.is_valid())))
+        found = self._look_up(cells.drop_null(), lambda row: locate(int(rows[row])))
+        if found is None:
+            return None
+        codes = np.full(len(cells), -1, np.int32)
+        codes[rows] = found
+        return codes
 
 
-def _to_numpy(numbers: Any) -> Any:
-    """Return a copy of an Arrow array of int32, with any number for a null."""
-    return np.frombuffer(numbers.buffers()[1], np.int32, len(numbers)).copy()
+def _take(cells: Cells, rows: Ints) -> Cells:
+    if not is_arrow(cells):
+        return cells[rows]
+    import pyarrow as pa
+
+    # Unlike `pa.array`, this does not import pandas.
+    buffers = [None, pa.py_buffer(rows.astype(np.int64))]
+    return cells.take(pa.Array.from_buffers(pa.int64(), len(rows), buffers))

@@ -11,6 +11,7 @@ from kaiki.descent.settings import SGD
 from kaiki.errors import UsageError, counted, printable
 from kaiki.learner.session import Session
 from kaiki.learner.settings import LearnerSettings, check_half_life, check_solver
+from kaiki.model.scale import Scale
 from kaiki.numerics.arrays import Floats
 from kaiki.plan import Options
 from kaiki.solve.penalised import Penalty
@@ -91,9 +92,15 @@ class Learner:
         self._session.learn(data, y, weights)
         return self
 
-    def predict(self, data: Any) -> Floats:
-        """Return one prediction for each row. A level that has not been seen has no effect."""
-        return self._session.predict(data)
+    def predict(self, data: Any, *, scale: str = "fitted", mean: bool = False) -> Floats:
+        """Return one prediction for each row. A level that has not been seen has no effect.
+
+        scale: as for `Model.predict`. A learner has no sigma, so it gives no corrected mean.
+        """
+        predictions = self._session.predict(data)
+        if scale == "fitted" and not mean:
+            return predictions
+        return Scale(scale, mean).convert_for_learner(self._session.design, predictions)
 
     def model(self) -> Model:
         """Return the model as it now stands. It carries the state that `resume` needs."""

@@ -13,6 +13,7 @@ from kaiki.formula.expression import names
 from kaiki.formula.parser import parse_expression
 from kaiki.formula.resolver import Resolver
 from kaiki.formula.terms import check_degree
+from kaiki.model.storage.level_sums import level_sums_from_json, level_sums_to_json
 from kaiki.model.storage.values import (
     Json,
     pack,
@@ -139,7 +140,9 @@ def summary_to_json(summary: Summary) -> Json:
         saved["forgotten"] = pack(stats.forgotten)
     if summary.is_wide:
         return saved | {"filled": pack_bits(summary.filled), "products": None}
-    values, error = summary.gram
+    if summary.level_sums is not None:
+        saved["level_sums"] = level_sums_to_json(summary.level_sums)
+    values, error = summary.pooled_gram
     return saved | {
         "keys": summary.keys,
         "products": [pack_triangles(values.hi), pack_triangles(values.lo)],
@@ -153,6 +156,7 @@ def summary_from_json(saved: Json, design: Design) -> Summary:
     keys = WHOLE_TABLE if is_wide else read_texts(saved["keys"])
     require(len(set(keys)) == len(keys) and (design.by or len(keys) == 1))
 
+    require(not design.absorbed or (design.intercept and not is_wide and not design.by))
     gram = None
     if is_wide:
         require(not design.by)
@@ -169,6 +173,7 @@ def summary_from_json(saved: Json, design: Design) -> Summary:
         stats=_read_stats(saved, len(keys), len(design.tracked) + design.matrix_width),
         stored_gram=gram,
         stored_filled=unpack_bits(saved["filled"], layout.size) if is_wide else None,
+        level_sums=level_sums_from_json(saved["level_sums"], layout) if design.absorbed else None,
     )
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 from kaiki.data import Column, Kind
 from kaiki.data.memory import column_names
 from kaiki.formula.expression import Call, Derived, Expression, Name, Power, enclosed, names
-from kaiki.formula.levels import sort_levels
+from kaiki.formula.levels import require_baseline, sort_levels
 
 # A variable is a position in `Design.variables`, and a category one in `Design.categories`.
 
@@ -129,6 +129,12 @@ class Design:
         if reference := self.references.get(column.name):
             first = tuple(dict.fromkeys([reference, *first]))
         return sort_levels(levels, column.kind, first)
+
+    def require_references(self, levels: Levels) -> None:
+        """Refuse a baseline that the formula names, and that no row has."""
+        for (name, _), found in zip(self.categories, levels, strict=True):
+            if name in self.references:
+                require_baseline(name, self.references[name], found)
 
     def baselines(self, levels: Levels) -> dict[str, str]:
         """Return, by column, the level that has no coefficient. The others are set against it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kaiki.data import Column, Kind, open_source
-from kaiki.errors import listed, quoted
+from kaiki.errors import DataError, listed, quoted
 
 _MOST_COMPARED = 1_000  # levels, in the search for one that is spelled like a given text
 
@@ -35,6 +35,14 @@ def spell_levels(values: Sequence[Any], kind: Kind) -> list[str]:
         labels = batch.labels["level"]
         spelled += [labels.names[code] for code in labels.codes.tolist() if code >= 0]
     return list(dict.fromkeys(spelled))
+
+
+def require_baseline(column: str, reference: str, levels: Sequence[str]) -> None:
+    if reference not in levels:
+        raise DataError(
+            f"No fitted row has {quoted(reference)} in column {quoted(column)}, so that cannot be "
+            f"the baseline. {suggest_level(reference, levels)}"
+        )
 
 
 def suggest_level(text: str, levels: Sequence[str]) -> str:

@@ -45,8 +45,13 @@ def objective(
     raise UsageError('minimize takes an expression such as "(x - 1)^2", or a Python function.')
 
 
+def parse_function(text: str) -> Expression:
+    """Return an expression's tree, with numbers in place of `pi` and `e`."""
+    return arithmetic(parse_expression(text), _resolve_name)
+
+
 def _from_expression(text: str, start: object) -> Objective:
-    node = arithmetic(parse_expression(text), _resolve_name)
+    node = parse_function(text)
     variables = tuple(sorted(names(node)))
     if not variables:
         raise FormulaError(f"{quoted(text)} has no variable to minimise over.")

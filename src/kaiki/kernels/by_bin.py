@@ -3,8 +3,11 @@
 import numpy as np
 
 from kaiki.kernels.double_double import fast_plus, plus_product
-from kaiki.kernels.simd import compiled
+from kaiki.kernels.simd import FLOAT_BYTES, compiled, prefetch
 from kaiki.numerics.arrays import Floats, Ints
+
+_SUM_BYTES = 2 * FLOAT_BYTES
+_ROWS_AHEAD = 16  # the bins come in no order, so each is fetched before it is needed
 
 
 @compiled(_nrt=False)
@@ -17,7 +20,11 @@ def add_by_bin(
     high, low: (values, rows).
     weights: (rows,), or empty if all are 1.
     """
+    address = np.intp(halves.ctypes.data)
     for row in range(np.uintp(len(bins))):
+        ahead = bins[min(row + np.uintp(_ROWS_AHEAD), np.uintp(len(bins) - 1))]
+        prefetch(address + _SUM_BYTES * (ahead + offsets[0]))
+        prefetch(address + _SUM_BYTES * (ahead + offsets[-1]))
         for j in range(np.uintp(len(offsets))):
             place = np.uintp(bins[row] + offsets[j])
             total = halves[place, 0]

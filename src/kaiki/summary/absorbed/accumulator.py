@@ -34,7 +34,7 @@ from kaiki.summary.task import precise_monomials, worth_compiling
 _THREAD_ROWS_PER_LEVEL = 4
 _LEAST_THREAD_ROWS = 2**15
 _FLOATS_PER_MONOMIAL = 4  # while it is made in double-double
-_PAIRED_ROWS_AT_ONCE = 2**20
+_PAIRED_ROWS_AT_ONCE = 2**17
 
 
 class AbsorbingAccumulator:

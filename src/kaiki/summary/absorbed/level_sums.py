@@ -13,7 +13,7 @@ from kaiki.errors import LimitError, quoted, series
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.double_double import DoubleDouble
-from kaiki.summary.absorbed.pairs import Pairs
+from kaiki.summary.absorbed.pairs import Pairs, add_pairs
 from kaiki.summary.layout import Layout
 
 _MOST_SUMS = 200_000_000  # levels times features; each takes 16 bytes
@@ -85,7 +85,7 @@ class LevelSums:
             total[:, recoding] = total[:, recoding] + other.sums[category]
             sums.append(total)
         pairs = {
-            (a, b): Pairs.add_up([own, other.pairs[a, b].renumber(recodings[a], recodings[b])])
+            (a, b): add_pairs([own, other.pairs[a, b].renumber(recodings[a], recodings[b])])
             for (a, b), own in self.pairs.items()
         }
         return LevelSums(levels=levels, sums=sums, pairs=pairs)

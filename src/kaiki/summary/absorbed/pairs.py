@@ -9,13 +9,12 @@ import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.double_double import DoubleDouble
-from kaiki.numerics.reals import concatenate
 from kaiki.summary.absorbed.bins import Bins
 from kaiki.summary.task import worth_compiling
 
 _SORT_IF_SPARSER = 4  # with more possible pairs than this for each entry, sorting beats a table
 # Rows wait until there are this many, or as many as the pairs so far, before they are added up.
-_LEAST_WAITING_ROWS = 2**22
+_MOST_WAITING_ROWS = 2**22
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,6 @@ class Pairs:
     first: Ints  # the level of one category
     second: Ints  # and that of the other
     weight: DoubleDouble  # Σw in scaled units
-
-    @staticmethod
-    def add_up(parts: Sequence[Pairs]) -> Pairs:
-        """Return the sum of some matrices, each of which may list a pair more than once."""
-        first = np.concatenate([part.first for part in parts])
-        second = np.concatenate([part.second for part in parts])
-        weight = concatenate([part.weight for part in parts])
-        return _add_repeats(first, second, weight)
 
     def transpose(self) -> Pairs:
         return Pairs(self.second, self.first, self.weight)
@@ -52,51 +43,46 @@ class PairAccumulator:
     """Gathers rows, in memory that grows with the distinct pairs."""
 
     def __init__(self) -> None:
-        none = np.empty(0, np.intp)
-        self._total = Pairs(none, none, DoubleDouble.of(np.empty(0)))
-        self._waiting: list[tuple[Ints, Ints, Floats | None]] = []
-        self._waiting_rows = 0
+        self._total = add_pairs([])
+        self._waiting: list[Pairs] = []
 
     def add(self, first: Ints, second: Ints, weights: Floats | None) -> None:
-        if self._waiting_rows >= max(_LEAST_WAITING_ROWS, len(self._total.first)):
+        waiting_rows = sum(len(part.first) for part in self._waiting)
+        if waiting_rows > max(_MOST_WAITING_ROWS, len(self._total.first)):
             self.result()
-        self._waiting.append((first, second, weights))
-        self._waiting_rows += len(first)
+        high = np.broadcast_to(1.0, len(first)) if weights is None else weights
+        weight = DoubleDouble(high, np.broadcast_to(0.0, len(first)))
+        self._waiting.append(Pairs(first, second, weight))
 
     def scale(self, factor: float) -> None:
         if factor != 1:
             self._total = self.result().scale(factor)
 
     def result(self) -> Pairs:
-        if not self._waiting:
-            return self._total
-        first, second, weights = zip(*self._waiting, strict=True)
-        self._waiting = []
-        self._waiting_rows = 0
-        weight = None if weights[0] is None else DoubleDouble.of(np.concatenate(weights))
-        more = _add_repeats(np.concatenate(first), np.concatenate(second), weight)
-        self._total = Pairs.add_up([self._total, more]) if len(self._total.first) else more
+        if self._waiting:
+            self._total = add_pairs([self._total, *self._waiting])
+            self._waiting = []
         return self._total
 
 
-def _add_repeats(first: Ints, second: Ints, weight: DoubleDouble | None) -> Pairs:
-    """With no weights, each entry counts as 1."""
-    width = int(second.max(initial=0)) + 1
-    size = (int(first.max(initial=0)) + 1) * width
-    places = np.multiply(first, width, dtype=np.intp)
-    places += second
-    distinct = None
-    if size > _SORT_IF_SPARSER * len(places):
-        distinct, places = np.unique(places, return_inverse=True)
-        size = len(distinct)
+def add_pairs(parts: Sequence[Pairs]) -> Pairs:
+    """Return the sum of some matrices, each of which may list a pair more than once."""
+    height = 1 + max((int(part.first.max(initial=0)) for part in parts), default=0)
+    width = 1 + max((int(part.second.max(initial=0)) for part in parts), default=0)
+    entry_count = sum(len(part.first) for part in parts)
+    places = [part.first.astype(np.intp) * width + part.second for part in parts]
 
-    if weight is None:
-        sums = DoubleDouble.of(np.bincount(places, minlength=size).astype(np.float64))
-    else:
-        bins = Bins.zeros(size, 1)
-        compiled = worth_compiling(len(places), 1)
-        bins.add(places, np.zeros(1, np.intp), weight[None], None, compiled=compiled)
-        sums = bins.sums[:, 0]
+    # Where most places are empty, only the others get a bin.
+    occupied = None
+    if parts and height * width > _SORT_IF_SPARSER * entry_count:
+        occupied, inverse = np.unique(np.concatenate(places), return_inverse=True)
+        places = np.split(inverse, np.cumsum([len(own) for own in places[:-1]], dtype=np.intp))
+    bins = Bins.zeros(height * width if occupied is None else len(occupied), 1)
+    compiled = worth_compiling(entry_count, 1)
+    for part, own in zip(parts, places, strict=True):
+        bins.add(own, np.zeros(1, np.intp), part.weight[None], None, compiled=compiled)
+
+    sums = bins.sums[:, 0]
     used = np.flatnonzero(sums.hi > 0)
-    first, second = np.divmod(used if distinct is None else distinct[used], width)
+    first, second = np.divmod(used if occupied is None else occupied[used], width)
     return Pairs(first.astype(np.int32), second.astype(np.int32), sums[used])

@@ -144,6 +144,11 @@ class Groups(Mapping[Any, Model]):
 
         return describe_groups(self._index, self.notes)
 
+    def _repr_html_(self) -> str:
+        from kaiki.view.groups import groups_in_notebook
+
+        return groups_in_notebook(self._index, self.notes)
+
     def __repr__(self) -> str:
         by = printable(", ".join(self.by))
         groups = counted(len(self._fit.summary.keys), "group")

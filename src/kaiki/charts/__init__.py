@@ -1,9 +1,12 @@
-"""Charts of a fit and of a descent.
+"""Charts, as data that Vega-Lite draws. Each serves files, notebooks and the report.
 
-Each is defined once, and serves pictures, notebooks and the report.
+- A `chart` has two of `axis` and some layers. A `figure` sets charts in rows, for the `renderer`.
+- `plot` says which charts make a picture. Start there.
+- `fit`, `residuals` and `selection` draw a model, with a `sample` of its rows.
+- `descents` draws a run, and `learning` the learning curves.
 """
 
 from kaiki.charts.figure import Figure
-from kaiki.charts.function import plot_minimization
+from kaiki.charts.plot import plot_minimization
 
 __all__ = ["Figure", "plot_minimization"]

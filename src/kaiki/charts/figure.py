@@ -6,22 +6,29 @@ import json
 import os
 import re
 import warnings
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells
 
 from kaiki.charts.axis import Json, vega_text
-from kaiki.charts.chart import CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart
+from kaiki.charts.chart import CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart, Key
 from kaiki.charts.renderer import render
 from kaiki.errors import KaikiWarning, UsageError, listed, printable
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
 from kaiki.view.layout import folded
 
+# Sizes are in pixels.
 _WIDTHS = {1: 560, 2: 400}  # of a chart, by how many stand abreast
-_LETTER = 5.4  # the width that a caption's letter takes on average
-_BLANK = {"data": {"values": []}, "mark": "point"}
+_TITLE_SIZE = 14
+_CAPTION_SIZE = 11
+_LETTER_WIDTH = 0.5  # of the font's size, on average. A Japanese character counts as two letters
+_KEY_SYMBOL_WIDTH = 32
+_BLANK_CELL = {"data": {"values": []}, "mark": "point"}
 _JAPANESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
+_SPACE_BETWEEN_TERMS = re.compile("(?<! [-+=]) (?!=)")  # an equation's sign stays with its term
+_CLIP_ID = re.compile(r'<clipPath id="|clip-path="url\(#')
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,59 +43,6 @@ class Figure:
         """Write a PNG, SVG or PDF file, by the name's ending, whole or not at all."""
         kind = picture_format(path)
         refuse_to_overwrite(path, self.inputs)
-        content = self._render(kind)
-        with replacing(path) as file:
-            file.write(content)
-
-    def to_dict(self) -> Json:
-        """The Vega-Lite specification, data included."""
-        abreast = max(map(len, self.rows))
-        width = _WIDTHS.get(abreast, WIDTH)
-        cells = [
-            cell
-            for row in self.rows
-            for cell in [*_row(row, width), *[_BLANK] * (abreast - len(row))]
-        ]
-        # A picture takes one font for a whole label, and any that it likes if the first lacks a
-        # letter.
-        text = json.dumps([self.heading, cells], ensure_ascii=False)
-        fonts = {"font": f"{JAPANESE_FONTS}, {CONFIG['font']}"} if _JAPANESE.search(text) else {}
-        spec = {
-            "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
-            "config": CONFIG | fonts,
-            "padding": 18,
-            "concat": cells,
-            "columns": abreast,
-            "spacing": {"row": 30, "column": 36},
-            "resolve": {"scale": {"color": "independent", "shape": "independent"}},
-        }
-        heading = {
-            "text": _lines(self.heading, abreast * width * 0.85),
-            "fontSize": 14,
-            "fontWeight": "normal",
-        }
-        return (
-            spec | {"title": heading | {"color": INK, "anchor": "start", "offset": 20}}
-            if self.heading
-            else spec
-        )
-
-    def _repr_mimebundle_(
-        self, include: object = None, exclude: object = None
-    ) -> tuple[Json, Json]:
-        """A PNG shows in every notebook, with no script or network.
-
-        It is drawn at twice its size, to be sharp.
-        """
-        png = self._render("png")
-        return {"image/png": png}, {"image/png": {"width": int.from_bytes(png[16:20]) // 2}}
-
-    def __repr__(self) -> str:
-        return (
-            f"<Figure: {printable('; '.join(chart.title for row in self.rows for chart in row))}>"
-        )
-
-    def _render(self, kind: str) -> bytes:
         drawing = render(self.to_dict(), kind)
         if drawing.missing_characters:
             warnings.warn(
@@ -96,9 +50,56 @@ class Figure:
                 "picture shows empty boxes. Install a font that has them (for Japanese, Noto Sans "
                 "CJK), or save the picture as SVG.",
                 KaikiWarning,
-                stacklevel=3,
+                stacklevel=2,
             )
-        return drawing.content
+        with replacing(path) as file:
+            file.write(drawing.content)
+
+    def to_dict(self) -> Json:
+        """Return the Vega-Lite specification, data included."""
+        abreast = max(map(len, self.rows))
+        width = _WIDTHS.get(abreast, WIDTH)
+        cells = []
+        for row in self.rows:
+            cells += _row_specs(row, width)
+            cells += [_BLANK_CELL] * (abreast - len(row))
+
+        config = CONFIG
+        if _JAPANESE.search(json.dumps([self.heading, cells], ensure_ascii=False)):
+            # A label is drawn in one font, and in any font at all if the first lacks a character.
+            config = CONFIG | {"font": f"{JAPANESE_FONTS}, {CONFIG['font']}"}
+        spec = {
+            "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
+            "config": config,
+            "padding": 18,
+            "concat": cells,
+            "columns": abreast,
+            "spacing": {"row": 30, "column": 36},
+            "resolve": {"scale": {"color": "independent", "shape": "independent"}},
+        }
+        if self.heading:
+            spec["title"] = {
+                "text": _wrap(self.heading, abreast * width, _TITLE_SIZE),
+                "color": INK,
+                "fontSize": _TITLE_SIZE,
+                "fontWeight": "normal",
+                "anchor": "start",
+                "offset": 20,
+            }
+        return spec
+
+    def _repr_svg_(self) -> str:
+        """SVG needs no script or network, and its text is drawn in the browser's own fonts.
+
+        A notebook may put several in one page, so each gets ids of its own.
+        """
+        svg = render(self.to_dict(), "svg").content
+        prefix = f"figure{zlib.crc32(svg):08x}-"
+        return _CLIP_ID.sub(lambda match: match[0] + prefix, svg.decode())
+
+    def __repr__(self) -> str:
+        titles = "; ".join(chart.title for row in self.rows for chart in row)
+        return f"<Figure: {printable(titles)}>"
 
 
 def picture_format(path: str | os.PathLike[str]) -> str:
@@ -110,64 +111,81 @@ def picture_format(path: str | os.PathLike[str]) -> str:
     return kind
 
 
-def _row(charts: Sequence[Chart], width: int) -> list[Json]:
-    """Captions and drawings are made equally tall, so that they line up."""
-    captions = [_lines(chart.caption, width) for chart in charts]
-    tallest, height = max(map(len, captions)), max(chart.height for chart in charts)
-    return [
-        _dressed(replace(chart, height=height), caption + [" "] * (tallest - len(caption)), width)
-        for chart, caption in zip(charts, captions, strict=True)
-    ]
-
-
-def _dressed(chart: Chart, caption: list[str], width: int) -> Json:
-    spec: Json = chart.spec() | {"width": width}
-    spec["title"] = {
-        "text": vega_text(chart.title), "color": INK, "fontSize": 14,
-        "anchor": "start", "frame": "group",
-        "subtitle": caption, "subtitleColor": GREY, "subtitleFontSize": 11,
-        "subtitlePadding": 6, "offset": 10,
-        "subtitleLineHeight": 14, "limit": width + 30,
-    }  # fmt: skip
-    if chart.key:
-        labels, colours, shapes = zip(*{key.label: key for key in chart.key}.values(), strict=True)
-        names = list(map(printable, labels))
-        widths = [cell_len(name) * _LETTER + 32 for name in names]
-        fitting = [
-            k
-            for k in range(1, len(names) + 1)
-            if sum(max(widths[i::k]) for i in range(k)) <= width + 10
-        ]
-        legend = {
-            "title": None, "orient": "bottom", "offset": 10, "symbolOpacity": 1,
-            "symbolSize": 150, "labelColor": INK,
-            "labelFontSize": 11, "labelLimit": width - 20, "symbolStrokeWidth": 0,
-            "columns": max(fitting, default=1),
-        }  # fmt: skip
-        # Vega-Lite makes a key only for a layer's scales, so a layer with no rows carries them.
-        encoding = {
-            channel: {
-                "field": "text",
-                "type": "nominal",
-                "scale": {"domain": names, "range": values},
-                "legend": legend,
-            }
-            for channel, values in (("color", list(colours)), ("shape", list(shapes)))
+def _row_specs(charts: Sequence[Chart], width: int) -> list[Json]:
+    """Titles, captions and drawings are made equally tall, so that they line up."""
+    titles = _pad([_wrap(chart.title, width, _TITLE_SIZE) for chart in charts])
+    captions = _pad([_wrap(chart.caption, width, _CAPTION_SIZE) for chart in charts])
+    height = max(chart.height for chart in charts)
+    specs = []
+    for chart, title, caption in zip(charts, titles, captions, strict=True):
+        spec = replace(chart, height=height).spec()
+        spec["width"] = width
+        spec["title"] = {
+            "text": title,
+            "color": INK,
+            "fontSize": _TITLE_SIZE,
+            "anchor": "start",
+            "frame": "group",
+            "offset": 10,
+            "subtitle": caption,
+            "subtitleColor": GREY,
+            "subtitleFontSize": _CAPTION_SIZE,
+            "subtitlePadding": 6,
+            "subtitleLineHeight": 14,
         }
-        spec["layer"].append(
-            {
-                "data": {"values": []},
-                "mark": {"type": "point", "filled": True},
-                "encoding": encoding,
-            }
-        )
-    return spec
+        if chart.key:
+            spec["layer"].append(_key_layer(chart.key, width))
+        specs.append(spec)
+    return specs
 
 
-def _lines(text: str, width: float) -> list[str]:
-    """An equation's sign stays with its term."""
-    parts = (
-        folded(re.split("(?<! [-+=]) (?!=)", part), int(width / _LETTER), "")
-        for part in text.split("\n")
-    )
-    return [vega_text(line) for line in "\n".join(parts).split("\n")]
+def _key_layer(keys: Sequence[Key], width: int) -> Json:
+    """Vega-Lite makes a legend only for a layer's scales, so a layer with no rows carries them."""
+    by_label = {printable(key.label): key for key in keys}
+    legend = {
+        "title": None,
+        "orient": "bottom",
+        "offset": 10,
+        "columns": _count_key_columns(list(by_label), width),
+        "symbolOpacity": 1,
+        "symbolSize": 150,
+        "symbolStrokeWidth": 0,
+        "labelColor": INK,
+        "labelFontSize": _CAPTION_SIZE,
+        "labelLimit": 0,  # a name is never cut
+    }
+    ranges = {
+        "color": [key.colour for key in by_label.values()],
+        "shape": [key.shape for key in by_label.values()],
+    }
+    encoding = {}
+    for channel, values in ranges.items():
+        scale = {"domain": list(by_label), "range": values}
+        encoding[channel] = {"field": "text", "type": "nominal", "scale": scale, "legend": legend}
+    return {"data": {"values": []}, "mark": {"type": "point", "filled": True}, "encoding": encoding}
+
+
+def _count_key_columns(labels: Sequence[str], width: int) -> int:
+    """Return the most columns that fit under a chart."""
+    letter = _LETTER_WIDTH * _CAPTION_SIZE
+    widths = [cell_len(label) * letter + _KEY_SYMBOL_WIDTH for label in labels]
+    for count in range(len(labels), 1, -1):
+        if sum(max(widths[column::count]) for column in range(count)) <= width + 10:
+            return count
+    return 1
+
+
+def _wrap(text: str, width: float, font_size: int) -> list[str]:
+    """Break text into lines of about this width. Only a word longer than a line is split."""
+    letters = int(width / (_LETTER_WIDTH * font_size))
+    lines = []
+    for paragraph in text.split("\n"):
+        words = _SPACE_BETWEEN_TERMS.split(paragraph)
+        for line in folded(words, letters, indent="").split("\n"):
+            lines += chop_cells(line, letters)
+    return [vega_text(line) for line in lines]
+
+
+def _pad(texts: Sequence[list[str]]) -> list[list[str]]:
+    tallest = max(1, *map(len, texts))
+    return [lines + [" "] * (tallest - len(lines)) for lines in texts]

@@ -1,24 +1,42 @@
-"""Which charts make a model's picture."""
+"""Which charts make a picture."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
-from kaiki.charts.descent import descent_rows
+from kaiki.analysis.learning_curve import find_learning_curve
+from kaiki.charts.chart import Chart
+from kaiki.charts.descents.cost import cost_chart
+from kaiki.charts.descents.function import Function, frame_function
+from kaiki.charts.descents.landscape import Landscape
+from kaiki.charts.descents.line import line_charts
+from kaiki.charts.descents.paths import Trace, count_in_view, row_at, trace_runs
+from kaiki.charts.descents.surface import surface_chart
+from kaiki.charts.descents.table import exact_surface, frame_runs
 from kaiki.charts.figure import Figure
 from kaiki.charts.fit import fit_charts, short_equation
-from kaiki.charts.history import checked_steps
+from kaiki.charts.learning import learning_chart
 from kaiki.charts.profile import only_column
 from kaiki.charts.residuals import residual_charts
-from kaiki.charts.sample import Sample
+from kaiki.charts.sample import Sample, take_sample
 from kaiki.charts.selection import selection_charts
-from kaiki.errors import UsageError, printable
+from kaiki.data import Progress, Source
+from kaiki.descent.record import Descent
+from kaiki.errors import UsageError, short_repr
 from kaiki.model.fit import Fit
+from kaiki.model.held_out import HeldOutTable
+from kaiki.model.reading import open_known_rows
+from kaiki.view.text import with_degree
 
-KINDS = ("fit", "residuals", "descent", "all")
+KINDS = ("fit", "residuals", "descent", "surface", "learning", "all")
+DESCENT_KINDS = ("descent", "surface")  # those that a run has by itself
+_MOST_STEPS = 12
+_CHARTS_ABREAST = 3
 
 
 @dataclass(frozen=True)
@@ -29,52 +47,185 @@ class Picture:
     steps: tuple[int, ...]
 
     @staticmethod
-    def of(kind: str | None, steps: Sequence[int] | None, *, descends: bool) -> Picture:
+    def of(
+        kind: str | None,
+        steps: Sequence[int] | None,
+        *,
+        descends: bool,
+        kinds: Sequence[str] = KINDS,
+    ) -> Picture:
         kind = kind or ("descent" if descends else "fit")
-        if kind not in KINDS:
+        if kind not in kinds:
             raise UsageError(
-                f"The kind of plot is one of {', '.join(KINDS)}; {printable(repr(kind))} is not."
+                f"The kind of plot is one of {', '.join(kinds)}; {short_repr(kind)} is not."
             )
-        wanted = checked_steps(steps)
+        wanted = _check_steps(steps)
         if not descends and (wanted or kind == "descent"):
             raise UsageError("The exact solver takes no steps to plot. Use the gd or sgd solver.")
-        if wanted and kind not in ("descent", "all"):
+        if wanted and kind not in (*DESCENT_KINDS, "all"):
             raise UsageError(
                 f"The {kind} plot shows no steps. Leave them out, or plot the descent."
             )
         return Picture(kind, wanted)
 
+    @property
+    def needs_sample(self) -> bool:
+        return self.kind not in ("surface", "learning")
+
+    @np.errstate(all="ignore")
+    def draw_model(
+        self,
+        fit: Fit,
+        source: Source,
+        *,
+        validate: Any = None,
+        sample: Sample | None = None,
+        progress: Progress | None = None,
+    ) -> Figure:
+        """`source` has the fitted rows. It is read at most once, and not if a `sample` will do."""
+        if validate is not None and self.kind != "learning":
+            raise UsageError('Only kind="learning" draws a held-out table.')
+        files = (*fit.files, *source.files)
+        if self.kind == "learning":
+            table = None if validate is None else HeldOutTable.of(validate)
+            held_out = None if table is None else table.open(fit.design, fit.conventions)
+            chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
+            files += () if held_out is None else held_out.files
+            return Figure([[chart]], with_degree(fit.formula, fit.degree), files)
+        if self.kind == "surface":
+            return replace(self._draw_table_descent(fit, fit.descent, None), inputs=files)
+        return self.figure(sample or take_sample(fit, source))
+
+    @np.errstate(all="ignore")
+    def draw_descent(
+        self, run: Descent, subject: Fit | Function | None, data: Any, y: Any, weights: Any
+    ) -> Figure:
+        """Draw a run across what it descended, if that is known, and through any rows."""
+        if isinstance(subject, Fit):
+            sample = None
+            if data is not None and self.needs_sample:
+                sample = take_sample(subject, open_known_rows(subject, data, y, weights))
+            files = subject.files if sample is None else sample.files
+            if not subject.summary.is_wide or self.kind == "surface":
+                return replace(self._draw_table_descent(subject, run, sample), inputs=files)
+        elif data is not None and run.is_of_function:
+            raise UsageError("A run of minimize has no rows to draw. Leave out the data.")
+        elif subject is not None:
+            return self._draw_function_descent(subject, run)
+        return Figure([[cost_chart(trace_runs(run, ()))]], _describe_run(run))
+
     @np.errstate(all="ignore")
     def figure(self, sample: Sample) -> Figure:
-        model, run = sample.model, sample.model.descent
-        charts = (
-            [*fit_charts(sample), *selection_charts(sample)] if self.kind in ("fit", "all") else []
-        )
-        checks = residual_charts(sample) if self.kind in ("residuals", "all") else []
-        rows, heading = (
-            [],
-            "" if only_column(sample) and self.kind != "residuals" else short_equation(model),
-        )
-        if run is not None and self.kind in ("descent", "all"):
-            rows, heading = (
-                descent_rows(sample, run, self.steps),
-                failure(model) or " ".join(run.diagnosis[:2]),
+        fit = sample.model
+        rows: list[Sequence[Chart]] = []
+        has_own_equation = only_column(sample) is not None and self.kind != "residuals"
+        heading = "" if has_own_equation else short_equation(fit)
+        if fit.descent is not None and self.kind in ("descent", "all"):
+            descent = self._draw_table_descent(fit, fit.descent, sample)
+            rows += descent.rows
+            heading = failure(fit) or descent.heading
+        elif failure(fit):
+            heading = f"{failure(fit)} This is the exact fit that it was heading for."
+
+        if self.kind in ("fit", "all"):
+            charts = [*fit_charts(sample), *selection_charts(sample)]
+            makes_square = len(charts) == 4 and self.kind == "fit"
+            abreast = 2 if makes_square else _CHARTS_ABREAST
+            rows += [charts[i : i + abreast] for i in range(0, len(charts), abreast)]
+        if self.kind in ("residuals", "all"):
+            rows.append(residual_charts(sample))
+        return Figure([row for row in rows if row], heading, sample.files)
+
+    def _draw_table_descent(self, fit: Fit, run: Descent | None, sample: Sample | None) -> Figure:
+        fit.summary.require_gram("Pictures")
+        if fit.penalty.lasso:
+            raise UsageError("The lasso's cost has corners, and is not drawn. Use ridge instead.")
+        if fit.design.absorbed:
+            raise UsageError(
+                "The cost cannot be drawn with absorbed effects. Write those categories before "
+                "the |."
             )
-        elif failure(model):
-            heading = f"{failure(model)} This is the exact fit that it was heading for."
-        abreast = 2 if len(charts) == 4 and self.kind == "fit" else 3
-        rows += [charts[i : i + abreast] for i in range(0, len(charts), abreast)]
-        return Figure([*rows, checks] if checks else rows, heading, sample.files)
+        surface = exact_surface(fit, None if sample is None else sample.rows)
+        if run is None:
+            return Figure([self._view(frame_runs(surface, [], 0), [], 0)], short_equation(fit))
+
+        steps = self._choose_steps(run)
+        traces = trace_runs(run, steps)
+        rows = []
+        for step in steps:
+            landscape = frame_runs(surface, traces, step, centred=self.kind == "surface")
+            rows.append(self._view(landscape, traces, step))
+        if sample is None:
+            return Figure(self._number_rows(rows, steps), _describe_run(run))
+
+        own = next(trace for trace in traces if trace.run.rate == run.rate)
+        lines = line_charts(sample, surface, replace(own, run=run), steps)
+        rows = [[chart, *row] for chart, row in zip(lines, rows, strict=True)]
+        return Figure(rows, _describe_run(run))
+
+    def _draw_function_descent(self, function: Function, run: Descent) -> Figure:
+        traces = trace_runs(run, self.steps)
+        last = max(trace.run.steps for trace in traces)
+        steps = list(dict.fromkeys(min(step, last) for step in self.steps)) or [last]
+        landscape = frame_function(function, run, traces)
+        rows = [self._view(landscape, traces, step) for step in steps]
+        return Figure(self._number_rows(rows, steps), " ".join(run.diagnosis))
+
+    def _view(self, landscape: Landscape, traces: Sequence[Trace], step: int) -> list[Chart]:
+        """Return a row: the contours beside the surface, or beside the cost by step."""
+        flat = landscape.chart(traces, step)
+        if self.kind != "surface":
+            return [flat, replace(cost_chart(traces), step=step)]
+        return [flat] if landscape.is_curve else [surface_chart(landscape, traces, step), flat]
+
+    def _choose_steps(self, run: Descent) -> list[int]:
+        """By default the last, or the last two that a diverging run takes in view."""
+        longest = max(run.by_rate or (run,), key=lambda each: each.steps)
+        if self.steps:
+            kept = [int(longest.step[row_at(longest, step)]) for step in self.steps]
+            return list(dict.fromkeys(kept))
+        if run.status != "diverged":
+            return [longest.steps]
+        in_view: list[int] = run.step[: count_in_view(run)].tolist()
+        return in_view[-1:] if self.kind == "surface" else in_view[-2:]
+
+    def _number_rows(self, rows: list[list[Chart]], steps: Sequence[int]) -> list[list[Chart]]:
+        if len(rows) == 1 and not self.steps:
+            return rows
+        return [
+            [replace(first, title=f"Step {step:,}: {first.title}"), *others]
+            for (first, *others), step in zip(rows, steps, strict=True)
+        ]
 
 
-def failure(model: Fit) -> str:
-    """What went wrong, if the model is the exact fit that stands in for a descent that raised an
-    error.
-    """
-    if (run := model.descent) is None or model.solution.gap is not None:
+def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = ()) -> Figure:
+    """The same as `run.plot(steps=steps)`, for a run that no longer holds its function."""
+    picture = Picture.of("descent", steps, descends=True)
+    return picture.draw_descent(run, function, None, None, None)
+
+
+def failure(fit: Fit) -> str:
+    """Say what went wrong, if this is the exact fit that stands in for a descent that failed."""
+    if fit.descent is None or fit.solution.gap is not None:
         return ""
-    return (
-        " ".join(run.diagnosis)
-        if run.status == "diverged"
-        else "The descent could not reach the optimum."
-    )
+    if fit.descent.status == "diverged":
+        return " ".join(fit.descent.diagnosis)
+    return "The descent could not reach the optimum."
+
+
+def _describe_run(run: Descent) -> str:
+    """A diverged run's advice matters. Of another, its outcome and its end are enough."""
+    if run.status == "diverged":
+        return " ".join(run.diagnosis)
+    best = [f"The best of these rates is {run.rate:g}."] if run.by_rate else []
+    return " ".join([*best, *run.diagnosis[:2]])
+
+
+def _check_steps(steps: object) -> tuple[int, ...]:
+    wanted = [] if steps is None else np.ravel(np.array(steps, object)).tolist()
+    are_counts = all(isinstance(step, Integral) and 0 <= int(step) < 2**63 for step in wanted)
+    if len(wanted) > _MOST_STEPS or not are_counts:
+        raise UsageError(
+            f"The steps to plot are whole numbers, 0 or more, and at most {_MOST_STEPS} of them."
+        )
+    return tuple(map(int, wanted))

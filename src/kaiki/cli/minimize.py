@@ -9,10 +9,10 @@ from click import argument, option
 
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
-from kaiki.cli.rates import report_rates
 from kaiki.cli.terminal import result_width
-from kaiki.descent.record import Descent, DescentError
-from kaiki.view.text import describe_path
+from kaiki.cli.trace import show_failure
+from kaiki.descent.record import DescentError
+from kaiki.view.descent import describe_minimization
 
 EXAMPLES = """\b
 Examples:
@@ -35,14 +35,18 @@ Examples:
 @option(
     "--noise", default=0.0, metavar="SD", help="Add random noise of this size to each gradient."
 )
+@option("--trace", is_flag=True, help="Print every step.")
 @options.as_json
 @options.pictures
+@option("--plot-kind", metavar="KIND", help="descent, the default, or surface.")
 def command(
     expression: str,
     start: Sequence[str],
     as_json: bool,
     plot: str | None,
     plot_steps: str | None,
+    plot_kind: str | None,
+    trace: bool,
     report: str | None,
     **settings: Any,
 ) -> None:
@@ -53,23 +57,14 @@ def command(
     from kaiki.minimization.minimizing import minimize
 
     starts = _parse_starts(start)
-    rates = list(dict.fromkeys(settings.pop("rate")))
+    rates = settings.pop("rate") or None
     given = {name: value for name, value in settings.items() if value is not None}
-    pictures = Pictures.asked(plot, report, plot_steps)
-
-    def attempt(rate: float) -> Descent | DescentError:
-        try:
-            return minimize(expression, starts, rate, **given)
-        except DescentError as error:
-            return error
+    pictures = Pictures.asked(plot, report, plot_steps, plot_kind, of_function=True)
 
     try:
-        if len(rates) > 1:
-            form = "json" if as_json else "text"
-            run = report_rates([attempt(rate) for rate in rates], form, cost_name="Value")
-        else:
-            run = minimize(expression, starts, rates[0] if rates else None, **given)
+        run = minimize(expression, starts, rates, **given)
     except DescentError as error:
+        show_failure(error.descent, "json" if as_json else "text", trace=trace)
         if pictures:  # a picture shows best how a descent failed
             pictures.of_function(expression, error.descent)
         raise
@@ -77,7 +72,10 @@ def command(
         if pictures:
             pictures.of_function(expression, run)
     finally:  # the result is printed even if a picture cannot be written
-        print(json.dumps(run.to_dict()) if as_json else describe_path(run, result_width()))
+        if as_json:
+            print(json.dumps(run.to_dict()))
+        else:
+            print(describe_minimization(run, result_width(), trace=trace))
 
 
 def _parse_starts(texts: Sequence[str]) -> float | Sequence[float] | Sequence[Sequence[float]]:

@@ -8,13 +8,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kaiki.api.functions import unwrap
+from kaiki.api.model import Model
 from kaiki.cli import options
-from kaiki.cli.terminal import remark
+from kaiki.cli.terminal import progress_bar, remark
+from kaiki.data import File
 from kaiki.descent.record import Descent
 from kaiki.errors import KaikiWarning, OutputError, UsageError, printable
+from kaiki.model.reading import open_known_rows
 from kaiki.output import checked_path, refuse_read_only, refuse_to_overwrite
 
 if TYPE_CHECKING:
+    from kaiki.analysis.diagnostics.run import Diagnostics
     from kaiki.charts.figure import Figure
     from kaiki.charts.plot import Picture
     from kaiki.charts.sample import Sample
@@ -34,6 +39,7 @@ class Pictures:
         kind: str | None = None,
         *,
         descends: bool = True,
+        of_function: bool = False,
         inputs: Sequence[str] = (),
         save: str | None = None,
     ) -> Pictures | None:
@@ -45,13 +51,35 @@ class Pictures:
         if plot is None and report is None:
             return None
         from kaiki.charts.figure import picture_format
-        from kaiki.charts.plot import Picture
+        from kaiki.charts.plot import DESCENT_KINDS, KINDS, Picture
 
         if plot is not None:
             picture_format(plot)  # refuses a name with an unknown ending
         _check_outputs([path for path in (plot, report, save) if path is not None], inputs)
-        picture = Picture.of(kind, _parse_steps(steps), descends=descends)
+        kinds = DESCENT_KINDS if of_function else KINDS
+        picture = Picture.of(kind, _parse_steps(steps), descends=descends, kinds=kinds)
         return Pictures(plot=plot, report=report, picture=picture)
+
+    def of_model(self, model: Model, file: File, held_out: File | None) -> Diagnostics | None:
+        """Write them. One pass serves most plots, the report, and the diagnostics returned."""
+        from kaiki.charts.sample import take_sample
+        from kaiki.report.model import write_report
+
+        fit = unwrap(model)
+        sample = None
+        with progress_bar("Drawing") as progress:
+            if self.report is not None or self.picture.needs_sample:
+                sample = take_sample(fit, open_known_rows(fit, file), progress)
+            if self.plot is not None:
+                source = open_known_rows(fit, file) if sample is None else sample.source
+                validate = held_out if self.picture.kind == "learning" else None
+                figure = self.picture.draw_model(
+                    fit, source, validate=validate, sample=sample, progress=progress
+                )
+                _save_figure(figure, self.plot)
+            if self.report is not None and sample is not None:
+                write_report(sample, self.report)
+        return None if sample is None else sample.diagnostics
 
     def of_fit(self, sample: Sample) -> None:
         from kaiki.report.model import write_report
@@ -62,11 +90,10 @@ class Pictures:
             write_report(sample, self.report)
 
     def of_function(self, expression: str, run: Descent) -> None:
-        from kaiki.charts import plot_minimization
         from kaiki.report import report_minimization
 
         if self.plot is not None:
-            _save_figure(plot_minimization(expression, run, self.picture.steps), self.plot)
+            _save_figure(run.plot(kind=self.picture.kind, steps=self.picture.steps), self.plot)
         if self.report is not None:
             report_minimization(expression, run, self.report)
 

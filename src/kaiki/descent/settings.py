@@ -18,6 +18,7 @@ from kaiki.numerics.arrays import Floats
 class GradientDescent:
     """Batch descent, θ ← θ − rate·∇J. With no `rate`, it chooses the rate and any momentum itself.
 
+    rate: several of them make a run at each. The best is the result, and has all in `by_rate`.
     steps: how many to take; with `tol`, the most to take.
     tol: stop when a step changes the cost by less than this.
     start: the first θ, in the terms' order and the user's units. One number serves for all.
@@ -28,7 +29,7 @@ class GradientDescent:
     cost: "mean" is J = Σr²/(2m), and "sum" is E = Σr²/2.
     """
 
-    rate: float | None = None
+    rate: float | Sequence[float] | None = None
     _: KW_ONLY
     steps: int | None = None
     tol: float | None = None
@@ -39,9 +40,8 @@ class GradientDescent:
     cost: Literal["mean", "sum"] = "mean"
 
     def __post_init__(self) -> None:
-        check_settings(
-            self, rate=POSITIVE, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum")
-        )
+        object.__setattr__(self, "rate", check_rates(self.rate))
+        check_settings(self, steps=COUNT, tol=NOT_NEGATIVE, momentum=SHARE, cost=("mean", "sum"))
         if self.orthogonal and self.scale is False:
             raise UsageError("Orthogonal columns are scaled. Leave out one of the two settings.")
         _freeze_start(self)
@@ -62,10 +62,10 @@ class SGD:
     batch_size: how many rows' gradients each update averages.
     sampling: "shuffle" takes every row once an epoch, and "replace" draws a fresh row each time.
     seed: runs with the same seed repeat; None gives a new run each time.
-    start, scale: as for `GradientDescent`.
+    rate, start, scale: as for `GradientDescent`.
     """
 
-    rate: float | None = None
+    rate: float | Sequence[float] | None = None
     _: KW_ONLY
     epochs: int | None = None
     tol: float | None = None
@@ -77,9 +77,8 @@ class SGD:
     scale: bool | None = None
 
     def __post_init__(self) -> None:
-        check_settings(
-            self, rate=POSITIVE, epochs=COUNT, tol=NOT_NEGATIVE, decay=NOT_NEGATIVE, seed=COUNT
-        )
+        object.__setattr__(self, "rate", check_rates(self.rate))
+        check_settings(self, epochs=COUNT, tol=NOT_NEGATIVE, decay=NOT_NEGATIVE, seed=COUNT)
         check_settings(self, batch_size=POSITIVE_COUNT, sampling=("shuffle", "replace"))
         _freeze_start(self)
 
@@ -90,6 +89,25 @@ class SGD:
 
 
 Settings: TypeAlias = GradientDescent | SGD | None  # None stands for the exact solver
+
+
+def check_rates(given: Any) -> float | tuple[float, ...] | None:
+    """Return no rate, one rate, or a tuple of two or more different ones."""
+    if given is None:
+        return None
+    is_list = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.ndim > 0)
+    values = list(given) if is_list else [given]
+    if not values or not all(map(POSITIVE.holds, values)):
+        raise UsageError(f"rate is {POSITIVE.description}, not {short_repr(given)}.")
+    rates = tuple(dict.fromkeys(map(float, values)))
+    return rates if len(rates) > 1 else rates[0]
+
+
+def only_rate(settings: GradientDescent | SGD) -> float | None:
+    """Return the rate of a single run."""
+    if isinstance(settings.rate, Sequence):
+        raise UsageError("A learner takes one rate. To compare rates, use fit with the sgd solver.")
+    return settings.rate
 
 
 def standardises(settings: GradientDescent | SGD) -> bool:
@@ -130,6 +148,10 @@ class Range:
     least: float
     below: float = math.inf
 
+    def holds(self, value: Any) -> bool:
+        number: Any = value
+        return isinstance(value, self.kind) and bool(self.least <= number < self.below)
+
 
 POSITIVE = Range("a positive number", Real, math.ulp(0))
 NOT_NEGATIVE = Range("a number, 0 or more", Real, 0)
@@ -150,10 +172,9 @@ def check_settings(settings: object, **rules: Range | tuple[str, ...]) -> None:
         may_be_none = name == "seed" or getattr(type(settings), name, 0) is None
         if value is None and may_be_none:
             continue
-        number: Any = value
-        if not (isinstance(value, rule.kind) and rule.least <= number < rule.below):
+        if not rule.holds(value):
             raise UsageError(f"{name} is {rule.description}, not {short_repr(value)}.")
-        object.__setattr__(settings, name, int(number) if rule.kind is Integral else float(number))
+        object.__setattr__(settings, name, int(value) if rule.kind is Integral else float(value))
 
 
 def finite_numbers(start: object) -> Floats:

@@ -6,7 +6,7 @@ A step is v ← momentum·v − rate·∇J, and then θ ← θ + v (the heavy ba
 import math
 from typing import NamedTuple
 
-from kaiki.descent.settings import GradientDescent
+from kaiki.descent.settings import GradientDescent, only_rate
 
 # Past this condition number the cost is a valley, in which the plain rule takes hundreds of steps.
 VALLEY = 30
@@ -54,7 +54,7 @@ def choose_rule(settings: GradientDescent, curvature: Curvature, total_weight: f
     """Keep what the settings give, and choose the rest."""
     factor = total_weight if settings.cost == "sum" else 1.0
     curvature = Curvature(factor * curvature.flattest, factor * curvature.steepest)
-    rate = settings.rate
+    rate = only_rate(settings)
     momentum = settings.momentum
     if not settings.plain:
         rate, momentum = _tune(curvature)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.descent.loop import Path
-from kaiki.descent.record import Descent
+from kaiki.descent.record import FUNCTION_METHOD, Descent
 from kaiki.descent.words import describe_outcome, format_point, round_down
 from kaiki.minimization.downhill import find_cycle, has_stalled, run_downhill
 from kaiki.minimization.function import Objective, central_differences
 from kaiki.minimization.steps import Settings, evaluate_at
+from kaiki.numerics.arrays import Floats
 
 _CYCLE_POINTS_SHOWN = 4
 _SAME_VALUE = 1e-7  # runs that end this close, relatively, are all called the lowest
@@ -27,13 +28,19 @@ _TRIAL_STEPS = 200
 _TRIAL_REBOUND = 1e-3  # it must end near its lowest value: within this share of their range
 _TRIAL_FLATTENING = 0.9  # and its gradient must fall below this share of the first
 
+_AT_MINIMUM = "That is a local minimum: no point near it is lower."
+_NEAR_MINIMUM = "That is near a local minimum."
+_AT_SADDLE = (
+    "That is a peak or a saddle, not a minimum: the slope is 0 there. "
+    "Start elsewhere, or add noise."
+)
 _VERBS = {"converged": "reached", "stopped": "stopped at", "cycling": "cycled through"}
 
 
 def describe_run(objective: Objective, path: Path, settings: Settings) -> Descent:
     """Return the record of a run, with its diagnosis."""
     run = Descent(
-        method="gradient descent",
+        method=FUNCTION_METHOD,
         status=path.status,
         steps=path.steps,
         rate=settings.rate,
@@ -50,6 +57,7 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
 
     lines.append(_describe_end(objective, path))
     curvature = _measure_curvature(objective, path)
+    lines += _classify_end(objective, path, settings, curvature)
     if curvature.is_minimum:
         # These hold for a quadratic function with that Hessian (Polyak, 1964).
         limit = float(2 * (1 + settings.momentum) / curvature.greatest)
@@ -58,11 +66,6 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
             f"Near that point, rates below {limit:.4g} are stable, and the best is {best:.4g}."
         )
         run = replace(run, max_stable_rate=limit, best_rate=best)
-    elif path.status == "converged" and curvature.bends_down:
-        lines.append(
-            "That is a peak or a saddle, not a minimum: the slope is 0 there. "
-            "Start elsewhere, or add noise."
-        )
     if path.status == "stopped":
         lines += _explain_stop(objective, path, settings)
     return replace(run, diagnosis=tuple(lines))
@@ -73,14 +76,31 @@ def compare_runs(runs: Sequence[Descent], best: Descent) -> tuple[str, ...]:
     return tuple(f"From {format_point(run.theta[0])} it {_summarise(run, best)}." for run in runs)
 
 
+def ends_at_minimum(run: Descent) -> bool:
+    """Whether a run from one start ended at a local minimum, or near enough to be sure of one."""
+    return _AT_MINIMUM in run.diagnosis or _NEAR_MINIMUM in run.diagnosis
+
+
+def ends_as_low(run: Descent, best: Descent) -> bool:
+    """Whether it ends at the best run's value, or at the same minimum."""
+    gap = np.abs(run.theta[-1] - best.theta[-1]).max()
+    is_same_point = ends_at_minimum(run) and gap <= _probe_distance(best.theta[-1])
+    return bool(is_same_point or np.isclose(run.cost[-1], best.cost[-1], rtol=_SAME_VALUE))
+
+
 def _summarise(run: Descent, best: Descent) -> str:
     if run.status == "diverged":
-        return "diverged"
+        advice = run.diagnosis[-1]
+        return f"diverged. {advice.removesuffix('.')}"
     end = format_point(run.theta[-1])
     text = f"{_VERBS[run.status]} {end}, where the function is {run.cost[-1]:.6g}"
-    if np.isclose(run.cost[-1], best.cost[-1], rtol=_SAME_VALUE):
-        text += ": the lowest found"
-    return text
+    is_lowest = ends_as_low(run, best)
+    if ends_at_minimum(run):
+        kind = "a local minimum" if _AT_MINIMUM in run.diagnosis else "near a local minimum"
+        return f"{text}: {kind}, {'and the lowest found' if is_lowest else 'but not the lowest'}"
+    if _AT_SADDLE in run.diagnosis:
+        return f"{text}: a peak or a saddle, not a minimum"
+    return f"{text}: the lowest found" if is_lowest else text
 
 
 def _stopping_rule(objective: Objective, path: Path, settings: Settings) -> str:
@@ -131,6 +151,25 @@ class _Curvature(NamedTuple):
     greatest: float
     is_minimum: bool  # whether it curves up in every direction
     bends_down: bool  # whether it curves down in some direction
+    rises_around: bool  # whether neither probe is lower, which a ledge such as x³ at 0 fails
+
+
+def _classify_end(
+    objective: Objective, path: Path, settings: Settings, curvature: _Curvature
+) -> list[str]:
+    """Return the sentence that says what kind of point the path ends at, if that is known."""
+    if path.status == "converged" and curvature.bends_down and not curvature.is_minimum:
+        return [_AT_SADDLE]
+    if path.status == "converged" and settings.tol is None and curvature.rises_around:
+        return [_AT_MINIMUM]
+    # Where the function curves up by at least λ, a minimum lies within |∇f|/λ.
+    end = evaluate_at(objective, path.theta[-1])
+    reach = curvature.least * _probe_distance(end.x)
+    return [_NEAR_MINIMUM] if curvature.is_minimum and end.steepness <= reach else []
+
+
+def _probe_distance(point: Floats) -> float:
+    return float(_PROBE_DISTANCE * (1 + np.abs(point).max()))
 
 
 def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
@@ -144,7 +183,7 @@ def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
     hessian = central_differences(lambda x: evaluate_at(objective, x).gradient, end)
     eigenvalues, axes = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
     least = eigenvalues[0]
-    move = axes[:, 0] * _PROBE_DISTANCE * (1 + np.abs(end).max())
+    move = axes[:, 0] * _probe_distance(end)
     ahead, _ = objective.evaluate(end + move)
     behind, _ = objective.evaluate(end - move)
     rise = ahead + behind - 2 * value
@@ -155,6 +194,7 @@ def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
         greatest=eigenvalues[-1],
         is_minimum=is_trusted and least > 0,
         bends_down=rise < -_VALUE_ROUNDING * abs(value),
+        rises_around=not np.fmin(ahead, behind) < value - _VALUE_ROUNDING * abs(value),
     )
 
 

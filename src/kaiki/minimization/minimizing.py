@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kaiki.descent.record import Descent, DivergenceError
+from kaiki.descent.rates import run_at_rates
+from kaiki.descent.record import Descent, DescentError, DivergenceError, attach_subject
+from kaiki.descent.settings import check_rates
 from kaiki.minimization.diagnosis import compare_runs, describe_run
 from kaiki.minimization.downhill import run_downhill
-from kaiki.minimization.function import objective
+from kaiki.minimization.function import Objective, objective
 from kaiki.minimization.steps import Settings
 
 
@@ -19,7 +21,7 @@ from kaiki.minimization.steps import Settings
 def minimize(
     function: str | Callable[..., Any],
     start: Any = 0.0,
-    rate: float | None = None,
+    rate: float | Sequence[float] | None = None,
     steps: int | None = None,
     *,
     tol: float | None = None,
@@ -35,13 +37,32 @@ def minimize(
     start: a point, or a list of points. An expression's variables are in alphabetical order; a dict
         may name them. With several starts, the result is the run that ends lowest, and its `runs`
         holds them all.
-    steps, tol, momentum: as for `GradientDescent`.
+    rate, steps, tol, momentum: as for `GradientDescent`.
     noise: the standard deviation of a random amount added to each entry of each gradient, drawn
         from `seed`.
     """
-    settings = Settings(rate=rate, steps=steps, tol=tol, momentum=momentum, noise=noise, seed=seed)
+    rates = check_rates(rate)
     problem = objective(function, start, gradient)
-    random = np.random.default_rng(seed)
+
+    def attempt(rate: float | None) -> Descent:
+        settings = Settings(
+            rate=rate, steps=steps, tol=tol, momentum=momentum, noise=noise, seed=seed
+        )
+        return _run_from_each_start(problem, settings)
+
+    try:
+        if isinstance(rates, tuple):
+            _, best = run_at_rates(attempt, rates, lambda run: run)
+        else:
+            best = attempt(rates)
+    except DescentError as error:
+        error.descent = attach_subject(error.descent, function)
+        raise
+    return attach_subject(best, function)
+
+
+def _run_from_each_start(problem: Objective, settings: Settings) -> Descent:
+    random = np.random.default_rng(settings.seed)
     runs = []
     for x in problem.starts:
         path = run_downhill(problem, x, settings, random)

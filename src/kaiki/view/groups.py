@@ -60,16 +60,31 @@ def _key_column(keys: Sequence[Any], positions: Ints) -> Any:
 
 def describe_groups(groups: GroupIndex, notes: Sequence[str], width: int = 100) -> str:
     """Write one line for each of the first groups, with its coefficients if they are few."""
-    formula = with_degree(groups.fit.formula, groups.fit.degree)
     shown = groups.order[:_MOST_GROUPS].tolist()
     sections = [
-        paragraphs([f"{formula}, for each {listed(groups.by)}"], width),
+        paragraphs([_heading(groups)], width),
         aligned(_printed_columns(groups, shown)),
         paragraphs([_describe_totals(groups, shown_count=len(shown))], width),
     ]
     if notes:
         sections.append(paragraphs([f"Note: {note}" for note in notes], width))
     return "\n\n".join(sections)
+
+
+def groups_in_notebook(groups: GroupIndex, notes: Sequence[str]) -> str:
+    """Write the same as HTML."""
+    from kaiki.view.html import notebook_table
+
+    shown = groups.order[:_MOST_GROUPS].tolist()
+    totals = _describe_totals(groups, shown_count=len(shown))
+    return notebook_table(
+        _printed_columns(groups, shown), before=[_heading(groups)], after=[totals, *notes]
+    )
+
+
+def _heading(groups: GroupIndex) -> str:
+    formula = with_degree(groups.fit.formula, groups.fit.degree)
+    return f"{formula}, for each {listed(groups.by)}"
 
 
 def _printed_columns(groups: GroupIndex, shown: Sequence[int]) -> list[list[str]]:

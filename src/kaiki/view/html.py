@@ -4,8 +4,10 @@ import html
 import sys
 from collections.abc import Sequence
 
+from kaiki.descent.record import Descent
 from kaiki.errors import printable
 from kaiki.model.fit import Fit
+from kaiki.view.descent import describe_best_rate, rate_columns, short_step_columns
 from kaiki.view.text import coefficient_columns, heading, leads_with_descent, quality
 from kaiki.view.validation import validation_sections
 
@@ -24,7 +26,21 @@ def notebook(fit: Fit) -> str:
         parts = [bullets(diagnosis), *parts, bullets(fit.results.notes)]
     else:
         parts.append(bullets([*diagnosis, *fit.results.notes]))
+    if fit.descent is not None:
+        parts.insert(0, _rates(fit.descent))
     return _cell_output(parts)
+
+
+def descent_in_notebook(run: Descent) -> str:
+    """Write any comparison of rates, the diagnosis, and the first and last steps."""
+    steps = "" if run.runs else table(short_step_columns(run))
+    return _cell_output([_rates(run), bullets(run.diagnosis), steps])
+
+
+def _rates(run: Descent) -> str:
+    if not run.by_rate:
+        return ""
+    return table(rate_columns(run)) + tag("p", " ".join(describe_best_rate(run)))
 
 
 def notebook_table(

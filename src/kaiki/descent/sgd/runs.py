@@ -9,7 +9,7 @@ import numpy as np
 
 from kaiki.data import Progress
 from kaiki.descent.loop import BLOW_UP, Path, descend
-from kaiki.descent.settings import SGD, standardises
+from kaiki.descent.settings import SGD, only_rate, standardises
 from kaiki.descent.sgd.coordinates import Coordinates
 from kaiki.descent.sgd.fixed import FixedRate, count_epochs, find_rates, follow
 from kaiki.descent.sgd.passes import Passes
@@ -146,7 +146,7 @@ def run_fixed(job: Job, ridge_matrix: Floats | None) -> Outcome:
     elif settings.start is None and not job.coordinates.design.intercept:
         start[:] = 0  # where a category stands in for the intercept, that is at the target's mean
     rates = _find_rates_by(job, rule, is_standardised=is_standardised)
-    stepper = rule.start(start, settings.rate or rates(rule.longest_row)[1], settings)
+    stepper = rule.start(start, only_rate(settings) or rates(rule.longest_row)[1], settings)
     epochs = count_epochs(settings, row_count, is_large=job.is_large)
     least = 0.0 if job.yardstick is None else job.yardstick.least
     usual_cost = float(measure(np.array([start, 0 * start])).sum()) + least

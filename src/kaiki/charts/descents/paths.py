@@ -1,0 +1,145 @@
+"""Which runs and which of their steps a chart draws, and how it tells the runs apart."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kaiki.charts.axis import Axis
+from kaiki.charts.chart import DASHES, LINE, RED, SERIES, Key, Layer, dots, path
+from kaiki.descent.record import Descent
+from kaiki.descent.words import format_point
+from kaiki.numerics.arrays import Floats, Ints, Mask
+
+_COLOURS = (RED, *(colour for colour in SERIES if colour != RED))
+_MOST_POINTS = 400  # of one path
+_MOST_KEYS = 2 * len(_COLOURS)  # solid, then dashed
+_MOST_NAMED_VARIABLES = 3  # a longer start is known by its number
+# A diverging run stays in view until its cost is this many times as far from the least as at first.
+_GROWTH_IN_VIEW = 12
+_LARGEST_COST = 1e300  # no axis reaches further
+_FARTHEST_SPANS = 3  # how far beyond the chart a path that leaves it is drawn
+_WARNING_SIGN = "M0,-1L1,.8H-1Z"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One run as a picture shows it."""
+
+    run: Descent
+    number: int  # among the picture's runs
+    label: str
+    rows: Ints  # of the history: those that are drawn
+
+    @property
+    def colour(self) -> str:
+        return _COLOURS[self.number % len(_COLOURS)]
+
+    @property
+    def has_diverged(self) -> bool:
+        return self.run.status == "diverged"
+
+    @property
+    def coordinates(self) -> Floats:
+        """The whole history, on the columns that the steps were taken on."""
+        run = self.run
+        return run.theta if run.scaled_theta is None else run.scaled_theta
+
+    @property
+    def key(self) -> Key:
+        if self.has_diverged:
+            return Key(f"{self.label}: diverged", self.colour, _WARNING_SIGN)
+        return Key(self.label, self.colour, DASHES if self._is_dashed else LINE)
+
+    def draw(self, x: Floats, y: Floats) -> Layer:
+        """Return the path through the points of the first `rows`."""
+        layer = path(self.run.step[self.rows[: len(x)]], x, y, self.colour, self.number)
+        if self._is_dashed:
+            return Layer(layer.mark | {"strokeDash": [4, 3]}, layer.columns)
+        return layer
+
+    def draw_within(self, points: Floats, x: Axis, y: Axis) -> Layer:
+        """The same from (rows, 2) points. A diverging path ends once it has left the chart.
+
+        It would hatch the chart otherwise.
+        """
+        inside = is_inside(points, x, y)
+        if not self.has_diverged or inside.all():
+            return self.draw(points[:, 0], points[:, 1])
+        shown = points[: inside.argmin() + 1].copy()
+        if len(shown) > 1:  # a far point is brought nearer along its step, which keeps its bearing
+            stride = shown[-1] - shown[-2]
+            spans = np.abs(stride / [x.span, y.span]).max()
+            shown[-1] = shown[-2] + stride / max(1.0, spans / _FARTHEST_SPANS)
+        return self.draw(shown[:, 0], shown[:, 1])
+
+    def warn_at(self, x: float, y: float) -> Layer:
+        """Return the sign that stands for a diverged run in the key."""
+        return dots([x], [y], self.colour, shape=_WARNING_SIGN, size=150, opacity=1, clip=False)
+
+    @property
+    def _is_dashed(self) -> bool:
+        return self.number >= len(_COLOURS)
+
+
+def trace_runs(run: Descent, steps: Sequence[int]) -> list[Trace]:
+    """Return a trace for each rate, or else for each start. Thinning spares these `steps`."""
+    traces = []
+    for number, each in enumerate(run.by_rate or run.runs or (run,)):
+        if run.by_rate:
+            label = f"Rate {each.rate:g}"
+        elif not run.is_of_function:
+            label = "Path"
+        elif len(run.names) <= _MOST_NAMED_VARIABLES:
+            label = f"From {format_point(each.theta[0])}"
+        else:
+            label = f"From start {number + 1}"
+        asked = np.array([row_at(each, step) for step in steps], np.intp)
+        traces.append(Trace(each, number, label, np.union1d(_thin(len(each.step)), asked)))
+    return traces
+
+
+def keys_of(traces: Sequence[Trace]) -> list[Key]:
+    return [trace.key for trace in traces] if len(traces) <= _MOST_KEYS else []
+
+
+def sound_or_all(traces: Sequence[Trace]) -> Sequence[Trace]:
+    """Return the runs that the axes make room for. One that diverged would dwarf the others."""
+    return [trace for trace in traces if not trace.has_diverged] or traces
+
+
+def row_at(run: Descent, step: int) -> int:
+    """Return the row of the history for a step, or for the last one before it that was kept."""
+    return int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1
+
+
+def count_in_view(run: Descent) -> int:
+    """Return how many rows of the history are worth room on an axis.
+
+    That is all, unless the run diverged. Its first step always counts, if it has a cost.
+    """
+    if run.status != "diverged":
+        return len(run.step)
+    first = run.cost[0]
+    scale = abs(first) + 1 if run.optimal_cost is None else first - run.optimal_cost
+    is_near = np.abs(run.cost - first) <= _GROWTH_IN_VIEW * scale
+    is_near[:2] = np.abs(run.cost[:2]) < _LARGEST_COST
+    return len(is_near) if is_near.all() else max(1, int(is_near.argmin()))
+
+
+def is_inside(points: Floats, x: Axis, y: Axis) -> Mask:
+    lows = np.array([x.low, y.low])
+    highs = np.array([x.high, y.high])
+    inside: Mask = np.all((lows <= points) & (points <= highs), axis=1)
+    return inside
+
+
+def _thin(count: int) -> Ints:
+    """Return each of the first positions, then ever fewer up to the last."""
+    if count <= _MOST_POINTS:
+        return np.arange(count)
+    half = _MOST_POINTS // 2
+    later = np.geomspace(half, count - 1, half).round().astype(np.intp)
+    return np.union1d(np.arange(half), later)

@@ -1,0 +1,48 @@
+"""The learning curves: training and held-out error against the number of rows."""
+
+import numpy as np
+
+from kaiki.analysis.learning_curve import LearningCurve
+from kaiki.charts.axis import Axis, Scale
+from kaiki.charts.chart import BLUE, BOX, DOT, RED, Chart, Key, dots, line
+from kaiki.errors import counted
+from kaiki.model.fit import Fit
+
+_WIDE_RANGE = 30  # sizes that differ this many times get a log scale
+# A fit to very few rows can be wildly wrong. The axis ends at this many times the last errors.
+_HIGHEST_ERROR = 8
+_CHART_HEIGHT = 320
+
+
+def learning_chart(fit: Fit, curve: LearningCurve) -> Chart:
+    title = "Training rows"
+    scale: Scale = "whole"
+    if curve.rows[-1] > _WIDE_RANGE * curve.rows[0]:
+        title += " (log scale)"
+        scale = "log"
+    x = Axis.around(title, curve.rows, scale=scale)
+
+    errors = np.array([curve.training_mse, curve.held_out_mse])
+    top = _HIGHEST_ERROR * errors[:, -1].max()
+    y = Axis.around(f"Mean squared error of {fit.results.target}", 0, np.minimum(errors, top))
+    layers = []
+    for values, colour, shape in zip(errors, (BLUE, RED), (BOX, DOT), strict=True):
+        layers.append(line(curve.rows, values, colour))
+        layers.append(dots(curve.rows, values, colour, size=45, shape=shape))
+    key = [Key("Training", BLUE, BOX), Key("Held out", RED, DOT)]
+    return Chart("Learning curves", _caption(fit, curve), x, y, layers, key, _CHART_HEIGHT)
+
+
+def _caption(fit: Fit, curve: LearningCurve) -> str:
+    held_out = counted(curve.held_out_rows, "row")
+    method = f"Each point is a fit to so many random rows, tested on {held_out} "
+    method += "of the held-out table." if curve.has_own_table else "that were set aside."
+    if curve.orders > 1:
+        method += f" It is the mean of {curve.orders} draws."
+    if fit.descent is not None:
+        method += " The fits are exact."
+    reading = (
+        "If a wide gap remains, the model overfits, and more rows or a penalty should help. If the "
+        "curves have met, more rows will not help, and only a better model can lower the error."
+    )
+    return f"{method}\n{reading}"

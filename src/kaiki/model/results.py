@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -48,6 +48,7 @@ class Results(Record):
     aic: float
     bic: float
     aliased: tuple[str, ...]
+    baselines: dict[str, str] = field(default_factory=dict)  # by column: the level with no term
     absorbed: tuple[str, ...]  # the categories after the formula's bar
     n_levels: tuple[int, ...]  # how many levels each of those has
     weights: str | None  # their column

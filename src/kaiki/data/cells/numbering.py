@@ -44,6 +44,24 @@ class Keys(NamedTuple):
         return None
 
 
+def as_plain_array(cells: Cells) -> Cells:
+    """Return Python's strings, and Arrow's coded or viewed ones, in a form that has `Keys`."""
+    if type(cells) is np.ndarray and cells.dtype.kind != "O":
+        return cells
+    import pyarrow as pa
+
+    if isinstance(cells, list | np.ndarray):
+        try:
+            return pa.array(cells, pa.large_string(), from_pandas=True)
+        except (pa.ArrowException, UnicodeError):  # some cell is not text
+            return cells
+    if isinstance(cells, pa.DictionaryArray):
+        cells = cells.dictionary_decode()
+    if is_arrow(cells) and str(cells.type) == "string_view":
+        return cells.cast(pa.large_string())
+    return cells
+
+
 class Numbering:
     """Gives each distinct key a number from 0, in the order in which they first come."""
 

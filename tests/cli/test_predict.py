@@ -118,7 +118,7 @@ def test_a_bad_row_leaves_the_earlier_parquet(rows, run):
 def test_invert_adds_an_estimate_its_interval_and_a_status(run):
     model = kaiki.fit("points.csv")
     model.save("m.json")
-    Path("in.csv").write_text("sample,y\na,7\nb,\nc,99\n")
+    Path("in.csv").write_text("sample,y\na,7\nb,\nc,inf\n")
     code, out, err = run(
         "predict", "m.json", "in.csv", "--invert", "--level", "0.8", "--replicates", "3"
     )
@@ -126,7 +126,7 @@ def test_invert_adds_an_estimate_its_interval_and_a_status(run):
     assert (code, header, rest) == (
         0,
         "sample,y,estimate,low,high,status",
-        ["b,,,,,missing", "c,99,,,,none"],
+        ["b,,,,,missing", "c,inf,,,,none"],
     )
     assert first.split(",")[2:] == [str(values[0]) for values in model.invert(7, 0.8, replicates=3)]
     assert err.splitlines() == [
@@ -141,7 +141,7 @@ def test_invert_writes_dates_as_dates(run):
     Path("in.csv").write_text("y\n4.25\n9\n")
     assert written(run, "m.json", "in.csv", "--invert")["estimate"].to_pylist() == [
         dt.datetime(2024, 1, 5, 6),
-        None,
+        dt.datetime(2024, 1, 10),
     ]
 
 

@@ -31,7 +31,6 @@ from kaiki.errors import UsageError, short_repr
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import HeldOutTable
 from kaiki.model.reading import open_known_rows
-from kaiki.view.text import with_degree
 
 KINDS = ("fit", "residuals", "descent", "surface", "learning", "all")
 DESCENT_KINDS = ("descent", "surface")  # those that a run has by itself
@@ -91,7 +90,7 @@ class Picture:
             held_out = None if table is None else table.open(fit.design, fit.conventions)
             chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
             files += () if held_out is None else held_out.files
-            return Figure([[chart]], with_degree(fit.formula, fit.degree), files)
+            return Figure([[chart]], short_equation(fit), files)
         if self.kind == "surface":
             return replace(self._draw_table_descent(fit, fit.descent, None), inputs=files)
         return self.figure(sample or take_sample(fit, source))

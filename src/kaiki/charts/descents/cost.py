@@ -12,9 +12,7 @@ _MANY_STEPS = 1_000  # with more, the early steps need a log scale to be seen
 _UNEQUAL_LENGTHS = 20  # and so does a run that is this many times shorter than another
 _WIDE_RANGE = 100  # values that differ this many times get a log scale
 _ROUNDING = 1e-16  # of the first cost. A perfect fit's cost would have no end on a log scale
-_ROOM_TO_RISE = (
-    10  # times the first cost, so that a diverging run is seen to climb
-)
+_ROOM_TO_RISE = 10  # times the first cost, so that a diverging run is seen to climb
 
 
 def cost_chart(traces: Sequence[Trace]) -> Chart:
@@ -34,10 +32,12 @@ def cost_chart(traces: Sequence[Trace]) -> Chart:
         key = [*(key or [Key("Cost", traces[0].colour)]), Key("Minimum", INK, DASHES)]
 
     for trace in traces:
+        steps = trace.run.step[trace.rows].astype(np.float64)
         cost = np.maximum(trace.run.cost[trace.rows], floor)
-        layers.append(trace.draw(trace.run.step[trace.rows].astype(float), cost))
+        layers.append(trace.draw(steps, cost))
+        if trace.has_diverged and len(traces) > 1:
+            layers.append(trace.mark_exit(np.column_stack([steps, cost]), x, y))
     if len(sound_or_all(traces)) < len(traces):
-        layers += [_mark_exit(trace, y) for trace in traces if trace.has_diverged]
         caption += " A triangle marks where a diverging run leaves the chart."
     last = max(trace.run.steps for trace in traces)
     return Chart(f"The {run.cost_name.lower()} by step", caption, x, y, layers, key, step=last)
@@ -70,23 +70,3 @@ def _value_axis(traces: Sequence[Trace]) -> Axis:
     if least > 0 and np.nanmax(values) > _WIDE_RANGE * least:
         return Axis.around(f"{name} (log scale)", values, scale="log")
     return Axis.around(name, *(run.cost[: count_in_view(run)] for run in runs))
-
-
-def _mark_exit(trace: Trace, y: Axis) -> Layer:
-    """Mark the top or bottom edge, where the run's last stretch outside the chart begins."""
-    run = trace.run
-    inside = np.flatnonzero((y.low <= run.cost) & (run.cost <= y.high))
-    if not len(inside):
-        return trace.warn_at(0, y.low if run.cost[0] < y.low else y.high)
-    last = inside[-1]
-    if last == len(run.cost) - 1 or np.isnan(run.cost[last + 1]):
-        return trace.warn_at(run.step[last], run.cost[last])
-
-    before, after = run.cost[last : last + 2]
-    edge = y.low if after < y.low else y.high
-    heights = np.array([before, edge, after])
-    if y.scale == "log":
-        heights = np.log(heights)
-    share = (heights[1] - heights[0]) / (heights[2] - heights[0])
-    step = run.step[last] + np.nan_to_num(share) * (run.step[last + 1] - run.step[last])
-    return trace.warn_at(step, edge)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import INK, Chart, Key, Layer, dots
-from kaiki.charts.descents.paths import Trace, is_inside, keys_of
+from kaiki.charts.descents.paths import Trace, keys_of
 from kaiki.numerics.arrays import Floats, Ints
 
 _MARK_SIZE = 300
@@ -60,7 +60,7 @@ class Landscape:
             points = self._place(self.points(trace))
             layers.append(trace.draw_within(points, self.x, self.y))
             if trace.has_diverged and len(traces) > 1:
-                layers.append(self._warn(trace, points))
+                layers.append(trace.mark_exit(points, self.x, self.y))
         return Chart(
             title=self.title,
             caption=f"{self.caption} {self.remark}".strip(),
@@ -75,9 +75,3 @@ class Landscape:
     def _place(self, points: Floats) -> Floats:
         """Return where points lie on the chart, as (points, 2)."""
         return np.column_stack([points, self.cost(points)]) if self.is_curve else points
-
-    def _warn(self, trace: Trace, points: Floats) -> Layer:
-        """Mark where a run leaves the chart. If it starts outside, mark the nearest edge."""
-        inside = is_inside(points, self.x, self.y)
-        last = points[-1] if inside.all() else points[max(int(inside.argmin()) - 1, 0)]
-        return trace.warn_at(np.clip(last[0], *self.x.ends), np.clip(last[1], *self.y.ends))

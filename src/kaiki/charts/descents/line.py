@@ -83,7 +83,7 @@ def _fit_axis(title: str, actual: Floats, predicted: Floats) -> tuple[Axis, str]
     axis = Axis.around(title, actual, predicted)
     if axis.span < _FLATTENING * Axis.around(title, actual).span:
         return axis, ""
-    return axis, " This step is so far off that the rows look flat beside it."
+    return axis, " The rows look flat, because this step is so far off."
 
 
 def _label(chart: Chart, run: Descent, row: int) -> Chart:

@@ -8,12 +8,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from kaiki.charts.axis import Axis
-from kaiki.charts.chart import DASHES, LINE, RED, SERIES, Key, Layer, dots, path
+from kaiki.charts.chart import (
+    AMBER,
+    DASHES,
+    GREEN,
+    INK,
+    LINE,
+    PINK,
+    RED,
+    SKY,
+    Key,
+    Layer,
+    dots,
+    path,
+)
 from kaiki.descent.record import Descent
 from kaiki.descent.words import format_point
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
-_COLOURS = (RED, *(colour for colour in SERIES if colour != RED))
+_COLOURS = (RED, GREEN, PINK, AMBER, INK, SKY)  # blue is for the rows and the contours
 _MOST_POINTS = 400  # of one path
 _MOST_KEYS = 2 * len(_COLOURS)  # solid, then dashed
 _MOST_NAMED_VARIABLES = 3  # a longer start is known by its number
@@ -22,6 +35,10 @@ _GROWTH_IN_VIEW = 12
 _LARGEST_COST = 1e300  # no axis reaches further
 _FARTHEST_SPANS = 3  # how far beyond the chart a path that leaves it is drawn
 _WARNING_SIGN = "M0,-1L1,.8H-1Z"
+_SIGN_MARGIN = 0.025  # of the chart, so that a sign at its edge is whole
+# What an axis does to a value before placing it, and the inverse.
+_LINEAR = (np.positive, np.positive)
+_SCALES = {"log": (np.log, np.exp), "symlog": (np.log1p, np.expm1)}
 
 
 @dataclass(frozen=True)
@@ -47,9 +64,8 @@ class Trace:
         run = self.run
         return run.theta if run.scaled_theta is None else run.scaled_theta
 
-    @property
-    def key(self) -> Key:
-        if self.has_diverged:
+    def key(self, *, is_alone: bool) -> Key:
+        if self.has_diverged and not is_alone:
             return Key(f"{self.label}: diverged", self.colour, _WARNING_SIGN)
         return Key(self.label, self.colour, DASHES if self._is_dashed else LINE)
 
@@ -75,9 +91,19 @@ class Trace:
             shown[-1] = shown[-2] + stride / max(1.0, spans / _FARTHEST_SPANS)
         return self.draw(shown[:, 0], shown[:, 1])
 
-    def warn_at(self, x: float, y: float) -> Layer:
-        """Return the sign that stands for a diverged run in the key."""
-        return dots([x], [y], self.colour, shape=_WARNING_SIGN, size=150, opacity=1, clip=False)
+    def mark_exit(self, points: Floats, x: Axis, y: Axis) -> Layer:
+        """Mark where the path through (rows, 2) points leaves the chart, or the edge nearest it."""
+        shares = np.column_stack([_to_share(points[:, 0], x), _to_share(points[:, 1], y)])
+        inside = is_inside(points, x, y)
+        outside = len(points) if inside.all() else int(inside.argmin())
+        place = shares[max(outside - 1, 0)]
+        if 0 < outside < len(points) and np.isfinite(shares[outside]).all():
+            stride = shares[outside] - place
+            to_edge = np.where(stride > 0, 1 - place, place) / np.abs(stride)
+            place = place + stride * np.nanmin(to_edge)
+        across, up = np.clip(place, _SIGN_MARGIN, 1 - _SIGN_MARGIN)
+        position = [_from_share(across, x)], [_from_share(up, y)]
+        return dots(*position, self.colour, shape=_WARNING_SIGN, size=150, opacity=1)
 
     @property
     def _is_dashed(self) -> bool:
@@ -102,7 +128,9 @@ def trace_runs(run: Descent, steps: Sequence[int]) -> list[Trace]:
 
 
 def keys_of(traces: Sequence[Trace]) -> list[Key]:
-    return [trace.key for trace in traces] if len(traces) <= _MOST_KEYS else []
+    if len(traces) > _MOST_KEYS:
+        return []
+    return [trace.key(is_alone=len(traces) == 1) for trace in traces]
 
 
 def sound_or_all(traces: Sequence[Trace]) -> Sequence[Trace]:
@@ -134,6 +162,19 @@ def is_inside(points: Floats, x: Axis, y: Axis) -> Mask:
     highs = np.array([x.high, y.high])
     inside: Mask = np.all((lows <= points) & (points <= highs), axis=1)
     return inside
+
+
+def _to_share(values: Floats, axis: Axis) -> Floats:
+    """Return how far along the axis each value is drawn, from 0 to 1."""
+    low, high, *places = _SCALES.get(axis.scale, _LINEAR)[0](np.append(axis.ends, values))
+    shares: Floats = (np.array(places) - low) / (high - low)
+    return shares
+
+
+def _from_share(share: float, axis: Axis) -> float:
+    forwards, backwards = _SCALES.get(axis.scale, _LINEAR)
+    low, high = forwards(np.array(axis.ends))
+    return float(backwards(low + share * (high - low)))
 
 
 def _thin(count: int) -> Ints:

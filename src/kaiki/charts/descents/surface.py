@@ -17,24 +17,24 @@ from kaiki.charts.chart import BLUE, GREY, INK, PALE, Chart, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape
 from kaiki.charts.descents.paths import Trace, is_inside
 from kaiki.errors import printable
-from kaiki.numerics.arrays import Floats
+from kaiki.numerics.arrays import Floats, Mask
 
 _CELLS = 22  # along each side of the mesh
 _SHADES = 8
 _POINTS_PER_STEP = 8  # so that a long step follows the surface, and does not cut through it
 # The box is 1 wide, 1 deep and this high. It is seen from above its corner (0, 0), a little aside.
 _BOX_HEIGHT = 0.85
-_AZIMUTH = math.radians(35)
+_AZIMUTH = math.radians(33)
 _ELEVATION = math.radians(30)
-_SCREEN_X = Axis("", -0.95, 1.05)
-_SCREEN_Y = Axis("", -0.27, 1.48)
-_CHART_HEIGHT = 350
+_SCREEN_X = Axis("", -0.85, 0.95)
+_SCREEN_Y = Axis("", -0.15, 1.42)
+_CHART_HEIGHT = 350  # pixels
 # How far from its edge of the box a tick's number stands, and the axis's title.
 _TICK_GAP = 0.05
 _TITLE_GAP = 0.36
 _TITLE_WIDTH = 30  # in Latin letters
 _LINE_HEIGHT = 0.065  # on the screen's scale
-_MOST_TICKS = 4
+_MOST_TICKS = 6
 
 
 class _Projection(Chart):
@@ -52,13 +52,16 @@ class _Box:
     """The three axes, each of which runs from 0 to 1 in the box."""
 
     axes: tuple[Axis, Axis, Axis]
+    is_reversed: Mask  # (3,): whether an axis runs from 1 to 0 instead
+
+    def place(self, values: Floats, axis: int) -> Floats:
+        shares = np.clip((values - self.axes[axis].low) / self.axes[axis].span, 0, 1)
+        return 1 - shares if self.is_reversed[axis] else shares
 
     def project(self, points: Floats, heights: Floats) -> Floats:
         """From (..., 2) points and their costs to (..., 2) positions on the screen."""
-        lows = np.array([axis.low for axis in self.axes])
-        spans = np.array([axis.span for axis in self.axes])
-        in_box = (np.concatenate([points, heights[..., None]], axis=-1) - lows) / spans
-        return _to_screen(np.clip(in_box, 0, 1))
+        values = [points[..., 0], points[..., 1], heights]
+        return _to_screen(np.stack([self.place(values[axis], axis) for axis in range(3)], axis=-1))
 
 
 def surface_chart(landscape: Landscape, traces: Sequence[Trace], step: int) -> Chart:
@@ -67,7 +70,10 @@ def surface_chart(landscape: Landscape, traces: Sequence[Trace], step: int) -> C
     heights = landscape.cost(mesh.reshape(-1, 2)).reshape(mesh.shape[:2])
     lowest = [landscape.cost(minimum.point[None]) for minimum in landscape.minima]
     z = Axis.around(landscape.cost_name, np.minimum(heights, landscape.ceiling), *lowest, margin=0)
-    box = _Box((landscape.x, landscape.y, z))
+    # The lowest corner is turned to the front, so that no wall stands before the valley.
+    corners = np.nan_to_num(heights[::_CELLS, ::_CELLS], nan=np.inf)
+    far_y, far_x = np.unravel_index(corners.argmin(), corners.shape)
+    box = _Box((landscape.x, landscape.y, z), np.array([far_x, far_y, False], bool))
 
     layers = [*_draw_axes(box), *_draw_mesh(box.project(mesh, heights), heights)]
     for minimum, height in zip(landscape.minima, lowest, strict=True):
@@ -153,9 +159,11 @@ def _draw_axes(box: _Box) -> Iterator[Layer]:
         ([0, 0, 0], [-1, 0, 0], "right"),
         ([0, 1, 0], [-0.5, 0.35, 0], "right"),
     ]
-    for axis, along, (corner, outwards, align) in zip(box.axes, np.eye(3), edges, strict=True):
+    for number, (corner, outwards, align) in enumerate(edges):
+        axis = box.axes[number]
+        along = np.eye(3)[number]
         ticks = _choose_ticks(axis)
-        feet = np.add(corner, np.outer((ticks - axis.low) / axis.span, along))
+        feet = np.add(corner, np.outer(box.place(ticks, number), along))
         tips = feet + np.multiply(outwards, _TICK_GAP)
         x, y = _to_screen(np.stack([feet, (feet + tips) / 2], axis=1)).reshape(-1, 2).T
         yield line(x, y, GREY, series=np.arange(len(ticks)).repeat(2), strokeWidth=1)

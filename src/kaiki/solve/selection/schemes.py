@@ -15,10 +15,15 @@ from typing import Literal, TypeAlias, TypeVar
 import numpy as np
 
 from kaiki.data import Batch, Column, Kind, Source
+from kaiki.data.label_coder import LabelCoder
 from kaiki.data.passes import ReadBatches, Table
 from kaiki.errors import DataError, UsageError, quoted
+from kaiki.formula import calendar
 from kaiki.formula.design import Design
-from kaiki.formula.expression import names
+from kaiki.formula.expression import Call, Expression, names
+from kaiki.formula.lags.calls import find_lags
+from kaiki.formula.lags.history import RowCounter
+from kaiki.formula.lags.order import find_dates
 from kaiki.formula.rows import observations
 from kaiki.numerics.arrays import Ints
 from kaiki.numerics.threads import split_into_chunks
@@ -54,24 +59,43 @@ class Scheme:
     count: int
     seed: int
     column: Column | None = None  # of times or clusters. Without one, time is the row's position
+    units: Column | None = None  # within which that position is counted, if not in the table
     is_default: bool = False  # so that random folds may stand in, if the table has too few times
+
+    @property
+    def columns(self) -> list[Column]:
+        """What it reads from the table."""
+        return [column for column in (self.column, self.units) if column is not None]
+
+    @property
+    def by(self) -> str | None:
+        """The name in a batch of the times or clusters, once `number_rows` has been called."""
+        if self.units is not None:
+            return f"row within {self.units.name}"
+        return None if self.column is None else self.column.name
 
 
 def choose_scheme(options: FoldOptions, design: Design, source: Source) -> Scheme:
-    """Validate forwards where a trend is a date, and otherwise keep any clusters together."""
+    """Validate forwards where a model has a trend or a lag, and otherwise by any clusters."""
     by = None if options.by is None else source.find(options.by)
     trend = _find_trend(design)
+    lags = find_lags(design)
     name = options.scheme
     if name is None and by is not None:
         name = "forward" if source.kind(by) is Kind.DATE else "cluster"
-    elif name is None and trend is not None:
+    elif name is None and (trend is not None or lags):
         name = "forward"
     elif name is None:
         name = "cluster" if design.clusters else "random"
 
     column = None
-    if name == "forward":
-        column = trend if by is None else _time_column(by, source)
+    units = None
+    if name == "forward" and by is not None:
+        column = _time_column(by, source)
+    elif name == "forward":
+        column = trend or (_find_only_date(source) if lags else None)
+        if column is None:
+            units = next(filter(None, [lag.unit_column(design) for lag in lags]), None)
     elif name == "cluster":
         column = _cluster_column(by, design, source)
     return Scheme(
@@ -79,6 +103,7 @@ def choose_scheme(options: FoldOptions, design: Design, source: Source) -> Schem
         count=options.count,
         seed=options.seed,
         column=column,
+        units=units,
         is_default=options.scheme is None and by is None,
     )
 
@@ -86,10 +111,27 @@ def choose_scheme(options: FoldOptions, design: Design, source: Source) -> Schem
 def _find_trend(design: Design) -> Column | None:
     """Return the first date that a variable follows. One made of two dates is a duration."""
     for variable in design.variables[:-1]:
-        dates = [name for name in names(variable) if design.numbers[name] is Kind.DATE]
+        dates = set(_find_dates_followed(variable, design))
         if len(dates) == 1:
-            return Column(dates[0], Kind.DATE)
+            return Column(dates.pop(), Kind.DATE)
     return None
+
+
+def _find_dates_followed(node: Expression, design: Design) -> Iterator[str]:
+    """Yield the dates that an expression reads, except for a season, which comes round again."""
+    for name in names(node):
+        match design.derived.get(name):
+            case None if Kind.DATE in (design.numbers.get(name), design.raw.get(name)):
+                yield name
+            case Call(part) if part in calendar.LEVELS:
+                pass
+            case Expression() as definition:
+                yield from _find_dates_followed(definition, design)
+
+
+def _find_only_date(source: Source) -> Column | None:
+    dates = find_dates(source)
+    return Column(dates[0], Kind.DATE) if len(dates) == 1 else None
 
 
 def _time_column(name: str, source: Source) -> Column:
@@ -112,6 +154,23 @@ def _cluster_column(name: str | None, design: Design, source: Source) -> Column:
     return Column(name, dict(design.labels).get(name, kind))
 
 
+def number_rows(table: Table, scheme: Scheme | None) -> Table:
+    """Return the table with each row's position within its unit, if the scheme goes by that."""
+    if scheme is None or scheme.units is None:
+        return table
+    units = scheme.units.name
+    name = str(scheme.by)
+
+    def batches() -> Iterator[Batch]:
+        coder = LabelCoder()
+        counter = RowCounter()
+        for batch in table.batches():
+            positions = counter.number(coder.recode(batch.labels[units]))
+            yield replace(batch, numbers={**batch.numbers, name: positions})
+
+    return replace(table, batches=batches)
+
+
 def make_folds(scheme: Scheme, table: Table, design: Design) -> Folds:
     """Return the rule that gives each of a table's rows its fold."""
     if scheme.name == "random":
@@ -123,7 +182,7 @@ def make_folds(scheme: Scheme, table: Table, design: Design) -> Folds:
 
 
 def _cut_into_blocks(scheme: Scheme, table: Table, design: Design) -> Folds:
-    column = None if scheme.column is None else scheme.column.name
+    column = scheme.by
     timeline = _survey(table, partial(_count_times, design, column), add)
     starts = timeline.block_starts(scheme.count)
     if len(starts) >= _LEAST_FOLDS:

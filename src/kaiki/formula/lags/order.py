@@ -1,0 +1,90 @@
+"""Checking by a table's dates that its earlier rows are earlier in time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from kaiki.data import Batch, Kind, Labels, Source
+from kaiki.errors import DataError, UsageError, printable, quoted
+from kaiki.formula.lags.calls import Lag
+from kaiki.formula.lags.history import History
+from kaiki.numerics.arrays import Floats
+
+_SECONDS_PER_DAY = 86_400
+
+
+def find_dates(source: Source) -> list[str]:
+    """Return all the table's columns of dates, whether the model uses them or not."""
+    dates = []
+    for name in source.names:
+        with suppress(DataError, UsageError):  # a column that is not used may be of any type
+            if source.kind(name) is Kind.DATE:
+                dates.append(name)
+    return dates
+
+
+class OrderCheck:
+    """Refuses the rows if some column of dates falls, unless another rises and never falls.
+
+    So a table that is sorted by the day of a visit may also have a column of birthdays. Equal
+    dates and missing dates show nothing.
+    """
+
+    def __init__(self, dates: Sequence[str], lag: Lag) -> None:
+        self._lag = lag  # the one that the error names
+        self._in_order = {name: History(depth=1) for name in dates}
+        self._risen: set[str] = set()
+        self._falls: list[str] = []  # a message for each column that has fallen
+
+    def add(self, batch: Batch, units: Labels | None) -> None:
+        for name, history in list(self._in_order.items()):
+            dates = batch.numbers[name].astype(np.float64, copy=False)
+            before = _find_dates_before(history, dates, units)
+            if name not in self._risen and (dates > before).any():
+                self._risen.add(name)
+            has_fallen = dates < before
+            if has_fallen.any():
+                row = int(has_fallen.argmax())
+                self._falls.append(self._describe_fall(batch, units, name, row, before[row]))
+                del self._in_order[name]
+        if not self._in_order:
+            self.finish()
+
+    def finish(self) -> None:
+        if self._falls and self._risen.isdisjoint(self._in_order):
+            raise DataError(self._falls[0])
+
+    def _describe_fall(
+        self, batch: Batch, units: Labels | None, name: str, row: int, before: float
+    ) -> str:
+        fall = f"{_spell_date(batch.numbers[name][row])} comes after {_spell_date(before)}"
+        remedies = [f"Sort the rows by {quoted(name)}, oldest first."]
+        if units is None:
+            remedies.append("If they are of several units, name their column: lag(x, by=firm).")
+        else:
+            unit = units.names[units.codes[row]]
+            fall += f" for {printable(str(self._lag.unit))} {quoted(unit)}"
+        remedies.append("If that column is not the time of the rows, take it out of the table.")
+        return (
+            f"{batch.locate(row)}, column {quoted(name)}: {fall}, but {printable(self._lag.text)} "
+            f"needs the rows in order of time. {' '.join(remedies)}"
+        )
+
+
+def _find_dates_before(history: History, dates: Floats, units: Labels | None) -> Floats:
+    """Return the latest date before each row's, passing over the rows that have none."""
+    if not np.isnan(dates.sum()):
+        return history.shift(dates, units)
+    known = ~np.isnan(dates)
+    known_units = None if units is None else Labels(units.codes[known], units.names)
+    before = np.full(len(dates), np.nan)
+    before[known] = history.shift(dates[known], known_units)
+    return before
+
+
+def _spell_date(days: float) -> str:
+    moment = np.datetime64(round(days * _SECONDS_PER_DAY), "s")
+    return str(moment).removesuffix("T00:00:00").replace("T", " ")

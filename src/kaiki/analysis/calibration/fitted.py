@@ -6,7 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from kaiki.analysis.calibration.bands import BandPoints
-from kaiki.formula.expression import Expression, Name, evaluate, names
+from kaiki.formula import calendar
+from kaiki.formula.design import Design
+from kaiki.formula.expression import (
+    Call,
+    Expression,
+    Name,
+    Text,
+    evaluate,
+    is_lag,
+    names,
+    operands,
+    with_operands,
+)
 from kaiki.formula.rows import evaluate_variables
 from kaiki.model.equations import Equations, PointValues
 from kaiki.model.fit import Fit
@@ -29,7 +41,7 @@ class FittedCurve:
     @property
     def unknown(self) -> str:
         """The name of the column x."""
-        return self.fit.design.inputs[0].name
+        return self.fit.design.input_order[0]
 
     @property
     def fitted_range(self) -> tuple[float, float]:
@@ -103,7 +115,12 @@ class FittedCurve:
         return null_space.rejects(self._evaluate_variables(x), [])
 
     def _evaluate_variables(self, x: Floats) -> Floats:
-        return evaluate_variables(self.fit.design.variables[:-1], {self.unknown: x}, len(x))
+        return evaluate_variables(self._variables, {self.unknown: x}, len(x))
+
+    @cached_property
+    def _variables(self) -> list[Expression]:
+        design = self.fit.design
+        return [expand(variable, design) for variable in design.variables[:-1]]
 
     @cached_property
     def _equations(self) -> Equations:
@@ -112,6 +129,21 @@ class FittedCurve:
     @cached_property
     def _quantile(self) -> float:
         return float(self.interval.quantile(self.fit.results.df_resid))
+
+
+def expand(node: Expression, design: Design) -> Expression:
+    """Write out the derived columns that are arithmetic, so that they can be had at any x.
+
+    Those that stay are lags, calendar parts and comparisons with text.
+    """
+    if not isinstance(node, Name):
+        return with_operands(node, [expand(operand, design) for operand in operands(node)])
+    definition = design.derived.get(node.name)
+    if definition is None or is_lag(definition):
+        return node
+    is_calendar = isinstance(definition, Call) and definition.function in calendar.PARTS
+    has_text = any(isinstance(operand, Text) for operand in operands(definition))
+    return node if is_calendar or has_text else expand(definition, design)
 
 
 def _within_domain(y: Floats, variables: Floats) -> Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import date
 from numbers import Number, Real
 from typing import Any, NamedTuple
@@ -12,14 +13,25 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.analysis.calibration.fitted import FittedCurve
+from kaiki.analysis.calibration.fitted import FittedCurve, expand
 from kaiki.analysis.calibration.inverse import InverseCurve, Status, Statuses
 from kaiki.data import Batch, Column, Kind, Source
 from kaiki.data.memory import column_names
 from kaiki.errors import KaikiWarning, UsageError, counted, listed, quoted
 from kaiki.formula import expression
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, Name, evaluate, names
+from kaiki.formula.expression import (
+    EXTREMES,
+    Call,
+    Comparison,
+    Expression,
+    Name,
+    Not,
+    evaluate,
+    names,
+    walk,
+)
+from kaiki.formula.prepare import prepare_source
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
 from kaiki.model.reading import NewWeights, find_weight_column
@@ -68,7 +80,8 @@ class Calibrator:
             )
         design = fit.design
         (target,) = names(design.variables[-1])
-        self.unknown: Column = design.inputs[0]
+        (unknown,) = design.input_order
+        self.unknown: Column = Column(unknown, design.numbers[unknown])
         self.measured: Column = Column(target, design.numbers[target])
 
         new_weights = NewWeights.of(design, weights)
@@ -86,19 +99,21 @@ class Calibrator:
 
     def open(self, data: Any) -> Source:
         """Open the readings: one, several, or a table with the target's column."""
+        design = self._fit.design
         name = self.measured.name
         if isinstance(data, Number | date) or getattr(data, "shape", None) == ():
             data = [data]
         elif len(getattr(data, "shape", ())) == 1 and hasattr(data, "name"):
             data = {name: data}  # a series serves whatever its own name is
-        return open_source(
+        source = open_source(
             data,
             [name],
-            na=self._fit.design.na,
+            na=design.na,
             extra=self._extra_columns,
             positional=[name],
             conventions=self._fit.conventions,
         )
+        return prepare_source(source, replace(design, where=None), self._fit.conventions)
 
     def batches(
         self, source: Source, *, keep_cells: bool = False
@@ -204,11 +219,33 @@ class Calibrator:
 def _weight_expression(design: Design, given: float | str | None) -> Expression:
     """Return the weight of one measurement, given the caller's number or column, if any."""
     weights = given or design.weights or 1.0
-    return Name(weights) if isinstance(weights, str) else expression.Number(weights)
+    return expand(Name(weights), design) if isinstance(weights, str) else expression.Number(weights)
+
+
+def _check_arithmetic(design: Design) -> None:
+    """The curve must have a value at any x, and the target must tell one reading from another."""
+    *terms, target = design.variables
+    labels = [column.name for column in design.categories]
+    for name in [*names(*[expand(term, design) for term in terms]), *labels]:
+        # A column that is only ever derived from has no fitted range.
+        if name in design.derived or (name not in labels and name not in design.numbers):
+            derived = name if name in design.derived else next(iter(design.derived))
+            raise UsageError(
+                f"Inverting needs a curve along one column, which {quoted(derived)} does not give."
+            )
+    for part in walk(target):
+        is_extreme = isinstance(part, Call) and part.function in EXTREMES
+        is_derived = isinstance(part, Name) and part.name in design.derived
+        if is_extreme or is_derived or isinstance(part, Comparison | Not):
+            raise UsageError(
+                f"Inverting needs a target that follows each reading, which {quoted(part.text)} "
+                "does not."
+            )
 
 
 def _check_invertible(fit: Fit) -> None:
     design = fit.design
+    _check_arithmetic(design)
     if len(design.input_order) != 1 or design.categories:
         columns = design.input_order or column_names(design.matrix_width)
         raise UsageError(

@@ -19,6 +19,11 @@ def validation_sections(fit: Fit, width: int) -> Iterator[str]:
         sentences.append(_describe_penalty(fit))
     if validation is not None:
         sentences.append(_describe_errors(fit, validation))
+    if validation is not None and validation.scheme == "table" and fit.chosen:
+        sentences.append(
+            f"That table chose the {' and the '.join(fit.chosen)}, so the error on new rows may be "
+            "a little higher."
+        )
     if sentences:
         yield paragraphs(sentences, width)
 
@@ -42,6 +47,8 @@ def _describe_penalty(fit: Fit) -> str:
 
 def _describe_scheme(validation: Validation) -> str:
     folds = counted(validation.folds, "fold")
+    if validation.scheme == "table":
+        return f"On the validation table's {counted(validation.held_out_rows or 0, 'row')}"
     if validation.scheme == "forward":
         order = (
             "in the order of the rows" if validation.by is None else f"by {quoted(validation.by)}"
@@ -57,7 +64,7 @@ def _describe_scheme(validation: Validation) -> str:
 
 def _describe_errors(fit: Fit, validation: Validation) -> str:
     method = _describe_scheme(validation)
-    if fit.descent and fit.descent.status != "converged":
+    if fit.descent and fit.descent.status != "converged" and validation.scheme != "table":
         method += " and at the optimum"
     held_out = number(validation.held_out_mse, digits=4)
     standard_error = number(validation.standard_error, digits=2)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from kaiki.solve.selection.fold_errors import (
     least_squares_errors,
     penalised_errors,
 )
+from kaiki.solve.selection.held_out import split_off, summarise_held_out
 from kaiki.solve.selection.schemes import Scheme
 from kaiki.solve.selection.splits import Split, split_folds, split_forwards
 from kaiki.solve.selection.trials import FoldSizes, trials_by_degree, trials_by_strength
@@ -34,6 +36,7 @@ from kaiki.summary.summary import Summary
 # Up to both of these, leaving out one row at a time is cheap, and no row can be spared.
 _FEW_ROWS = 50
 _FEW_FEATURES = 100
+_HELD_OUT_PARTS = 10  # of a held-out table, whose differences give a standard error
 # Residuals below this share of the target's standard deviation are rounding error.
 _ROUNDING_SHARE = 1e-13
 
@@ -47,6 +50,7 @@ class Search:
     lasso: Strength
     standardize: bool
     scheme: Scheme | None  # of the cross-validation, if there is one
+    read_held_out: ReadRows | None = None  # a table that takes the place of folds
 
     @staticmethod
     def fixed(design: Design, degree: int, penalty: Penalty) -> Search:
@@ -99,6 +103,13 @@ def choose(
     `total` is the sum of `by_fold`. Given the rows, a tiny table leaves out one row at a time
     in place of random folds.
     """
+    if search.read_held_out is not None:
+        parts = summarise_held_out(total.layout, search.read_held_out(), part_count=_HELD_OUT_PARTS)
+        splits = split_off(total, parts)
+        if len(splits) < 2:
+            raise DataError('Choosing an "auto" setting needs at least 2 held-out rows.')
+        describe = partial(Validation, scheme="table", folds=1, leave_one_out=False, seed=0)
+        return _choose_on_splits(search, total, splits, describe)
     if search.scheme is None or folds is None:
         return search.fixed_choice
     leave_one_out = False
@@ -110,6 +121,23 @@ def choose(
 
     split = split_forwards if isinstance(folds, TimeBlocks) else split_folds
     splits = list(split(by_fold, total))
+    is_random = isinstance(folds, RandomFolds)  # which may stand in for the scheme that was planned
+    describe = partial(
+        Validation,
+        scheme="random" if is_random else search.scheme.name,
+        by=None if isinstance(folds, RandomFolds) else folds.column,
+        starts=folds.starts if isinstance(folds, TimeBlocks) else None,
+        folds=search.scheme.count if is_random and not leave_one_out else len(splits),
+        leave_one_out=leave_one_out,
+        seed=search.scheme.seed,
+    )
+    return _choose_on_splits(search, total, splits, describe)
+
+
+def _choose_on_splits(
+    search: Search, total: Summary, splits: Sequence[Split], describe: Callable[..., Validation]
+) -> Choice:
+    """`describe` makes the record from the errors. It knows how the splits were made."""
     sizes = FoldSizes.of(total, splits)
     errors = _cross_validate(search, total, splits)
     # The choice is made in scaled units, because the errors could overflow in the user's.
@@ -119,14 +147,7 @@ def choose(
 
     by_degree = trials_by_degree(errors, sizes)
     has_path = "auto" in (search.ridge, search.lasso)
-    is_random = isinstance(folds, RandomFolds)  # which may stand in for the scheme that was planned
-    validation = Validation(
-        scheme="random" if is_random else search.scheme.name,
-        by=None if isinstance(folds, RandomFolds) else folds.column,
-        starts=folds.starts if isinstance(folds, TimeBlocks) else None,
-        folds=search.scheme.count if is_random and not leave_one_out else len(splits),
-        leave_one_out=leave_one_out,
-        seed=search.scheme.seed,
+    validation = describe(
         training_mse=float(by_degree.training_mse[chosen]),
         held_out_mse=float(by_degree.held_out_mse[chosen]),
         standard_error=float(by_degree.standard_error[chosen]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -30,7 +31,8 @@ class Trials(Record):
 class Validation(Record):
     """The model's error on rows that it was not fitted to, beside its error on its own rows."""
 
-    scheme: SchemeName = "random"
+    scheme: Literal[SchemeName, "table"] = "random"  # "table" is one given with `validate`
+    held_out_rows: int | None = None  # of that table
     by: str | None = None  # the column of times or clusters
     starts: Floats | None = None  # going forwards, the first time of each block that is held out
     folds: int

@@ -18,9 +18,9 @@ from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
 from kaiki.model.sandwich import estimate_errors
 from kaiki.numerics.arrays import Floats
-from kaiki.numerics.threads import serial_blas
+from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
-from kaiki.solve.table import FEW_TERMS, Optimum, solve_table
+from kaiki.solve.table import Optimum, solve_table
 from kaiki.summary.rescale import rescale
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
+FEW_TERMS = 300  # up to this many, a solve or a step is too short for BLAS to share between threads
 _MOST_THREADS = 256  # the pool starts threads only as they are needed
 _CACHED_FLOATS = 2**17  # about the size of a core's own cache
 # A shorter chunk spends its time on NumPy's calls, and a longer one gains nothing.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kaiki.data.passes import Table
-from kaiki.numerics.threads import serial_blas
+from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.solve.accuracy import is_small
 from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
 from kaiki.solve.selection import Choice, Search, choose, make_folds
@@ -16,8 +16,6 @@ from kaiki.summary.combine import pool_keys
 from kaiki.summary.groups import GroupAccumulator
 from kaiki.summary.rearrange import restrict
 from kaiki.summary.summary import Summary
-
-FEW_TERMS = 300  # up to this many, a solve or a step is too short for BLAS to share between threads
 
 
 class Optimum(NamedTuple):

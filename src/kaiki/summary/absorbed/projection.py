@@ -22,7 +22,7 @@ import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.double_double import ROUNDING, DoubleDouble
-from kaiki.numerics.threads import split_into_chunks
+from kaiki.numerics.threads import FEW_TERMS, serial_blas, split_into_chunks
 from kaiki.summary.absorbed.level_sums import LevelSums
 from kaiki.summary.absorbed.small_levels import SmallLevels
 
@@ -69,10 +69,17 @@ class Projection:
         return float(self.gram.hi[0, 0])
 
 
-@np.errstate(all="ignore")
 def project(gram: DoubleDouble, level_sums: LevelSums, row_count: int) -> Projection:
     """`gram` is (features, features), of the same rows as the sums. Its first feature is 1."""
-    large = int(np.argmax([len(levels) for levels in level_sums.levels]))
+    counts = [len(levels) for levels in level_sums.levels]
+    width = sum(counts) - max(counts) + gram.shape[0]
+    with np.errstate(all="ignore"), serial_blas(width <= FEW_TERMS):
+        return _project(gram, level_sums, row_count, large=counts.index(max(counts)))
+
+
+def _project(
+    gram: DoubleDouble, level_sums: LevelSums, row_count: int, *, large: int
+) -> Projection:
     weights = level_sums.sums[large][0]
     sums = level_sums.sums[large]
     squares = gram.hi.diagonal()

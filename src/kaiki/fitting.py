@@ -14,6 +14,7 @@ from kaiki.data import Progress
 from kaiki.data.passes import Table
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import PrecisionError, UsageError
+from kaiki.formula.where import count_left_out
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
 from kaiki.model.sandwich import estimate_errors
@@ -34,6 +35,7 @@ def fit(
     degree: int | Literal["auto"] = 1,
     intercept: bool = True,
     weights: Any = None,
+    where: str | None = None,
     ridge: float | Literal["auto"] = 0,
     lasso: float | Literal["auto"] = 0,
     standardize: bool = True,
@@ -55,8 +57,9 @@ def fit(
     target: a formula such as "price ~ size + district", a column's name, or the values of y. With
         a name or values, the terms are all other columns. By default it is the last column.
     degree: adds the powers of each numeric column up to this one.
-    weights: a column's name, or values. They are precision weights, and a row of weight 0 is not
-        an observation.
+    weights: a column's name, an expression such as "1/x^2", or values. They are precision weights,
+        and a row of weight 0 is not an observation.
+    where: a condition such as "year >= 2008". Only the rows that meet it are fitted.
     ridge, lasso: the cost is (mean squared residual)/2 + ridge·‖b‖²/2 + lasso·‖b‖₁. Here b is the
         slopes of the standardised terms, or with `standardize=False` of the terms as written.
     solver: "exact", "gd", "sgd", or the settings `GradientDescent(...)` or `SGD(...)`.
@@ -87,7 +90,7 @@ def fit(
         cluster=cluster,
         robust=robust,
     )
-    plan = make_plan(data, target, options, weights=weights)
+    plan = make_plan(data, target, options, weights=weights, where=where)
     return Model(run_plan(plan, progress))
 
 
@@ -99,6 +102,7 @@ def fit_groups(
     degree: int = 1,
     intercept: bool = True,
     weights: Any = None,
+    where: str | None = None,
     ridge: float = 0,
     lasso: float = 0,
     standardize: bool = True,
@@ -113,13 +117,15 @@ def fit_groups(
     options = Options.check(
         degree=degree, intercept=intercept, ridge=ridge, lasso=lasso, standardize=standardize
     )
-    plan = make_plan(data, target, options, weights=weights, by=by)
+    plan = make_plan(data, target, options, weights=weights, where=where, by=by)
     return Groups(run_plan(plan, progress))
 
 
 def run_plan(plan: Plan, progress: Progress | None) -> Fit:
     with plan.open_table(progress) as table:
-        return _fit_table(plan, table)
+        result = _fit_table(plan, table)
+    result.design.require_references(result.summary.layout.levels)
+    return result
 
 
 def run_at_rates(
@@ -193,6 +199,7 @@ def _origin(plan: Plan) -> Origin:
         notes=reading_notes(plan.source, plan.notes),
         conventions=plan.source.conventions,
         files=plan.source.files,
+        left_out=count_left_out(plan.source),
     )
 
 

@@ -48,7 +48,12 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 @option(
     "--degree", default="1", metavar="N|auto", help="Add the powers of each numeric column up to N."
 )
-@option("--weights", metavar="COL", help="A column of precision weights.")
+@option(
+    "--weights", metavar="COL", help="Precision weights: a column, or an expression like 1/x^2."
+)
+@option(
+    "--where", metavar="CONDITION", help='Fit only the rows that meet this, like "year >= 2008".'
+)
 @option("--intercept/--no-intercept", default=True, help="Fit a constant term, as by default.")
 @option("--ridge", default="0", metavar="X|auto", help="Penalise the squares of the slopes.")
 @option(
@@ -154,7 +159,9 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     try:
         with progress_bar("Fitting") as progress:
             by = given["by"] or None
-            plan = make_plan(file, target, checked, weights=given["weights"], by=by)
+            plan = make_plan(
+                file, target, checked, weights=given["weights"], by=by, where=given["where"]
+            )
             outcomes = run_at_rates(plan, rates, progress) if len(rates) > 1 else []
             fitted = None if outcomes else run_plan(plan, progress)
         model = wrap(fitted or report_rates(outcomes, form, cost_name=_cost_name(given)))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from kaiki.data import Source
@@ -30,6 +31,7 @@ class Origin:
     notes: Sequence[Note] = ()
     conventions: Conventions
     files: tuple[str, ...] = ()
+    left_out: int = 0  # the rows that failed the condition `where`, and that no summary has seen
 
 
 def reading_notes(source: Source, more: Iterable[str] = ()) -> list[Note]:
@@ -52,6 +54,9 @@ def fit_summary(
 def build_fit(optimum: Optimum, origin: Origin, *, descent: Descent | None = None) -> Fit:
     """Add the notes that follow from the numbers to those of the origin."""
     summary, solutions, choice = optimum
+    if origin.left_out:
+        dropped = summary.stats.dropped + Counter({summary.design.where_cause: origin.left_out})
+        summary = replace(summary, stats=replace(summary.stats, dropped=dropped))
     if not summary.design.by:
         # A penalised solution has centres of its own, and a saved model holds just one scaling.
         summary = rescale(summary, solutions[0].basis.scaling)

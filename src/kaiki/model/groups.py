@@ -128,13 +128,13 @@ class GroupIndex:
             )
 
         design = replace(fit.design, by=())
-        inputs = {column.name for column in design.inputs}
+        inputs = design.table_columns(column.name for column in design.inputs)
         order = tuple(name for name in design.input_order if name in inputs)
         design = replace(design, input_order=order)
         summary = trim(fit.summary.select(np.array([position])))
         summary = replace(summary, keys=WHOLE_TABLE, layout=replace(summary.layout, design=design))
 
-        read = {column.name for column in design.columns}
+        read = {*design.raw, *(column.name for column in design.columns)}
         conventions = {name: known for name, known in fit.conventions.items() if name in read}
         choice = Choice(degree=fit.degree, penalty=fit.penalty, validation=None)
         origin = Origin(formula=fit.formula, conventions=conventions, files=fit.files)

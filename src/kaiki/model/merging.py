@@ -145,6 +145,11 @@ def _find_differences(first: Design, other: Design, number: int) -> Iterator[str
         yield f"the groups are {contrast(*groups)}"
     if first.weights != other.weights:
         yield f"model 1 has {_name_weights(first)}, and model {number} has {_name_weights(other)}"
+    if first.where != other.where:
+        rows = [
+            f"those where {printable(d.where.text)}" if d.where else "all" for d in (first, other)
+        ]
+        yield f"the rows are {contrast(*rows)}"
 
 
 def _name_weights(design: Design) -> str:

@@ -1,6 +1,7 @@
 """What a user must know about a fit, beyond its numbers."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from kaiki.data import Kind
 from kaiki.errors import counted, listed, printable, quoted, series
 from kaiki.formula.design import Term
 from kaiki.formula.expression import Name
+from kaiki.formula.where import describe_left_out
 from kaiki.model.aliasing import describe_aliased
 from kaiki.solve.selection import Choice
 from kaiki.solve.solution import Solution
@@ -68,8 +70,12 @@ def describe_learner(summary: Summary, rmse: float, half_life: float | None) -> 
 
 def _describe_rows(summary: Summary) -> Iterator[str]:
     design = summary.design
-    if summary.stats.dropped:
-        yield _describe_dropped(summary)
+    dropped = summary.stats.dropped.copy()
+    if design.where is not None:
+        total = summary.row_count + dropped.total()
+        yield describe_left_out(design.where, dropped.pop(design.where_cause, 0), total)
+    if dropped:
+        yield _describe_dropped(dropped, summary.row_count)
     if summary.stats.forgotten.any():
         yield (
             f"Earlier rows are partly forgotten, so the {summary.row_count:,} rows count as "
@@ -91,15 +97,14 @@ def _describe_rows(summary: Summary) -> Iterator[str]:
         )
 
 
-def _describe_dropped(summary: Summary) -> str:
-    dropped = summary.stats.dropped
+def _describe_dropped(dropped: Counter[str | None], used: int) -> str:
     causes = []
     for name, count in dropped.most_common(_MOST_CAUSES):
         cause = "a weight of 0" if name is None else f"no value in {quoted(name)}"
         causes.append(f"{count:,} with {cause}")
     if len(dropped) > _MOST_CAUSES:
         causes.append("and others")
-    rows = counted(summary.row_count + dropped.total(), "row")
+    rows = counted(used + dropped.total(), "row")
     return f"Dropped {dropped.total():,} of {rows}: {', '.join(causes)}."
 
 

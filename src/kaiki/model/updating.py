@@ -9,6 +9,7 @@ from kaiki.data.passes import open_table
 from kaiki.data.style import joined_conventions
 from kaiki.errors import PrecisionError, UsageError, short_repr
 from kaiki.formula.matrix import offer_sparse
+from kaiki.formula.where import count_left_out
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.covariance import CovarianceKind
 from kaiki.model.fit import Fit
@@ -53,6 +54,7 @@ def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float
         notes=notes,
         conventions=joined_conventions(fit.conventions, source.conventions),
         files=tuple(dict.fromkeys([*fit.files, *source.files])),
+        left_out=count_left_out(source),
     )
     return build_fit(optimum, origin)
 

@@ -14,6 +14,7 @@ from kaiki.data.tables import allow_running_labels
 from kaiki.descent.settings import SGD
 from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.matrix import offer_sparse
+from kaiki.formula.prepare import prepare_source
 from kaiki.formula.terms import MAX_FEATURES, check_degree
 from kaiki.plan import refusals
 from kaiki.plan.arguments import Problem, open_problem
@@ -83,13 +84,19 @@ class Plan:
 
 
 def make_plan(
-    data: Any, target: Any, options: Options, *, weights: Any = None, by: Any = None
+    data: Any,
+    target: Any,
+    options: Options,
+    *,
+    weights: Any = None,
+    by: Any = None,
+    where: Any = None,
 ) -> Plan:
     """Open the table, bind the formula, and refuse what cannot be done, all before any fitting."""
     refusals.refuse_conflicts(options)
     if by is not None:
         refusals.refuse_for_groups(options)
-    problem = open_problem(data, target, weights, by, cluster=options.errors.cluster)
+    problem = open_problem(data, target, weights, by, cluster=options.errors.cluster, where=where)
     designs, notes = _make_designs(problem, options)
     if problem.source.spread is not None:
         refusals.refuse_on_cluster(options)
@@ -105,7 +112,7 @@ def make_plan(
         scheme=scheme,
     )
     plan = Plan(
-        source=problem.source,
+        source=prepare_source(problem.source, search.widest),
         formula=problem.formula,
         options=options,
         search=search,

@@ -19,7 +19,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from kaiki.data import Batch, Kind
+from kaiki.data import Batch
 from kaiki.errors import LimitError, quoted
 from kaiki.formula.design import Design, Feature, Levels, Powers, Term
 from kaiki.formula.rows import level_codes
@@ -77,7 +77,7 @@ class Layout:
         require_width(width + design.matrix_width, _width_advice(design, levels))
 
         ordered = tuple(
-            order_levels(found, column.kind)
+            design.order_levels(column, found)
             for found, column in zip(levels, design.categories, strict=True)
         )
         cells = {
@@ -250,17 +250,6 @@ def _close_under_division(
     needed[()] = set(positions)
     members = {among: sorted(map(positions.__getitem__, own)) for among, own in needed.items()}
     return positions, members
-
-
-def order_levels(levels: Sequence[str], kind: Kind) -> tuple[str, ...]:
-    """Sort in code-point order, or in numeric order when C() was given numbers."""
-    by_text = sorted(levels)
-    if kind is Kind.LEVEL and all(level.lstrip("-")[:1].isdigit() for level in levels):
-        try:
-            return tuple(sorted(by_text, key=float))
-        except ValueError:  # such as "1st"
-            pass
-    return tuple(by_text)
 
 
 def _order_combinations(found: Iterable[Combination], levels: Levels) -> tuple[Combination, ...]:

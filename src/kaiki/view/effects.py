@@ -10,7 +10,6 @@ from kaiki.errors import UsageError, listed, printable, short_repr
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
-from kaiki.summary.layout import order_levels
 from kaiki.view.layout import number
 from kaiki.view.tabular import Column, Tabular
 
@@ -58,7 +57,7 @@ def list_effects(fit: Fit, name: str | None) -> Effects:
     effects = []
     for category, column in enumerate(fit.design.absorbed):
         position_of = absorbed.projection.level_sums.positions[category]
-        levels.append(order_levels(absorbed.levels[category], column.kind))
+        levels.append(fit.design.order_levels(column, absorbed.levels[category]))
         effects.append(absorbed.effects[category][[position_of[level] for level in levels[-1]]])
     effects[0] += fit.results.coef[0]
     for own in effects[1:]:

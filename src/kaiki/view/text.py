@@ -124,6 +124,9 @@ def quality(model: Fit, width: int, *, brief: bool = False) -> str:
         lines.append(f"Absorbed: {series(names)}")
     if results.cluster or results.lags is not None:  # which the table's heading cannot tell
         lines.append(f"Standard errors: {model.covariance.description}")
+    if baselines := model.design.baselines(model.summary.layout.levels):
+        pairs = [f"{printable(name)} = {quoted(level)}" for name, level in baselines.items()]
+        lines.append(f"{'Baselines' if len(pairs) > 1 else 'Baseline'}: {', '.join(pairs)}")
     return paragraphs(lines, width)
 
 

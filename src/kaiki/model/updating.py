@@ -8,6 +8,7 @@ from kaiki.data import Progress, Source
 from kaiki.data.passes import open_table
 from kaiki.data.style import joined_conventions
 from kaiki.errors import PrecisionError, UsageError, short_repr
+from kaiki.formula.lags.calls import describe_seams
 from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.where import count_left_out
 from kaiki.model.building import Origin, build_fit, reading_notes
@@ -81,6 +82,8 @@ def carry_notes(fits: Sequence[Fit], new: Sequence[Note] = ()) -> list[Note]:
             "at once."
         )
         earlier.append(Note(NoteKind.HISTORY, text))
+    if seams := describe_seams(fits[0].design):
+        earlier.append(Note(NoteKind.HISTORY, seams))
 
     new_by_text = {note.text: note for note in new}
     carried = {note.text: note for note in earlier if note.text not in new_by_text}

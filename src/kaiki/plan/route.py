@@ -74,8 +74,8 @@ class Plan:
             allow_running_labels(self.source, [column.name for column in many])
         scheme = self.search.scheme
         columns = design.columns
-        if scheme is not None and scheme.column is not None:
-            columns = list(dict.fromkeys([*columns, scheme.column]))
+        if scheme is not None and scheme.columns:
+            columns = list(dict.fromkeys([*columns, *scheme.columns]))
         with open_table(self.source, columns, progress) as table:
             if self.options.robust or isinstance(self.options.descent, SGD):
                 table.keep_all()

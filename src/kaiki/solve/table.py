@@ -8,7 +8,7 @@ from kaiki.data.passes import Table
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.solve.accuracy import is_small
 from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
-from kaiki.solve.selection import Choice, Search, choose, make_folds
+from kaiki.solve.selection import Choice, Search, choose, make_folds, number_rows
 from kaiki.solve.solution import Solution
 from kaiki.solve.solver import solve, solve_groups
 from kaiki.summary.accumulate import accumulate
@@ -42,6 +42,7 @@ def solve_table(
     if design.absorbed:
         return _solve_within_levels(table, search, earlier)
 
+    table = number_rows(table, search.scheme)
     folds = None if search.scheme is None else make_folds(search.scheme, table, design)
     policy = PrecisionPolicy(folds=folds, in_memory=table.in_memory, replayable=table.replayable)
     with serial_blas(len(design.terms) <= FEW_TERMS and not design.categories):

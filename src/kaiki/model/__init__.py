@@ -6,6 +6,6 @@ it:
 - `statistics`, `covariance` and `results` give standard errors, tests and the other numbers.
 - `notes` says what a user must know beyond the numbers.
 - `prediction` and `scoring` apply it to new rows, which `reading` opens.
-- `residuals` reads its own rows again, for `robust` errors and for the diagnostics.
+- `residuals` reads its own rows again, for the errors of `sandwich` and for the diagnostics.
 - `updating`, `merging` and `comparison` combine fits, and `storage` saves them.
 """

@@ -153,17 +153,16 @@ def _test_beyond(fit: Fit, outer: _Subspace, inner: _Subspace) -> tuple[int, flo
 
 def _robust_f(fit: Fit, own: _Subspace, inner: _Subspace) -> float:
     """Return Wald's F for the part of `own` that is uncorrelated with `inner`, as car does."""
-    inner_count = len(inner.distances)
-    both = Combinations(fit, np.vstack([inner.directions, own.directions]))
-    covariance = both.covariance()
-    inner_f = fit.covariance.f_statistic(inner.directions, inner.distances)
-    if inner_count and math.isnan(inner_f):  # their covariance has no inverse
-        return math.nan
-    slopes = np.linalg.solve(
-        covariance[:inner_count, :inner_count], covariance[:inner_count, inner_count:]
-    ).T
-    uncorrelated = Combinations(fit, own.directions - slopes @ inner.directions)
     sigma = np.sqrt(fit.statistics[0].mean_square[0])
+    if not len(inner.distances):
+        return fit.covariance.f_statistic(own.directions, own.distances / sigma)
+    if math.isnan(fit.covariance.f_statistic(inner.directions, inner.distances / sigma)):
+        return math.nan  # their covariance has no inverse
+
+    count = len(inner.distances)
+    covariance = fit.covariance.between(np.vstack([inner.directions, own.directions]))
+    slopes = np.linalg.solve(covariance[:count, :count], covariance[:count, count:]).T
+    uncorrelated = Combinations(fit, own.directions - slopes @ inner.directions)
     return uncorrelated.wald_f((own.distances - slopes @ inner.distances) / sigma)
 
 

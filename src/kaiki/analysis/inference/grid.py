@@ -148,7 +148,7 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
     design = fit.design
     variables = design.variables[:-1]
     scaling = fit.summary.scaling
-    sums = fit.summary.gram.values.hi[0, 0]
+    sums = fit.summary.pooled_gram.values.hi[0, 0]
     centre = scaling.centre[0, :-1]
     centred = sums[1 : len(variables) + 1] / sums[0] / scaling.scale[:-1]
     means = centre + centred

@@ -98,6 +98,12 @@ class _Parser:
             hypotheses += self._parse_equation()
         if self._at < len(self._text):
             raise self._unexpected("+, -, *, / or =")
+        for text, linear in hypotheses:
+            if _is_number(linear):
+                raise UsageError(
+                    f"{quoted(text)} says nothing of any coefficient. If a term's name is a "
+                    "number, put `backticks` around it."
+                )
         return hypotheses
 
     def _parse_equation(self) -> list[Hypothesis]:
@@ -110,14 +116,8 @@ class _Parser:
 
         hypotheses = []
         for left, right in pairwise(sides):
-            text = f"{left.text} = {right.text}"
             linear = add_multiple(left.linear, right.linear, Fraction(-1))
-            if _is_number(linear):
-                raise UsageError(
-                    f"{quoted(text)} says nothing of any coefficient. If a term's name is a "
-                    "number, put `backticks` around it."
-                )
-            hypotheses.append(Hypothesis(text, linear))
+            hypotheses.append(Hypothesis(f"{left.text} = {right.text}", linear))
         return hypotheses
 
     def _parse_side(self) -> Hypothesis:

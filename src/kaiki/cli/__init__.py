@@ -11,6 +11,7 @@ import click
 
 from kaiki.cli import (
     compare,
+    effects,
     export,
     fit,
     inference,
@@ -43,6 +44,7 @@ _COMMANDS = (
     inference.test_command,
     inference.anova_command,
     inference.means_command,
+    effects.command,
     table.command,
     minimize.command,
     learn.command,

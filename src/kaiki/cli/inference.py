@@ -26,7 +26,7 @@ Examples:
   kaiki means model.json district
   kaiki means model.json district --at size=100 --pairs"""
 
-_result_form = options.several(
+result_form = options.several(
     options.as_json,
     option(
         "--format",
@@ -42,7 +42,7 @@ _result_form = options.several(
 @click.command("test", epilog=TEST_EXAMPLES, context_settings={"ignore_unknown_options": True})
 @options.model_path
 @argument("hypotheses", metavar="HYPOTHESIS...", nargs=-1, required=True)
-@_result_form
+@result_form
 def test_command(model_path: str, hypotheses: Sequence[str], as_json: bool, form: str) -> None:
     """Test equations in a saved model's terms.
 
@@ -57,7 +57,7 @@ def test_command(model_path: str, hypotheses: Sequence[str], as_json: bool, form
 
 @click.command("anova", epilog=ANOVA_EXAMPLES)
 @options.model_path
-@_result_form
+@result_form
 def anova_command(model_path: str, as_json: bool, form: str) -> None:
     """Test each term of a saved model (type II ANOVA).
 
@@ -78,7 +78,7 @@ def anova_command(model_path: str, as_json: bool, form: str) -> None:
     help="Hold a column at this number or level. May be repeated.",
 )
 @option("--level", type=float, metavar="L", help="The intervals' level. By default 0.95.")
-@_result_form
+@result_form
 def means_command(
     model_path: str,
     categories: Sequence[str],

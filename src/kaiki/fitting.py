@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 import numpy as np
 
+from kaiki.api.functions import unwrap
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.data import Progress
@@ -17,15 +18,14 @@ from kaiki.errors import PrecisionError, UsageError
 from kaiki.formula.where import count_left_out
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
+from kaiki.model.held_out import measure_held_out
 from kaiki.model.sandwich import estimate_errors
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
+from kaiki.plan.held_out import hold_out
 from kaiki.solve.table import Optimum, solve_table
 from kaiki.summary.rescale import rescale
-
-if TYPE_CHECKING:
-    from kaiki.descent.record import DescentError
 
 
 def fit(
@@ -44,6 +44,7 @@ def fit(
     cv_scheme: Literal["random", "forward", "cluster"] | None = None,
     cv_by: str | None = None,
     seed: int = 0,
+    validate: Any = None,
     errors: str | None = None,
     lags: int | None = None,
     cluster: Any = None,
@@ -67,6 +68,8 @@ def fit(
         way, by default over 10.
     cv_scheme, cv_by: "random" folds, "forward" in time, or folds that keep a "cluster" together,
         and the column of times or clusters. A model with a date or a lag goes forwards by default.
+    validate: a held-out table, or (X, y) or (X, y, weights). The model's error on it is its
+        `validation`, and it chooses any "auto" in place of folds.
     errors: the kind of standard errors: "classical" by default, "hc0" to "hc3" for unequal
         variance, or "hac" for a time series. Any but the first reads the rows twice.
     lags: how many rows apart HAC errors may be correlated. By default 4·(n/100)^(2/9).
@@ -91,6 +94,7 @@ def fit(
         robust=robust,
     )
     plan = make_plan(data, target, options, weights=weights, where=where)
+    plan = hold_out(plan, validate, has_folds=bool(cv or cv_scheme or cv_by))
     return Model(run_plan(plan, progress))
 
 
@@ -122,31 +126,35 @@ def fit_groups(
 
 
 def run_plan(plan: Plan, progress: Progress | None) -> Fit:
+    settings = plan.options.descent
     with plan.open_table(progress) as table:
-        result = _fit_table(plan, table)
+        if settings is not None and isinstance(settings.rate, Sequence):
+            result = _fit_at_rates(plan, table, settings, settings.rate)
+        else:
+            result = _fit_table(plan, table)
     result.design.require_references(result.summary.layout.levels)
-    return result
+    return result if plan.held_out is None else measure_held_out(result, plan.held_out)
 
 
-def run_at_rates(
-    plan: Plan, rates: Sequence[float], progress: Progress | None
-) -> list[Fit | DescentError]:
-    """Run the plan's descent once at each rate. A run that fails gives its error."""
+def _fit_at_rates(
+    plan: Plan, table: Table, settings: GradientDescent | SGD, rates: Sequence[float]
+) -> Fit:
+    """Return the fit at the best rate. Its descent holds the run at each."""
+    from kaiki.descent.rates import run_at_rates
     from kaiki.descent.record import DescentError
 
-    settings = plan.options.descent
-    assert settings is not None
-    every = [replace(settings, rate=rate) for rate in rates]
-    outcomes: list[Fit | DescentError] = []
-    with plan.open_table(progress) as table:
-        table.keep_all()
-        for own in every:
-            options = replace(plan.options, descent=own)
-            try:
-                outcomes.append(_fit_table(replace(plan, options=options), table))
-            except DescentError as error:
-                outcomes.append(error)
-    return outcomes
+    def attempt(rate: float) -> Fit:
+        options = replace(plan.options, descent=replace(settings, rate=rate))
+        return _fit_table(replace(plan, options=options), table)
+
+    table.keep_all()
+    try:
+        best, descent = run_at_rates(attempt, rates, lambda result: result.descent)
+    except DescentError as error:
+        if error.model is not None:
+            error.model = Model(replace(unwrap(error.model), descent=error.descent))
+        raise
+    return replace(best, descent=descent)
 
 
 def _fit_table(plan: Plan, table: Table) -> Fit:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from kaiki.data import Progress
+from kaiki.descent.record import attach_subject
 from kaiki.errors import counted, printable
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
@@ -41,6 +42,8 @@ class Model(Results):
 
     def __init__(self, fit: Fit) -> None:
         vars(self).update(vars(fit.shown), _fit=fit)
+        if fit.descent is not None:
+            vars(self).update(descent=attach_subject(fit.descent, fit))
 
     def summary(self) -> str:
         """Return what `print` shows: the equation, the coefficients, the statistics and notes."""
@@ -203,18 +206,20 @@ class Model(Results):
         weights: Any = None,
         kind: str | None = None,
         steps: Sequence[int] | None = None,
+        validate: Any = None,
     ) -> Figure:
         """Return a picture, which a notebook shows and `save` writes. Give the rows as to `fit`.
 
-        kind: "fit", "residuals", "descent" or "all". By default it is the descent if there was
-            one, and otherwise the fit.
+        kind: "fit", "residuals", "descent", "surface", "learning" or "all". By default it is the
+            descent if there was one, and otherwise the fit.
         steps: the steps of a descent to draw, one row for each.
+        validate: for "learning", a held-out table as `fit` takes it, or else a fifth of the rows.
         """
         from kaiki.charts.plot import Picture
-        from kaiki.charts.sample import take_sample
 
         picture = Picture.of(kind, steps, descends=self.descent is not None)
-        return picture.figure(take_sample(self._fit, open_known_rows(self._fit, data, y, weights)))
+        source = open_known_rows(self._fit, data, y, weights)
+        return picture.draw_model(self._fit, source, validate=validate)
 
     def report(
         self, data: Any, path: str | os.PathLike[str], *, y: Any = None, weights: Any = None

@@ -4,28 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 from click import Choice, argument, option
 
-from kaiki.api.functions import unwrap, wrap
+from kaiki.api.functions import wrap
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
-from kaiki.cli.rates import report_rates
 from kaiki.cli.terminal import progress_bar, show
+from kaiki.cli.trace import show_failure, show_with_steps
 from kaiki.data import CommandLineFile, File, spool_pipes
 from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
-from kaiki.fitting import run_at_rates, run_plan
-from kaiki.model.reading import open_known_rows
+from kaiki.fitting import run_plan
 from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.plan import Options, make_plan
-
-if TYPE_CHECKING:
-    from kaiki.analysis.diagnostics.run import Diagnostics
+from kaiki.plan.held_out import hold_out
 
 EXAMPLES = """\b
 Examples:
@@ -75,6 +72,11 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 )
 @option("--cv-by", metavar="COL", help="The column of times or clusters that the folds follow.")
 @option(
+    "--validate",
+    metavar="FILE",
+    help='A held-out table. It measures the error, and chooses any "auto" in place of folds.',
+)
+@option(
     "--errors",
     metavar="KIND",
     help="Standard errors: classical, hc0 to hc3 for unequal variance, or hac for a time series.",
@@ -100,7 +102,7 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
 @option(
     "--plot-kind",
     metavar="KIND",
-    help="fit, residuals, descent or all. By default the descent, or the fit.",
+    help="fit, residuals, descent, surface, learning or all. By default the descent, or the fit.",
 )
 @option(
     "--solver",
@@ -109,6 +111,7 @@ _SOLVERS = {"gd": GradientDescent, "sgd": SGD}
     help="Exactly (the default), or by a descent.",
 )
 @options.descent
+@option("--trace", is_flag=True, help="Print every step; with --format, only the steps.")
 @option("--start", metavar="A,B,...", help="The first coefficients. By default 0.")
 @option("--scale/--no-scale", default=None, help="Standardise the columns before descending.")
 @option(
@@ -133,13 +136,21 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
     file = CommandLineFile(paths, **reading)
     form = options.chosen_form(given["form"], given["as_json"])
     choices = _choices(given)
-    rates = list(dict.fromkeys(given["rate"]))
-    settings = _settings(given | {"rate": rates[0] if rates else None})
+    rates = given["rate"]
+    settings = _settings(given | {"rate": rates or None})
+    if given["trace"] and settings == "exact":
+        raise UsageError("--trace needs --solver gd or --solver sgd.")
+    inputs = list(paths)
+    held_out = None
+    if given["validate"] is not None:
+        inputs.append(given["validate"])
+        held_out = CommandLineFile([given["validate"]], **reading)
+        spool_pipes(held_out)
     if save is not None:
-        refuse_to_overwrite(save, paths)
+        refuse_to_overwrite(save, inputs)
         refuse_read_only(save)
     asked = (given[name] for name in ("plot", "report", "plot_steps", "plot_kind"))
-    pictures = Pictures.asked(*asked, descends=settings != "exact", inputs=paths, save=save)
+    pictures = Pictures.asked(*asked, descends=settings != "exact", inputs=inputs, save=save)
     follow_ups = {"diagnose": diagnose, "plot": given["plot"], "report": given["report"]}
     checked = Options.check(
         **choices,
@@ -162,32 +173,25 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
             plan = make_plan(
                 file, target, checked, weights=given["weights"], by=by, where=given["where"]
             )
-            outcomes = run_at_rates(plan, rates, progress) if len(rates) > 1 else []
-            fitted = None if outcomes else run_plan(plan, progress)
-        model = wrap(fitted or report_rates(outcomes, form, cost_name=_cost_name(given)))
+            has_folds = any(given[name] for name in ("cv", "cv_scheme", "cv_by"))
+            model = wrap(run_plan(hold_out(plan, held_out, has_folds=has_folds), progress))
     except DescentError as error:
+        show_failure(error.descent, form, trace=given["trace"])
         if pictures and error.model is not None:
-            _draw(error.model, file, pictures)
+            pictures.of_model(error.model, file, held_out)
         raise
     diagnostics = None
     try:
         if save is not None:
             model.save(save)
         if isinstance(model, Model):
-            found = _draw(model, file, pictures) if pictures else None
+            found = pictures.of_model(model, file, held_out) if pictures else None
             diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
-        show(model, form, diagnostics)
-
-
-def _draw(model: Model, file: File, pictures: Pictures) -> Diagnostics | None:
-    """One further pass serves the plot, the report and --diagnose."""
-    from kaiki.charts.sample import take_sample
-
-    with progress_bar("Drawing") as progress:
-        sample = take_sample(unwrap(model), open_known_rows(unwrap(model), file), progress)
-        pictures.of_fit(sample)
-    return sample.diagnostics
+        if given["trace"] and isinstance(model, Model):
+            show_with_steps(model, form, diagnostics)
+        else:
+            show(model, form, diagnostics)
 
 
 def _choices(given: dict[str, Any]) -> dict[str, Any]:
@@ -223,10 +227,6 @@ def _settings(given: dict[str, Any]) -> GradientDescent | SGD | str:
         chosen["start"] = options.numbers("--start", chosen["start"])
     settings: GradientDescent | SGD = _SOLVERS[solver](**chosen)
     return settings
-
-
-def _cost_name(given: dict[str, Any]) -> str:
-    return "Cost E" if given["cost"] == "sum" else "Cost J"
 
 
 def _field_names(kind: Any) -> list[str]:

@@ -20,6 +20,7 @@ from kaiki.api.model import Model
 from kaiki.errors import OutputError, UsageError, printable, quoted
 from kaiki.model.groups import GroupIndex
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
+from kaiki.view.descent import compare_rates
 from kaiki.view.groups import describe_groups
 from kaiki.view.layout import paragraphs
 from kaiki.view.text import describe
@@ -49,6 +50,8 @@ def result_width() -> int:
 def show(model: Model | Groups, form: str, diagnostics: Diagnostics | None = None) -> None:
     """Print a model as text, json, csv or markdown."""
     advice = diagnostics.advice if diagnostics else ()
+    if form != "text" and isinstance(model, Model) and model.descent and model.descent.by_rate:
+        print(compare_rates(model.descent), file=sys.stderr)
     if form == "json":
         checks = {"diagnostics": diagnostics.to_dict()} if diagnostics else {}
         print(json.dumps(model.to_dict() | checks))

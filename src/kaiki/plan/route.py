@@ -16,6 +16,7 @@ from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.prepare import prepare_source
 from kaiki.formula.terms import MAX_FEATURES, check_degree
+from kaiki.model.held_out import HeldOutTable
 from kaiki.plan import refusals
 from kaiki.plan.arguments import Problem, open_problem
 from kaiki.plan.options import Options
@@ -40,6 +41,7 @@ class Plan:
     search: Search
     route: Route
     notes: Sequence[str]  # on the columns that the formula leaves out
+    held_out: HeldOutTable | None = None
 
     @property
     def may_widen(self) -> bool:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 
-from kaiki.descent.record import Descent
 from kaiki.errors import counted, printable, quoted, series
 from kaiki.model.fit import Fit
+from kaiki.view.descent import compare_rates
 from kaiki.view.equation import equation
 from kaiki.view.layout import aligned, blank, folded, number, paragraphs
 from kaiki.view.validation import validation_sections
@@ -13,8 +13,6 @@ from kaiki.view.validation import validation_sections
 # A longer equation only repeats the table.
 _LONGEST_EQUATION = 40
 _FIRST_TERMS = 20  # that are shown of a model with no summary
-_FIRST_STEPS = 11  # that are shown of a long path
-_LAST_STEPS = 3
 _MOST_DIGITS = 10  # of an interval's end
 
 
@@ -30,6 +28,8 @@ def describe(model: Fit, width: int = 100) -> str:
     if model.descent is not None:
         position = 0 if is_brief else len(sections)
         sections.insert(position, paragraphs(model.descent.diagnosis, width))
+        if model.descent.by_rate:
+            sections.insert(0, compare_rates(model.descent))
     if model.results.notes:
         sections.append(paragraphs([f"Note: {note}" for note in model.results.notes], width))
     return "\n\n".join(sections)
@@ -39,22 +39,6 @@ def leads_with_descent(model: Fit) -> bool:
     """Whoever gives a rate wants to see the run, and not the tests, unless they ask for them."""
     run = model.descent
     return run is not None and run.rate is not None and not run.tuned and not model.results.robust
-
-
-def describe_path(run: Descent, width: int) -> str:
-    """The diagnosis of a run of `minimize`, then its first and last steps."""
-    diagnosis = paragraphs(run.diagnosis, width)
-    if run.runs:
-        return diagnosis
-    rows: list[int | None] = list(range(len(run.step)))
-    if len(rows) > _FIRST_STEPS + 1 + _LAST_STEPS:
-        rows[_FIRST_STEPS:-_LAST_STEPS] = [None]
-    variables = zip(map(printable, run.names), run.theta.T, strict=True)
-    columns = [
-        [name, *("..." if row is None else number(values[row], 8) for row in rows)]
-        for name, values in [("Step", run.step), *variables, ("Value", run.cost)]
-    ]
-    return f"{diagnosis}\n\n{aligned(columns)}"
 
 
 def heading(model: Fit) -> list[str]:

@@ -1,13 +1,13 @@
 """A chart as data, and its Vega-Lite form.
 
 Fields have fixed names, and expressions are constants. Users' text is only ever a title or a value
-in a table.
+in a table, so it cannot run as code.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,48 +16,76 @@ from numpy.typing import ArrayLike
 from kaiki.charts.axis import Axis, Json
 from kaiki.errors import printable
 
-# From Okabe and Ito's palette for colour-blind readers.
-BLUE, RED, GREEN, PINK, AMBER, SKY = SERIES = (
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-)
-INK, GREY, PALE = "#1f2933", "#5f6b76", "#b4bcc4"
+# From Okabe and Ito's palette for colour-blind readers. The report's page.css gives the colours
+# that replace some of these in its dark theme.
+BLUE = "#0072b2"
+RED = "#d55e00"
+GREEN = "#009e73"
+PINK = "#cc79a7"
+AMBER = "#e69f00"
+SKY = "#56b4e9"
+SERIES = (BLUE, RED, GREEN, PINK, AMBER, SKY)
+INK = "#1f2933"
+GREY = "#5f6b76"
+PALE = "#b4bcc4"
+_GRID = "#e9ecef"
 
-# Outlines within the square from -1 to 1, which serve as marks and in keys.
+# SVG outlines within the square from -1 to 1, which serve as marks and in keys.
 DOT = "M-.8,0A.8,.8 0 1 0 .8,0A.8,.8 0 1 0 -.8,0Z"
 BOX = "M-.75,-.75H.75V.75H-.75Z"
 CROSS = "M-.25,-1H.25V-.25H1V.25H.25V1H-.25V.25H-1V-.25H-.25Z"
-LINE, DASHES = "M-1,-.16H1V.16H-1Z", "M-1,-.14H-.2V.14H-1ZM.2,-.14H1V.14H.2Z"
-SHAPES = (DOT, "M0,-1L1,.8H-1Z", BOX, "M0,-1L1,0L0,1L-1,0Z", "M0,1L1,-.8H-1Z", CROSS)
+LINE = "M-1,-.16H1V.16H-1Z"
+DASHES = "M-1,-.14H-.2V.14H-1ZM.2,-.14H1V.14H.2Z"
+_TRIANGLE_UP = "M0,-1L1,.8H-1Z"
+_TRIANGLE_DOWN = "M0,1L1,-.8H-1Z"
+_DIAMOND = "M0,-1L1,0L0,1L-1,0Z"
+SHAPES = (DOT, _TRIANGLE_UP, BOX, _DIAMOND, _TRIANGLE_DOWN, CROSS)
 
-WIDTH, HEIGHT = 300, 260  # of a chart that stands three abreast
+# In pixels, for one of three charts in a row.
+WIDTH = 300
+HEIGHT = 260
 ASPECT = HEIGHT / WIDTH
 
-LATIN_FONTS, JAPANESE_FONTS = (
-    "Helvetica Neue, Arial, Liberation Sans",
-    "Hiragino Sans, Yu Gothic, Noto Sans CJK JP",
-)
+LATIN_FONTS = "Helvetica Neue, Arial, Liberation Sans"
+JAPANESE_FONTS = "Hiragino Sans, Yu Gothic, Noto Sans CJK JP"
 CONFIG: Json = {
     "font": f"{LATIN_FONTS}, {JAPANESE_FONTS}, sans-serif",
     "aria": False,
     "view": {"stroke": None},
     "axis": {
-        "gridColor": "#e9ecef", "domainColor": PALE, "tickColor": PALE,
-        "labelColor": GREY, "labelFontSize": 11,
-        "titleColor": INK, "titleFontSize": 12, "titleFontWeight": "normal",
-        "titlePadding": 8, "titleLimit": 280,
-        "tickCount": 5, "labelSeparation": 6, "labelOverlap": "parity", "labelFlush": False,
+        "gridColor": _GRID,
+        "domainColor": PALE,
+        "tickColor": PALE,
+        "tickCount": 5,
+        "labelColor": GREY,
+        "labelFontSize": 11,
+        "labelSeparation": 6,
+        "labelOverlap": "parity",
+        "labelFlush": False,
+        "titleColor": INK,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "titlePadding": 8,
     },
     # A label that stood above its chart would lift that title above its neighbours'.
     "axisY": {"labelFlush": 5},
-}  # fmt: skip
+}
+
+# The Vega-Lite channel that each optional column of a layer sets.
+_CHANNELS: dict[str, tuple[str, Json]] = {
+    "x2": ("x2", {}),
+    "y2": ("y2", {}),
+    "series": ("detail", {"type": "nominal"}),
+    "text": ("text", {"type": "nominal"}),
+    "size": ("size", {"type": "quantitative", "scale": None}),
+}
+_AREA_OPACITY = 0.2
+_MARKED_STEPS = 8  # the first steps of a path are far enough apart to have a dot each
 
 
 class Key(NamedTuple):
+    """One entry of a chart's legend."""
+
     label: str
     colour: str
     shape: str = LINE
@@ -67,12 +95,16 @@ class Key(NamedTuple):
 class Layer:
     """Marks of one colour.
 
-    The columns are x and y, and may be x2, y2, series, size, text or step.
+    The columns are x and y, and may be x2, y2, series, size, text, step or row. A "row" says which
+    row of the table the report shows for a point.
     """
 
     mark: Json
     columns: Mapping[str, ArrayLike]
-    name: str = ""  # by which the report's explorer replaces the columns
+    name: str = ""  # by which a script may replace the columns
+
+    def with_columns(self, **columns: ArrayLike) -> Layer:
+        return replace(self, columns={**self.columns, **columns})
 
 
 @dataclass(frozen=True)
@@ -85,101 +117,113 @@ class Chart:
     key: Sequence[Key] = ()
     height: int = HEIGHT
     step: int = 0  # how far along its paths are drawn
-    to_scale: bool = (
-        False  # whether its axes share a scale, which holds while it keeps its `ASPECT`
-    )
+    to_scale: bool = False  # whether both axes have one scale, while the chart keeps its `ASPECT`
 
     def table(self, layer: Layer) -> Json:
+        """Return a layer's columns as JSON."""
         table: Json = {}
         for name, values in layer.columns.items():
-            if name[0] in "xy":
-                table[name] = (self.x if name[0] == "x" else self.y).placed(values)
+            if name in ("x", "x2"):
+                table[name] = self.x.placed(values)
+            elif name in ("y", "y2"):
+                table[name] = self.y.placed(values)
+            elif name == "text":
+                table[name] = [printable(text) for text in np.ravel(values).tolist()]
             else:
-                cells = np.ravel(values).tolist()
-                table[name] = list(map(printable, cells)) if name == "text" else cells
+                table[name] = np.ravel(values).tolist()
         return table
 
     def spec(self, *, live: bool = False) -> Json:
-        """The drawing, without its title and key.
+        """Return the Vega-Lite specification, without the title and the key.
 
         If `live`, a script may set its step and its named tables.
         """
         # Vega-Lite merges equal tables unless their names differ, and then replacing one would
         # replace both.
         layers = [
-            self._layer(layer, (layer.name or f"layer{i}") if live else "")
+            self._layer_spec(layer, (layer.name or f"layer{i}") if live else "")
             for i, layer in enumerate(self.layers)
         ]
-        encoding = {"x": self.x.encoding("x"), "y": self.y.encoding("y")}
-        spec = {"height": self.height, "encoding": encoding, "layer": layers}
-        shape = [
-            {"name": "height", "expr": f"width * {ASPECT}"}
-        ] * self.to_scale  # a page sets the width
-        return spec | {"params": [{"name": "step", "value": self.step}, *shape]} if live else spec
+        spec: Json = {
+            "height": self.height,
+            "encoding": {"x": self.x.encoding("x"), "y": self.y.encoding("y")},
+            "layer": layers,
+        }
+        if live:
+            spec["params"] = [{"name": "step", "value": self.step}]
+        if live and self.to_scale:  # a page sets the width
+            spec["params"].append({"name": "height", "expr": f"width * {ASPECT}"})
+        return spec
 
-    def _layer(self, layer: Layer, name: str) -> Json:
+    def _layer_spec(self, layer: Layer, name: str) -> Json:
         """Only a live layer has a name."""
-        data = {"values": [self.table(layer)]} | ({"name": name} if name else {})
-        spec: Json = {"data": data, "transform": [{"flatten": list(layer.columns)}]}
+        spec: Json = {
+            "data": {"values": [self.table(layer)]},
+            "transform": [{"flatten": list(layer.columns)}],
+        }
+        if name:
+            spec["data"]["name"] = name
         mark = {"clip": True} | layer.mark
         if "step" in layer.columns:
-            return spec | {"layer": _progress(mark, "step" if name else str(self.step), name)}
-        channels: dict[str, tuple[str, Json]] = {
-            "x2": ("x2", {}),
-            "y2": ("y2", {}),
-            "series": ("detail", {"type": "nominal"}),
-            "text": ("text", {"type": "nominal"}),
-            "size": ("size", {"type": "quantitative", "scale": None}),
-        }
-        encoding: Json = {
-            to: {"field": key} | more
-            for key, (to, more) in channels.items()
-            if key in layer.columns
-        }
+            return spec | {"layer": _path_specs(mark, "step" if name else str(self.step), name)}
+
+        encoding: Json = {}
+        for column, (channel, settings) in _CHANNELS.items():
+            if column in layer.columns:
+                encoding[channel] = {"field": column} | settings
         if "y" not in layer.columns:
             encoding["y"] = None
-        return (
-            spec
-            | {"mark": mark, "encoding": encoding}
-            | ({"name": f"{name}_drawn"} if name else {})
-        )
+        if name:
+            spec["name"] = f"{name}_drawn"
+        return spec | {"mark": mark, "encoding": encoding}
 
 
-def _progress(mark: Json, step: str, name: str) -> list[Json]:
-    """A path: all of it faintly, its steps so far, and the point that it has reached."""
+def _path_specs(mark: Json, step: str, name: str) -> list[Json]:
+    """Draw all of a path faintly, then its steps so far, then the point that it has reached."""
     so_far = {"filter": f"datum.step <= {step}"}
-    last = [
+    first_steps = {"filter": f"datum.step <= {_MARKED_STEPS}"}
+    last_step = [
         {"joinaggregate": [{"op": "max", "field": "step", "as": "last"}]},
         {"filter": "datum.step == datum.last"},
     ]
     point = {"type": "circle", "color": mark["color"], "opacity": 1, "clip": True}
+    reached: Json = {
+        "transform": [so_far, *last_step],
+        "mark": point | {"size": 110, "stroke": "white", "strokeWidth": 1.5},
+    }
+    if name:
+        reached["name"] = f"{name}_here"
     return [
         {"mark": mark | {"opacity": 0.25, "strokeWidth": 1}},
         {"transform": [so_far], "mark": mark},
-        {"transform": [so_far, {"filter": "datum.step <= 8"}], "mark": point | {"size": 14}},
-        {
-            "transform": [so_far, *last],
-            "mark": point | {"size": 110, "stroke": "white", "strokeWidth": 1.5},
-        }
-        | ({"name": f"{name}_here"} if name else {}),
+        {"transform": [so_far, first_steps], "mark": point | {"size": 14}},
+        reached,
     ]
 
 
 def dots(
-    x: ArrayLike, y: ArrayLike, colour: str = BLUE, *, crowd: int = 0, name: str = "", **style: Any
+    x: ArrayLike,
+    y: ArrayLike,
+    colour: str = BLUE,
+    *,
+    crowd: int = 0,
+    name: str = "",
+    **style: Any,
 ) -> Layer:
-    """The more there are, in this layer or in its whole `crowd`, the smaller and fainter."""
-    count = crowd or np.size(x)
-    size, opacity = (70, 0.9) if count <= 30 else (34, 0.55) if count <= 500 else (16, 0.35)
-    mark = {
-        "type": "point",
-        "filled": True,
-        "shape": DOT,
-        "color": colour,
-        "size": size,
-        "opacity": opacity,
-    }
-    return Layer(mark | style, {"x": x, "y": y}, name)
+    """Points, which are smaller and fainter the more there are.
+
+    If other layers share the space, `crowd` is how many points they all have.
+    """
+    mark = {"type": "point", "filled": True, "shape": DOT, "color": colour}
+    return Layer(mark | _dot_style(crowd or np.size(x)) | style, {"x": x, "y": y}, name)
+
+
+def _dot_style(count: int) -> Json:
+    if count <= 30:
+        return {"size": 70, "opacity": 0.9}
+    if count <= 500:
+        return {"size": 34, "opacity": 0.55}
+    return {"size": 16, "opacity": 0.35}
 
 
 def line(
@@ -191,7 +235,7 @@ def line(
     name: str = "",
     **style: Any,
 ) -> Layer:
-    """Through the points in their order, with a separate stroke for each value of `series`."""
+    """A line through the points in their order, with one stroke for each value of `series`."""
     mark = {
         "type": "line",
         "order": False,
@@ -199,9 +243,8 @@ def line(
         "strokeWidth": 2.2,
         "strokeJoin": "round",
     }
-    return Layer(
-        mark | style, {"x": x, "y": y} | ({} if series is None else {"series": series}), name
-    )
+    layer = Layer(mark | style, {"x": x, "y": y}, name)
+    return layer if series is None else layer.with_columns(series=series)
 
 
 def guide(x: ArrayLike, y: ArrayLike, colour: str = INK, series: ArrayLike | None = None) -> Layer:
@@ -209,20 +252,28 @@ def guide(x: ArrayLike, y: ArrayLike, colour: str = INK, series: ArrayLike | Non
     return line(x, y, colour, series=series, strokeWidth=1.2, strokeDash=[5, 4])
 
 
+def area(x: ArrayLike, low: ArrayLike, high: ArrayLike, colour: str) -> Layer:
+    """The area between two curves. Its key has the colour `translucent(colour)`."""
+    mark = {"type": "area", "color": colour, "opacity": _AREA_OPACITY}
+    return Layer(mark, {"x": x, "y": low, "y2": high})
+
+
 def band(x: ArrayLike, middle: ArrayLike, reach: ArrayLike, colour: str) -> Layer:
-    mark = {"type": "area", "color": colour, "opacity": 0.18}
-    return Layer(mark, {"x": x, "y": np.subtract(middle, reach), "y2": np.add(middle, reach)})
+    return area(x, np.subtract(middle, reach), np.add(middle, reach), colour)
 
 
 def path(step: ArrayLike, x: ArrayLike, y: ArrayLike, colour: str = RED, number: int = 0) -> Layer:
     """A descent's points, which are drawn as far as the chart's step."""
-    return Layer(
-        line(x, y, colour, strokeWidth=1.6).mark, {"x": x, "y": y, "step": step}, f"path{number}"
-    )
+    return line(x, y, colour, name=f"path{number}", strokeWidth=1.6).with_columns(step=step)
 
 
 def tint(colour: str, share: float = 0.3) -> str:
-    """The colour as it looks thinly over white."""
-    return "#" + "".join(
-        f"{round(255 - share * (255 - part)):02x}" for part in bytes.fromhex(colour[1:])
-    )
+    """Mix a share of the colour with white."""
+    parts = [round(255 - share * (255 - part)) for part in bytes.fromhex(colour[1:])]
+    return f"#{bytes(parts).hex()}"
+
+
+def translucent(colour: str, opacity: float = _AREA_OPACITY) -> str:
+    """Unlike a `tint`, this suits a dark page too."""
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"

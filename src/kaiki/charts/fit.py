@@ -1,6 +1,4 @@
-"""Charts of the fit itself: its curve through the data, or for several columns its predictions and
-effects.
-"""
+"""Charts of the fit itself: its curve through the rows, or its predictions and its drivers."""
 
 from __future__ import annotations
 
@@ -15,98 +13,177 @@ from kaiki.charts.chart import (
     HEIGHT,
     RED,
     SERIES,
+    SHAPES,
     Chart,
     Key,
-    band,
+    Layer,
+    area,
     dots,
     guide,
     line,
-    tint,
+    translucent,
 )
-from kaiki.charts.effects import effect_chart, ranked_columns, strongest_terms
-from kaiki.charts.profile import Profile, is_linear_in, only_column, predict_rows
-from kaiki.charts.sample import Sample
+from kaiki.charts.contrasts import encode_rows, find_half_widths, predict_rows
+from kaiki.charts.drivers import Driver, find_drivers, is_linear_in
+from kaiki.charts.effects import effect_chart, level_chart
+from kaiki.charts.profile import Profile, format_cell, only_column
+from kaiki.charts.residuals import mark_outliers, row_dots
+from kaiki.charts.sample import Sample, select_rows
+from kaiki.charts.target import Target
 from kaiki.model.fit import Fit
+from kaiki.numerics.arrays import Floats
 from kaiki.view.equation import equation
 
-_MOST_CURVES, _LONGEST_EQUATION = 4, 12
 HELD = "Other columns are held at typical values, and each point is adjusted to them."
+
+_MOST_CURVES = 4
+_LONGEST_EQUATION = 12  # in terms
+_WHOLE_MODEL_HEIGHT = 320
+_CURVE_ROOM = 1.5  # times the range of the rows. A pole between them must not flatten the chart
 
 
 def fit_charts(sample: Sample) -> list[Chart]:
+    """Return the charts of a picture. A column has its own only if one number cannot tell it."""
     model = sample.model
-    if (column := only_column(sample)) is not None:
-        return [_curve(Profile.of(sample, column))]
-    bent = [column for column in ranked_columns(model) if not is_linear_in(model, column)][
-        :_MOST_CURVES
+    charts = overview_charts(sample)
+    if only_column(sample) is not None:
+        return charts
+    drivers = [
+        driver
+        for driver in find_drivers(model)
+        if not driver.is_category and (driver.partners or not is_linear_in(model, driver.column))
     ]
-    effects = [effect_chart(model)] if len(strongest_terms(model)) else []
-    sweeps = [Profile.of(sample, column) for column in bent]
-    curves = [_curve(profile) for profile in sweeps if profile.is_estimable]
-    return [_predictions(sample), *effects, *curves]
+    return charts + driver_charts(sample, drivers[:_MOST_CURVES])
+
+
+def overview_charts(sample: Sample) -> list[Chart]:
+    column = only_column(sample)
+    if column is not None:
+        return [_curve_chart(Profile.of(sample, column))]
+    effects = effect_chart(sample.model)
+    predictions = _prediction_chart(sample)
+    return [predictions, effects] if effects else [predictions]
+
+
+def driver_charts(sample: Sample, drivers: list[Driver]) -> list[Chart]:
+    """Return a chart for each driver that can change while the other columns are held."""
+    charts = [_driver_chart(sample, driver) for driver in drivers]
+    return [chart for chart in charts if chart is not None]
 
 
 def short_equation(model: Fit) -> str:
+    if len(model.results.terms) > _LONGEST_EQUATION:
+        return model.formula
+    return " ".join(equation(model))
+
+
+def scatter(profile: Profile, heights: Floats, colour: str = BLUE) -> tuple[list[Layer], list[Key]]:
+    """Draw the sampled rows along a profile, with a colour and a shape for each of its curves."""
+    sample = profile.sample
+    split = profile.split
+    x = sample.cells(profile.column)
+    if split is None:
+        return [row_dots(x, heights, colour)], []
+    layers = []
+    key = []
+    for series, value in enumerate(split.values):
+        rows = np.flatnonzero(split.nearest == series)
+        points = dots(x[rows], heights[rows], SERIES[series], crowd=len(x), shape=SHAPES[series])
+        layers.append(points.with_columns(row=rows))
+        label = f"{split.column}: {format_cell(sample, split.column, value)}"
+        key.append(Key(label, SERIES[series], SHAPES[series]))
+    return layers, key
+
+
+def _driver_chart(sample: Sample, driver: Driver) -> Chart | None:
+    if driver.is_category:
+        return level_chart(sample, driver)
+    partner = driver.partners[0] if driver.partners else None
+    profile = Profile.of(sample, driver.column, partner=partner)
+    known = np.isfinite(predict_rows(sample.model, profile.rows).mean)
     return (
-        " ".join(equation(model))
-        if len(model.results.terms) <= _LONGEST_EQUATION
-        else model.formula
+        _curve_chart(profile) if np.any(known[1:] & known[:-1] & (np.diff(profile.x) > 0)) else None
     )
 
 
-def _curve(profile: Profile) -> Chart:
-    sample, model = profile.sample, profile.sample.model
-    mean = predict_rows(model, profile.rows).mean
-    sure = (
-        predict_rows(model, profile.rows, "confidence").half_width
-        if model.solution.is_optimum
-        else np.zeros(len(mean))
-    )
-    points, key = profile.scatter()
-    bands, curves, reach = [], [], np.nan_to_num(sure)
-    if not profile.category:
+def _curve_chart(profile: Profile) -> Chart:
+    sample = profile.sample
+    target = Target.of(sample.model)
+    mean = predict_rows(sample.model, profile.rows).mean
+    heights = profile.adjusted_targets()
+    points, key = scatter(profile, target.values(heights))
+    if not profile.split:
         key += [Key("Rows", BLUE, DOT), Key("Fit", RED)]
-    if reach.any():
-        key.append(Key("95% band for the mean", tint(GREY if profile.category else RED), BOX))
-        # A new row's spread depends on its weight, and several such bands would hide one another.
-        if profile.whole and not profile.category and model.design.weights is None:
-            reach = predict_rows(model, profile.rows, "prediction").half_width
-            bands.append(band(profile.x, mean, reach, tint(GREY, 0.7)))
-            key.append(Key("95% band for a new row", tint(GREY, 0.16), BOX))
-    for number in np.unique(profile.series):
-        own, colour = profile.series == number, SERIES[number] if profile.category else RED
-        bands += [band(profile.x[own], mean[own], sure[own], colour)] if reach.any() else []
-        curves.append(line(profile.x[own], mean[own], colour))
-    # A pole between the rows must not flatten the rest of the chart.
-    data = Axis.around("", profile.heights, margin=1.5)
-    y = Axis.around(
-        model.results.target, profile.heights, np.clip([mean - reach, mean + reach], *data.ends)
-    )
-    caption = short_equation(model) + "\n" if profile.whole else HELD
+    bands, band_key, reach = _bands(profile, mean)
+    curves = []
+    for series in np.unique(profile.series):
+        own = profile.series == series
+        colour = SERIES[series] if profile.split else RED
+        curves.append(line(profile.x[own], target.values(mean[own]), colour))
+
+    limits = Axis.around("", heights, margin=_CURVE_ROOM).ends
+    y = target.axis(heights, np.clip([mean - reach, mean + reach], *limits))
+    remarks = "" if profile.is_whole else HELD
     if np.isnan(mean).any():
-        caption += " The curve is left out where the rows do not determine it."
+        remarks += " The curve is left out where the rows do not determine it."
+    caption = (remarks + sample.note()).strip()
+    if profile.is_whole:
+        caption = f"{short_equation(sample.model)}\n{caption}".strip()
     return Chart(
-        f"{model.results.target} against {profile.column}",
-        (caption + sample.note()).replace("\n ", "\n").strip(),
-        profile.axis,
-        y,
-        [*bands, *points, *curves],
-        key,
-        320 if profile.whole else HEIGHT,
+        title=f"{target.name} against {profile.column}",
+        caption=caption,
+        x=profile.axis,
+        y=y,
+        layers=[*bands, *points, *curves],
+        key=key + band_key,
+        height=_WHOLE_MODEL_HEIGHT if profile.is_whole else HEIGHT,
     )
 
 
-def _predictions(sample: Sample) -> Chart:
-    target = sample.model.results.target
-    x, y = (
-        Axis.around(f"{word} {target}", sample.actual, sample.predicted)
-        for word in ("Actual", "Predicted")
-    )
+def _bands(profile: Profile, mean: Floats) -> tuple[list[Layer], list[Key], Floats]:
+    """Return the 95% bands, their key, and how far the widest reaches from the curve."""
+    model = profile.sample.model
+    target = Target.of(model)
+    reach: Floats = np.zeros(len(mean))
+    label = "95% band for the fit"
+    known = np.flatnonzero(np.isfinite(mean))
+    if model.absorbed and len(known):  # the levels set the curve's height, and the terms its shape
+        features = encode_rows(model, select_rows(profile.rows, known))
+        reach[known] = np.nan_to_num(find_half_widths(model, features - features.mean(axis=0)))
+        label = "95% band for its shape"
+    elif model.solution.is_optimum:
+        reach = np.nan_to_num(predict_rows(model, profile.rows, "confidence").half_width)
+    if not reach.any():
+        return [], [], reach
+
+    def draw(half_widths: Floats, series: int, colour: str) -> Layer:
+        own = profile.series == series
+        low = target.values(mean - half_widths)[own]
+        high = target.values(mean + half_widths)[own]
+        return area(profile.x[own], low, high, colour)
+
+    if profile.split:
+        layers = [draw(reach, series, SERIES[series]) for series in np.unique(profile.series)]
+        return layers, [Key(label, translucent(GREY, 0.3), BOX)], reach
+    layers = [draw(reach, 0, RED)]
+    key = [Key(label, translucent(RED, 0.3), BOX)]
+    # A new row's spread depends on its weight, and several such bands would hide one another.
+    if profile.is_whole and model.design.weights is None:
+        reach = predict_rows(model, profile.rows, "prediction").half_width
+        layers.insert(0, draw(reach, 0, GREY))
+        key.append(Key("95% band for a new row", translucent(GREY), BOX))
+    return layers, key, reach
+
+
+def _prediction_chart(sample: Sample) -> Chart:
+    target = Target.of(sample.model)
+    actual = [row.actual for row in sample.outliers]
+    predicted = [row.predicted for row in sample.outliers]
+    every = np.concatenate([sample.actual, sample.predicted, actual, predicted])
+    x = target.axis(every, prefix="Actual ")
+    y = target.axis(every, prefix="Predicted ")
+    marks, key = mark_outliers(sample, target.values(actual), target.values(predicted))
+    points = row_dots(target.values(sample.actual), target.values(sample.predicted))
     caption = f"A point on the dashed line is predicted exactly.{sample.note()}"
-    return Chart(
-        "Predicted against actual",
-        caption,
-        x,
-        y,
-        [dots(sample.actual, sample.predicted), guide(x.ends, y.ends)],
-    )
+    layers = [points, guide(x.ends, y.ends), *marks]
+    return Chart("Predicted against actual", caption, x, y, layers, key)

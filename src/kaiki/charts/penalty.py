@@ -12,59 +12,64 @@ from kaiki.solve.equations import written_norms
 from kaiki.solve.penalised.path import PenaltyPath
 from kaiki.solve.penalised.terms import PenalisedTerms
 
-_MOST_PATHS = 40
+_MOST_TERMS = 40
+_STRENGTH_COUNT = 40
+# How far a path reaches from the strength in use, as a factor.
+_WEAKEST_LASSO = 1 / 30
+_RIDGE_REACH = 1e3
 
 
 def given_path_chart(model: Fit) -> Chart:
-    """Around a strength that the user gave, for which the model keeps no path."""
-    terms = PenaltyPath(PenalisedTerms.of(model.summary, model.penalty.standardize))
-    if model.penalty.lasso:
-        strengths = np.geomspace(
-            max(terms.strongest_lasso(), 2 * model.penalty.lasso), model.penalty.lasso / 30, 40
-        )
-        path = terms.solve(model.penalty.ridge, strengths.tolist())
+    """Solve and draw the path around a strength that the user gave, since the model keeps none."""
+    ridge, lasso, standardize = model.penalty
+    solver = PenaltyPath(PenalisedTerms.of(model.summary, standardize))
+    if lasso:
+        strongest = max(solver.strongest_lasso(), 2 * lasso)
+        strengths = np.geomspace(strongest, _WEAKEST_LASSO * lasso, _STRENGTH_COUNT)
+        path = solver.solve(ridge, strengths.tolist())
     else:
-        strengths = model.penalty.ridge * np.geomspace(1e3, 1e-3, 40)
-        path = np.concatenate([terms.solve(ridge, [0.0]) for ridge in strengths.tolist()])
-    return path_chart(
-        model,
-        "lasso" if model.penalty.lasso else "ridge",
-        strengths,
-        terms.user_coefficients(path),
-        "Used",
-    )
+        strengths = ridge * np.geomspace(_RIDGE_REACH, 1 / _RIDGE_REACH, _STRENGTH_COUNT)
+        path = np.concatenate([solver.solve(strength, [0.0]) for strength in strengths.tolist()])
+    penalty = "lasso" if lasso else "ridge"
+    return path_chart(model, penalty, strengths, solver.user_coefficients(path), verb="Used")
 
 
-def path_chart(model: Fit, name: str, strengths: Floats, coef: Floats, verb: str) -> Chart:
-    first, chosen = int(model.design.intercept), getattr(model.penalty, name)
-    effects, spread = coef * (unit := _term_spreads(model)), np.abs(model.results.coef) * unit
-    order = (first + np.lexsort((-np.abs(effects).max(axis=0)[first:], -spread[first:])))[
-        :_MOST_PATHS
-    ]
-    x = Axis.around(f"{name.title()} strength", strengths, scale="log", margin=0.02)
-    y = Axis.around(
-        f"Change in {model.results.target} per standard deviation", effects[:, order], 0
-    )
-    layers = [line(strengths, effects[:, i], PALE, strokeWidth=1) for i in order[len(SERIES) :]]
-    layers += [
-        line(strengths, effects[:, i], colour) for i, colour in zip(order, SERIES, strict=False)
-    ]
-    key = [Key(model.results.terms[i], colour) for i, colour in zip(order, SERIES, strict=False)]
-    key += [Key("Other terms", PALE)] * (len(order) > len(SERIES)) + [
-        Key(f"{verb}: {chosen:.3g}", INK, DASHES)
-    ]
+def path_chart(model: Fit, penalty: str, strengths: Floats, coef: Floats, *, verb: str) -> Chart:
+    """`penalty` is "ridge" or "lasso", and `coef` is (strengths, terms)."""
+    deviations = _term_deviations(model)
+    effects = coef * deviations
+    final_sizes = np.abs(model.results.coef) * deviations
+    greatest_sizes = np.abs(effects).max(axis=0)
+    slopes = range(int(model.design.intercept), len(deviations))
+    shown = sorted(slopes, key=lambda i: (-final_sizes[i], -greatest_sizes[i]))[:_MOST_TERMS]
+
+    x = Axis.around(f"{penalty.title()} strength", strengths, scale="log", margin=0.02)
+    y_title = f"Change in {model.results.target} per standard deviation"
+    y = Axis.around(y_title, effects[:, shown], 0)
+    unnamed = shown[len(SERIES) :]
+    layers = [line(strengths, effects[:, term], PALE, strokeWidth=1) for term in unnamed]
+    key = []
+    for term, colour in zip(shown, SERIES, strict=False):
+        layers.append(line(strengths, effects[:, term], colour))
+        key.append(Key(model.results.terms[term], colour))
+    if unnamed:
+        key.append(Key("Other terms", PALE))
+    strength = getattr(model.penalty, penalty)
+    layers.append(guide([strength, strength], y.ends))
+    key.append(Key(f"{verb}: {strength:.3g}", INK, DASHES))
+
     caption = "A stronger penalty pulls each term's effect toward 0"
-    caption += ", and then drops it." if name == "lasso" else "."
-    if len(order) < len(model.results.terms) - first:
-        caption += (
-            f" Shows the strongest {len(order)} of {len(model.results.terms) - first:,} terms."
-        )
-    return Chart(f"The {name} path", caption, x, y, [*layers, guide([chosen, chosen], y.ends)], key)
+    caption += ", and then drops it." if penalty == "lasso" else "."
+    if len(shown) < len(slopes):
+        caption += f" Shows the strongest {len(shown)} of {len(slopes):,} terms."
+    return Chart(f"The {penalty} path", caption, x, y, layers, key)
 
 
-def _term_spreads(model: Fit) -> Floats:
-    """Each term's standard deviation, or without an intercept its root mean square."""
-    basis, result = model.solution.basis, np.zeros(len(model.results.terms))
-    scaled = written_norms(model.summary, basis)[0] / np.sqrt(model.summary.gram.values.hi[0, 0, 0])
-    result[basis.kept] = np.ldexp(scaled, basis.scaling.feature_exponents(basis.features))[:-1]
-    return result
+def _term_deviations(model: Fit) -> Floats:
+    """Return each term's standard deviation, or without an intercept its root mean square."""
+    basis = model.solution.basis
+    total_weight = model.summary.gram.values.hi[0, 0, 0]
+    scaled = written_norms(model.summary, basis)[0] / np.sqrt(total_weight)
+    deviations = np.zeros(len(model.results.terms))
+    deviations[basis.kept] = np.ldexp(scaled, basis.scaling.feature_exponents(basis.features))[:-1]
+    return deviations

@@ -1,19 +1,22 @@
-"""The one further pass that charts need: a sample of the rows, taken while the diagnostics read
-them all.
-"""
+"""The rows that charts draw: a sample, taken in the same pass as the diagnostics."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kaiki.analysis.diagnostics.by_row import ByRow
+from kaiki.analysis.diagnostics.gross_outliers import find_gross_outliers
+from kaiki.analysis.diagnostics.influence import InfluentialRow
 from kaiki.analysis.diagnostics.run import Diagnostics, diagnose
-from kaiki.data import Batch, Labels, Source
+from kaiki.data import Batch, Source
 from kaiki.data.passes import release_read_buffers
-from kaiki.formula.rows import evaluate_variables, observed_batch
+from kaiki.formula.rows import evaluate_variables, observations, observed_batch
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import measure_residuals
@@ -23,20 +26,22 @@ from kaiki.solve.selection import Choice
 from kaiki.summary.summary import Summary
 
 SAMPLE_ROWS = 2_000
+# Finding a row's line means reading the text above it again, which is too slow for more rows.
+_MOST_LOCATED_ROWS = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sample:
-    """A model with the rows to draw: all that it was fitted on, or a random sample.
+    """A model with all the rows that it was fitted on, or about `SAMPLE_ROWS` random ones.
 
-    Arrays have an entry for each.
+    Each array has one entry for each of the `rows`, and `rows.locate` says where one stands.
+    A chart numbers its points from 0: first the `rows`, and then the `suspects`.
     """
 
     model: Fit
     source: Source
-    diagnostics: (
-        Diagnostics | None
-    )  # of all the rows; None away from the optimum, or with no row to spare
+    diagnostics: Diagnostics | None  # None away from the optimum, or with no row to spare
+    suspects: tuple[InfluentialRow, ...]  # from the whole table, the most suspicious first
     rows: Batch
     actual: Floats
     residual: Floats
@@ -49,41 +54,88 @@ class Sample:
         return self.actual - self.residual
 
     @property
+    def outliers(self) -> list[InfluentialRow]:
+        """The suspects that deserve a warning."""
+        return [row for row in self.suspects if row.warns]
+
+    @property
     def files(self) -> tuple[str, ...]:
         return (*self.model.files, *self.source.files)
 
+    @cached_property
+    def typical(self) -> dict[str, float | str]:
+        """Each input's median, or its level in the commonest combination of levels."""
+        cells = {name: self.cells(name) for name, _ in self.model.design.inputs}
+        typical: dict[str, float | str] = {}
+        labels = [name for name in cells if name in self.rows.labels]
+        if labels:  # taken together, because the model may not know every combination
+            codes = [self.rows.labels[name].codes for name in labels]
+            _, rows, counts = np.unique(codes, axis=1, return_index=True, return_counts=True)
+            typical = {name: cells[name][rows[counts.argmax()]] for name in labels}
+        for name in cells.keys() - typical.keys():
+            typical[name] = float(np.quantile(cells[name], 0.5, method="lower"))
+        if self.model.results.aliased:
+            # Medians may break a relation between the columns, such as a + b = c. No row does.
+            middle = np.argsort(self.predicted)[self.rows.size // 2]
+            return {name: column.tolist()[middle] for name, column in cells.items()}
+        return typical
+
+    def cells(self, column: str) -> NDArray[Any]:
+        """Return a column's numbers, or its levels as strings."""
+        if column in self.rows.labels:
+            labels = self.rows.labels[column]
+            levels: NDArray[Any] = np.array(labels.names, object)[labels.codes]
+            return levels
+        return self.rows.numbers[column].astype(np.float64)
+
     def note(self, shown: int | None = None) -> str:
-        """The sentence that ends the caption of a chart that shows only some rows."""
-        shown = self.rows.size if shown is None else shown
-        return (
-            f" Shows a random sample of {shown:,} of the {self.model.results.n:,} rows."
-            if shown < self.model.results.n
-            else ""
-        )
+        """Return the sentence that ends a caption, if its chart shows only some of the rows."""
+        if shown is None:
+            shown = self.rows.size
+        if shown >= self.model.results.n:
+            return ""
+        return f" Shows a random sample of {shown:,} of the {self.model.results.n:,} rows."
 
     remark = note
 
 
 @np.errstate(all="ignore")
 def take_sample(
-    model: Fit, source: Source, progress: Callable[[float | None], None] = lambda share: None
+    model: Fit,
+    source: Source,
+    progress: Callable[[float | None], None] = lambda share: None,
 ) -> Sample:
-    """Raises DataError if these are not the rows that the model was fitted on."""
-    design, kept = model.design, list[Batch]()
-    batches = _sampling(model, source.batches(design.columns, fitting=True), kept, progress)
-    checkable = model.solution.is_optimum and model.results.df_resid > 0
-    diagnostics = diagnose(model, batches, per_row=False) if checkable else None
-    if diagnostics is None:
-        measure_residuals(model, batches, lambda chunk: 0)  # which checks that they are its rows
+    """Read the table once. Raise DataError if it is not the one that the model was fitted on."""
+    design = model.design
+    sampler = _Sampler(model)
+    batches = sampler.watch(source.batches(design.columns, fitting=True), progress)
+    diagnostics = None
+    if model.solution.is_optimum and model.results.df_resid > 0:
+        diagnostics = diagnose(model, batches, per_row=False)
+        suspects = diagnostics.influential
+    else:
+        suspects = find_gross_outliers(model, batches)
     if source.files:
         release_read_buffers()
-    rows = observed_batch(design, kept)
+
+    rows = replace(observed_batch(design, sampler.batches), locate=sampler.places.__getitem__)
     parts = measure_residuals(
         model, [rows], lambda chunk: [ByRow.of(model, chunk)], whole_table=False
     )
-    _, residual, leverage, _, studentized, cooks = ByRow.join(parts)
+    by_row = ByRow.join(parts)
     (actual,) = evaluate_variables(design.variables[-1:], rows.numbers, rows.size)
-    return Sample(model, source, diagnostics, rows, actual, residual, leverage, studentized, cooks)
+    return Sample(
+        model=model,
+        source=source,
+        diagnostics=diagnostics,
+        suspects=suspects,
+        rows=rows,
+        actual=actual,
+        residual=by_row.residuals,
+        leverage=by_row.leverage,
+        studentized=by_row.studentized_external,
+        cooks_distance=by_row.cooks_distance,
+    )
 
 
 def refit(model: Fit, summary: Summary, penalty: Penalty, rows: Batch) -> Fit:
@@ -95,33 +147,58 @@ def refit(model: Fit, summary: Summary, penalty: Penalty, rows: Batch) -> Fit:
 
 
 def select_rows(batch: Batch, rows: Ints) -> Batch:
-    labels = {
-        name: Labels(column.codes[rows], column.names) for name, column in batch.labels.items()
-    }
-    return Batch(
-        len(rows), {name: column[rows] for name, column in batch.numbers.items()}, labels, str
-    )
+    """Return a copy of some rows that does not keep the whole batch in memory."""
+    return replace(batch.picked(rows), locate=str)
 
 
-def _sampling(
-    model: Fit,
-    batches: Iterable[Batch],
-    kept: list[Batch],
-    progress: Callable[[float | None], None],
-) -> Iterator[Batch]:
-    """Pass the batches on, and keep each row with the same chance.
+class _Sampler:
+    """Keeps each fitted row with the same chance. The seed is fixed, so that pictures repeat."""
 
-    The seed is fixed, so pictures repeat.
+    def __init__(self, model: Fit) -> None:
+        self.batches: list[Batch] = []
+        self.places: list[str] = []
+        self._design = model.design
+        self._chance = min(SAMPLE_ROWS / model.results.n, 1.0)
+        self._finds_lines = model.results.n <= _MOST_LOCATED_ROWS
+        self._random = np.random.default_rng(0)
+
+    def watch(
+        self, batches: Iterable[Batch], progress: Callable[[float | None], None]
+    ) -> Iterator[Batch]:
+        """Pass the batches on, and sample each."""
+        rows_before = 0
+        for batch in batches:
+            yield batch
+            progress(batch.progress)
+            # Only some other, larger table gives so many rows, and it is refused at its end.
+            if len(self.places) < 2 * SAMPLE_ROWS:
+                self._keep_rows(batch, rows_before)
+            rows_before += batch.size
+
+    def _keep_rows(self, batch: Batch, rows_before: int) -> None:
+        count = self._random.binomial(batch.size, self._chance)
+        drawn = np.sort(self._random.choice(batch.size, count, replace=False))
+        kept = drawn[observations(self._design, batch.picked(drawn), slice(None)).positions]
+        self.batches.append(observed_batch(self._design, [select_rows(batch, kept)]))
+        if self._finds_lines:
+            self.places += _locate_rows(batch, kept.tolist())
+        else:
+            self.places += [f"row {rows_before + row + 1} of the data" for row in kept.tolist()]
+
+
+def _locate_rows(batch: Batch, rows: list[int]) -> list[str]:
+    """Return the places of rows in rising order, with few of the slow calls to `batch.locate`.
+
+    A place ends with a number: "houses.csv, line 412". If the first and last of some rows are as
+    many lines apart as rows apart, then the rows between them have one line each.
     """
-    random, chance, held = np.random.default_rng(0), min(SAMPLE_ROWS / model.results.n, 1.0), 0
-    for batch in batches:
-        yield batch
-        progress(batch.progress)
-        if (
-            held < 2 * SAMPLE_ROWS
-        ):  # only some other, larger table gives more, and it is refused at its end
-            rows = np.sort(
-                random.choice(batch.size, random.binomial(batch.size, chance), replace=False)
-            )
-            kept.append(observed_batch(model.design, [select_rows(batch, rows)]))
-            held += kept[-1].size
+    if not rows:
+        return []
+    prefix, _, first_line = batch.locate(rows[0]).rpartition(" ")
+    if not first_line.isdecimal():
+        return [batch.locate(row) for row in rows]
+    places = [f"{prefix} {int(first_line) + row - rows[0]}" for row in rows]
+    if len(rows) == 1 or places[-1] == batch.locate(rows[-1]):
+        return places
+    half = len(rows) // 2
+    return _locate_rows(batch, rows[:half]) + _locate_rows(batch, rows[half:])

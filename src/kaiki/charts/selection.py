@@ -12,6 +12,7 @@ from kaiki.charts.chart import (
     BLUE,
     BOX,
     DASHES,
+    DOT,
     GREEN,
     INK,
     PALE,
@@ -22,15 +23,17 @@ from kaiki.charts.chart import (
     dots,
     guide,
     line,
-    tint,
+    translucent,
 )
-from kaiki.charts.effects import ranked_columns
-from kaiki.charts.fit import HELD
+from kaiki.charts.contrasts import predict_rows
+from kaiki.charts.drivers import find_drivers, numeric_columns
+from kaiki.charts.fit import HELD, scatter
 from kaiki.charts.penalty import given_path_chart, path_chart
-from kaiki.charts.profile import Profile, predict_rows
+from kaiki.charts.profile import Profile
 from kaiki.charts.sample import Sample, refit
+from kaiki.charts.target import Target
 from kaiki.errors import KaikiError, PrecisionError
-from kaiki.formula.design import bind
+from kaiki.formula.binding import bind
 from kaiki.formula.parser import parse_formula
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
@@ -40,127 +43,137 @@ from kaiki.summary.batch import summarise_batch
 from kaiki.summary.layout import find_layout
 from kaiki.summary.rounding import Precision
 
-_WIDEST_PATH = (
-    300  # for a strength that was given, a path is solved afresh only up to this many terms
-)
+_WIDEST_PATH = 300  # with more terms, solving a path only to draw it would take too long
+_MOST_MARKED_TRIALS = 20  # more dots than these would hide their line
+# A wildly over-fitted degree leaves the chart at this many times the training error.
+_HIGHEST_ERROR = 1e3
+_LEAST_LOG_RANGE = 8  # errors that differ by this factor get a log axis
+_ENOUGH_VALUES = 20  # a column with fewer distinct values cannot show what a high degree does
 
 
 def selection_charts(sample: Sample) -> list[Chart]:
-    model, found, charts = sample.model, sample.model.validation, []
-    if found and (tried := found.by_degree):
-        axis = Axis.around("Degree", tried.degree, scale="whole")
-        rule = "The simplest degree that is not clearly worse than the best is chosen."
-        charts += [_errors(model, tried, axis, tried.degree * 1.0, model.degree, rule)]
-        charts += _degrees(sample, tried)
-    if found and (path := found.path) and path.coef is not None:
-        name = "lasso" if np.ptp(path.lasso) else "ridge"
-        # Where both were chosen, the lasso's path is shown at the chosen ridge.
-        own = (path.ridge == model.penalty.ridge) | (name == "ridge")
-        path = replace(path, **{key: values[own] for key, values in vars(path).items()})
-        assert path.coef is not None
-        chart = path_chart(model, name, strengths := getattr(path, name), path.coef, "Chosen")
-        rule = "The strength with the least held-out error is chosen."
-        charts += [
-            _errors(model, path, chart.x, strengths, getattr(model.penalty, name), rule),
-            chart,
-        ]
-    elif (model.penalty.ridge or model.penalty.lasso) and len(model.results.terms) <= _WIDEST_PATH:
+    model = sample.model
+    validation = model.validation
+    charts = []
+    if validation and validation.by_degree:
+        charts += _degree_charts(sample, validation.by_degree)
+    if validation and validation.path and validation.path.coef is not None:
+        charts += _chosen_penalty_charts(model, validation.path)
+    elif model.penalty.applies and len(model.results.terms) <= _WIDEST_PATH:
         with suppress(PrecisionError):  # the weak end of a path may be past solving
             charts.append(given_path_chart(model))
     return charts
 
 
-def _errors(model: Fit, tried: Trials, x: Axis, at: Floats, chosen: float, rule: str) -> Chart:
-    training, held_out, error = tried.training_mse, tried.held_out_mse, tried.standard_error
-    # A wildly over-fitted degree leaves the top of the chart, so that the rest can be told apart.
-    top = np.minimum(held_out + error, 1e3 * np.nanmax(training))
-    wide = training.min() > 0 and np.nanmax(top) > 8 * training.min()
-    y = Axis.around(
-        f"Mean squared error of {model.results.target}",
-        training,
-        top,
-        np.maximum(held_out - error, training / 2),
-        scale="log" if wide else "linear",
+def _degree_charts(sample: Sample, trials: Trials) -> list[Chart]:
+    model = sample.model
+    x = Axis.around("Degree", trials.degree, scale="whole")
+    rule = "The simplest degree that is not clearly worse than the best is chosen."
+    charts = [_error_chart(model, trials, x, trials.degree.astype(float), model.degree, rule)]
+
+    numbers = numeric_columns(model)
+    if not numbers:
+        return charts
+    ranked = [driver.column for driver in find_drivers(model) if driver.column in numbers]
+    column = max(
+        [*ranked, *numbers],
+        key=lambda name: min(len(np.unique(sample.rows.numbers[name])), _ENOUGH_VALUES),
     )
-    layers = [band(at, held_out, error, RED), guide([chosen, chosen], y.ends)]
-    for values, colour, shape in ((training, BLUE, BOX), (held_out, RED, "circle")):
-        layers += [
-            line(at, values, colour),
-            *([dots(at, values, colour, size=45, shape=shape)] * (len(at) < 20)),
-        ]
+    profile = Profile.of(sample, column, 150, by_level=False)
+    if profile.is_estimable:
+        charts.append(_rival_degrees_chart(profile, trials))
+    return charts
+
+
+def _chosen_penalty_charts(model: Fit, trials: Trials) -> list[Chart]:
+    penalty = "lasso" if np.ptp(trials.lasso) else "ridge"
+    if penalty == "lasso":  # where both were chosen, this is the path at the chosen ridge
+        own = trials.ridge == model.penalty.ridge
+        trials = replace(trials, **{name: values[own] for name, values in vars(trials).items()})
+    assert trials.coef is not None
+    strengths = getattr(trials, penalty)
+    path = path_chart(model, penalty, strengths, trials.coef, verb="Chosen")
+    rule = "The strength with the least held-out error is chosen."
+    chosen = getattr(model.penalty, penalty)
+    return [_error_chart(model, trials, path.x, strengths, chosen, rule), path]
+
+
+def _error_chart(
+    model: Fit, trials: Trials, x: Axis, settings: Floats, chosen: float, caption: str
+) -> Chart:
+    training = trials.training_mse
+    held_out = trials.held_out_mse
+    error = trials.standard_error
+    highest = np.minimum(held_out + error, _HIGHEST_ERROR * np.nanmax(training))
+    lowest = np.maximum(held_out - error, training / 2)
+    is_wide = training.min() > 0 and np.nanmax(highest) > _LEAST_LOG_RANGE * training.min()
+    title = f"Mean squared error of {model.results.target}"
+    y = Axis.around(title, training, highest, lowest, scale="log" if is_wide else "linear")
+
+    layers = [band(settings, held_out, error, RED), guide([chosen, chosen], y.ends)]
+    for errors, colour, shape in ((training, BLUE, BOX), (held_out, RED, DOT)):
+        layers.append(line(settings, errors, colour))
+        if len(settings) < _MOST_MARKED_TRIALS:
+            layers.append(dots(settings, errors, colour, size=45, shape=shape))
     key = [
         Key("Training", BLUE),
         Key("Held out", RED),
-        Key("± 1 standard error", tint(RED), BOX),
+        Key("± 1 standard error", translucent(RED), BOX),
         Key(f"Chosen: {chosen:.3g}", INK, DASHES),
     ]
-    return Chart(f"Error by {x.title.lower()}", rule, x, y, layers, key)
+    return Chart(f"Error by {x.title.lower()}", caption, x, y, layers, key)
 
 
-def _degrees(sample: Sample, tried: Trials) -> list[Chart]:
-    """The curves of the lowest, chosen and highest degrees, if the rows determine them."""
+def _rival_degrees_chart(profile: Profile, trials: Trials) -> Chart:
+    """Draw the curves of the lowest, the chosen and the highest degree."""
+    sample = profile.sample
     model = sample.model
-    # A column with few distinct values cannot show what a high degree does.
-    column = max(
-        ranked_columns(model), key=lambda name: min(len(np.unique(sample.rows.numbers[name])), 20)
-    )
-    profile = Profile.of(sample, column, 150, by_level=False)
-    if not profile.is_estimable:
-        return []
-    layers, key = profile.scatter(PALE)
-    for i, colour, verdict in ((0, BLUE, "under-fitted"), (-1, GREEN, "over-fitted")):
-        if (degree := int(tried.degree[i])) != model.degree and (
-            rival := _at_degree(sample, tried, i)
-        ) is not None:
-            dashes = [6, 4] if i == 0 else []
-            layers.append(
-                line(
-                    profile.x,
-                    predict_rows(rival, profile.rows).mean,
-                    colour,
-                    strokeWidth=1.7,
-                    strokeDash=dashes,
-                )
-            )
-            worse = (
-                i == 0
-                or tried.held_out_mse[i] > tried.held_out_mse[tried.degree == model.degree][0]
-            )
-            key.append(
-                Key(
-                    f"Degree {degree}: {verdict if worse else 'no clear gain'}",
-                    colour,
-                    *[DASHES] * (i == 0),
-                )
-            )
-    mean = predict_rows(model, profile.rows).mean
-    layers.append(line(profile.x, mean, RED, strokeWidth=2.6))
-    key.insert(int(model.degree > tried.degree[0]), Key(f"Degree {model.degree}: chosen", RED))
+    target = Target.of(model)
+    heights = profile.adjusted_targets()
+    layers, key = scatter(profile, target.values(heights), PALE)
+
+    def curve_of(fit: Fit) -> Floats:
+        return target.values(predict_rows(fit, profile.rows).mean)
+
+    if lowest := _fit_rival(sample, trials, 0):
+        layers.append(line(profile.x, curve_of(lowest), BLUE, strokeWidth=1.7, strokeDash=[6, 4]))
+        key.append(Key(f"Degree {trials.degree[0]}: under-fitted", BLUE, DASHES))
+    key.append(Key(f"Degree {model.degree}: chosen", RED))
+    if highest := _fit_rival(sample, trials, -1):
+        layers.append(line(profile.x, curve_of(highest), GREEN, strokeWidth=1.7))
+        (chosen_error, *_) = trials.held_out_mse[trials.degree == model.degree]
+        verdict = "over-fitted" if trials.held_out_mse[-1] > chosen_error else "no clear gain"
+        key.append(Key(f"Degree {trials.degree[-1]}: {verdict}", GREEN))
+    layers.append(line(profile.x, curve_of(model), RED, strokeWidth=2.6))
+
     caption = "Too low a degree misses the shape, and too high a degree follows the noise."
-    caption += f" {HELD}" * (not profile.whole)
-    caption += sample.note() and f"{sample.note()} The other degrees are fitted to that sample."
-    y = Axis.around(model.results.target, profile.heights, margin=0.12)
-    return [Chart("Too simple, chosen and too complex", caption, profile.axis, y, layers, key)]
+    if not profile.is_whole:
+        caption += f" {HELD}"
+    if sample.note():
+        caption += f"{sample.note()} The other degrees are fitted to that sample."
+    y = target.axis(heights, margin=0.12)
+    return Chart("Too simple, chosen and too complex", caption, profile.axis, y, layers, key)
 
 
-def _at_degree(sample: Sample, tried: Trials, index: int) -> Fit | None:
-    """One of the models that were tried, fitted to the sample.
-
-    None if the sample cannot determine it.
-    """
-    model, design = sample.model, sample.model.design
+def _fit_rival(sample: Sample, trials: Trials, index: int) -> Fit | None:
+    """Fit one of the trials to the sample. Return None if it is the chosen one, or if it fails."""
+    model = sample.model
+    design = model.design
+    degree = int(trials.degree[index])
+    sides = parse_formula(model.formula)
+    if degree == model.degree or sides is None:
+        return None
     penalty = Penalty(
-        float(tried.ridge[index]), float(tried.lasso[index]), model.penalty.standardize
+        ridge=float(trials.ridge[index]),
+        lasso=float(trials.lasso[index]),
+        standardize=model.penalty.standardize,
     )
     with suppress(KaikiError):
-        sides = parse_formula(model.formula)
-        assert sides is not None
-        degree = int(tried.degree[index])
-        other, _ = bind(
+        rival, _ = bind(
             sides, sample.source, degree=degree, intercept=design.intercept, weights=design.weights
         )
-        if (other.variables, other.categories) == (design.variables, design.categories):
-            layout = find_layout(other, sample.rows)
+        if (rival.variables, rival.categories) == (design.variables, design.categories):
+            layout = find_layout(rival, sample.rows)
             summary = summarise_batch(sample.rows, layout, Precision.DOUBLE_DOUBLE)
             return refit(model, summary, penalty, sample.rows)
     return None

@@ -3,177 +3,129 @@
 from __future__ import annotations
 
 import os
+import sys
 
 import numpy as np
 
-from kaiki.charts.fit import fit_charts
+from kaiki.charts.drivers import Driver, baseline_of, find_drivers
+from kaiki.charts.fit import driver_charts, overview_charts
 from kaiki.charts.plot import failure
+from kaiki.charts.profile import only_column
 from kaiki.charts.residuals import residual_charts
 from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
-from kaiki.descent.record import Descent
-from kaiki.descent.surface import NEAR
-from kaiki.errors import counted, listed, printable, series
-from kaiki.model.fit import Fit
-from kaiki.report import answer
+from kaiki.errors import counted
+from kaiki.report.answer import write_answer, write_headline
 from kaiki.report.explorer import table_explorer
 from kaiki.report.page import Page, section
-from kaiki.view.html import bullets, coefficients, escaped, table, tag
-from kaiki.view.layout import number
+from kaiki.report.rows import remove_folders, tabulate_tooltips, write_suspects
+from kaiki.view.html import bullets, coefficients, tag
 from kaiki.view.validation import validation_sections
 
-_MOST_FILES = 3
+_MOST_NAMED_FILES = 3
+_MOST_DRIVER_CHARTS = 6
+_POINTER_HINT = '<p class="aside hint">Point at a dot, or tap it, to see its row.</p>'
 
 
 @np.errstate(all="ignore")
 def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
-    model, page, failed = sample.model, Page(), bool(failure(sample.model))
-    # The first section is prose. Any table after it is one that the charts show.
-    choosing = next(validation_sections(model, 2**31), "").replace("\n", " ")
-    fit = section("The fit" + " that it was heading for" * failed, page.grid(fit_charts(sample)))
-    descent = (
-        section("The descent", table_explorer(page, sample, model.descent)) if model.descent else ""
-    )
+    model = sample.model
+    drivers = find_drivers(model)
+    page = Page(tooltips=tabulate_tooltips(sample, drivers))
+    fit = _fit_section(page, sample, drivers)
+    descent = ""
+    if model.descent:
+        descent = section("The descent", table_explorer(page, sample, model.descent))
     body = [
-        _answer(sample),
-        *([descent, fit] if failed else [fit, descent]),
+        write_answer(sample, drivers),
+        descent + fit if failure(model) else fit + descent,
+        _selection_section(page, sample),
+        _coefficient_section(sample),
+        _row_section(sample),
         section(
-            _choice_title(model),
-            choosing and tag("p", choosing),
-            page.grid(selection_charts(sample)),
-        ),
-        section("Coefficients", coefficients(model)),
-        section("The rows", _rows(sample)),
-        section(
-            "Diagnostics", _advice(sample), page.grid(residual_charts(sample)), _influential(sample)
+            "Diagnostics",
+            _write_advice(sample),
+            write_suspects(sample, drivers),
+            page.grid(residual_charts(sample)),
         ),
     ]
+    page.write(path, write_headline(model), _describe_origin(sample), body)
+
+
+def _describe_origin(sample: Sample) -> str:
+    said = "A least-squares fit"
+    formula = sample.model.formula
+    if "." not in formula.split():  # a dot tells the reader nothing
+        said += f" of {formula}"
     files = [os.path.basename(name) for name in sample.source.files if name != "-"]
-    origin = ", ".join(files) if len(files) <= _MOST_FILES else counted(len(files), "file")
-    formula = (
-        "" if "." in model.formula.split() else f" of {model.formula}"
-    )  # a dot tells the reader nothing
-    page.write(
-        path,
-        answer.headline(model),
-        f"A least-squares fit{formula}{origin and f' to {origin}'}",
-        body,
-    )
+    if len(files) > _MOST_NAMED_FILES:
+        return f"{said} to {counted(len(files), 'file')}"
+    return f"{said} to {', '.join(files)}" if files else said
 
 
-_PERFECT = 1e-20  # of a descent's first cost: a smaller one is mere rounding
+def _fit_section(page: Page, sample: Sample, drivers: list[Driver]) -> str:
+    title = "The fit that it was heading for" if failure(sample.model) else "The fit"
+    by_driver = []
+    if only_column(sample) is None:
+        by_driver = driver_charts(sample, drivers[:_MOST_DRIVER_CHARTS])
+    return section(title, _POINTER_HINT, page.grid(by_driver), page.grid(overview_charts(sample)))
 
 
-def _arrived(run: Descent) -> bool:
-    least = run.optimal_cost or 0.0
-    return bool(run.cost[-1] <= (1 + NEAR) * least or run.cost[-1] <= _PERFECT * run.cost[0])
+def _selection_section(page: Page, sample: Sample) -> str:
+    model = sample.model
+    subjects = []
+    if model.validation and model.validation.by_degree:
+        subjects.append("degree")
+    if model.penalty.applies:
+        subjects.append("penalty")
+    title = f"The {' and the '.join(subjects) or 'held-out error'}"
+    # The first section is prose. Any table after it is one that the charts show.
+    prose = next(validation_sections(model, sys.maxsize), "").replace("\n", " ")
+    return section(title, prose and tag("p", prose), page.grid(selection_charts(sample)))
 
 
-def _answer(sample: Sample) -> str:
-    model, run, parts = sample.model, sample.model.descent, []
-    if failure(model):
-        parts.append(tag("p", failure(model), "lead warning"))
-        parts.append(
-            tag("p", "The numbers on this page are those of the exact fit that it was heading for.")
-        )
-    elif run is not None and not model.solution.is_optimum and not _arrived(run):
-        parts.append(
-            tag(
-                "p",
-                f"These coefficients are not yet the best. {' '.join(run.diagnosis[:2])}",
-                "warning",
-            )
-        )
-    parts.append(tag("p", answer.verdict(model), "lead"))
-    if model.results.aliased:
-        aliased = listed(model.results.aliased, 5)
-        repeats = f"Other terms determine {aliased}, so they carry that effect too."
-        parts.append(tag("p", repeats, "warning"))
-    if model.solution.keeps_aliased_terms:
-        undetermined = (
-            "Some terms repeat others, so the rows do not determine their separate effects. The "
-            "coefficients and curves on this page are only those at which the descent ended."
-        )
-        parts.append(tag("p", undetermined, "warning"))
-    elif findings := list(answer.findings(sample)):
-        held = "Each holds the other columns fixed. " * (
-            len(model.design.input_order) > 1 and not model.results.aliased
-        )
-        parts += [
-            bullets(findings),
-            tag("p", f"{held}A pattern in these rows need not be a cause.", "aside"),
-        ]
-    if sample.diagnostics and sample.diagnostics.warnings:
-        found = series(sample.diagnostics.warnings)
-        parts.append(
-            tag("p", f"Take care: the checks found {found}. See the diagnostics below.", "warning")
-        )
-    tiles = "".join(
-        f"<li>{tag('b', value)} {escaped(meaning)}</li>" for value, meaning in answer.figures(model)
-    )
-    return f'{"".join(parts)}<ul class="figures">{tiles}</ul>'
+def _coefficient_section(sample: Sample) -> str:
+    model = sample.model
+    remarks = []
+    if (model.results.stderr > 0).any():
+        remarks.append(f"The standard errors are {model.covariance.description}.")
+    for column, _ in model.design.categories:
+        if baseline := baseline_of(model, column):
+            remarks.append(f"The baseline of {column} is {baseline}.")
+    legend = tag("p", " ".join(remarks), "aside") if remarks else ""
+    return section("Coefficients", coefficients(model), legend)
 
 
-def _choice_title(model: Fit) -> str:
-    has = {
-        "degree": model.validation and model.validation.by_degree,
-        "penalty": model.penalty.ridge or model.penalty.lasso,
-    }
-    return f"The {' and the '.join(name for name in has if has[name]) or 'held-out error'}"
-
-
-def _rows(sample: Sample) -> str:
+def _row_section(sample: Sample) -> str:
     model = sample.model
     dropped = model.summary.stats.dropped.total()
     share = f"{model.results.n:,} of the" if dropped else "all"
     said = f"The fit uses {share} {counted(model.results.n + dropped, 'row')}."
     if model.design.weights is not None:
-        said += f" They are weighted by {model.design.weights}."
+        said += f" They are weighted by {model.results.weights}."
     if sample.note():
         said += (
             f" Charts draw a random sample of {sample.rows.size:,}; "
             "the coefficients and checks come from them all."
         )
-    return tag("p", said) + bullets(
-        [_without_folders(sample, note) for note in model.results.notes]
-    )
+    notes = [remove_folders(sample, note) for note in model.results.notes]
+    return section("The rows", tag("p", said), bullets(notes))
 
 
-def _advice(sample: Sample) -> str:
-    if sample.diagnostics is None and sample.model.solution.is_optimum:
+def _write_advice(sample: Sample) -> str:
+    model = sample.model
+    if sample.diagnostics:
+        advice = [remove_folders(sample, text) for text in sample.diagnostics.advice]
+        count = len(sample.diagnostics.warnings)  # the checks' statistics follow the warnings
+        warnings = [tag("p", text, "warning") for text in advice[:count]]
+        return "".join(warnings + [tag("p", text) for text in advice[count:]])
+    if model.solution.is_optimum:
         return tag("p", "The fit has no rows to spare, so there is nothing to check.")
-    if sample.model.solution.keeps_aliased_terms:
-        return tag("p", "This descent keeps terms that repeat others, so the checks do not apply.")
-    if sample.diagnostics is None:
-        kind = (
-            "A penalised fit"
-            if sample.model.penalty.ridge or sample.model.penalty.lasso
-            else "This descent"
-        )
-        return tag(
-            "p", f"{kind} is not at the least-squares optimum, so the formal checks do not apply."
-        )
-    warnings = len(sample.diagnostics.warnings)  # the checks' statistics follow them
-    advice = [_without_folders(sample, text) for text in sample.diagnostics.advice]
-    return "".join(
-        tag("p", text, "warning" if i < warnings else "") for i, text in enumerate(advice)
-    )
 
-
-def _influential(sample: Sample) -> str:
-    if not (sample.diagnostics and sample.diagnostics.influential):
-        return ""
-    rows = []
-    for row in sample.diagnostics.influential:
-        measures = [number(x, 3) for x in (row.cooks_distance, row.studentized, row.leverage)]
-        rows.append([_without_folders(sample, row.place), *measures])
-    heads = ["Most influential rows", "Cook's distance", "Studentized residual", "Leverage"]
-    return table(list(zip(heads, *rows, strict=True)))
-
-
-def _without_folders(sample: Sample, text: str) -> str:
-    """A page that is sent on should not carry the sender's folders."""
-    # The longest goes first, because one path may end with another.
-    for path in sorted(map(printable, sample.files), key=len, reverse=True):
-        text = text.replace(path, os.path.basename(path))
-    return text
+    reason = "This descent is not at the least-squares optimum"
+    if model.solution.keeps_aliased_terms:
+        reason = "This descent keeps terms that repeat others"
+    elif model.penalty.applies:
+        reason = "A penalised fit is not at the least-squares optimum"
+    found = "Some are far from the rest." if sample.outliers else "None stands out."
+    return tag("p", f"{reason}, so the only check is for rows with wild values. {found}")

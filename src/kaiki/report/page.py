@@ -10,18 +10,24 @@ from importlib.resources import files
 from string import Template
 
 from kaiki.charts.axis import Json
-from kaiki.charts.chart import CONFIG, Chart
+from kaiki.charts.chart import CONFIG, Chart, Key
 from kaiki.charts.renderer import bundle_runtime
 from kaiki.output import checked_path, replacing
 from kaiki.version import VERSION
 from kaiki.view.html import escaped, tag
 
+_VEGA_CREDIT = (
+    "Charts by Vega and Vega-Lite, © University of Washington Interactive Data Lab, under the "
+    "BSD 3-Clause licence."
+)
+
 
 @dataclass
 class Page:
-    """Collects the charts as the sections are written."""
+    """Collects the charts while the sections are written."""
 
     charts: list[Chart] = field(default_factory=list)
+    tooltips: Json | None = None  # what to show of the row behind each point
     explorer: Json | None = None
 
     def add(self, chart: Chart) -> int:
@@ -29,23 +35,19 @@ class Page:
         return len(self.charts) - 1
 
     def grid(self, charts: Iterable[Chart]) -> str:
+        """Add charts to the page, and return the HTML of their places."""
         figures = "".join(self.figure(self.add(chart)) for chart in charts)
-        return figures and f'<div class="charts">{figures}</div>'
+        return f'<div class="charts">{figures}</div>' if figures else ""
 
     def figure(self, number: int, *, hidden: bool = False) -> str:
         """The title, caption and key are HTML, which folds to any width."""
         chart = self.charts[number]
-        key = "".join(
-            f'<li><svg viewBox="-1 -1 2 2"><path d="{shape}" fill="{colour}"/></svg>'
-            f"{escaped(label)}</li>"
-            for label, colour, shape in chart.key
-        )
-        caption = tag("h3", chart.title) + "".join(
-            tag("p", line) for line in chart.caption.split("\n")
-        )
-        label = escaped(f"{chart.title}: {chart.y.title or 'terms'} by {chart.x.title}")
+        caption = "".join(tag("p", line) for line in chart.caption.split("\n"))
+        key = "".join(map(_write_key, chart.key))
+        label = escaped(f"{chart.title}: {chart.y.title or 'one row each'} by {chart.x.title}")
         return (
-            f'<figure id="chart{number}"{" hidden" * hidden}><figcaption>{caption}</figcaption>'
+            f'<figure id="chart{number}"{" hidden" * hidden}>'
+            f"<figcaption>{tag('h3', chart.title)}{caption}</figcaption>"
             f'<div role="img" aria-label="{label}"><div class="drawing"></div></div>'
             f'<ul class="key">{key}</ul></figure>'
         )
@@ -53,30 +55,47 @@ class Page:
     def write(
         self, path: str | os.PathLike[str], title: str, subtitle: str, body: Sequence[str]
     ) -> None:
-        data = {
-            "config": CONFIG,
-            "charts": [chart.spec(live=True) for chart in self.charts],
-            "explorer": self.explorer,
-        }
         text = Template(asset("page.html")).substitute(
             title=escaped(title),
             subtitle=escaped(subtitle),
+            style=asset("page.css"),
             body="\n".join(body),
             version=VERSION,
-            style=asset("page.css"),
-            # With no "<" in it, no name can close the script or open a comment.
-            data=json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c"),
-            runtime=bundle_runtime(),
-            script=asset("page.js") + (asset("explorer.js") if self.explorer else ""),
+            credit=_VEGA_CREDIT if self.charts else "",
+            scripts=self._write_scripts() if self.charts else "",
         )
         with replacing(checked_path(path)) as file:
             file.write(text.encode())
 
+    def _write_scripts(self) -> str:
+        data = {
+            "config": CONFIG,
+            "charts": [chart.spec(live=True) for chart in self.charts],
+            "tooltips": self.tooltips,
+            "explorer": self.explorer,
+        }
+        text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+        # With no "<" in it, no name can close the script or open a comment.
+        text = text.replace("<", r"\u003c")
+        script = asset("page.js") + asset("tooltip.js")
+        if self.explorer:
+            script += asset("explorer.js")
+        return (
+            f'<script type="application/json" id="data">{text}</script>\n'
+            f'<script type="module">{bundle_runtime()}</script>\n'
+            f'<script type="module">{script}</script>'
+        )
+
 
 def section(title: str, *parts: str) -> str:
-    """Nothing, if there is nothing to say."""
+    """Return a section's HTML, or nothing if all its parts are empty."""
     return f"<section>{tag('h2', title)}{''.join(parts)}</section>" if any(parts) else ""
 
 
 def asset(name: str) -> str:
     return files("kaiki.report").joinpath(name).read_text("utf-8")
+
+
+def _write_key(key: Key) -> str:
+    symbol = f'<svg viewBox="-1 -1 2 2"><path d="{key.shape}" fill="{key.colour}"/></svg>'
+    return f"<li>{symbol}{escaped(key.label)}</li>"

@@ -28,7 +28,7 @@ def advise(fit: Fit, found: Findings, faults: list[Fault], vif: Floats) -> list[
             case Fault.CURVATURE:
                 return _describe_curvature(fit, found.curvature)
             case Fault.AUTOCORRELATION:
-                return _describe_autocorrelation(found.autocorrelation)
+                return _describe_autocorrelation(fit, found.autocorrelation)
             case Fault.UNEQUAL_VARIANCE:
                 return _describe_unequal_variance(fit)
             case Fault.INFLUENTIAL_ROWS if found.outliers.lone_values:
@@ -70,11 +70,13 @@ def _describe_curvature(fit: Fit, curvature: Curvature) -> str:
     )
 
 
-def _describe_autocorrelation(check: Check) -> str:
+def _describe_autocorrelation(fit: Fit, check: Check) -> str:
     direction = "small" if check.size > 0 else "large"
+    harm = f", so the standard errors are too {direction}. Use --errors hac or --cluster"
+    if fit.results.errors in ("hac", "cluster"):
+        harm = f". The standard errors are {fit.covariance.description}, which may allow for that"
     return (
-        f"Each residual is correlated with the one before it ({check.size:.2f}), "
-        f"so the standard errors are too {direction}. "
+        f"Each residual is correlated with the one before it ({check.size:.2f}){harm}. "
         "If the rows are in order of time, add a trend, a season or an earlier value. "
         "If they are sorted by a column, a curve in it may be missing. "
         "If they are sorted by the target, this means nothing."

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from kaiki.analysis.diagnostics.by_row import ByRow
 from kaiki.analysis.diagnostics.checks import WARNING_LEVEL, Standardised
+from kaiki.data import Batch, Kind
+from kaiki.data.grammar.dates import as_iso
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import Chunk
 from kaiki.record import Record
 
-_LISTED_ROWS = 5
+LISTED_ROWS = 5
 # An outlier matters if it moves the coefficients this far, or holds about this share of the
 # residual sum of squares.
 _LEAST_COOKS_DISTANCE = 0.1
-_LEAST_RESIDUAL_SHARE = 0.05
+LEAST_RESIDUAL_SHARE = 0.05
 # Normal errors put a tenth of the residual sum of squares beyond this many sigmas.
 _FAR_SIGMAS = 2.5
 # Far rows that hold this share inflate sigma so much that none of them stands out alone.
@@ -37,6 +38,9 @@ _WIDEST_INDICATOR_RATIO = 1e3
 @dataclass(frozen=True)
 class InfluentialRow(Record):
     place: str  # the file and line, or the row
+    actual: float
+    predicted: float
+    inputs: dict[str, float | str] = field(hash=False)  # the cells that the prediction reads
     cooks_distance: float
     studentized: float
     leverage: float
@@ -61,19 +65,69 @@ class Outliers:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Observation:
+    """One row of a batch. Finding its place is slow, so that waits until the row is reported."""
+
+    batch: Batch
+    position: int
+    actual: float
+    residual: float
+
+    @staticmethod
+    def of(fit: Fit, chunk: Chunk, row: int) -> Observation:
+        target = len(fit.design.variables) - 1
+        return Observation(
+            batch=chunk.batch,
+            position=int(chunk.rows.positions_of(np.array(row))),
+            actual=float(chunk.rows.values[target, row]),
+            residual=float(chunk.residual[row]),
+        )
+
+    def locate(self) -> str:
+        return self.batch.locate(self.position)
+
+    def report(
+        self,
+        fit: Fit,
+        *,
+        warns: bool,
+        cooks_distance: float = np.nan,
+        studentized: float = np.nan,
+        leverage: float = np.nan,
+    ) -> InfluentialRow:
+        return InfluentialRow(
+            place=self.locate(),
+            actual=self.actual,
+            predicted=self.actual - self.residual,
+            inputs={name: self._read_cell(name, kind) for name, kind in fit.design.inputs},
+            cooks_distance=cooks_distance,
+            studentized=studentized,
+            leverage=leverage,
+            warns=warns,
+        )
+
+    def _read_cell(self, name: str, kind: Kind) -> float | str:
+        if name in self.batch.labels:
+            labels = self.batch.labels[name]
+            return labels.names[int(labels.codes[self.position])]
+        value = float(self.batch.numbers[name][self.position])
+        return as_iso(value) if kind is Kind.DATE else value
+
+
+@dataclass(frozen=True, kw_only=True)
 class _Candidate:
     cooks_distance: float
     studentized: float
     leverage: float
-    locate: Callable[[], str]  # slow, so it is called only for the rows that are reported
+    observation: Observation
 
 
 @dataclass(frozen=True, kw_only=True)
-class _ExtremeValue:
+class ExtremeValue:
     variable: int
     root_weight: float
     z: float
-    locate: Callable[[], str]
+    observation: Observation
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,7 +137,7 @@ class InfluenceSums:
     candidates: list[_Candidate]  # by falling Cook's distance
     far_rows: int
     far_squares: float  # in units of sigma²
-    extremes: list[_ExtremeValue]
+    extremes: list[ExtremeValue]
 
     @staticmethod
     def measure(fit: Fit, chunk: Chunk, columns: Standardised) -> InfluenceSums:
@@ -92,13 +146,13 @@ class InfluenceSums:
             candidates=_most_influential(fit, chunk),
             far_rows=len(far),
             far_squares=float(far @ far),
-            extremes=_extreme_values(chunk, columns),
+            extremes=find_extreme_values(fit, chunk, columns),
         )
 
     def __add__(self, later: InfluenceSums) -> InfluenceSums:
         candidates = sorted(self.candidates + later.candidates, key=lambda row: -row.cooks_distance)
         return InfluenceSums(
-            candidates=candidates[:_LISTED_ROWS],
+            candidates=candidates[:LISTED_ROWS],
             far_rows=self.far_rows + later.far_rows,
             far_squares=self.far_squares + later.far_squares,
             extremes=self.extremes + later.extremes,
@@ -108,11 +162,10 @@ class InfluenceSums:
 def find_outliers(fit: Fit, sums: InfluenceSums) -> Outliers:
     far_share = sums.far_squares / fit.results.df_resid
     is_crowd = sums.far_rows > 1 and far_share >= _CROWD_SHARE
-    lone_values = {}
-    for variable in sorted({value.variable for value in sums.extremes}):
-        values = [value for value in sums.extremes if value.variable == variable]
-        if _are_lone(values, rows=fit.results.n):
-            lone_values[variable] = [value.locate() for value in values]
+    lone_values = {
+        variable: [row.locate() for row in rows]
+        for variable, rows in find_lone_values(fit, sums.extremes).items()
+    }
     # Leaving out a row with studentized residual t divides the sum of squares by 1 + t²/(df - 1).
     worst = max((abs(row.studentized) for row in sums.candidates), default=0.0)
     return Outliers(
@@ -125,10 +178,20 @@ def find_outliers(fit: Fit, sums: InfluenceSums) -> Outliers:
     )
 
 
+def find_lone_values(fit: Fit, extremes: list[ExtremeValue]) -> dict[int, list[Observation]]:
+    """For each variable whose variance comes almost wholly from a few rows, return those rows."""
+    lone = {}
+    for variable in sorted({value.variable for value in extremes}):
+        values = [value for value in extremes if value.variable == variable]
+        if _are_lone(values, rows=fit.results.n):
+            lone[variable] = [value.observation for value in values]
+    return lone
+
+
 def _most_influential(fit: Fit, chunk: Chunk) -> list[_Candidate]:
     by_row = ByRow.of(fit, chunk)
     distances = by_row.cooks_distance
-    last = min(_LISTED_ROWS, len(distances)) - 1
+    last = min(LISTED_ROWS, len(distances)) - 1
     cutoff = -np.partition(-distances, last)[last]
     # The cutoff is NaN if too few rows have a distance. Then no row is below it.
     rows = np.flatnonzero((distances > 0) & ~(distances < cutoff))
@@ -138,21 +201,21 @@ def _most_influential(fit: Fit, chunk: Chunk) -> list[_Candidate]:
             cooks_distance=float(distances[row]),
             studentized=float(by_row.studentized_external[row]),
             leverage=float(by_row.leverage[row]),
-            locate=chunk.place(row),
+            observation=Observation.of(fit, chunk, row),
         )
-        for row in rows[order[:_LISTED_ROWS]].tolist()
+        for row in rows[order[:LISTED_ROWS]].tolist()
     ]
 
 
-def _extreme_values(chunk: Chunk, columns: Standardised) -> list[_ExtremeValue]:
+def find_extreme_values(fit: Fit, chunk: Chunk, columns: Standardised) -> list[ExtremeValue]:
     weighted = columns.weighted[:-1]
     may_have_one = np.vecdot(weighted, weighted) > _EXTREME_Z**2
     return [
-        _ExtremeValue(
+        ExtremeValue(
             variable=variable,
             root_weight=columns.root_weights[row],
             z=columns.z[variable, row],
-            locate=chunk.place(row),
+            observation=Observation.of(fit, chunk, row),
         )
         for variable in np.flatnonzero(may_have_one).tolist()
         for row in np.flatnonzero(np.abs(weighted[variable]) > _EXTREME_Z).tolist()
@@ -167,10 +230,10 @@ def _judge_row(fit: Fit, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
     p = 2 * special.stdtr(fit.results.df_resid - 1, -abs(t))
     is_outlier = p * fit.results.n < WARNING_LEVEL
     moves_fit = row.cooks_distance >= _LEAST_COOKS_DISTANCE
-    moves_sigma = t * t >= _LEAST_RESIDUAL_SHARE * fit.results.df_resid
+    moves_sigma = t * t >= LEAST_RESIDUAL_SHARE * fit.results.df_resid
     is_in_crowd = is_crowd and abs(t) > _FAR_SIGMAS
-    return InfluentialRow(
-        place=row.locate(),
+    return row.observation.report(
+        fit,
         cooks_distance=row.cooks_distance,
         studentized=t,
         leverage=row.leverage,
@@ -178,7 +241,7 @@ def _judge_row(fit: Fit, row: _Candidate, *, is_crowd: bool) -> InfluentialRow:
     )
 
 
-def _are_lone(values: list[_ExtremeValue], *, rows: int) -> bool:
+def _are_lone(values: list[ExtremeValue], *, rows: int) -> bool:
     """Whether these few values of one variable make nearly all of its variance.
 
     Over the table, Σw = 1, Σwz = 0 and Σwz² = 1. So with sums over these values alone, the other

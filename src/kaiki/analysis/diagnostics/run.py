@@ -32,7 +32,7 @@ from kaiki.data import Batch
 from kaiki.errors import UsageError
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import Chunk, measure_residuals
-from kaiki.model.robust import HC3Sums
+from kaiki.model.robust import HCSums
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
 
@@ -67,6 +67,11 @@ class Diagnostics(Record):
     def __repr__(self) -> str:
         return f"<Diagnostics: {', '.join(self.warnings) or 'no warnings'}>"
 
+    def _repr_html_(self) -> str:
+        from kaiki.view.diagnostics import diagnostics_html
+
+        return diagnostics_html(self)
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Sums:
@@ -76,7 +81,7 @@ class _Sums:
     differences: DifferenceSums
     variance: VarianceSums
     influence: InfluenceSums
-    hc3: HC3Sums
+    hc3: HCSums
     by_row: list[ByRow]  # empty unless it is wanted
 
     def __add__(self, later: _Sums) -> _Sums:
@@ -145,7 +150,7 @@ def _read_rows(
             differences=DifferenceSums.measure(chunk.qe, steps),
             variance=VarianceSums.measure(chunk, columns, large_terms),
             influence=InfluenceSums.measure(fit, chunk, columns),
-            hc3=HC3Sums.measure(chunk),
+            hc3=HCSums.measure(chunk),
             by_row=[ByRow.of(fit, chunk)] if per_row else [],
         )
 

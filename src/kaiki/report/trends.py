@@ -1,0 +1,163 @@
+"""What one column of numbers does to the prediction, in a sentence.
+
+The sentence follows the shape of the predictions, whichever terms made it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from kaiki.charts.contrasts import Estimate, estimate_contrasts, make_rows, predict_rows
+from kaiki.charts.profile import format_cell
+from kaiki.charts.sample import Sample
+from kaiki.charts.target import Target
+from kaiki.data import Batch, Kind
+from kaiki.numerics.arrays import Floats
+from kaiki.report import shapes
+from kaiki.report.wording import describe_change, readable, rise_or_fall
+
+_QUANTILES = np.linspace(0, 1, 201)  # they stand for the column's values in the table
+_GRID_POINTS = 1_001  # enough to place a peak or a joint to three digits
+_MOST_TURNS = 3
+_WIDEST_UNIT_RANGE = 10_000  # in a wider column, one unit is too small a step to picture
+_DAYS_PER_YEAR = 365.25
+
+
+@dataclass(frozen=True)
+class Trend:
+    """The predictions along a column, where other columns are `held` or else typical."""
+
+    sample: Sample
+    column: str
+    held: Mapping[str, float | str]
+    target: Target
+
+    def describe(self, cells: Floats) -> str:
+        """Return a clause, with no capital or full stop, for the range of these cells."""
+        x = np.quantile(cells, _QUANTILES, method="inverted_cdf")
+        y = self._predict(x)
+        x = x[np.isfinite(y)]
+        y = y[np.isfinite(y)]
+        distinct = np.unique(x)
+        if len(distinct) < 2:
+            how = f"how {self.target.name} changes with {self.column} alone"
+            return f"the rows do not determine {how}"
+        if len(distinct) == 2 == len(np.unique(self.sample.cells(self.column))):
+            return self._describe_two_values(distinct)
+
+        # Between the table's own values, the model may be undetermined.
+        grid = np.linspace(x[0], x[-1], _GRID_POINTS)
+        heights = self._predict(grid)
+        is_continuous = bool(np.isfinite(heights).all())
+        if not is_continuous:
+            grid = distinct
+            heights = self._predict(distinct)
+
+        if shapes.is_line(grid, heights):
+            return self._describe_slope(x)
+        if x[0] > 0 and shapes.is_line(np.log(grid), heights):
+            return self._describe_log_slope(x)
+        if is_continuous and (pieces := shapes.find_pieces(grid, heights)):
+            return self._describe_pieces(grid, heights, pieces)
+        if shapes.is_clearly_bent(self.sample.model, self._make_rows(x), x, y):
+            return self._describe_curve(grid, heights)
+        return f"on average, {self._describe_slope(x)}. It has no clear bend"
+
+    def _describe_two_values(self, values: Floats) -> str:
+        low, high = map(self._format, values)
+        change = describe_change(self.target, self._estimate(values, np.array([-1.0, 1.0])))
+        return f"a change in {self.column} from {low} to {high} goes with {change}"
+
+    def _describe_slope(self, x: Floats) -> str:
+        step, unit = self._choose_step()
+        change = describe_change(self.target, self._estimate(x, step * shapes.slope_weights(x)))
+        if self._is_date:
+            return f"each {unit} later in {self.column} goes with {change}"
+        return f"each extra {unit} of {self.column} goes with {change}"
+
+    def _describe_log_slope(self, x: Floats) -> str:
+        weights = shapes.slope_weights(np.log(x))
+        change = describe_change(self.target, self._estimate(x, math.log(1.1) * weights))
+        said = f"each 10% rise in {self.column} goes with {change}"
+        if not self.target.is_log:
+            return said
+        elasticity = self._estimate(x, self.target.log_of_base * weights).value
+        direction = "more" if elasticity > 0 else "less"
+        return (
+            f"{said}. The elasticity is {readable(elasticity)}: 1% more {self.column} goes with "
+            f"about {readable(abs(elasticity))}% {direction} {self.target.name}"
+        )
+
+    def _describe_pieces(self, x: Floats, y: Floats, pieces: list[shapes.Piece]) -> str:
+        step, unit = self._choose_step()
+
+        def describe(piece: shapes.Piece) -> str:
+            if not piece.slope:
+                return "no change"
+            return f"{rise_or_fall(self.target, piece.slope * step)} for each {unit}"
+
+        parts = [f"from {self._format(x[pieces[0].start])}, {describe(pieces[0])}"]
+        for before, after in pairwise(pieces):
+            left = x[before.end]
+            right = x[after.start]
+            # The distance between the two lines, at each side of the gap between the pieces.
+            rise = y[after.start] - y[before.end]
+            gaps = rise - np.array([after.slope, before.slope]) * (right - left)
+            joint = self._format(shapes.roundest_between(left, right))
+            if gaps.prod() > 0 and np.abs(gaps).min() > np.ptp(gaps):
+                jump = rise_or_fall(self.target, gaps.mean())
+                parts.append(f"at {joint}, {jump} in one step, and then {describe(after)}")
+            else:
+                parts.append(f"from {joint}, {describe(after)}")
+        return f"along {self.column}, {self.target.name} moves in stages: {'; '.join(parts)}"
+
+    def _describe_curve(self, x: Floats, y: Floats) -> str:
+        values = self.target.values(y)
+
+        def at(position: int) -> str:
+            return f"{readable(values[position])} (at {self._format(x[position])})"
+
+        subject = f"along {self.column}, {self.target.name}"
+        turns = shapes.find_turns(y)
+        if len(turns) - 2 > _MOST_TURNS:
+            ends = f"its lowest is {at(int(y.argmin()))} and its highest {at(int(y.argmax()))}"
+            return f"{subject} rises and falls several times: {ends}"
+        moves = [
+            f"{'rises' if y[end] > y[start] else 'falls'} to {at(end)}"
+            for start, end in pairwise(turns)
+        ]
+        if len(moves) == 1:
+            moves[0] += f", and passes {at(len(y) // 2)} on the way"
+        return f"{subject} follows a curve: from {at(0)} it {', then '.join(moves)}"
+
+    def _choose_step(self) -> tuple[float, str]:
+        """Return a change in the column that a reader can picture, and its name."""
+        span = float(np.ptp(self.sample.cells(self.column)))
+        if self._is_date:
+            return (_DAYS_PER_YEAR, "year") if span > 2 * _DAYS_PER_YEAR else (1.0, "day")
+        if 1 <= span <= _WIDEST_UNIT_RANGE:
+            return 1.0, "unit"
+        step = 10.0 ** math.floor(math.log10(span / 2))
+        return step, readable(step)
+
+    @property
+    def _is_date(self) -> bool:
+        return self.sample.model.design.numbers[self.column] is Kind.DATE
+
+    def _make_rows(self, x: Floats) -> Batch:
+        return make_rows(self.sample, {**self.held, self.column: x})
+
+    def _predict(self, x: Floats) -> Floats:
+        return predict_rows(self.sample.model, self._make_rows(x)).mean
+
+    def _estimate(self, x: Floats, weights: Floats) -> Estimate:
+        (estimate,) = estimate_contrasts(self.sample.model, self._make_rows(x), weights[None])
+        return estimate
+
+    def _format(self, value: float) -> str:
+        return format_cell(self.sample, self.column, float(value))

@@ -1,5 +1,6 @@
 """From arithmetic as it was written, to arithmetic on the columns of one table."""
 
+import math
 from collections.abc import Callable, Collection, Iterable
 
 from kaiki.data import Kind
@@ -54,7 +55,7 @@ class Resolver:
     def resolve(self, node: Expression) -> Expression:
         """Return the node as plain arithmetic, with I() removed."""
         match node:
-            case Name("pi") if "pi" not in self._columns:
+            case Name("pi") | Number(math.pi) if "pi" not in self._columns:
                 return Pi()
             case Name():
                 return self.resolve_column(node)

@@ -8,7 +8,7 @@ from numbers import Real
 
 import numpy as np
 
-from kaiki.descent.settings import SGD, solver_settings, standardises
+from kaiki.descent.settings import SGD, only_rate, solver_settings, standardises
 from kaiki.errors import UsageError, short_repr
 from kaiki.kernels import learner_fields as at
 from kaiki.numerics.arrays import Floats
@@ -59,7 +59,7 @@ def check_solver(solver: object) -> SGD:
                 "A learner starts from zero, and makes one update for each row in the order "
                 f"given. So it takes no {name}."
             )
-    if settings.rate is None and settings.plain:
+    if only_rate(settings) is None and settings.plain:
         raise UsageError("A learner takes decay or scale=False only together with a rate.")
     return settings
 

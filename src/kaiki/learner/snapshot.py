@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.descent.settings import SGD
+from kaiki.descent.settings import SGD, only_rate
 from kaiki.formula.design import INTERCEPT, Design, Term
 from kaiki.kernels import learner_fields as at
 from kaiki.learner.settings import LearnerSettings
@@ -49,7 +49,7 @@ def freeze(stream: Stream, origin: Origin) -> Fit:
 
     solver = stream.settings.solver
     state = LearnerState(
-        rate=solver.rate,
+        rate=only_rate(solver),
         decay=solver.decay,
         scale=solver.scale,
         half_life=stream.settings.half_life,

@@ -13,6 +13,7 @@ import numpy as np
 from kaiki.data import Batch, Labels
 from kaiki.data.matrix import as_matrix
 from kaiki.descent.record import Descent, DivergenceError
+from kaiki.descent.settings import only_rate
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables, observations
@@ -215,7 +216,7 @@ class Stream:
             np.maximum.at(high[count:], rows.columns, rows.values)
 
     def _overflow_error(self, place: str) -> KaikiError:
-        rate = self.settings.solver.rate
+        rate = only_rate(self.settings.solver)
         undone = "No row of this batch was learned."
         if rate is None:
             return DataError(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from kaiki.descent.settings import SGD
+from kaiki.descent.settings import SGD, only_rate
 from kaiki.kernels import learner_fields as at
 from kaiki.model.learner_state import LearnerState
 from kaiki.model.storage.values import Json, pack, require, unpack
@@ -77,7 +77,7 @@ def learner_from_json(saved: Json | None, summary: Summary) -> LearnerState | No
     totals = unpack(saved["totals"], at.TOTAL_COUNT)
     require(totals[at.ROWS] == summary.row_count and totals[at.TOTAL_WEIGHT] > 0)
     return LearnerState(
-        rate=solver.rate,
+        rate=only_rate(solver),
         decay=solver.decay,
         scale=solver.scale,
         half_life=half_life,

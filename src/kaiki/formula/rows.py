@@ -112,7 +112,7 @@ def observed_batch(design: Design, batches: Sequence[Batch]) -> Batch:
         for name in design.numbers
     }
     labels = {}
-    for name, kind in design.categories:
+    for name, kind in design.labels:
         texts = []
         for batch, rows in used:
             own = batch.labels[name]

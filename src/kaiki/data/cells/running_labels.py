@@ -40,8 +40,9 @@ class RunningLabelReader:
 
     def _look_up(self, cells: Cells, locate: Locate) -> Ints | None:
         """Return each cell's code, or None if cells of this type cannot be numbered."""
-        from kaiki.data.cells.numbering import Keys, Numbering
+        from kaiki.data.cells.numbering import Keys, Numbering, as_plain_array
 
+        cells = as_plain_array(cells)
         if is_arrow(cells) and cells.null_count:
             return self._look_up_around_nulls(cells, locate)
         keys = Keys.of(cells) if len(cells) else None
@@ -82,7 +83,7 @@ class RunningLabelReader:
         found = self._look_up(cells.drop_null(), lambda row: locate(int(rows[row])))
         if found is None:
             return None
-        codes = np.full(len(cells), -1, np.int32)
+        codes: Ints = np.full(len(cells), -1, np.int32)
         codes[rows] = found
         return codes
 

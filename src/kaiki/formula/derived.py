@@ -14,6 +14,7 @@ from kaiki.data import Batch, Column, Kind, Labels, Progress, Source
 from kaiki.data.grammar.dates import as_moments, read_date
 from kaiki.data.style import NA_IS_LABEL, Conventions
 from kaiki.data.table import Result, Spread, Wrapper
+from kaiki.data.tables import allow_running_labels
 from kaiki.errors import quoted
 from kaiki.formula import calendar
 from kaiki.formula.design import Design
@@ -28,6 +29,9 @@ from kaiki.formula.expression import (
     is_lag,
     names,
 )
+from kaiki.formula.lags.calls import Lag, find_lags, refuse_lags, refuse_lags_across_groups
+from kaiki.formula.lags.order import find_dates
+from kaiki.formula.lags.shifting import Shifter
 from kaiki.formula.levels import spell_levels, suggest_level
 from kaiki.formula.rows import bad_value_error, count_missing
 from kaiki.numerics.threads import map_threads, split_into_chunks
@@ -54,7 +58,13 @@ def with_derived(
         definitions = {name: node for name, node in definitions.items() if not is_lag(node)}
     if not definitions:
         return source
-    return DerivedColumns(source, Derivation(definitions, design, fitted, strict=is_last))
+    dates = []
+    if any(map(is_lag, definitions.values())):
+        refuse_lags_across_groups(design)
+        allow_running_labels(source, [lag.unit for lag in find_lags(design) if lag.unit])
+        dates = find_dates(source)
+    derivation = Derivation(definitions, design, fitted, strict=is_last, dates=dates)
+    return DerivedColumns(source, derivation)
 
 
 class DerivedColumns(Wrapper):
@@ -101,6 +111,7 @@ class DerivedColumns(Wrapper):
         combine: Callable[[Result, Result], Result],
     ) -> Result:
         assert self.inner.spread is not None
+        refuse_lags(self._derivation.design, "on a Dask cluster")
         on_derived = partial(_work_on_derived, work, self._derivation, columns)
         return self.inner.spread(self._derivation.inputs(columns), progress, on_derived, combine)
 
@@ -124,6 +135,7 @@ class Derivation:
     design: Design
     fitted: Conventions | None
     strict: bool
+    dates: Sequence[str]  # the columns by which lags check the order of the rows
     # What comparisons with text have met: the columns in which NA is a label, and by column and
     # text, the latest labels, or None once the text has been among them.
     has_na_label: set[str] = field(default_factory=set, init=False)
@@ -148,9 +160,11 @@ class Derivation:
         self, batches: Iterable[Batch], columns: Sequence[Column], *, fitting: bool
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into batches of just these columns."""
+        shifter = Shifter(self.dates)
         for whole in batches:
             for batch in whole.split(MOST_ROWS) if fitting else [whole]:
-                yield self._apply(batch, columns, fitting=fitting)
+                yield self._apply(batch, columns, shifter, fitting=fitting)
+        shifter.finish()
 
     def describe_unmatched(self) -> Iterator[str]:
         """A misspelled level would otherwise choose no row, or every row, in silence."""
@@ -163,6 +177,9 @@ class Derivation:
         match definition:
             case Call(part, (Name(name),)) if part in calendar.PARTS:
                 return [Column(name, Kind.CLOCK)]
+            case Call() if is_lag(definition):
+                dates = [Column(name, Kind.DATE) for name in self.dates]
+                return Lag.of(definition).columns(self.design) + dates
             case Comparison(Name(name), _, Text(text)):
                 kind = self.design.raw[name]
                 if kind is Kind.DATE:
@@ -170,14 +187,20 @@ class Derivation:
                 return [Column(name, Kind.TEXT if kind is Kind.TEXT else Kind.LEVEL)]
         return [Column(name, self.design.number_kind(name)) for name in names(definition)]
 
-    def _apply(self, batch: Batch, columns: Sequence[Column], *, fitting: bool) -> Batch:
+    def _apply(
+        self, batch: Batch, columns: Sequence[Column], shifter: Shifter, *, fitting: bool
+    ) -> Batch:
         known = dict(batch.numbers)
 
         def fill_in(name: str) -> None:
             if name in self.definitions and name not in known:
-                for operand in names(self.definitions[name]):
+                definition = self.definitions[name]
+                for operand in names(definition):
                     fill_in(operand)
-                known[name] = self._compute(self.definitions[name], batch, known, fitting=fitting)
+                if is_lag(definition):
+                    known[name] = shifter.compute(Lag.of(definition), batch, known)
+                else:
+                    known[name] = self._compute(definition, batch, known, fitting=fitting)
 
         numbers = {}
         labels = {}

@@ -15,6 +15,11 @@ LEVELS: Mapping[str, tuple[str, ...]] = {
     "weekday": ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
     "hour": tuple(map(str, range(24))),
 }
+_IN_FULL = (
+    "january february march april may june july august september october november december "
+    "monday tuesday wednesday thursday friday saturday sunday"
+)
+FULL_NAMES = {name[:3].title(): name for name in _IN_FULL.split()}
 # The number that each part's first level is in arithmetic. Monday is 1, as in ISO 8601.
 FIRST_NUMBER = {"quarter": 1, "month": 1, "weekday": 1, "hour": 0}
 

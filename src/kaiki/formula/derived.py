@@ -204,9 +204,12 @@ class Derivation:
 
         numbers = {}
         labels = {}
+        clocks = {}
         for name, kind in columns:
             fill_in(name)
-            if kind not in (Kind.TEXT, Kind.LEVEL):
+            if kind is Kind.CLOCK:
+                clocks[name] = batch.clocks[name]
+            elif kind not in (Kind.TEXT, Kind.LEVEL):
                 numbers[name] = known[name]
             elif name in self.definitions:
                 labels[name] = _as_labels(self.definitions[name], known[name])
@@ -214,7 +217,7 @@ class Derivation:
                 labels[name] = batch.labels[name]
         if fitting and self.strict:
             self._refuse_undefined(replace(batch, numbers=known), numbers)
-        return replace(batch, numbers=numbers, labels=labels, clocks={})
+        return replace(batch, numbers=numbers, labels=labels, clocks=clocks)
 
     def _compute(
         self, definition: Expression, batch: Batch, numbers: Mapping[str, Any], *, fitting: bool

@@ -89,7 +89,9 @@ def check_arguments(call: Call, formula: str) -> None:
     keywords = [keyword for keyword, _ in call.keywords]
     has_own_keywords = len(set(keywords) & set(signature.keywords)) == len(keywords)
     if not (has_own_keywords and signature.fewest <= len(call.arguments) <= signature.most):
-        raise FormulaError(f"In {quoted(formula)}: {call.function}() takes {signature.usage}.")
+        hint = f" {hint_for_sign('=')}" if keywords and call.function == "I" else ""
+        problem = f"{call.function}() takes {signature.usage}.{hint}"
+        raise FormulaError(f"In {quoted(formula)}: {problem}")
 
 
 def hint_for_sign(sign: str) -> str | None:

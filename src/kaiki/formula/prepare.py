@@ -1,9 +1,15 @@
 """A table as one design reads it: with its derived columns, and only the rows that it chooses."""
 
+from contextlib import suppress
+from dataclasses import replace
+
 from kaiki.data import Source
 from kaiki.data.style import Conventions
+from kaiki.errors import DataError, KaikiError
 from kaiki.formula.derived import with_derived
 from kaiki.formula.design import Design
+from kaiki.formula.parser import parse_expression
+from kaiki.formula.resolver import Resolver
 from kaiki.formula.where import with_condition
 
 
@@ -16,3 +22,18 @@ def prepare_source(source: Source, design: Design, fitted: Conventions | None = 
     if design.where is not None:
         source = with_condition(with_derived(source, design, fitted), design)
     return with_derived(source, design, fitted, is_last=True)
+
+
+def define_weights(design: Design, source: Source, text: str) -> Design:
+    """Return the design with one more derived column, if new rows' weights are an expression."""
+    with suppress(DataError):
+        source.find(text)
+        return design
+    resolver = Resolver(source.names, source.find, source.kind)
+    try:
+        weights = resolver.derive(resolver.resolve(parse_expression(text)))
+    except KaikiError:  # whoever asks for the column says what new rows need
+        return design
+    derived, raw = resolver.trace([weights], (), None)
+    derived[text] = weights.definition
+    return replace(design, derived={**design.derived, **derived}, raw={**raw, **design.raw})

@@ -208,7 +208,7 @@ def _number_of_level(part: str, text: str) -> Number:
     """A month or a weekday may be written in full."""
     levels = calendar.LEVELS[part]
     for number, level in enumerate(levels, calendar.FIRST_NUMBER[part]):
-        if text[:3].casefold() == level.casefold():
+        if text.casefold() in (level.casefold(), calendar.FULL_NAMES.get(level)):
             return Number(number)
     raise FormulaError(f"{quoted(text)} is no {part}. Write one of {listed(levels, len(levels))}.")
 

@@ -82,10 +82,12 @@ class Scope(Resolver):
             no_column = error
         try:
             node = self.resolve(parse_expression(text))
-        except (DataError, FormulaError):
-            if _OPERATOR_SIGNS.isdisjoint(text):
-                raise no_column from None
-            raise
+        except (DataError, FormulaError) as error:
+            if not _OPERATOR_SIGNS.isdisjoint(text):
+                raise
+            if "(" in text:  # as in ln(x), but also in a name such as "mass (kg)"
+                raise DataError(f"{no_column} If it is an expression: {error}") from None
+            raise no_column from None
         if not names(node):
             raise FormulaError(f"The weights {quoted(text)} use no column.")
         return node.name if isinstance(node, Name) else self.derive(node).name

@@ -24,7 +24,7 @@ from kaiki.data.style import Conventions
 from kaiki.errors import DataError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
-from kaiki.formula.prepare import prepare_source
+from kaiki.formula.prepare import define_weights, prepare_source
 from kaiki.sources import open_source
 
 _NEVER_WIDE = 2**62  # no dense array has so many columns, so only a sparse one is a matrix
@@ -74,6 +74,8 @@ def open_new_rows(
         beside |= _place_values(fit.design, data, "by", by)
     source = _open(fit, data, beside, target=(), by_position=True, certain=False)
     design = fit.design if fit.design.where is None else replace(fit.design, where=None)
+    if weights is not None and isinstance(weights.source, str):
+        design = define_weights(design, source, weights.source)
     return prepare_source(source, design, fit.conventions)
 
 

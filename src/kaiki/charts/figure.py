@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from rich.cells import cell_len, chop_cells
 
 from kaiki.charts.axis import Json, vega_text
-from kaiki.charts.chart import CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart, Key
+from kaiki.charts.chart import ASPECT, CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart, Key
 from kaiki.charts.renderer import render
 from kaiki.errors import KaikiWarning, UsageError, listed, printable
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
@@ -116,6 +116,8 @@ def _row_specs(charts: Sequence[Chart], width: int) -> list[Json]:
     titles = _pad([_wrap(chart.title, width, _TITLE_SIZE) for chart in charts])
     captions = _pad([_wrap(chart.caption, width, _CAPTION_SIZE) for chart in charts])
     height = max(chart.height for chart in charts)
+    if any(chart.to_scale for chart in charts):
+        height = round(width * ASPECT)
     specs = []
     for chart, title, caption in zip(charts, titles, captions, strict=True):
         spec = replace(chart, height=height).spec()

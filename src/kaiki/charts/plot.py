@@ -31,6 +31,7 @@ from kaiki.errors import UsageError, short_repr
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import HeldOutTable
 from kaiki.model.reading import open_known_rows
+from kaiki.view.text import with_degree
 
 KINDS = ("fit", "residuals", "descent", "surface", "learning", "all")
 DESCENT_KINDS = ("descent", "surface")  # those that a run has by itself
@@ -90,7 +91,7 @@ class Picture:
             held_out = None if table is None else table.open(fit.design, fit.conventions)
             chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
             files += () if held_out is None else held_out.files
-            return Figure([[chart]], short_equation(fit), files)
+            return Figure([[chart]], with_degree(fit.formula, fit.degree), files)
         if self.kind == "surface":
             return replace(self._draw_table_descent(fit, fit.descent, None), inputs=files)
         return self.figure(sample or take_sample(fit, source))
@@ -168,7 +169,7 @@ class Picture:
         steps = list(dict.fromkeys(min(step, last) for step in self.steps)) or [last]
         landscape = frame_function(function, run, traces)
         rows = [self._view(landscape, traces, step) for step in steps]
-        return Figure(self._number_rows(rows, steps), " ".join(run.diagnosis))
+        return Figure(self._number_rows(rows, steps), _describe_run(run))
 
     def _view(self, landscape: Landscape, traces: Sequence[Trace], step: int) -> list[Chart]:
         """Return a row: the contours beside the surface, or beside the cost by step."""
@@ -213,11 +214,11 @@ def failure(fit: Fit) -> str:
 
 
 def _describe_run(run: Descent) -> str:
-    """A diverged run's advice matters. Of another, its outcome and its end are enough."""
+    """Of a sound run on a table, the outcome and the end are enough."""
     if run.status == "diverged":
         return " ".join(run.diagnosis)
     best = [f"The best of these rates is {run.rate:g}."] if run.by_rate else []
-    return " ".join([*best, *run.diagnosis[:2]])
+    return " ".join([*best, *(run.diagnosis if run.is_of_function else run.diagnosis[:2])])
 
 
 def _check_steps(steps: object) -> tuple[int, ...]:

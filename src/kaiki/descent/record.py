@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from kaiki.charts import Figure
 
+BATCH_METHOD = "batch gradient descent"
 FUNCTION_METHOD = "gradient descent"  # that of `minimize`
 
 Status: TypeAlias = Literal["converged", "stopped", "diverged", "cycling"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from kaiki.descent.loop import Path
 from kaiki.descent.quadratic import Quadratic
+from kaiki.descent.record import BATCH_METHOD
 from kaiki.descent.settings import GradientDescent, standardises
 from kaiki.descent.surface import Coefficients
 from kaiki.descent.tuning import Rule
@@ -43,7 +44,7 @@ def describe_batch(settings: GradientDescent, rule: Rule, path: Path) -> Run:
     if settings.tol:
         stopping_rule = f"the cost changed by less than {settings.tol:g}"
     return Run(
-        method="batch gradient descent",
+        method=BATCH_METHOD,
         path=path,
         theta=path.theta,
         stopping_rule=stopping_rule,

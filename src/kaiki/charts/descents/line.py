@@ -91,12 +91,12 @@ def _label(chart: Chart, run: Descent, row: int) -> Chart:
     readings = [("Cost", run.cost[row])]
     if len(run.names) <= _MOST_NAMED:
         readings = [*zip(run.names, run.theta[row], strict=True), *readings]
+    if run.by_rate:
+        readings.insert(0, ("Rate", run.rate))
     state = " · ".join(f"{name}: {number(value, 4)}" for name, value in readings)
     title = f"{chart.title} at step {run.step[row]:,}"
     if run.step[row] == run.steps:
         title += ", the last"
-    if run.by_rate:
-        title += f" (rate {run.rate:g})"
     caption = f"{state}\n{chart.caption.strip()}".strip()
     return Chart(title, caption, chart.x, chart.y, chart.layers, chart.key)
 

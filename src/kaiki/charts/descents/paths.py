@@ -22,7 +22,7 @@ from kaiki.charts.chart import (
     dots,
     path,
 )
-from kaiki.descent.record import Descent
+from kaiki.descent.record import BATCH_METHOD, Descent
 from kaiki.descent.words import format_point
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
@@ -32,6 +32,8 @@ _MOST_KEYS = 2 * len(_COLOURS)  # solid, then dashed
 _MOST_NAMED_VARIABLES = 3  # a longer start is known by its number
 # A diverging run stays in view until its cost is this many times as far from the least as at first.
 _GROWTH_IN_VIEW = 12
+# Batch descent overshoots from its first step, and a longer zigzag would be only a blot.
+_ZIGZAG_STEPS = 16
 _LARGEST_COST = 1e300  # no axis reaches further
 _FARTHEST_SPANS = 3  # how far beyond the chart a path that leaves it is drawn
 _WARNING_SIGN = "M0,-1L1,.8H-1Z"
@@ -154,6 +156,8 @@ def count_in_view(run: Descent) -> int:
     scale = abs(first) + 1 if run.optimal_cost is None else first - run.optimal_cost
     is_near = np.abs(run.cost - first) <= _GROWTH_IN_VIEW * scale
     is_near[:2] = np.abs(run.cost[:2]) < _LARGEST_COST
+    if run.method == BATCH_METHOD:
+        is_near &= run.step <= _ZIGZAG_STEPS
     return len(is_near) if is_near.all() else max(1, int(is_near.argmin()))
 
 

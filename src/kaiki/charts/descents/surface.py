@@ -31,8 +31,8 @@ _SCREEN_Y = Axis("", -0.15, 1.42)
 _CHART_HEIGHT = 350  # pixels
 # How far from its edge of the box a tick's number stands, and the axis's title.
 _TICK_GAP = 0.05
-_TITLE_GAP = 0.36
-_TITLE_WIDTH = 30  # in Latin letters
+_TITLE_GAP = 0.3
+_TITLE_WIDTH = 24  # in Latin letters
 _LINE_HEIGHT = 0.065  # on the screen's scale
 _MOST_TICKS = 6
 
@@ -171,11 +171,12 @@ def _draw_axes(box: _Box) -> Iterator[Layer]:
 
         if along[2]:
             place = np.add(corner, 1.1 * along)
+            align = "center"
         else:
             place = np.add(corner, along / 2) + np.multiply(outwards, _TITLE_GAP)
         lines = chop_cells(printable(axis.title), _TITLE_WIDTH)
         drops = np.outer(np.arange(len(lines)), [0, _LINE_HEIGHT])
-        yield _draw_text(_to_screen(place) - drops, lines, INK, "center")
+        yield _draw_text(_to_screen(place) - drops, lines, INK, align)
 
 
 def _draw_text(screen: Floats, texts: Sequence[str], colour: str, align: str) -> Layer:

@@ -15,7 +15,7 @@ from kaiki.data import Batch
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.surface import Surface
 from kaiki.model.fit import Fit
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.solve.solver import solve
 from kaiki.summary.rescale import rescale
 
@@ -54,27 +54,23 @@ def frame_runs(
     if not traces:
         return bowl.frame(bowl.surround(), centred=True)
 
-    framed = sound_or_all(traces)
     paths = []
-    for trace in framed:
-        count = count_in_view(trace.run)
-        if trace.has_diverged:  # later steps would dwarf this one
-            count = min(count, row_at(trace.run, step) + 1)
-        paths.append(trace.coordinates[:count])
+    positions = []
+    for trace in sound_or_all(traces):
+        path = trace.coordinates[: count_in_view(trace.run)]
+        so_far = path[: row_at(trace.run, step) + 1]
+        paths.append(so_far if trace.has_diverged else path)  # later steps would dwarf this one
+        positions.append(so_far[-1])
     points = np.concatenate(paths)
     landscape = bowl.frame(points, centred=centred)
-    if len(framed) > 1 or landscape.is_curve:
-        return landscape
 
-    here = points[min(row_at(framed[0].run, step), len(points) - 1)]
+    here = np.array(positions)
     excess = bowl.objective.excess(here)
-    if excess <= max(_BAD_EXCESS * surface.least, surface.near):
-        return landscape
-    near = points[bowl.objective.excess(points) <= _ZOOMED_EXCESS * excess]
-    for fewer in (near, here[None]):
-        if not bowl.seems_optimal(here, landscape):
-            break
-        landscape = bowl.frame(fewer, centred=centred, zoomed=True)
+    bad = here[excess > max(_BAD_EXCESS * surface.least, surface.near)]
+    near = points[bowl.objective.excess(points) <= _ZOOMED_EXCESS * excess.max()]
+    for fewer in (near, here):
+        if len(fewer) < len(points) and bowl.seems_optimal(bad, landscape).any():
+            landscape = bowl.frame(fewer, centred=centred, zoomed=True)
     return landscape
 
 
@@ -110,9 +106,11 @@ class _Slice:
         reach = np.abs(self.optimum * self.steepness).max() / self.steepness
         return np.array([np.zeros(len(rise)), self.optimum + rise, self.optimum + reach])
 
-    def seems_optimal(self, point: Floats, landscape: Landscape) -> bool:
-        gap = (point - self.optimum)[landscape.coordinates]
-        return bool(np.hypot(*gap / [landscape.x.span, landscape.y.span]) < _TOUCHING)
+    def seems_optimal(self, points: Floats, landscape: Landscape) -> Mask:
+        gaps = (points - self.optimum)[:, landscape.coordinates]
+        spans = [landscape.x.span, landscape.y.span][: len(landscape.coordinates)]
+        is_touching: Mask = np.linalg.norm(gaps / spans, axis=1) < _TOUCHING
+        return is_touching
 
     def frame(self, points: Floats, *, centred: bool, zoomed: bool = False) -> Landscape:
         """Show the two coefficients in which these points are furthest from the optimum."""
@@ -128,7 +126,7 @@ class _Slice:
             halved_squares: Floats = (gaps**2).sum(axis=1) / 2
             return halved_squares + surface.least
 
-        to_scale = self.is_scaled and len(shown) == 2 and not centred
+        to_scale = self.is_scaled and len(shown) == 2
         if to_scale:
             axes = _widen_to_scale(*axes)
         if len(shown) == 1:
@@ -171,7 +169,8 @@ class _Slice:
         count = len(self.surface.names)
         if count > len(shown):
             sentences.append(
-                f"This is a slice through the optimum, for 2 of the {count:,} coefficients."
+                f"This is a slice through the optimum, for 2 of the {count:,} coefficients. Paths "
+                "are projected onto it."
             )
         if zoomed:
             sentences.append("The chart is enlarged to show the gap that is left.")

@@ -45,9 +45,6 @@ class HCSums:
         return Covariance(kind=kind, meat=self.meat * correction, undefined=self.undefined)
 
 
-HC3Sums = HCSums
-
-
 def estimate_hc(fit: Fit, batches: Iterable[Batch], kind: CovarianceKind) -> Covariance:
     sums = measure_residuals(fit, batches, partial(HCSums.measure, kind=kind))
     return sums.covariance(kind, rows_per_df(fit) if kind is CovarianceKind.HC1 else 1)

@@ -268,3 +268,78 @@ def test_outside_the_range_an_interval_may_be_open_or_absent():
     assert tuple(kaiki.fit(table).invert(1)) == (pytest.approx(20), -np.inf, np.inf, "above")
     x, low, _, status = kaiki.fit([1, 2], [2, 4]).invert(1)
     assert (x, np.isnan(low), status) == (pytest.approx(0.5), True, "below")
+
+
+def assay(seed=0):
+    """Synthetic standards, whose noise is 5% of the concentration."""
+    conc = np.repeat([1.0, 2, 5, 10, 50, 100], 2)
+    noise = np.random.default_rng(seed).normal(size=len(conc))
+    return {"conc": conc, "area": 0.3 + 2 * conc + 0.1 * conc * noise, "n": np.resize([1, 3], 12)}
+
+
+def test_weights_that_follow_x_give_the_band_at_each_x(tmp_path):
+    table = assay()
+    kaiki.fit(table, "area ~ conc", weights="1/conc^2").save(tmp_path / "model.json")
+    readings = np.array([1.5, 3, 40, 190, 300])
+    found = kaiki.load(tmp_path / "model.json").invert(readings, replicates=2)
+    assert list(found.status) == ["below", "ok", "ok", "ok", "above"]
+
+    design = np.column_stack([1 / table["conc"], np.ones(12)])
+    (a, b), (residual,), _, _ = np.linalg.lstsq(design, table["area"] / table["conc"])
+    (v0, v1), (_, v2) = np.linalg.inv(design.T @ design)
+    k = stats.t.ppf(0.975, 10) ** 2 * residual / 10
+    for y, low, high in zip(readings, found.low, found.high, strict=True):
+        # (y - a - b·x)² = k·(v0 + 2·v1·x + v2·x² + x²/2)
+        quadratic = [b * b - k * (v2 + 1 / 2), -2 * (b * (y - a) + k * v1), (y - a) ** 2 - k * v0]
+        np.testing.assert_allclose([low, high], np.sort(np.roots(quadratic)), rtol=1e-10)
+
+
+def test_weights_may_also_follow_the_reading_or_other_columns():
+    readings = {"area": np.array([3.0, 40, 300]), "n": np.array([1, 2, 4])}
+    model = kaiki.fit(assay(), "area ~ conc", weights="1/area^2")
+    want = model.invert(readings["area"], weights=readings["area"] ** -2)
+    np.testing.assert_allclose(model.invert(readings["area"])[:3], want[:3])
+
+    model = kaiki.fit(assay(), "area ~ conc", weights="n/conc^2")
+    found = model.invert(readings)
+    want = model.invert(readings["area"], weights=readings["n"] / found.x**2)
+    np.testing.assert_allclose(found[:3], want[:3])
+    with pytest.raises(kaiki.UsageError, match='"n"'):
+        model.invert(3)
+
+
+def test_an_estimate_whose_weight_would_be_negative_has_no_interval():
+    with pytest.warns(kaiki.KaikiWarning, match="negative"):
+        x, low, _, status = kaiki.fit(assay(), "area ~ conc", weights="1/conc").invert(-5)
+    assert (x < 0, np.isnan(low), status) == (True, True, "below")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    ["x + max(x - 4, 0)", "x + min(x, 6)", "x + I(x > 5)", "x + I((x > 3 and x < 99)*(x - 3))"],
+)
+def test_kinks_and_steps_are_inverted(terms):
+    model = kaiki.fit({"x": X, "y": X**1.5 + 0.1 * NOISE}, f"y ~ {terms}")
+    x = np.array([-3, 1.5, 3.7, 7, 9.9, 14])
+    readings = model.predict({"x": x})
+    found = model.invert(readings)
+    np.testing.assert_allclose(found.x, x, rtol=1e-12)
+    np.testing.assert_allclose(model.predict_interval({"x": found.high})[0], readings, rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [
+        ("y ~ lag(x)", "lag"),
+        ("diff(y) ~ x", "diff"),
+        ("max(y, 0) ~ x", "max"),
+        ("I(y > 0) ~ x", "y > 0"),
+        ("y ~ I(x > 3 and x < 5)", "x > 3 and"),
+        ("y ~ day + year(day)", "year"),
+        ("y ~ day + month(day)", "month"),
+    ],
+)
+def test_what_is_no_curve_is_refused_by_name(formula, name):
+    table = {"x": X, "y": NOISE, "day": np.datetime64("2020-01-01") + 200 * np.arange(12)}
+    with pytest.raises(kaiki.UsageError, match=f"Inverting needs .*{name}"):
+        kaiki.fit(table, formula).invert(1)

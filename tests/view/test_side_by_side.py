@@ -75,6 +75,12 @@ def test_stars_follow_p(houses):
     assert stars == [int(np.sum(p < np.array([0.05, 0.01, 0.001]))) for p in model.p]
 
 
+def test_each_models_baseline_is_named(houses):
+    formulas = ["price ~ C(district)", 'price ~ C(district, ref="Harbour")', "price ~ size"]
+    table = kaiki.side_by_side([kaiki.fit(houses, formula) for formula in formulas])
+    assert ["Baselines", "district[Centre]", "district[Harbour]", ""] in cells(table.export("html"))
+
+
 def test_groups_are_columns(houses):
     groups = kaiki.fit_groups(houses, "price ~ size", by="district")
     assert kaiki.side_by_side(groups).to_dict()["models"] == list(groups)

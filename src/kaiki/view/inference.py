@@ -143,6 +143,11 @@ class Residuals(Tabular, fitted_values.Residuals):
             _rounded("residual", "Residual", self.residual, _ERROR_DIGITS),
         ]
 
+    def _lay_out(self) -> tuple[list[list[str]], list[str]]:
+        cells, remarks = super()._lay_out()
+        row_numbers = ["Row", *map(str, range(1, len(cells[0])))]
+        return [row_numbers, *cells], remarks
+
 
 def _name_errors(title: str, errors: str) -> str:
     return title if errors == "classical" else f"{title}. Errors: {errors}"

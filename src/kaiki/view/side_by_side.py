@@ -207,7 +207,9 @@ def _model_rows(fits: Sequence[Fit]) -> Iterator[Row]:
 def _describe_model(fit: Fit) -> dict[tuple[str, str], float | str]:
     results = fit.shown
     penalties = {"ridge": results.ridge, "lasso": results.lasso}
+    baselines = [f"{column}[{level}]" for column, level in results.baselines.items()]
     return {
+        ("Baselines", "baselines"): ", ".join(baselines),
         ("N", "n"): results.n,
         ("R²", "r_squared"): _if_defined(results.r_squared),
         ("Within R²", "within_r_squared"): _if_defined(results.within_r_squared),

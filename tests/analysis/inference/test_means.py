@@ -31,6 +31,12 @@ def test_means_at_a_point_are_predictions(trial):
     assert means.ci_high == pytest.approx(model.predict_interval(rows, "confidence", 0.9)[1])
 
 
+def test_a_date_is_held_at_a_date(trial):
+    model = kaiki.fit(trial | {"day": np.datetime64("2024-01-01") + np.arange(120)}, "y ~ a*day")
+    expected = model.predict({"a": ["p", "q", "r"], "day": ["2024-03-01"] * 3})
+    assert model.means("a", at={"day": "2024-03-01"}).mean == pytest.approx(expected)
+
+
 def test_numbers_are_held_at_their_weighted_means(trial):
     model = kaiki.fit(trial, "y ~ a + x + sqrt(x) + log(z)", weights="w")
     x = np.average(trial["x"], weights=trial["w"])

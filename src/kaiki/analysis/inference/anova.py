@@ -146,6 +146,8 @@ def _test_beyond(fit: Fit, outer: _Subspace, inner: _Subspace) -> tuple[int, flo
     squares = float(distances @ distances)
 
     mean_square = fit.statistics[0].mean_square[0]
+    if not mean_square:
+        return df, squares, math.nan
     if fit.covariance.kind is CovarianceKind.CLASSICAL:
         return df, squares, float(squares / df / mean_square)
     return df, squares, _robust_f(fit, _Subspace(directions, distances), inner)

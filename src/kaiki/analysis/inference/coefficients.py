@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
 from kaiki.analysis.inference.estimands import require_errors, shown_features
 from kaiki.analysis.inference.hypotheses import TermNames
-from kaiki.errors import UsageError, listed, short_repr
+from kaiki.errors import UsageError, listed, quoted, short_repr
 from kaiki.formula.design import Feature
 from kaiki.model.combinations import Combinations
 from kaiki.model.fit import Fit
@@ -18,6 +17,10 @@ from kaiki.record import Record
 
 _USUAL_LEVEL = 0.95  # of a model's own `ci_low` and `ci_high`
 _LEVELS_IN_A_HINT = 3
+_BASELINE_HINT = (
+    "is the baseline, so it has no coefficient. Each other level's coefficient is already its "
+    "difference from the baseline."
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -119,23 +122,25 @@ def covariance_matrix(fit: Fit) -> Floats:
 def term_names(fit: Fit) -> TermNames:
     """Return the model's names, with hints for a category's own name and for its baseline."""
     terms = fit.shown.terms
+    known = set(terms)
     absorbed = "is absorbed, so it has no coefficient."
     hints = {column.name: absorbed for column in fit.design.absorbed}
     if fit.design.absorbed:
         hints["Intercept"] = "is not in the model: the absorbed levels take its place."
     for category, levels in enumerate(fit.summary.layout.levels):
         names = [fit.design.feature_name(Feature((), ((category, level),))) for level in levels]
-        own = list(compress(names, np.isin(names, terms)))
+        own = [name for name in names if name in known]
         if not own:
             continue
         hints[fit.design.category_name(category)] = (
             f"is a category. Name its levels, as in {listed(own, _LEVELS_IN_A_HINT)}, or use "
             "anova to test them all."
         )
-        hints[names[0]] = (
-            "is the baseline, so it has no coefficient. Each other level's coefficient is already "
-            "its difference from the baseline."
-        )
+        column = fit.design.categories[category].name
+        for level, name in zip(levels, names, strict=True):
+            hints[f"{column}[{level}]"] = f"is written {quoted(name)}."
+        if column in fit.results.baselines:
+            hints[names[0]] = hints[f"{column}[{levels[0]}]"] = _BASELINE_HINT
     return TermNames(terms, hints)
 
 

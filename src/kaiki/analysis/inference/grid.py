@@ -12,7 +12,10 @@ from typing import Any
 import numpy as np
 
 from kaiki.analysis.inference.estimands import shown_features
+from kaiki.data import Kind
+from kaiki.data.grammar.dates import read_date
 from kaiki.errors import LimitError, UsageError, listed, printable, quoted, series, short_repr
+from kaiki.formula.design import Design
 from kaiki.formula.expression import Name, evaluate, names
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.fit import Fit
@@ -153,10 +156,10 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
     centred = sums[1 : len(variables) + 1] / sums[0] / scaling.scale[:-1]
     means = centre + centred
 
-    given = {name: _to_number(name, at[name]) for name in names(*variables) if name in at}
+    given = {name: _to_number(design, name, at[name]) for name in names(*variables) if name in at}
     pairs = zip(variables, means.tolist(), strict=True)
     values = {node.name: mean for node, mean in pairs if isinstance(node, Name)} | given
-    held = dict(values)
+    held = [_describe_value(design, name, value) for name, value in values.items()]
     for variable, node in enumerate(variables):
         needed = names(node)
         if isinstance(node, Name) and node.name not in given:
@@ -164,7 +167,7 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
         if lacking := [name for name in needed if name not in values]:
             if not given.keys().isdisjoint(needed):
                 raise UsageError(f"To compute {quoted(node.text)}, at needs {listed(lacking)} too.")
-            held[design.variable_name(variable)] = means[variable]
+            held.append(_describe_value(design, design.variable_name(variable), means[variable]))
             continue
         centred[variable] = evaluate(node, values) - centre[variable]
         if not np.isfinite(centred[variable]):
@@ -172,15 +175,27 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
                 f"{quoted(node.text)} has no finite value where the means are taken. Hold "
                 f"{listed(needed)} at another value, with at= or --at."
             )
-    return centred, [f"{printable(name)} = {value:.6g}" for name, value in held.items()]
+    return centred, held
 
 
-def _to_number(column: str, value: Any) -> float:
+def _describe_value(design: Design, name: str, value: float) -> str:
+    if design.numbers.get(name) is Kind.DATE:
+        return f"{printable(name)} = {value:.7g} days"
+    return f"{printable(name)} = {value:.6g}"
+
+
+def _to_number(design: Design, column: str, value: Any) -> float:
     """Text is taken too, since the command line gives nothing else."""
+    if design.numbers.get(column) is Kind.DATE and (date := read_date(value)):
+        readings = set(date.values.values())  # 01/02/2024 has two
+        value = readings.pop() if len(readings) == 1 else value
     try:
         number = float(value) if isinstance(value, str | Real) else math.nan
     except (ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
-        raise UsageError(f"at holds {quoted(column)} at one number; {short_repr(value)} is not.")
+        raise UsageError(
+            f"at holds {quoted(column)} at one number, or one date such as 2024-03-01; "
+            f"{short_repr(value)} is neither."
+        )
     return number

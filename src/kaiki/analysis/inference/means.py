@@ -141,7 +141,9 @@ def compare_pairs(means: Means) -> Pairs:
         second=tuple(labels[second]),
         difference=difference,
         stderr=stderr,
-        p=tukey_p(difference / stderr, compared_count, means.df_resid),
+        p=tukey_p(
+            difference / np.where(stderr > 0, stderr, np.nan), compared_count, means.df_resid
+        ),
         df_resid=means.df_resid,
         errors=means.errors,
         notes=tuple(notes),

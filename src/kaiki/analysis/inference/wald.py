@@ -130,6 +130,4 @@ def explain_undefined_f(fit: Fit) -> str:
         return "F is undefined, because the model fits every row exactly."
     if fit.covariance.clusters:
         return "F is undefined where the clusters are too few to measure all that is tested."
-    return (
-        "F is undefined where the rows leave no measure of the error, as a lone row does."
-    )
+    return "F is undefined where the rows leave no measure of the error, as a lone row does."

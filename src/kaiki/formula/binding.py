@@ -1,6 +1,6 @@
 """From a parsed formula and a table to a `Design`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from kaiki.data import Column, Kind, Source
@@ -11,6 +11,7 @@ from kaiki.formula.design import Design, Term
 from kaiki.formula.expression import Call, Expression, names
 from kaiki.formula.levels import sort_levels, spell_levels
 from kaiki.formula.scope import Scope
+from kaiki.formula.splines import is_spline_call
 from kaiki.formula.terms import Expander, Product, add_powers, check_degree
 
 
@@ -32,8 +33,10 @@ def bind(
     products = expander.expand(right_side, intercept=intercept)
     category_columns = _find_categories(expander)
     if degree > 1:
-        _require_a_variable(products, category_columns, degree)
-        products = add_powers(products, degree, category_columns)
+        splines = [i for i, node in enumerate(expander.factors) if is_spline_call(node)]
+        without_powers = {*category_columns, *splines}
+        _require_a_variable(products, without_powers, degree)
+        products = add_powers(products, degree, without_powers)
     _check_sides(scope.target, products, expander)
 
     predictors, categories, terms = _make_terms(products, expander.factors, category_columns)
@@ -89,11 +92,12 @@ def _find_orders(
 
 
 def _require_a_variable(
-    products: Sequence[Product], category_columns: Mapping[int, Column], degree: int
+    products: Sequence[Product], without_powers: Collection[int], degree: int
 ) -> None:
-    if all(factor in category_columns for term in products for factor, _ in term):
+    if all(factor in without_powers for term in products for factor, _ in term):
         raise UsageError(
-            f"Degree {degree} needs a column of numbers among the terms, and there is none."
+            f"Degree {degree} needs a column of numbers among the terms, and there is none. "
+            "Categories and splines get no powers."
         )
 
 

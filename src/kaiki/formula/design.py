@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind
 from kaiki.data.memory import column_names
-from kaiki.formula.expression import Call, Derived, Expression, Name, Power, enclosed, names
+from kaiki.formula.expression import Call, Derived, Expression, Name, Power, Spline, enclosed, names
 from kaiki.formula.levels import require_baseline, sort_levels
 
 # A variable is a position in `Design.variables`, and a category one in `Design.categories`.
@@ -184,8 +184,28 @@ class Design:
     def _category_names(self) -> list[str]:
         return list(map(self.category_name, range(len(self.categories))))
 
+    @cached_property
+    def splines(self) -> dict[str, Spline]:
+        """The first column of each spline, by the spline's name."""
+        firsts = [node for node in self.variables if isinstance(node, Spline) and node.term == 1]
+        uses = Counter(node.argument for node in firsts)
+        return {
+            f"spline({node.argument.text})" if uses[node.argument] == 1 else node.call: node
+            for node in firsts
+        }
+
+    def spline_of(self, variable: int) -> str | None:
+        """Return the name of the spline that a variable is a column of, if it is."""
+        node = self.variables[variable]
+        if not isinstance(node, Spline):
+            return None
+        first = Spline(node.argument, node.knots, term=1)
+        return next((name for name, own in self.splines.items() if own == first), node.call)
+
     def variable_name(self, variable: int) -> str:
         node = self.variables[variable]
+        if isinstance(node, Spline):
+            return f"{self.spline_of(variable)}[{node.term}]"
         if isinstance(node, Derived):
             node = node.definition
         if isinstance(node, Name):

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.numerics.splines import spline_basis
+
 FUNCTIONS: Mapping[str, np.ufunc] = {
     "abs": np.abs,
     "acos": np.arccos,
@@ -237,6 +239,25 @@ class Not(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class Spline(Expression):
+    """One column of the basis of a natural cubic spline, whose knots have been placed."""
+
+    argument: Expression
+    knots: tuple[float, ...]  # in order, with both ends
+    term: int  # from 1 to the number of intervals between knots
+
+    @property
+    def call(self) -> str:
+        """The text that asks for the whole spline, with these very knots."""
+        low, *inner, high = (Number(knot).text for knot in self.knots)
+        size = f"knots=[{', '.join(inner)}]" if inner else "1"
+        return f"spline({self.argument.text}, {size}, ends=[{low}, {high}])"
+
+    def _spell(self) -> str:
+        return f"{self.call.removesuffix(')')}, term={self.term})"
+
+
+@dataclass(frozen=True, eq=False)
 class Absorbing(Expression):
     """A formula's whole right side, where it has a bar: terms | firm + year."""
 
@@ -278,7 +299,7 @@ def operands(node: Expression) -> tuple[Expression, ...]:
             return ()
         case Call(_, arguments, keywords):
             return *arguments, *(value for _, value in keywords)
-        case Negative(operand) | Not(operand):
+        case Negative(operand) | Not(operand) | Spline(operand):
             return (operand,)
         case Comparison(left, _, right) | Absorbing(left, right):
             return left, right
@@ -302,6 +323,8 @@ def with_operands(node: Expression, parts: Sequence[Expression]) -> Expression:
             )
         case Negative() | Not() | Power() | Absorbing():
             return type(node)(*parts)
+        case Spline(_, knots, term):
+            return Spline(parts[0], knots, term)
         case Comparison(_, operator):
             return Comparison(parts[0], operator, parts[1])
         case Logical(operator):
@@ -375,6 +398,8 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
             return compare(evaluate(operand, values), "==", 0)
         case Logical(operator, parts):
             return _join_conditions(operator, [evaluate(part, values) for part in parts])
+        case Spline(argument, knots, term):
+            return spline_basis(evaluate(argument, values), knots)[term - 1]
         case Call(function, (argument,)):
             return FUNCTIONS[function](evaluate(argument, values))
         case Chain(first, rest):

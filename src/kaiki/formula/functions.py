@@ -29,7 +29,7 @@ _SIGNATURES = {
     "spline": _Signature(
         "a column and its number of terms or its knots: spline(x, 4) or spline(x, knots=[80, 120])",
         most=2,
-        keywords=("knots", "ends"),
+        keywords=("knots", "ends", "term"),
     ),
     "poly": _Signature("columns and then a degree, as in poly(x, 3)", most=math.inf),
     "I": _Signature(),

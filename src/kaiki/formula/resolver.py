@@ -26,6 +26,7 @@ from kaiki.formula.expression import (
     with_operands,
 )
 from kaiki.formula.parser import rebuild_arithmetic
+from kaiki.formula.splines import resolve_spline
 
 # The same comparison with its sides exchanged.
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
@@ -65,6 +66,8 @@ class Resolver:
                 return self._resolve_calendar_part(node)
             case Call() if is_lag(node):
                 return self._resolve_lag(node)
+            case Call("spline") if node.keyword("term"):  # as a saved model has it
+                return resolve_spline(node, self.resolve)
             case Text():
                 raise FormulaError(
                     f"The text {printable(node.text[:60])} can only be compared with a column, as "

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
-from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
+from kaiki.formula.expression import Call, Expression, Name, Spline, evaluate, names, operands, walk
+from kaiki.formula.splines import evaluate_spline
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
 
@@ -50,7 +51,9 @@ class Rows:
         )
 
 
-def observations(design: Design, batch: Batch, span: slice, *, strict: bool = True) -> Rows:
+def observations(
+    design: Design, batch: Batch, span: slice, *, strict: bool = True, compiled: bool = False
+) -> Rows:
     """Return the rows of `span` that a fit uses.
 
     A row with a missing cell or a weight of 0 is dropped. Any other row that cannot be fitted, such
@@ -63,7 +66,7 @@ def observations(design: Design, batch: Batch, span: slice, *, strict: bool = Tr
         weights = numbers[design.weights].astype(np.float64, copy=False)
     rows = Rows(
         positions=span,
-        values=evaluate_variables(design.tracked, numbers, row_count),
+        values=evaluate_variables(design.tracked, numbers, row_count, compiled=compiled),
         codes=[batch.labels[name].codes[span] for name, _ in design.categories],
         weights=weights,
         dropped=Counter(),
@@ -149,12 +152,24 @@ def count_missing(batch: Batch, rows: Ints) -> tuple[Counter[str], Ints]:
 
 @np.errstate(all="ignore")
 def evaluate_variables(
-    nodes: Sequence[Expression], numbers: Mapping[str, Floats], size: int
+    nodes: Sequence[Expression], numbers: Mapping[str, Floats], size: int, *, compiled: bool = False
 ) -> NDArray[np.float64]:
-    """Return the expressions' values on columns of `size` rows: (len(nodes), size)."""
+    """Return the expressions' values on columns of `size` rows: (len(nodes), size).
+
+    compiled: whether Numba may be loaded.
+    """
     values = np.empty((len(nodes), size))
+    bases: dict[tuple[Expression, tuple[float, ...]], Floats] = {}  # each spline's, found once
     for i, node in enumerate(nodes):
-        values[i] = numbers[node.name] if isinstance(node, Name) else evaluate(node, numbers)
+        match node:
+            case Name(name):
+                values[i] = numbers[name]
+            case Spline(argument, knots, term):
+                if (argument, knots) not in bases:
+                    bases[argument, knots] = evaluate_spline(node, numbers, compiled=compiled)
+                values[i] = bases[argument, knots][term - 1]
+            case _:
+                values[i] = evaluate(node, numbers)
     return values
 
 

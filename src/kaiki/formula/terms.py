@@ -32,6 +32,7 @@ from kaiki.formula.expression import (
 )
 from kaiki.formula.levels import spell_levels
 from kaiki.formula.scope import MAX_WRITTEN_TERMS, Scope
+from kaiki.formula.splines import resolve_spline
 
 MAX_DEGREE = 25
 # Limits on the columns of the design matrix, where each level of a category counts.
@@ -118,6 +119,8 @@ class Expander:
                 return [self._expand_category(node)]
             case Call(part) if part in calendar.LEVELS:
                 return [self._expand_category(Call("C", (node,)))]
+            case Call("spline"):
+                return [self._single_factor(resolve_spline(node, self._scope.resolve))]
             case Call("poly"):
                 return self._expand_polynomial(node)
             case Power(Chain() | Dot() | Call("poly" | "C")):

@@ -17,6 +17,7 @@ from kaiki.data.tables import allow_running_labels
 from kaiki.errors import UsageError
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Absorbing, Expression, names
+from kaiki.formula.knots import with_given_knots
 from kaiki.formula.lags.calls import refuse_lags
 from kaiki.formula.matrix import as_matrix_design, is_whole_matrix
 from kaiki.formula.parser import parse_formula
@@ -106,6 +107,7 @@ class Session:
         _refuse_absorbing(problem.terms)
         design, notes = problem.make_design(self._settings.degree, self._settings.intercept)
         refuse_lags(design, "in a learner")
+        design = with_given_knots(design)
         source = prepare_source(problem.source, design, fitted={})  # later rows may have any level
         if isinstance(source, Matrix) and source.is_sparse and is_whole_matrix(design, source):
             design = as_matrix_design(design, source.width)

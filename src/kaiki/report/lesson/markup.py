@@ -1,0 +1,40 @@
+"""The explorer as one piece of HTML, with its own style, data and script."""
+
+import json
+from importlib.resources import files
+from string import Template
+from typing import Any, TypeAlias
+
+Json: TypeAlias = dict[str, Any]
+
+# The page holds them as one script. Each uses only those before it.
+_SCRIPTS = (
+    "numbers",
+    "expression",
+    "problem",
+    "descent",
+    "words",
+    "scenes",
+    "drawing",
+    "contours",
+    "model-chart",
+    "landscape",
+    "cost-chart",
+    "mechanism",
+    "view",
+    "controls",
+)
+
+
+def write_lesson(description: Json) -> str:
+    data = json.dumps(description, separators=(",", ":"), allow_nan=False)
+    return Template(_read("lesson.html")).substitute(
+        style=_read("lesson.css"),
+        # With no "<" in it, no name can close the script or open a comment.
+        data=data.replace("<", r"\u003c"),
+        script="\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS),
+    )
+
+
+def _read(name: str) -> str:
+    return files("kaiki.report.lesson").joinpath(name).read_text("utf-8")

@@ -1,0 +1,51 @@
+"""The user's own run, as the page takes it."""
+
+import numpy as np
+
+from kaiki.descent.record import Descent
+from kaiki.errors import printable
+from kaiki.numerics.arrays import Floats, Ints
+from kaiki.report.lesson.markup import Json
+
+_MOST_NUMBERS = 12_000  # in all of a run's paths, which is about 240 kB of the page
+_MOST_POINTS = 1_200  # on one path
+_LEAST_POINTS = 8
+
+
+def describe_run(run: Descent, paths: list[Floats], columns: str) -> Json:
+    """`paths` has the history from each start, (points, coefficients), on the named columns."""
+    count = _MOST_NUMBERS // (len(paths) * (paths[0].shape[1] + 2))
+    count = max(_LEAST_POINTS, min(count, _MOST_POINTS))
+    starts = zip(run.runs or [run], paths, strict=True)
+    # The remarks on standard errors are about the table of coefficients, not about the path.
+    diagnosis = [text for text in run.diagnosis if "tandard errors" not in text]
+    return {
+        "method": "stochastic" if "stochastic" in run.method else "batch",
+        "columns": columns,
+        "rate": run.rate,
+        "momentum": run.momentum,
+        "limit": run.max_stable_rate,
+        "best": run.best_rate,
+        "diagnosis": printable(" ".join(diagnosis)),
+        "paths": [_describe_path(each, points, count) for each, points in starts],
+    }
+
+
+def _describe_path(run: Descent, points: Floats, count: int) -> Json:
+    finite = np.flatnonzero(np.isfinite(points).all(axis=1) & np.isfinite(run.cost))
+    kept = finite[_thin(len(finite), count)]
+    return {
+        "status": run.status,
+        "steps": run.step[kept].tolist(),
+        "points": points[kept].tolist(),
+        "costs": run.cost[kept].tolist(),
+    }
+
+
+def _thin(length: int, count: int) -> Ints:
+    """Return up to `count` positions: all of the first ones, and then ever fewer up to the last."""
+    if length <= count:
+        return np.arange(length)
+    half = count // 2
+    later = np.geomspace(half, length - 1, half).round().astype(np.intp)
+    return np.union1d(np.arange(half), later)

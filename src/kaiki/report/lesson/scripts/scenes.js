@@ -1,0 +1,137 @@
+// The lesson's scenes. Each changes one thing, and gives a `run`, perhaps another that is `kept`
+// beside it for comparison, and the `story` of what they show.
+
+const ownRun = readOwnRun();
+
+const GOOD_SHARE = 0.8; // of the limit: nearer to it, the steepest direction is slow to settle
+const TOO_SMALL = 1 / 20; // of a good rate
+const TOO_LARGE = 1.1; // of the limit
+const MOST_MOMENTUM = 0.9;
+const GAINS_FROM_MOMENTUM = 10; // a valley with at least this condition
+const FIRST_GUESS = 0.01; // the rate for a function whose curvature is unknown
+const MOST_HALVINGS = 30;
+
+/** Returns the plain rule at a good rate, from the starts of another run. */
+function goodSettings({ method = "batch", columns = ownRun.columns, momentum = 0 }, from = ownRun) {
+  const starts = from.starts.map((start) => convert(start, from.columns, columns));
+  const settings = { method, columns, momentum, starts };
+  const { limit, best } = findRates(settings);
+  let rate = Math.min(best, GOOD_SHARE * limit) || ownRun.rate || FIRST_GUESS;
+  // A function may be steeper at a start than at its minimum.
+  const diverges = () => starts.some((x) => followPath({ ...settings, rate }, x).status === "diverged");
+  if (!isTable && minima.length > 0) {
+    for (let i = 0; i < MOST_HALVINGS && diverges(); i++) rate /= 2;
+  }
+  return { ...settings, rate: roundDown(rate, 2) };
+}
+
+function ownScene() {
+  // The starts of a function are listed one by one, below the story.
+  const story = ownRun.paths.length > 1 ? `This run ${describeOutcome(ownRun)}.` : ownRun.diagnosis;
+  return { run: ownRun, story: story.includes("--scale") ? story : story + blameColumns(ownRun) };
+}
+
+function smallRateScene() {
+  const kept = descend(goodSettings({}));
+  const run = descend({ ...goodSettings({}), rate: rounded(TOO_SMALL * kept.rate, 2) });
+  const story = `Each step is the learning rate α times the slope, so a small rate is safe but slow. This run ${describeOutcome(run)}. At 20 times the rate, it ${describeOutcome(kept)}.`;
+  return { run, kept, story, step: Math.min(lastStepOf(run), lastStepOf(kept)) };
+}
+
+function goodRateScene() {
+  const run = descend(goodSettings({}));
+  const story = `A good rate takes long steps that still go downhill. The steps shorten by themselves, because the slope flattens near the bottom. This run ${describeOutcome(run)}.${blameColumns(run)}`;
+  return { run, story };
+}
+
+function largeRateScene() {
+  const settings = goodSettings({});
+  const kept = descend(settings);
+  const { limit } = findRates(settings);
+  const run = descend({ ...settings, rate: rounded(TOO_LARGE * limit, 3) });
+  const effect = isTable
+    ? "each step jumps over the bottom and lands higher on the other side, so the cost grows"
+    : "a step near the lowest minimum jumps over it and lands higher on the other side";
+  const story = `Past the limit of ${written(roundDown(limit, 3))}, ${effect}. This run ${describeOutcome(run)}. Press +1 to follow it.`;
+  return { run, kept, story };
+}
+
+function scalingScene() {
+  return compareColumns(
+    descend(goodSettings({ columns: "scaled" })),
+    descend(goodSettings({ columns: "raw" })),
+  );
+}
+
+const ABOUT_COLUMNS = {
+  raw: "Raw columns keep their own units, and the steepest of them limits the rate for all.",
+  scaled: problem.hasIntercept
+    ? "Scaling subtracts each column's mean and divides by its standard deviation, so one rate can suit every coefficient."
+    : "Scaling divides each column by its typical size, so one rate can suit every coefficient.",
+  orthogonal: "Orthogonal columns are scaled, and each variable's powers no longer repeat one another.",
+};
+
+function compareColumns(run, kept) {
+  let story = `${ABOUT_COLUMNS[run.columns]} On ${run.columns} columns, the run ${describeOutcome(run)}. On ${kept.columns} ones, at α = ${written(kept.rate)}, it ${describeOutcome(kept)}.`;
+  if (run.columns === "scaled" && condition("scaled") > VALLEY) {
+    story += " A valley remains, because the columns are correlated.";
+  }
+  return { run, kept, story };
+}
+
+/** The columns on which the other lessons are not hidden by a lack of scaling. */
+const fairColumns = () => (ownRun.columns === "raw" && needsScaling() ? "scaled" : ownRun.columns);
+
+function methodScene() {
+  const columns = fairColumns();
+  return compareMethods(
+    descend(goodSettings({ columns, method: "stochastic" })),
+    descend(goodSettings({ columns, method: "batch" })),
+  );
+}
+
+function compareMethods(run, kept) {
+  const [batch, stochastic] = run.method === "batch" ? [run, kept] : [kept, run];
+  const costAfter = ({ paths: [path] }, step) => written(path.costs[frameAt(path, step)]);
+  const rows = Math.min(Math.ceil(problem.rowCount / 2), lastStepOf(stochastic));
+  const story =
+    `Batch descent reads all ${counted(problem.rowCount, "row")} for each step, and so follows ` +
+    "the true slope. Stochastic descent steps after every row, so it starts sooner, but its path " +
+    `wanders. After ${counted(rows, "row")}, its cost is ${costAfter(stochastic, rows)}, while ` +
+    `batch descent is still reading at ${costAfter(batch, 0)}. ${describeSample()}`;
+  return { run, kept, story };
+}
+
+function momentumScene() {
+  const settings = goodSettings({ columns: momentumColumns() });
+  const { limit } = findRates(settings);
+  settings.rate = Math.min(settings.rate, roundDown(limit / 2, 2));
+  // This momentum damps the flattest direction just enough (Polyak, 1964).
+  const gain = (2 * settings.rate) / limit / condition(settings.columns);
+  const momentum = Math.min(MOST_MOMENTUM, rounded((1 - Math.sqrt(gain)) ** 2, 2));
+  const kept = descend(settings);
+  const run = descend({ ...settings, momentum });
+  const story = `Momentum adds β times the last step to the next. Moves along a valley build up, and moves across it cancel. This run ${describeOutcome(run)}. Without momentum, it ${describeOutcome(kept)}.`;
+  return { run, kept, story };
+}
+
+/** Returns columns on which the cost is a valley, if there are any. */
+function momentumColumns() {
+  return [fairColumns(), ownRun.columns].find((name) => condition(name) >= GAINS_FROM_MOMENTUM);
+}
+
+/** Returns the scenes that this problem can show, by name. */
+function listScenes() {
+  if (!problem.isLive) return new Map();
+  const hasLimit = isTable || problem.curvature !== null;
+  const scenes = [
+    ["Your run", ownScene, true],
+    ["Too small a rate", smallRateScene, hasLimit],
+    ["A good rate", goodRateScene, hasLimit],
+    ["Too large a rate", largeRateScene, hasLimit],
+    ["Scaled columns", scalingScene, isTable],
+    ["Momentum", momentumScene, momentumColumns()],
+    ["Batch against stochastic", methodScene, isTable],
+  ];
+  return new Map(scenes.filter(([, , applies]) => applies));
+}

@@ -1,0 +1,154 @@
+// The one state of the lesson, and the page as it follows from that state. The controls hold
+// nothing of their own, so they cannot disagree with the charts.
+
+const state = {
+  scene: null, // its name, until a control changes the run
+  run: ownRun,
+  kept: null, // a second run, for comparison
+  story: "",
+  step: 0,
+  lead: null, // the number of the start that the reader last took hold of
+  pair: choosePair(), // the coefficients on the landscape's axes
+  isZoomed: false,
+  domains: null, // the landscape's axes, while a start is dragged
+  rateRange: null, // the ends of the rate's slider, as exponents of 10
+  timer: null, // while the run plays
+};
+
+let landscape; // the plot as last drawn
+
+function render() {
+  const shown = listShownPaths();
+  const lead = chooseLead(shown);
+  if (!part("model-chart").hidden) drawModelChart(shown);
+  landscape = drawLandscape(shown, lead, state);
+  drawCostChart(shown, lead);
+  writeMechanism(lead, state.pair);
+  placeHandles();
+  showSteps();
+  showSettings();
+  // New words could change their height, and so move the plot from under the pointer.
+  if (!state.domains) showWords(shown);
+}
+
+/** The kept run is shown at the same step, or with the other method after as many rows. */
+function listShownPaths() {
+  const { run, kept, step } = state;
+  const at = (each, atStep, role) =>
+    each.paths.map((path) => ({ run: each, path, frame: frameAt(path, atStep), role }));
+  if (!kept) return at(run, step, "main");
+  const keptStep = kept.method === run.method ? step : (step * rowsPerStep(run)) / rowsPerStep(kept);
+  return [...at(kept, keptStep, "kept"), ...at(run, step, "main")];
+}
+
+/** Returns the path that the arrow and the worked step follow: by default, the one that ends lowest. */
+function chooseLead(shown) {
+  const main = shown.filter(({ role }) => role === "main");
+  const end = ({ path }) => (path.status === "diverged" ? Infinity : path.costs.at(-1));
+  return main[state.lead] ?? main.reduce((a, b) => (end(b) < end(a) ? b : a));
+}
+
+/** Returns the path that the step controls go through. The kept run may outlast one that arrives. */
+function longestPath() {
+  const { run, kept } = state;
+  const hasEnded = run.paths.every((path) => path.status === "converged");
+  const paths = hasEnded && kept?.method === run.method ? [...run.paths, ...kept.paths] : run.paths;
+  return paths.reduce((a, b) => (b.steps.at(-1) > a.steps.at(-1) ? b : a));
+}
+
+/** A run of the page's own can go on past its end. */
+function canGoOn() {
+  const isOpen = !state.run.isOwn && state.run.paths.some((path) => path.status === "stopped");
+  return isOpen && lastStepOf(state.run) < MOST_STEPS;
+}
+
+/** Leaves a box alone while the reader is typing in it. */
+function showNumber(id, value) {
+  if (part(id).dataset.isTyping !== "true") part(id).value = value ?? "";
+}
+
+function showSteps() {
+  const path = longestPath();
+  const last = path.steps.at(-1);
+  part("step").max = path.steps.length - 1;
+  part("step").value = frameAt(path, state.step);
+  part("step").setAttribute("aria-valuetext", `${state.step} of ${last}`);
+  showNumber("step-number", state.step);
+  part("last-step").textContent = `of ${whole(last)}`;
+  part("play").textContent = state.timer ? "Pause" : "Play";
+}
+
+function showSettings() {
+  const { run } = state;
+  for (const button of part("scenes").children) {
+    button.setAttribute("aria-pressed", button.textContent === state.scene);
+  }
+  for (const radio of part("lesson").querySelectorAll("[type=radio]")) {
+    radio.checked = run[radio.name] === radio.value;
+  }
+  part("zoom").checked = state.isZoomed;
+  part("across").value = state.pair[0];
+  part("up").value = state.pair[1];
+  part("keep").textContent = state.kept ? "Remove the second run" : "Keep this run to compare";
+  part("momentum").value = run.momentum;
+  showNumber("momentum-number", run.momentum);
+  for (const id of ["momentum", "momentum-number"]) part(id).disabled = run.method === "stochastic";
+  if (problem.isLive) showRate(run);
+}
+
+/** The user's run has Python's own figures, which allow for its batches and for every row. */
+const ratesOf = (run) => (run.isOwn && run.limit ? run : findRates(run));
+
+function showRate(run) {
+  const slider = part("rate");
+  const { limit, best } = ratesOf(run);
+  const [low, high] = state.rateRange;
+  slider.min = low;
+  slider.max = high;
+  slider.value = run.rate === null ? low : Math.log10(run.rate);
+  slider.setAttribute("aria-valuetext", run.rate ?? "automatic");
+  slider.classList.toggle("automatic", run.rate === null);
+  showNumber("rate-number", run.rate && run.rate < 1e-4 ? run.rate.toExponential() : run.rate);
+
+  const isMarked = limit > 0 && run.rate !== null;
+  const isBatch = run.method === "batch";
+  const safe = isMarked && roundDown(limit, 3);
+  const bestText = isMarked && rounded(best, 3) < safe ? written(best, 3) : "near the limit";
+  slider.classList.toggle("marked", isMarked);
+  const share = (rate) => (isMarked ? (Math.log10(rate) - low) / (high - low) : 0);
+  slider.style.setProperty("--best", share(best));
+  slider.style.setProperty("--limit", share(limit));
+  part("best").textContent = isMarked ? `${isBatch ? "best" : "good"} ${bestText}` : "";
+  part("limit").textContent = isMarked ? `${isBatch ? "stable limit" : "overshoots past"} ${written(safe)}` : "";
+}
+
+function showWords(shown) {
+  const { run } = state;
+  const story = [state.story];
+  if (state.story.includes(NOT_SCALED) || (problem.isLive && state.story.includes("--scale, "))) {
+    story.push(" ", html("button", { type: "button", id: "scale" }, "Scale the columns"));
+  }
+  // A screen reader reads the story out whenever it is written.
+  const paragraph = html("p", {}, ...story);
+  if (paragraph.textContent !== part("story").textContent) part("story").replaceChildren(...paragraph.childNodes);
+
+  const items = [run, state.kept].filter(Boolean).flatMap((each, i) => {
+    const paths = shown.filter(({ role }) => role === (i ? "kept" : "main"));
+    const name = html("b", {}, `${each.isOwn ? "Your run" : ["This run", "Second run"][i]}: `);
+    const item = html("li", { class: paths[0].role }, name, nameRun(each), ".");
+    if (paths.length === 1) item.append(` At step ${whole(paths[0].path.steps[paths[0].frame])}, ${describeCost(paths[0].path.costs[paths[0].frame])}.`);
+    const starts = isTable || i ? [] : each.paths.map(describeStart);
+    return [item, ...starts.map((text) => html("li", { class: "start" }, text))];
+  });
+  part("runs").replaceChildren(...items);
+}
+
+function placeHandles() {
+  part("landscape").querySelectorAll(".handle").forEach((handle, i) => {
+    const place = landscape.starts[i];
+    handle.hidden = !place;
+    if (!place) return;
+    handle.style.left = `${landscape.left + place[0]}px`;
+    handle.style.top = `${landscape.top + place[1]}px`;
+  });
+}

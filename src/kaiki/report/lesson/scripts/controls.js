@@ -27,8 +27,8 @@ function findRateRange(run) {
   const { limit, best } = findRates({ ...run, momentum: 0 });
   const guess = run.rate ?? FIRST_GUESS;
   const usual = [(best || guess) * RATE_RANGE[0], (limit || 10 * guess) * RATE_RANGE[1]];
-  const [low, high] = state.rateRange ?? usual.map(Math.log10);
-  const own = Math.log10(run.rate ?? (best || guess));
+  const [low, high] = state.rateRange ?? usual.map(toSlider);
+  const own = toSlider(run.rate ?? (best || guess));
   return [Math.min(low, own), Math.max(high, own)];
 }
 
@@ -170,7 +170,7 @@ function connectSteps() {
 function connectSettings() {
   on("scenes", "click", (button) => button.matches("button") && showScene(button.textContent));
   on("story", "click", (button) => button.id === "scale" && switchTo("columns", "scaled"));
-  on("rate", "input", (slider) => change({ rate: rounded(10 ** slider.valueAsNumber, 3) }));
+  on("rate", "input", (slider) => change({ rate: fromSlider(slider.valueAsNumber) }));
   onNumber("rate-number", (rate) => rate > 0, (rate) => {
     state.rateRange = null;
     change({ rate });

@@ -11,7 +11,7 @@ const state = {
   pair: choosePair(), // the coefficients on the landscape's axes
   isZoomed: false,
   domains: null, // the landscape's axes, while a start is dragged
-  rateRange: null, // the ends of the rate's slider, as exponents of 10
+  rateRange: null, // the ends of the rate's slider
   timer: null, // while the run plays
 };
 
@@ -99,13 +99,17 @@ function showSettings() {
 /** The user's run has Python's own figures, which allow for its batches and for every row. */
 const ratesOf = (run) => (run.isOwn && run.limit ? run : findRates(run));
 
+// The rate's slider is logarithmic. An arrow key may move it by 1, which is about 2% of the rate.
+const toSlider = (rate) => 100 * Math.log10(rate);
+const fromSlider = (position) => rounded(10 ** (position / 100), 3);
+
 function showRate(run) {
   const slider = part("rate");
   const { limit, best } = ratesOf(run);
   const [low, high] = state.rateRange;
   slider.min = low;
   slider.max = high;
-  slider.value = run.rate === null ? low : Math.log10(run.rate);
+  slider.value = run.rate === null ? low : toSlider(run.rate);
   slider.setAttribute("aria-valuetext", run.rate ?? "automatic");
   slider.classList.toggle("automatic", run.rate === null);
   showNumber("rate-number", run.rate && run.rate < 1e-4 ? run.rate.toExponential() : run.rate);
@@ -115,7 +119,7 @@ function showRate(run) {
   const safe = isMarked && roundDown(limit, 3);
   const bestText = isMarked && rounded(best, 3) < safe ? written(best, 3) : "near the limit";
   slider.classList.toggle("marked", isMarked);
-  const share = (rate) => (isMarked ? (Math.log10(rate) - low) / (high - low) : 0);
+  const share = (rate) => (isMarked ? (toSlider(rate) - low) / (high - low) : 0);
   slider.style.setProperty("--best", share(best));
   slider.style.setProperty("--limit", share(limit));
   part("best").textContent = isMarked ? `${isBatch ? "best" : "good"} ${bestText}` : "";

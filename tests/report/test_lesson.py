@@ -59,7 +59,7 @@ def box(page, selector):
     """A mark's (left, top, right, bottom), as shares of its plot."""
     script = """(mark) => {
         const { x, y, width, height } = mark.getBBox();
-        const [across, down] = ["width", "height"].map((side) => mark.parentNode.getAttribute(side));
+        const [across, down] = ["width", "height"].map((s) => mark.parentNode.getAttribute(s));
         return [x / across, y / down, (x + width) / across, (y + height) / down];
     }"""
     return np.array(page.eval_on_selector(selector, script))

@@ -221,5 +221,5 @@ def _describe_curve(profile: Profile, rows: Batch) -> Json:
 
 
 def _compact(matrix: Floats, digits: int = 17) -> list[list[float]]:
-    """Return the rows as lists. A matrix may be mostly zeros, and JSON writes 0 shorter than 0.0."""
+    """Return the rows as lists. Many cells may be zero, and in JSON 0 is shorter than 0.0."""
     return [[float(f"{x:.{digits}g}") or 0 for x in row] for row in matrix.tolist()]

@@ -27,7 +27,8 @@ _DIGITS = 5  # of a position, which is finer than any screen
 _MOST_WHOLE_TICKS = 13
 
 # Widths of text, in Latin letters. A Japanese character counts as two.
-_TITLE_WIDTH = 44  # fits along either side of the smallest chart
+_TITLE_WIDTH = 42  # fits along either side of a chart on a phone
+_WIDE_TITLE_WIDTH = 36  # a Japanese character is wider than two average Latin letters
 _SIDE_LABEL_WIDTH = 24  # a wider name at the left would leave too little room on a phone
 _TOP_LABEL_WIDTH = 46
 # Heights, in pixels.
@@ -123,7 +124,8 @@ class Axis:
         elif self.scale in ("linear", "whole"):
             scale |= {"type": "linear", "zero": False}
 
-        lines = [vega_text(line) for line in fold(self.title, _TITLE_WIDTH)]
+        width = _TITLE_WIDTH if cell_len(self.title) == len(self.title) else _WIDE_TITLE_WIDTH
+        lines = [vega_text(line) for line in fold(self.title, width)]
         title = lines if len(lines) > 1 else "".join(lines) or None
         axis = {"title": title} | self._ticks()
         return {"field": field, "type": kind, "scale": scale, "axis": axis}

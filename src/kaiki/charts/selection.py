@@ -35,6 +35,7 @@ from kaiki.charts.target import Target
 from kaiki.errors import KaikiError, PrecisionError
 from kaiki.formula.binding import bind
 from kaiki.formula.parser import parse_formula
+from kaiki.formula.splines import with_knots_of
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.penalised import Penalty
@@ -172,6 +173,7 @@ def _fit_rival(sample: Sample, trials: Trials, index: int) -> Fit | None:
         rival, _ = bind(
             sides, sample.source, degree=degree, intercept=design.intercept, weights=design.weights
         )
+        rival = with_knots_of(rival, design)
         if (rival.variables, rival.categories) == (design.variables, design.categories):
             layout = find_layout(rival, sample.rows)
             summary = summarise_batch(sample.rows, layout, Precision.DOUBLE_DOUBLE)

@@ -128,6 +128,7 @@ def fit_groups(
 def run_plan(plan: Plan, progress: Progress | None) -> Fit:
     settings = plan.options.descent
     with plan.open_table(progress) as table:
+        plan = plan.with_knots(table)
         if settings is not None and isinstance(settings.rate, Sequence):
             result = _fit_at_rates(plan, table, settings, settings.rate)
         else:

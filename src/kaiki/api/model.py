@@ -45,6 +45,11 @@ class Model(Results):
         if fit.descent is not None:
             vars(self).update(descent=attach_subject(fit.descent, fit))
 
+    @property
+    def knots(self) -> dict[str, tuple[float, ...]]:
+        """The knots of each spline, with both ends. A date is its days since 1970-01-01."""
+        return {name: spline.knots for name, spline in self._fit.design.splines.items()}
+
     def summary(self) -> str:
         """Return what `print` shows: the equation, the coefficients, the statistics and notes."""
         return _Text(self)

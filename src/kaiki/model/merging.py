@@ -8,6 +8,7 @@ from kaiki.data import Column, Kind
 from kaiki.data.style import RESPELLED, Conventions, joined_conventions
 from kaiki.errors import UsageError, listed, printable, quoted, series
 from kaiki.formula.design import Design, Feature
+from kaiki.formula.splines import find_different_knots
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
 from kaiki.model.updating import carry_notes, mention_one_fit, require_independent_rows
@@ -124,6 +125,12 @@ def _find_differences(first: Design, other: Design, number: int) -> Iterator[str
     if first.variables[-1] != other.variables[-1]:
         targets = [quoted(design.feature_name(design.target)) for design in (first, other)]
         yield f"the target is {contrast(*targets)}"
+
+    for ours in find_different_knots(first, other):
+        yield (
+            f"model 1 and model {number} have different knots for {quoted(ours.argument.text)}. "
+            f"Fit each with {printable(ours.call)}, or fit the first and update it with the rest"
+        )
 
     other_kinds = dict(other.columns)
     for name, kind in first.columns:

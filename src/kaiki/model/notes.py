@@ -10,6 +10,7 @@ from kaiki.data import Kind
 from kaiki.errors import counted, listed, printable, quoted, series
 from kaiki.formula.design import Term
 from kaiki.formula.expression import Name
+from kaiki.formula.splines import describe_splines
 from kaiki.formula.where import describe_left_out
 from kaiki.model.aliasing import describe_aliased
 from kaiki.solve.selection import Choice
@@ -90,6 +91,7 @@ def _describe_rows(summary: Summary) -> Iterator[str]:
     dates = [name for name, kind in design.numbers.items() if kind is Kind.DATE]
     if dates:
         yield f"Dates in {listed(dates)} count as days since 1970-01-01."
+    yield from describe_splines(design)
     if not design.intercept:
         yield (
             "With no intercept, R² and F are uncentred: they compare the fit with zero, not with "

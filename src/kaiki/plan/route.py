@@ -13,8 +13,10 @@ from kaiki.data.passes import Table, open_table
 from kaiki.data.tables import allow_running_labels
 from kaiki.descent.settings import SGD
 from kaiki.formula.design import INTERCEPT, Design
+from kaiki.formula.knots import place_knots
 from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.prepare import prepare_source
+from kaiki.formula.splines import expand_splines, is_spline_call
 from kaiki.formula.terms import MAX_FEATURES, check_degree
 from kaiki.model.held_out import HeldOutTable
 from kaiki.plan import refusals
@@ -66,6 +68,16 @@ class Plan:
         """Return the plan for the ROWS route, or refuse the options that it cannot serve."""
         refusals.refuse_for_wide_model(self.options)
         return replace(self, route=Route.ROWS)
+
+    def with_knots(self, table: Table) -> Plan:
+        """Return the plan with the knots of its splines placed, which may read the table."""
+        knots, notes = place_knots(self.search.widest, table)
+        if not knots:
+            return self
+        designs = {key: expand_splines(own, knots) for key, own in self.search.designs.items()}
+        search = replace(self.search, designs=designs)
+        plan = replace(self, search=search, notes=[*self.notes, *notes])
+        return plan.widen() if _needs_rows_route(plan) else plan
 
     @contextmanager
     def open_table(self, progress: Progress | None) -> Iterator[Table]:
@@ -134,7 +146,7 @@ def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design]
         if not first.intercept:  # the levels' effects hold a constant in any case
             first = replace(first, terms=(INTERCEPT, *first.terms))
     designs = {lowest: first}
-    has_numbers = len(first.variables) + first.matrix_width > 1
+    has_numbers = first.matrix_width or not all(map(is_spline_call, first.variables[:-1]))
     if options.degree != "auto" or not has_numbers:
         return designs, notes
 

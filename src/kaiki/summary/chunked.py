@@ -87,7 +87,7 @@ class _ChunkSummer:
 
     def _sum_chunk(self, span: slice) -> _ChunkSums:
         task = self._task
-        rows = observations(task.layout.design, task.batch, span)
+        rows = observations(task.layout.design, task.batch, span, compiled=task.compiled)
         keys = task.keys_of(rows)
         if keys is None:
             return self._sum_one_key(rows, key=0)

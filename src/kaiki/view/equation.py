@@ -39,6 +39,8 @@ class Part(NamedTuple):
 
 def equation(fit: Fit) -> list[str]:
     """Return the left side and each signed term, to be joined with spaces."""
+    if fit.design.splines:  # whose columns could not be typed back in
+        return fit.formula.split(" ")
     words = [f"{fit.design.variables[-1].text} ="]
     parts = rounded_parts(fit)
     if not parts:

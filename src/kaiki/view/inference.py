@@ -20,6 +20,7 @@ from kaiki.view.tabular import Column, Tabular
 
 _ESTIMATE_DIGITS = 6
 _ERROR_DIGITS = 4
+_MOST_HYPOTHESES = 12  # lines that a test prints
 
 
 class Coefficients(Tabular, coefficients.Coefficients):
@@ -65,6 +66,15 @@ class WaldTest(Tabular, wald.WaldTest):
     def _title(self) -> str:
         what = "Test" if len(self.hypotheses) == 1 else "Joint test"
         return _name_errors(what, self.errors)
+
+    def _lay_out(self) -> tuple[list[list[str]], list[str]]:
+        """Each hypothesis has a line, and the numbers stand beside the first."""
+        (names, *numbers), remarks = super()._lay_out()
+        lines = list(map(printable, self.hypotheses))
+        if len(lines) > _MOST_HYPOTHESES:
+            lines[_MOST_HYPOTHESES - 1 :] = [f"and {len(lines) - _MOST_HYPOTHESES + 1:,} more"]
+        blanks = [""] * (len(lines) - 1)
+        return [[names[0], *lines], *(column + blanks for column in numbers)], remarks
 
     def _columns(self) -> list[Column]:
         columns = [_text("hypotheses", "Hypothesis", [", ".join(self.hypotheses)])]

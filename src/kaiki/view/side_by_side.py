@@ -207,7 +207,8 @@ def _model_rows(fits: Sequence[Fit]) -> Iterator[Row]:
 def _describe_model(fit: Fit) -> dict[tuple[str, str], float | str]:
     results = fit.shown
     penalties = {"ridge": results.ridge, "lasso": results.lasso}
-    baselines = [f"{column}[{level}]" for column, level in results.baselines.items()]
+    level_of = fit.design.baselines(fit.summary.layout.levels)
+    baselines = [f"{column}[{level}]" for column, level in level_of.items()]
     return {
         ("Baselines", "baselines"): ", ".join(baselines),
         ("N", "n"): results.n,

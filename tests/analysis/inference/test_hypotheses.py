@@ -66,6 +66,13 @@ def test_every_printed_name_can_be_written(trial):
         assert model.coefficient(name).coef == coef
 
 
+def test_a_whole_terms_name_tests_all_its_coefficients(trial):
+    model = kaiki.fit(trial, "y ~ x*a + b", errors="hc1")
+    result = model.test("x:a", "b")
+    assert result.hypotheses == ("x:a[q] = 0", "x:a[r] = 0", "b[t] = 0", "b[u] = 0")
+    assert result.f_statistic == pytest.approx(wald(model, np.eye(8)[4:], np.zeros(4)))
+
+
 def test_a_name_that_is_a_number_takes_backticks(trial):
     model = kaiki.fit({"2020": trial["x"], "y": trial["y"]}, "y")
     assert model.test("`2020` = 2020").estimate == pytest.approx(model.coef[1] - 2020)

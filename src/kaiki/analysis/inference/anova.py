@@ -18,11 +18,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.analysis.inference.estimands import require_errors, shown_features
+from kaiki.analysis.inference.estimands import group_features, require_errors
 from kaiki.analysis.inference.restrictions import Centring, eliminate
 from kaiki.analysis.inference.wald import denominator_df, explain_undefined_f
 from kaiki.errors import listed
-from kaiki.formula.design import Design, Feature, Term
+from kaiki.formula.design import Feature
 from kaiki.model.combinations import Combinations
 from kaiki.model.covariance import CovarianceKind
 from kaiki.model.fit import Fit
@@ -56,7 +56,7 @@ def analyse_variance(fit: Fit) -> Anova:
 
     require_errors(fit, "Analyses of variance")
     centring = Centring(fit)
-    features_of = _group_features(fit)
+    features_of = group_features(fit)
     factor_sets = {factors: frozenset(factors) for factors in features_of}
     lines = []
     for factors, own in factor_sets.items():
@@ -85,21 +85,6 @@ def analyse_variance(fit: Fit) -> Anova:
         errors=fit.covariance.description,
         notes=tuple(_write_notes(fit, terms, df[:-1], f[:-1])),
     )
-
-
-def _group_features(fit: Fit) -> dict[tuple[str, ...], list[Feature]]:
-    """Return the features of each line of the table, by the names of its factors."""
-    features_of: dict[tuple[str, ...], list[Feature]] = {}
-    for feature in shown_features(fit):
-        term = Term(feature.powers, tuple(category for category, _ in feature.cell))
-        if factors := _name_factors(fit.design, term):  # the intercept has none, and no line
-            features_of.setdefault(factors, []).append(feature)
-    return features_of
-
-
-def _name_factors(design: Design, term: Term) -> tuple[str, ...]:
-    powers = [design.feature_name(Feature((power,))) for power in term.powers]
-    return (*powers, *map(design.category_name, term.categories))
 
 
 def _find_subspace(fit: Fit, centring: Centring, features: Sequence[Feature]) -> _Subspace:

@@ -123,6 +123,7 @@ def term_names(fit: Fit) -> TermNames:
     """Return the model's names, with hints for a category's own name and for its baseline."""
     terms = fit.shown.terms
     known = set(terms)
+    baselines = fit.design.baselines(fit.summary.layout.levels)
     absorbed = "is absorbed, so it has no coefficient."
     hints = {column.name: absorbed for column in fit.design.absorbed}
     if fit.design.absorbed:
@@ -133,13 +134,13 @@ def term_names(fit: Fit) -> TermNames:
         if not own:
             continue
         hints[fit.design.category_name(category)] = (
-            f"is a category. Name its levels, as in {listed(own, _LEVELS_IN_A_HINT)}, or use "
-            "anova to test them all."
+            f"is a category. Name its levels, as in {listed(own, _LEVELS_IN_A_HINT)}. To test "
+            "them all, give its name alone as a hypothesis."
         )
         column = fit.design.categories[category].name
         for level, name in zip(levels, names, strict=True):
             hints[f"{column}[{level}]"] = f"is written {quoted(name)}."
-        if column in fit.results.baselines:
+        if column in baselines:
             hints[names[0]] = hints[f"{column}[{levels[0]}]"] = _BASELINE_HINT
     return TermNames(terms, hints)
 

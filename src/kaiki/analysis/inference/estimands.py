@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.errors import UsageError
-from kaiki.formula.design import Feature
+from kaiki.formula.design import Design, Feature
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats, Mask
 from kaiki.solve.aliasing.dependence import NEGLIGIBLE, Dependence, aliased_terms
@@ -46,6 +46,25 @@ def shown_features(fit: Fit) -> list[Feature]:
     """Return the feature of each of the model's `terms`. Absorbed levels hide the intercept."""
     features = fit.summary.layout.terms
     return features[1:] if fit.design.absorbed else features
+
+
+def group_features(fit: Fit) -> dict[tuple[str, ...], list[Feature]]:
+    """Return the features of each term of the formula, by the names of its factors.
+
+    A category is one factor, whatever its levels. The intercept has none, and is left out.
+    """
+    design = fit.design
+    features_of: dict[tuple[str, ...], list[Feature]] = {}
+    for feature in shown_features(fit):
+        factors = [_name_power(design, variable, power) for variable, power in feature.powers]
+        factors += [design.category_name(category) for category, _ in feature.cell]
+        if factors:
+            features_of.setdefault(tuple(factors), []).append(feature)
+    return features_of
+
+
+def _name_power(design: Design, variable: int, power: int) -> str:
+    return design.feature_name(Feature(((variable, power),)))
 
 
 class Violations(NamedTuple):

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from kaiki.analysis.inference.coefficients import require_text, term_names
-from kaiki.analysis.inference.estimands import require_errors, shown_features
+from kaiki.analysis.inference.estimands import group_features, require_errors, shown_features
 from kaiki.analysis.inference.hypotheses import ONE, Hypothesis, Linear, parse_hypotheses
 from kaiki.analysis.inference.restrictions import Centring, eliminate, find_pivot
 from kaiki.errors import UsageError, listed, quoted
@@ -40,12 +40,27 @@ def wald_test(fit: Fit, texts: Sequence[str]) -> WaldTest:
     if not texts:
         raise UsageError('Give one or more hypotheses, such as "a = b" or "2*a + b = 1".')
     require_text(texts, 'Each hypothesis is an argument of its own, such as "a = b"')
-    names = term_names(fit)
-    hypotheses = [hypothesis for text in texts for hypothesis in parse_hypotheses(text, names)]
+    hypotheses = _read_hypotheses(fit, texts)
     try:
         return _test(fit, hypotheses)
     except OverflowError:
         raise UsageError("The numbers in the hypotheses are beyond the range of float64.") from None
+
+
+def _read_hypotheses(fit: Fit, texts: Sequence[str]) -> list[Hypothesis]:
+    """The name of a whole term, such as a category, says that all its coefficients are 0."""
+    terms = fit.shown.terms
+    names = term_names(fit)
+    position_of = {feature: position for position, feature in enumerate(shown_features(fit))}
+    whole_terms = {":".join(factors): own for factors, own in group_features(fit).items()}
+    hypotheses = []
+    for text in texts:
+        if text in whole_terms and text not in terms:
+            for position in map(position_of.__getitem__, whole_terms[text]):
+                hypotheses.append(Hypothesis(f"{terms[position]} = 0", {position: Fraction(1)}))
+        else:
+            hypotheses += parse_hypotheses(text, names)
+    return hypotheses
 
 
 def _test(fit: Fit, hypotheses: Sequence[Hypothesis]) -> WaldTest:

@@ -40,7 +40,7 @@ def save(fit: Fit, path: str | os.PathLike[str]) -> None:
             if size > MAX_FILE_BYTES:
                 raise LimitError(
                     f"This model would be past the limit for a file, {MAX_FILE_BYTES // 2**20} MB. "
-                    "Use fewer groups or terms."
+                    "Use fewer groups, levels or terms."
                 )
 
 

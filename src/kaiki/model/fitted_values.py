@@ -28,8 +28,8 @@ class Residuals(Record):
 def find_residuals(fit: Fit, source: Source) -> Residuals:
     predictor = Predictor(fit)
     columns = list(dict.fromkeys([*predictor.columns(source), *target_columns(fit)]))
-    actual_parts = [np.empty(0)]
-    fitted_parts = [np.empty(0)]
+    actual_parts: list[Floats] = [np.empty(0)]
+    fitted_parts: list[Floats] = [np.empty(0)]
     for batch in source.batches(columns):
         actual_parts.append(target_values(fit, batch))
         fitted_parts.append(predictor.predict(batch, may_compile=not source.files).mean)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,12 +38,12 @@ class SideBySide:
         self, fits: Mapping[str, Fit], *, terms: Sequence[str] | None, digits: int, stars: bool
     ) -> None:
         require_flags(stars=stars)
-        if not (isinstance(digits, Integral) and 1 <= digits <= _MOST_DIGITS):
+        if digits not in range(1, _MOST_DIGITS + 1):
             raise UsageError(
                 f"digits is a whole number from 1 to {_MOST_DIGITS}; {short_repr(digits)} is not."
             )
         self._fits = fits
-        self._digits = digits
+        self._digits = int(digits)
         self._terms = _choose_terms(fits.values(), terms)
         self._footnotes = [_STAR_LEGEND] if stars else []
         self._sections = [
@@ -166,6 +165,7 @@ def _choose_terms(fits: Iterable[Fit], wanted: Sequence[str] | None) -> list[str
         return terms
     if isinstance(wanted, str) or not isinstance(wanted, Iterable):
         raise UsageError(f'terms is a list of names, such as ["x"]; {short_repr(wanted)} is not.')
+    wanted = list(wanted)
     require_text(wanted, 'A term is given by its name, such as "x"')
     names = TermNames(terms, hints={})
     return list(dict.fromkeys(terms[names.position(term)] for term in wanted))

@@ -65,6 +65,18 @@ def test_the_table_is_in_the_formulas_order(trial):
     assert table["p"][-1].as_py() is None
 
 
+def test_a_splines_columns_are_one_term(trial):
+    model = kaiki.fit(trial, "y ~ spline(x, 3)*a + z")
+    anova = model.anova()
+    assert anova.term == ("spline(x)", "a", "spline(x):a", "z", "Residuals")
+    assert anova.df[:4].tolist() == [3, 2, 6, 1]
+    additive = kaiki.fit(trial, "y ~ spline(x, 3) + a + z")
+    assert anova.f[2] == pytest.approx(kaiki.compare(additive, model).f_statistic)
+    assert anova.sum_sq[0] == pytest.approx(additive.anova().sum_sq[0])
+    assert model.test("spline(x):a").f_statistic == pytest.approx(anova.f[2])
+    assert model.test("spline(x)[2] = 0").p == pytest.approx(model.p[2])
+
+
 def test_clustered_errors_agree_with_car(trial):
     """Anova(m, vcov. = vcovCL(m, ~firm)) in R, on these synthetic rows."""
     anova = kaiki.fit(trial, "y ~ x*a + b", cluster="firm").anova()

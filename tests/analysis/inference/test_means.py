@@ -31,6 +31,20 @@ def test_means_at_a_point_are_predictions(trial):
     assert means.ci_high == pytest.approx(model.predict_interval(rows, "confidence", 0.9)[1])
 
 
+def test_a_spline_is_taken_at_its_columns_mean(trial):
+    model = kaiki.fit(trial, "y ~ spline(x, 4) + a")
+    expected = model.predict({"a": ["p", "q", "r"], "x": [trial["x"].mean()] * 3})
+    assert model.means("a").mean == pytest.approx(expected)
+
+
+def test_a_level_of_one_row_has_no_robust_error(trial):
+    table = trial | {"a": np.where(np.arange(120) == 0, "lone", trial["a"])}
+    means = kaiki.fit(table, "y ~ a + x", errors="hc3").means("a")
+    assert np.isnan(means.stderr).tolist() == [True, False, False, False]
+    assert np.isnan(means.pairs.p).tolist() == [first == "lone" for first in means.pairs.first]
+    assert "rests on one row" in str(means.pairs)
+
+
 def test_a_date_is_held_at_a_date(trial):
     model = kaiki.fit(trial | {"day": np.datetime64("2024-01-01") + np.arange(120)}, "y ~ a*day")
     expected = model.predict({"a": ["p", "q", "r"], "day": ["2024-03-01"] * 3})

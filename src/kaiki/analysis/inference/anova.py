@@ -58,7 +58,7 @@ def analyse_variance(fit: Fit) -> Anova:
     centring = Centring(fit)
     features_of = group_features(fit)
     factor_sets = {factors: frozenset(factors) for factors in features_of}
-    lines = []
+    lines: list[tuple[float, float, float]] = []
     for factors, own in factor_sets.items():
         containing = [
             feature

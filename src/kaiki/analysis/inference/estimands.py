@@ -51,7 +51,7 @@ def shown_features(fit: Fit) -> list[Feature]:
 def group_features(fit: Fit) -> dict[tuple[str, ...], list[Feature]]:
     """Return the features of each term of the formula, by the names of its factors.
 
-    A category is one factor, whatever its levels. The intercept has none, and is left out.
+    A category is one factor, and so is a spline. The intercept has none, and is left out.
     """
     design = fit.design
     features_of: dict[tuple[str, ...], list[Feature]] = {}
@@ -64,6 +64,8 @@ def group_features(fit: Fit) -> dict[tuple[str, ...], list[Feature]]:
 
 
 def _name_power(design: Design, variable: int, power: int) -> str:
+    if spline := design.spline_of(variable):
+        return spline
     return design.feature_name(Feature(((variable, power),)))
 
 

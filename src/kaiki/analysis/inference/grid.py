@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -16,7 +16,7 @@ from kaiki.data import Kind
 from kaiki.data.grammar.dates import read_date
 from kaiki.errors import LimitError, UsageError, listed, printable, quoted, series, short_repr
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Name, evaluate, names
+from kaiki.formula.expression import Expression, Name, Spline, evaluate, names
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
@@ -157,8 +157,7 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
     means = centre + centred
 
     given = {name: _to_number(design, name, at[name]) for name in names(*variables) if name in at}
-    pairs = zip(variables, means.tolist(), strict=True)
-    values = {node.name: mean for node, mean in pairs if isinstance(node, Name)} | given
+    values = _column_means(variables, means) | given
     held = [_describe_value(design, name, value) for name, value in values.items()]
     for variable, node in enumerate(variables):
         needed = names(node)
@@ -176,6 +175,24 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
                 f"{listed(needed)} at another value, with at= or --at."
             )
     return centred, held
+
+
+def _column_means(variables: Sequence[Expression], means: Floats) -> dict[str, float]:
+    """Return those that follow from the variables' means.
+
+    A spline's columns add up to its argument less the first knot, so they give that mean too.
+    """
+    mean_of = dict(zip(variables, means.tolist(), strict=True))
+    column_means = {}
+    for node, mean in mean_of.items():
+        if isinstance(node, Name):
+            column_means[node.name] = mean
+        elif isinstance(node, Spline) and isinstance(node.argument, Name) and node.term == 1:
+            columns = [replace(node, term=term) for term in range(1, len(node.knots))]
+            if all(column in mean_of for column in columns):
+                total = sum(mean_of[column] for column in columns)
+                column_means.setdefault(node.argument.name, node.knots[0] + total)
+    return column_means
 
 
 def _describe_value(design: Design, name: str, value: float) -> str:

@@ -25,6 +25,7 @@ from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.record import Record
 
 MAX_PAIRED_LEVELS = 1_000  # which have half a million pairs
+_UNMEASURED = "A level that rests on one row or one cluster has no measure of its error."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -88,6 +89,8 @@ def adjust_means(
             f"These means have no {fit.covariance.kind.label} errors, because the absorbed effects "
             "have none. Their pairs do."
         )
+    elif np.isnan(stderr[is_estimable]).any():
+        notes.append(_UNMEASURED)
     half_width = interval.quantile(combinations.df) * stderr
     if unknown := list(compress(grid.labels, ~is_estimable)):
         notes.append(
@@ -135,6 +138,8 @@ def compare_pairs(means: Means) -> Pairs:
     notes = list(grid.notes)
     if unknown_count := int(np.sum(~is_estimable)):
         notes.append(f"{counted(unknown_count, 'difference')} cannot be estimated.")
+    if np.isnan(stderr[is_estimable]).any():
+        notes.append(_UNMEASURED)
     labels = np.array(grid.labels, object)
     return Pairs(
         first=tuple(labels[first]),

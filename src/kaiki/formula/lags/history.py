@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class History:
     def __init__(self, depth: int) -> None:
         self._depth = depth
         self._tail: Floats = np.empty(0)  # without units: the last rows, oldest first
+        self._latest: Floats = np.empty(0)  # the array that those came from
         self._rings: Floats = np.empty((0, min(depth, _MOST_REMEMBERED)))
         self._slots: Ints = np.empty(0, np.intp)
         self._row_count = 0
@@ -40,8 +41,11 @@ class History:
         return earlier
 
     def _shift_table(self, values: Floats) -> Floats:
-        lacking = min(self._depth - len(self._tail), len(values))
-        joined = np.concatenate([np.full(lacking, np.nan), self._tail, values])
+        joined = _join_in_place(self._latest, values, self._tail)
+        self._latest = values
+        if joined is None or len(self._tail) < self._depth:
+            lacking = min(self._depth - len(self._tail), len(values))
+            joined = np.concatenate([np.full(lacking, np.nan), self._tail, values])
         self._tail = joined[len(values) :].copy()
         return joined[: len(values)]
 
@@ -70,6 +74,22 @@ class RowCounter:
         numbers = np.empty(len(units.codes))
         _choose_loops(self._row_count).count_rows(self._counts, units.codes, numbers)
         return numbers
+
+
+def _join_in_place(first: Floats, second: Floats, tail: Floats) -> Floats | None:
+    """Return `tail` and then `second` with no copy, if `first` ends so and `second` lies next.
+
+    That holds for the batches of a column in memory, and copying would take as long as the fit.
+    """
+    end = first[len(first) - len(tail) :]
+    are_contiguous = end.flags.c_contiguous and second.flags.c_contiguous
+    if not (are_contiguous and end.ctypes.data + end.nbytes == second.ctypes.data):
+        return None
+    if not np.array_equal(end, tail, equal_nan=True):  # a stream may have written over it
+        return None
+    interface = end.__array_interface__ | {"shape": (len(end) + len(second),)}
+    # The result's base holds both arrays, so that neither is freed before it.
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owners=(first, second)))
 
 
 def _growth(held: int, needed: int) -> int:

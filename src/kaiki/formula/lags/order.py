@@ -42,6 +42,8 @@ class OrderCheck:
     def add(self, batch: Batch, units: Labels | None) -> None:
         for name, history in list(self._in_order.items()):
             dates = batch.numbers[name].astype(np.float64, copy=False)
+            if units is None and len(dates) and (dates[1:] >= dates[:-1]).all():
+                dates = dates[[0, -1]]  # all that is left to check is where the batches meet
             before = _find_dates_before(history, dates, units)
             if name not in self._risen and (dates > before).any():
                 self._risen.add(name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,24 @@ from kaiki.formula.lags.calls import Lag
 from kaiki.formula.lags.history import History
 from kaiki.formula.lags.order import OrderCheck
 from kaiki.numerics.arrays import Floats
+from kaiki.numerics.threads import map_threads, split_into_chunks
+
+# A table's first rows lack their lags, and a batch with a row to drop is summed several times more
+# slowly. So a long table's first batch is made short.
+_HEAD_ROWS = 2**12
+_LONG_BATCH = 2**17
+_MOST_ROWS = 2**21  # in a batch, so that the columns worked out for it stay small
+_LEAST_THREAD_ROWS = 2**16
+
+
+def split_for_lags(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield the same rows, in batches that are quick to fit."""
+    for number, batch in enumerate(batches):
+        start = 0
+        if number == 0 and batch.size > _LONG_BATCH:
+            start = _HEAD_ROWS
+            yield batch.view(slice(0, start))
+        yield from batch.view(slice(start, batch.size)).split(_MOST_ROWS)
 
 
 class Shifter:
@@ -45,7 +63,7 @@ class Shifter:
         values = _mark_undefined(values, inputs)
         earlier = self._histories[lag.text].shift(values, units)
         if lag.is_difference:
-            return _mark_undefined(values - earlier, [values, earlier])
+            return _subtract(values, earlier)
         return earlier
 
     def finish(self) -> None:
@@ -72,6 +90,21 @@ class _Sequence:
                 self._units = self._coder.recode(batch.labels[self._column])
             self.order.add(batch, self._units)
         return self._units
+
+
+def _subtract(values: Floats, earlier: Floats) -> Floats:
+    """Return the differences, worked out on every core. That of two infinities is infinite."""
+    differences = np.empty(len(values))
+
+    @np.errstate(all="ignore")
+    def fill(span: slice) -> None:
+        for chunk in split_into_chunks(span, width=1):
+            own = np.subtract(values[chunk], earlier[chunk], out=differences[chunk])
+            if np.isnan(own.max(initial=0)):
+                own[:] = _mark_undefined(own, [values[chunk], earlier[chunk]])
+
+    map_threads(fill, len(values), _LEAST_THREAD_ROWS)
+    return differences
 
 
 def _mark_undefined(values: Floats, inputs: Sequence[Any]) -> Floats:

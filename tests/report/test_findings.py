@@ -130,10 +130,19 @@ def test_a_rescaled_column_is_a_straight_line(answer):
 
 
 def test_a_hinge_and_a_step_are_told_piece_by_piece(answer):
-    y = 2 * X + 3 * np.maximum(X - 4, 0) - 7 * (Z > 50)
+    y = 2 * X + 3 * np.maximum(X - 4, 0) - 7 * (Z > 50) + NOISE / 1e6
     said = answer({"x": X, "z": Z, "y": y}, "y ~ x + max(x - 4, 0) + I(z > 50)")
-    assert numbers_after(said, "Along x")[1:] == about(2, 4, 5)
-    assert "at 50, a fall of 7" in line_with(said, "Along z")
+    assert numbers_after(said, "each unit more goes with a rise of")[0] == 2
+    assert numbers_after(said, "from 4, each unit more goes with a rise of")[0] == 5
+    assert " 50, a step with a fall of 7" in line_with(said, "Along z")
+
+
+def test_a_step_at_the_end_of_a_count_has_its_interval(answer):
+    children = np.arange(ROWS) % 4
+    y = 5 * (children > 0) + NOISE
+    said = answer({"children": children, "y": y}, "y ~ I(children > 0)")
+    expected = by_hand([children > 0], y, np.array([0, 1]))
+    assert numbers_after(said, "just past 0, a step with a rise of") == about(*expected)
 
 
 def test_intervals_use_the_models_own_errors(answer):

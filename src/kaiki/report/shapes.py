@@ -23,15 +23,16 @@ _BEND_LEVEL = 0.01
 # For a fit without tests: the least sum of squares of a believed bend, in units of sigma².
 _LEAST_BEND_SQUARES = 9
 _MOST_PIECES = 5
-_LEAST_STRAIGHT_SHARE = 0.95  # of a grid. Each joint between two pieces takes a little of it
+_GRID_POINTS = 1_001  # enough to place a peak or a joint to three digits
+_LEAST_GAP_SHARE = 1e-5  # of a grid's range. Closer points would hide a joint between them
 
 
 class Piece(NamedTuple):
-    """A straight stretch of an even grid, by the positions of its ends."""
+    """A straight stretch of a grid, by the positions of its ends."""
 
     start: int
     end: int
-    slope: float
+    is_flat: bool
 
 
 def slope_weights(x: Floats) -> Floats:
@@ -67,21 +68,37 @@ def is_clearly_bent(model: Fit, rows: Batch, x: Floats, y: Floats) -> bool:
     return not special.fdtrc(len(contrasts), bends.df, f_statistic) >= _BEND_LEVEL
 
 
+def make_grid(values: Floats) -> Floats:
+    """Return rising points that cover the range of some values, and are dense where those are."""
+    even = np.linspace(values.min(), values.max(), _GRID_POINTS)
+    distinct = np.unique(values)
+    least_gap = _LEAST_GAP_SHARE * np.ptp(values)
+    distinct = distinct[np.diff(distinct, prepend=-np.inf) > least_gap]
+    is_apart = np.abs(even[:, None] - distinct).min(axis=1) > least_gap
+    return np.union1d(distinct, even[is_apart])
+
+
 def find_pieces(x: Floats, y: Floats) -> list[Piece]:
-    """Return the straight pieces of y on an even grid x, or none unless they make up all of it."""
-    is_straight = np.abs(np.diff(y, 2)) <= _tolerance(y)  # one for each three points in a row
+    """Return the straight pieces of y on a grid x, or none unless a few make up all of it.
+
+    A point that lies on no piece, as 0 does for x > 0, is a piece by itself.
+    """
+    tolerance = _tolerance(y)
+    shares = (x[1:-1] - x[:-2]) / (x[2:] - x[:-2])
+    chords = y[:-2] + shares * (y[2:] - y[:-2])
+    is_straight = np.abs(y[1:-1] - chords) <= tolerance  # one for each three points in a row
     pieces = []
+    is_covered = np.zeros(len(x), bool)
     start = 0
     for straight, run in groupby(is_straight.tolist()):
         length = len(list(run))
-        if straight:
-            end = start + length + 1
-            rise = y[end] - y[start] if abs(y[end] - y[start]) > _tolerance(y) else 0.0
-            pieces.append(Piece(start, end, slope=rise / (x[end] - x[start])))
+        own = slice(start, start + length + 2)
+        if straight and np.abs(_remove_line(x[own], y[own])).max() <= tolerance:
+            is_covered[own] = True
+            pieces.append(Piece(start, own.stop - 1, is_flat=bool(np.ptp(y[own]) <= tolerance)))
         start += length
-    if is_straight.mean() < _LEAST_STRAIGHT_SHARE or not 2 <= len(pieces) <= _MOST_PIECES:
-        return []
-    return pieces
+    pieces += [Piece(point, point, is_flat=True) for point in np.flatnonzero(~is_covered).tolist()]
+    return sorted(pieces) if 2 <= len(pieces) <= _MOST_PIECES else []
 
 
 def find_turns(y: Floats) -> list[int]:

@@ -17,12 +17,13 @@ from kaiki.charts.profile import format_cell
 from kaiki.charts.sample import Sample
 from kaiki.charts.target import Target
 from kaiki.data import Batch, Kind
+from kaiki.formula.expression import Derived
 from kaiki.numerics.arrays import Floats
 from kaiki.report import shapes
-from kaiki.report.wording import describe_change, readable, rise_or_fall
+from kaiki.report.shapes import Piece
+from kaiki.report.wording import describe_change, readable
 
 _QUANTILES = np.linspace(0, 1, 201)  # they stand for the column's values in the table
-_GRID_POINTS = 1_001  # enough to place a peak or a joint to three digits
 _MOST_TURNS = 3
 _WIDEST_UNIT_RANGE = 10_000  # in a wider column, one unit is too small a step to picture
 _DAYS_PER_YEAR = 365.25
@@ -51,7 +52,7 @@ class Trend:
             return self._describe_two_values(distinct)
 
         # Between the table's own values, the model may be undetermined.
-        grid = np.linspace(x[0], x[-1], _GRID_POINTS)
+        grid = shapes.make_grid(x)
         heights = self._predict(grid)
         is_continuous = bool(np.isfinite(heights).all())
         if not is_continuous:
@@ -63,7 +64,7 @@ class Trend:
         if x[0] > 0 and shapes.is_line(np.log(grid), heights):
             return self._describe_log_slope(x)
         if is_continuous and (pieces := shapes.find_pieces(grid, heights)):
-            return self._describe_pieces(grid, heights, pieces)
+            return self._describe_pieces(grid, pieces)
         if shapes.is_clearly_bent(self.sample.model, self._make_rows(x), x, y):
             return self._describe_curve(grid, heights)
         return f"on average, {self._describe_slope(x)}. It has no clear bend"
@@ -71,6 +72,11 @@ class Trend:
     def _describe_two_values(self, values: Floats) -> str:
         low, high = map(self._format, values)
         change = describe_change(self.target, self._estimate(values, np.array([-1.0, 1.0])))
+        design = self.sample.model.design
+        if (low, high) == ("0", "1") and any(
+            isinstance(node, Derived) and node.name == self.column for node in design.tracked
+        ):
+            return f"the condition {self.column} goes with {change}"
         return f"a change in {self.column} from {low} to {high} goes with {change}"
 
     def _describe_slope(self, x: Floats) -> str:
@@ -93,28 +99,41 @@ class Trend:
             f"about {readable(abs(elasticity))}% {direction} {self.target.name}"
         )
 
-    def _describe_pieces(self, x: Floats, y: Floats, pieces: list[shapes.Piece]) -> str:
+    def _describe_pieces(self, x: Floats, pieces: list[Piece]) -> str:
         step, unit = self._choose_step()
 
-        def describe(piece: shapes.Piece) -> str:
-            if not piece.slope:
+        def describe(piece: Piece) -> str:
+            if piece.is_flat:
                 return "no change"
-            return f"{rise_or_fall(self.target, piece.slope * step)} for each {unit}"
+            slope = self._estimate(x[[piece.start, piece.end]], step * _slope_weights(x, piece))
+            return f"each {unit} more goes with {describe_change(self.target, slope)}"
 
-        parts = [f"from {self._format(x[pieces[0].start])}, {describe(pieces[0])}"]
+        first = pieces[0]
+        parts = []
+        if first.start < first.end:
+            parts.append(f"from {self._format(x[0])}, {describe(first)}")
         for before, after in pairwise(pieces):
-            left = x[before.end]
-            right = x[after.start]
-            # The distance between the two lines, at each side of the gap between the pieces.
-            rise = y[after.start] - y[before.end]
-            gaps = rise - np.array([after.slope, before.slope]) * (right - left)
-            joint = self._format(shapes.roundest_between(left, right))
-            if gaps.prod() > 0 and np.abs(gaps).min() > np.ptp(gaps):
-                jump = rise_or_fall(self.target, gaps.mean())
-                parts.append(f"at {joint}, {jump} in one step, and then {describe(after)}")
-            else:
-                parts.append(f"from {joint}, {describe(after)}")
+            joint = shapes.roundest_between(x[before.end], x[after.start])
+            if jump := self._estimate_jump(x, before, after):
+                where = "just past" if joint == x[before.end] else "at"
+                change = describe_change(self.target, jump)
+                parts.append(f"{where} {self._format(joint)}, a step with {change}")
+            if after.start < after.end:
+                where = "then" if jump else f"from {self._format(joint)},"
+                parts.append(f"{where} {describe(after)}")
         return f"along {self.column}, {self.target.name} moves in stages: {'; '.join(parts)}"
+
+    def _estimate_jump(self, x: Floats, before: Piece, after: Piece) -> Estimate | None:
+        """Return the distance between two pieces' lines, or None if they meet in the gap."""
+        ends = x[[before.start, before.end, after.start, after.end]]
+        gap = x[after.start] - x[before.end]
+        rise = np.array([0.0, -1.0, 1.0, 0.0])
+        at_left = rise - gap * np.append([0, 0], _slope_weights(x, after))
+        at_right = rise - gap * np.append(_slope_weights(x, before), [0, 0])
+        distances = np.array([at_left, at_right]) @ self._predict(ends)
+        if not gap or np.abs(distances).min() <= np.ptp(distances):
+            return None
+        return self._estimate(ends, (at_left + at_right) / 2)
 
     def _describe_curve(self, x: Floats, y: Floats) -> str:
         values = self.target.values(y)
@@ -161,3 +180,10 @@ class Trend:
 
     def _format(self, value: float) -> str:
         return format_cell(self.sample, self.column, float(value))
+
+
+def _slope_weights(x: Floats, piece: Piece) -> Floats:
+    """Return what turns the predictions at a piece's two ends into its slope."""
+    if piece.is_flat:
+        return np.zeros(2)
+    return shapes.slope_weights(x[[piece.start, piece.end]])

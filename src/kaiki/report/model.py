@@ -16,7 +16,7 @@ from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
 from kaiki.errors import counted
 from kaiki.report.answer import write_answer, write_headline
-from kaiki.report.explorer import table_explorer
+from kaiki.report.lesson import table_lesson
 from kaiki.report.page import Page, section
 from kaiki.report.rows import remove_folders, tabulate_tooltips, write_suspects
 from kaiki.view.html import bullets, coefficients, tag
@@ -35,7 +35,7 @@ def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
     fit = _fit_section(page, sample, drivers)
     descent = ""
     if model.descent:
-        descent = section("The descent", table_explorer(page, sample, model.descent))
+        descent = section("The descent", table_lesson(sample, model.descent))
     body = [
         write_answer(sample, drivers),
         descent + fit if failure(model) else fit + descent,

@@ -28,7 +28,6 @@ class Page:
 
     charts: list[Chart] = field(default_factory=list)
     tooltips: Json | None = None  # what to show of the row behind each point
-    explorer: Json | None = None
 
     def add(self, chart: Chart) -> int:
         self.charts.append(chart)
@@ -72,14 +71,11 @@ class Page:
             "config": CONFIG,
             "charts": [chart.spec(live=True) for chart in self.charts],
             "tooltips": self.tooltips,
-            "explorer": self.explorer,
         }
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
         # With no "<" in it, no name can close the script or open a comment.
         text = text.replace("<", r"\u003c")
         script = asset("page.js") + asset("tooltip.js")
-        if self.explorer:
-            script += asset("explorer.js")
         return (
             f'<script type="application/json" id="data">{text}</script>\n'
             f'<script type="module">{bundle_runtime()}</script>\n'

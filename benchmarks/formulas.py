@@ -117,9 +117,13 @@ def build_in_polars(frame, terms, *, where=None, weights=None, has_gaps=False):
 def fit_in_polars(frame, terms, **options):
     """Return the slopes, and last the intercept."""
     names = [f"term{i}" for i in range(len(terms))]
-    weights = "w" if "weights" in options else None
-    regression = pds.lin_reg(*names, target="y", add_bias=True, weights=weights)
-    return build_in_polars(frame, terms, **options).select(regression).collect().item().to_numpy()
+    query = build_in_polars(frame, terms, **options)
+    regression = pds.lin_reg(*names, target="y", add_bias=True)
+    if "weights" in options:  # its own option for weights does not run on Polars 2
+        root = pl.col("w").sqrt()
+        query = query.select(pl.col("y", *names) * root, constant=root)
+        regression = pds.lin_reg(*names, "constant", target="y")
+    return query.select(regression).collect().item().to_numpy()
 
 
 def check(model, coef, table):

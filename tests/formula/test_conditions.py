@@ -1,6 +1,7 @@
 """Conditions in terms, `where`, nesting, and the hints for other tools' spellings."""
 
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -149,10 +150,13 @@ def test_where_on_a_long_table_keeps_the_row_numbers_of_errors():
 
 
 @pytest.mark.parametrize("command", ["fit", "learn"])
-def test_where_on_the_command_line(command, tmp_path, capsys):
+def test_where_on_the_command_line(command, tmp_path, capsys, monkeypatch):
     FRAME.to_csv(tmp_path / "rows.csv", index=False)
     saved = tmp_path / "model.json"
-    main([command, str(tmp_path / "rows.csv"), "y ~ z", "--where", WHERE, "--save", str(saved)])
+    arguments = [str(tmp_path / "rows.csv"), "y ~ z", "--where", WHERE, "--save", str(saved)]
+    monkeypatch.setattr(sys, "argv", ["kaiki", command, *arguments])
+    with pytest.raises(SystemExit):
+        main()
     assert f"Left out {ROWS - len(CHOSEN)} of" in capsys.readouterr().out
     assert kaiki.load(saved).n == len(CHOSEN)
 

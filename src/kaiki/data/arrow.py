@@ -67,7 +67,11 @@ def distinct(array: pa.Array) -> tuple[NDArray[Any], list[Any]]:
             array = array.dictionary_encode()
         except pa.ArrowNotImplementedError:
             return np.arange(len(array)), array.to_pylist()
-    codes = _values(array.indices.cast(pa.int32()), "i4", -1)
+    width = array.indices.type.byte_width
+    if width <= 4 and len(array.dictionary) < 2 ** (8 * width - 1):  # a view, with no conversion
+        codes = _values(array.indices, f"i{width}", -1)
+    else:
+        codes = _values(array.indices.cast(pa.int32()), "i4", -1)
     # Dates and floats come out as NumPy's. Other values are Python's, which keep every digit.
     kind = array.type.value_type
     if pa.types.is_temporal(kind) or pa.types.is_floating(kind):

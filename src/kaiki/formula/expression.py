@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,13 +33,13 @@ FUNCTIONS: Mapping[str, np.ufunc] = {
     "tanh": np.tanh,
 }
 EXTREMES: Mapping[str, np.ufunc] = {"min": np.minimum, "max": np.maximum}
-COMPARISONS: Mapping[str, np.ufunc] = {
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-    "==": np.equal,
-    "!=": np.not_equal,
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# Each inequality, and its opposite.
+_INEQUALITIES: Mapping[str, tuple[np.ufunc, np.ufunc]] = {
+    "<": (np.less, np.greater_equal),
+    "<=": (np.less_equal, np.greater),
+    ">": (np.greater, np.less_equal),
+    ">=": (np.greater_equal, np.less),
 }
 _OPERATORS: Mapping[str, np.ufunc] = {
     "+": np.add,
@@ -392,12 +393,8 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
             return np.power(evaluate(base, values), evaluate(exponent, values))
         case Call("min" | "max" as function, arguments):
             return reduce(EXTREMES[function], [evaluate(part, values) for part in arguments])
-        case Comparison(left, operator, right):
-            return compare(evaluate(left, values), operator, evaluate(right, values))
-        case Not(operand):
-            return compare(evaluate(operand, values), "==", 0)
-        case Logical(operator, parts):
-            return _join_conditions(operator, [evaluate(part, values) for part in parts])
+        case Comparison() | Not() | Logical():
+            return as_numbers(decide(node, values))
         case Spline(argument, knots, term):
             return spline_basis(evaluate(argument, values), knots)[term - 1]
         case Call(function, (argument,)):
@@ -410,22 +407,41 @@ def evaluate(node: Expression, values: Mapping[str, Any]) -> Any:
     raise AssertionError(f"{node.text} is not arithmetic")
 
 
-def compare(left: Any, operator: str, right: Any) -> Any:
-    """Return 1 where a comparison holds, 0 where it does not, and NaN where a side is NaN."""
-    return _as_numbers(COMPARISONS[operator](left, right), np.isnan(left) | np.isnan(right))
+class Truth(NamedTuple):
+    """Where a condition is true, and where it is false. Where it is neither, it is missing."""
+
+    true: Any
+    false: Any
 
 
-def _join_conditions(operator: str, conditions: Sequence[Any]) -> Any:
-    """One true part settles an "or", and one false part an "and", whatever else is missing."""
-    any_missing = reduce(np.logical_or, map(np.isnan, conditions))
-    if operator == "or":
-        any_true = reduce(np.logical_or, [np.abs(condition) > 0 for condition in conditions])
-        return _as_numbers(any_true, any_missing & ~any_true)
-    none_false = reduce(np.logical_and, [condition != 0 for condition in conditions])
-    return _as_numbers(none_false, any_missing & none_false)
+def decide(node: Expression, values: Mapping[str, Any]) -> Truth:
+    """Return the truth of any expression, for values as `evaluate` takes them."""
+    match node:
+        case Comparison(left, operator, right):
+            return compare(evaluate(left, values), operator, evaluate(right, values))
+        case Not(operand):
+            true, false = decide(operand, values)
+            return Truth(false, true)
+        case Logical(operator, parts):
+            trues, falses = zip(*map(decide, parts, repeat(values)), strict=True)
+            if operator == "and":
+                return Truth(reduce(np.logical_and, trues), reduce(np.logical_or, falses))
+            return Truth(reduce(np.logical_or, trues), reduce(np.logical_and, falses))
+    return compare(values[node.name] if isinstance(node, Name) else evaluate(node, values), "!=", 0)
 
 
-def _as_numbers(holds: Any, is_missing: Any) -> Any:
-    if is_missing.any():
-        return np.where(is_missing, np.nan, holds)[()]
-    return holds.astype(np.float64)
+def compare(left: Any, operator: str, right: Any) -> Truth:
+    """Compare numbers or times. NaN and NaT are not less than, equal to or greater than any."""
+    if operator in ("==", "!="):
+        equal = np.equal(left, right)
+        unequal = np.less(left, right) | np.greater(left, right)
+        return Truth(equal, unequal) if operator == "==" else Truth(unequal, equal)
+    holds, fails = _INEQUALITIES[operator]
+    return Truth(holds(left, right), fails(left, right))
+
+
+def as_numbers(truth: Truth, dtype: type[np.floating[Any]] = np.float64) -> Any:
+    """Return 1 for true, 0 for false and NaN for missing."""
+    numbers = truth.true.astype(dtype)
+    is_known = truth.true | truth.false
+    return numbers if is_known.all() else np.where(is_known, numbers, np.nan)[()]

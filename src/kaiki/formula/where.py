@@ -13,13 +13,11 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Kind, Progress, Source
 from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
-from kaiki.formula.derived import LEAST_THREAD_ROWS, MOST_ROWS
+from kaiki.formula.derivation import FLOATS_PER_ROW, LEAST_THREAD_ROWS, MOST_ROWS
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, evaluate, names
+from kaiki.formula.expression import Expression, decide, names
 from kaiki.numerics.arrays import Ints
 from kaiki.numerics.threads import map_threads, split_into_chunks
-
-_FLOATS_PER_ROW = 4  # that evaluating a usual condition holds at once
 
 
 class NoRowChosenError(EmptyTableError):
@@ -128,9 +126,9 @@ class _Filter:
     def _choose(self, batch: Batch, span: slice) -> Ints:
         """Return the rows in which the condition is true, and so neither 0 nor missing."""
         chosen = []
-        for chunk in split_into_chunks(span, _FLOATS_PER_ROW):
+        for chunk in split_into_chunks(span, FLOATS_PER_ROW):
             numbers = {name: batch.numbers[name][chunk] for name, _ in self.columns}
-            holds = np.abs(evaluate(self.condition, numbers)) > 0
+            holds = decide(self.condition, numbers).true
             chosen.append(chunk.start + np.flatnonzero(holds))
         return np.concatenate(chosen)
 

@@ -78,7 +78,7 @@ def test_stars_follow_p(houses):
 def test_each_models_baseline_is_named(houses):
     formulas = ["price ~ C(district)", 'price ~ C(district, ref="Harbour")', "price ~ size"]
     table = kaiki.side_by_side([kaiki.fit(houses, formula) for formula in formulas])
-    assert ["Baselines", "district[Centre]", "district[Harbour]", ""] in cells(table.export("html"))
+    assert ["Baseline of district", "Centre", "Harbour", ""] in cells(table.export("html"))
 
 
 def test_groups_are_columns(houses):

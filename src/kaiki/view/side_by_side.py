@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from kaiki.analysis.inference.coefficients import require_text
+from kaiki.analysis.inference.estimands import shown_features
 from kaiki.analysis.inference.hypotheses import TermNames
 from kaiki.errors import UsageError, printable, require_flags, series, short_repr
 from kaiki.model.fit import Fit
@@ -44,12 +45,13 @@ class SideBySide:
             )
         self._fits = fits
         self._digits = int(digits)
-        self._terms = _choose_terms(fits.values(), terms)
+        models = list(fits.values())
+        self._terms = _choose_terms(models, terms)
         self._footnotes = [_STAR_LEGEND] if stars else []
         self._sections = [
-            [Row("Target", "target", [fit.shown.target for fit in fits.values()])],
-            list(_coefficient_rows(list(fits.values()), self._terms, stars=stars)),
-            list(_model_rows(list(fits.values()))),
+            [Row("Target", "target", [fit.shown.target for fit in models])],
+            list(_coefficient_rows(models, self._terms, stars=stars)),
+            [*_baseline_rows(models, self._terms), *_model_rows(models)],
         ]
 
     def export(self, kind: str) -> str:
@@ -195,6 +197,27 @@ def _look_up(fit: Fit, terms: Sequence[str]) -> Iterator[tuple[float | str, floa
             yield "", "", math.nan
 
 
+def _baseline_rows(fits: Sequence[Fit], terms: Sequence[str]) -> Iterator[Row]:
+    """A level's coefficient means little without its baseline, which may differ between models."""
+    by_model = [_find_baselines(fit, set(terms)) for fit in fits]
+    for column in dict.fromkeys(column for baselines in by_model for column in baselines):
+        levels = [baselines.get(column, "") for baselines in by_model]
+        yield Row(f"Baseline of {column}", "baseline", levels)
+
+
+def _find_baselines(fit: Fit, terms: set[str]) -> dict[str, str]:
+    """Return the baseline of each category that is in one of these terms."""
+    design = fit.design
+    columns = {
+        design.categories[category].name
+        for term, feature in zip(fit.shown.terms, shown_features(fit), strict=False)
+        if term in terms
+        for category, _ in feature.cell
+    }
+    baselines = design.baselines(fit.summary.layout.levels)
+    return {column: level for column, level in baselines.items() if column in columns}
+
+
 def _model_rows(fits: Sequence[Fit]) -> Iterator[Row]:
     """Yield what is said of each whole model. A row that no model needs is left out."""
     facts = list(map(_describe_model, fits))
@@ -207,10 +230,7 @@ def _model_rows(fits: Sequence[Fit]) -> Iterator[Row]:
 def _describe_model(fit: Fit) -> dict[tuple[str, str], float | str]:
     results = fit.shown
     penalties = {"ridge": results.ridge, "lasso": results.lasso}
-    level_of = fit.design.baselines(fit.summary.layout.levels)
-    baselines = [f"{column}[{level}]" for column, level in level_of.items()]
     return {
-        ("Baselines", "baselines"): ", ".join(baselines),
         ("N", "n"): results.n,
         ("R²", "r_squared"): _if_defined(results.r_squared),
         ("Within R²", "within_r_squared"): _if_defined(results.within_r_squared),

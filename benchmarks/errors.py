@@ -124,7 +124,8 @@ def compare_newey_west(random):
 def main():
     random = np.random.default_rng(0)
     heading("Standard errors", "statsmodels")
-    row(f"{ROWS:,} rows, 3 terms, clustered by {FIRMS:,} firms", "Kaiki", "Peer", "Lead", header=True)
+    work = f"{ROWS:,} rows, 3 terms, clustered by {FIRMS:,} firms"
+    row(work, "Kaiki", "Peer", "Lead", header=True)
     cases = product((ABSORBED, FORMULA), ("sorted", "shuffled"), ("integer", "text"))
     for formula, order, ids in cases:
         compare_clustered(random, formula, order, ids)

@@ -7,13 +7,12 @@ from kaiki.errors import counted, printable, quoted, series
 from kaiki.model.fit import Fit
 from kaiki.view.descent import compare_rates
 from kaiki.view.equation import equation
-from kaiki.view.layout import aligned, blank, folded, number, paragraphs
+from kaiki.view.layout import aligned, folded, interval_end, number, p_value, paragraphs, t_value
 from kaiki.view.validation import validation_sections
 
 # A longer equation only repeats the table.
 _LONGEST_EQUATION = 40
 _FIRST_TERMS = 20  # that are shown of a model with no summary
-_MOST_DIGITS = 10  # of an interval's end
 
 
 def describe(model: Fit, width: int = 100) -> str:
@@ -76,10 +75,10 @@ def coefficient_columns(model: Fit, *, brief: bool = False) -> list[list[str]]:
         kind = model.covariance.kind.heading if results.robust else "Std."
         columns += [
             [f"{kind} error", *_numbers(results.stderr, 4)],
-            ["t", *map(_t_value, results.t)],
-            ["p", *map(_p_value, results.p)],
-            ["95% low", *map(_interval_end, results.ci_low, results.stderr)],
-            ["95% high", *map(_interval_end, results.ci_high, results.stderr)],
+            ["t", *map(t_value, results.t)],
+            ["p", *map(p_value, results.p)],
+            ["95% low", *map(interval_end, results.ci_low, results.stderr)],
+            ["95% high", *map(interval_end, results.ci_high, results.stderr)],
         ]
     return columns
 
@@ -126,7 +125,7 @@ def _tests(model: Fit) -> Iterator[str]:
             )
         df_model = model.solution.parameters - int(model.design.intercept)
         yield f"{kind}F({df_model}, {round(results.df_t, 1)}) {number(results.f_statistic, 4)}"
-        yield f"p {_p_value(results.f_p).replace('<', '< ')}"
+        yield f"p {p_value(results.f_p).replace('<', '< ')}"
     if math.isfinite(results.aic):
         yield f"AIC {results.aic:.1f}"
         yield f"BIC {results.bic:.1f}"
@@ -136,25 +135,8 @@ def _numbers(values: Iterable[float], digits: int) -> list[str]:
     return [number(value, digits) for value in values]
 
 
-def _interval_end(value: float, error: float) -> str:
-    """With the digits that it takes to tell an interval's ends apart."""
-    ratio = abs(float(value)) / float(error) if error > 0 else 0.0
-    if not ratio < 10**_MOST_DIGITS:
-        return number(float(value), _MOST_DIGITS)
-    digits = 2 + int(math.log10(1 + ratio))
-    return number(float(value), min(_MOST_DIGITS, max(4, digits)))
-
-
-def _t_value(t: float) -> str:
-    return blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
-
-
 def share_of_variance(value: float) -> str:
     """R², with the digits that show it is not quite 1."""
     if not -1 < value < 1:
         return number(value, 4)
     return f"{value:.{min(15, max(4, 1 - math.floor(math.log10(1 - value))))}f}"
-
-
-def _p_value(p: float) -> str:
-    return blank(p) or ("<0.0001" if p < 0.0001 else f"{p:.4f}")

@@ -395,3 +395,16 @@ def test_threads_and_batches_do_not_change_the_checks(monkeypatch):
     assert [row.cooks_distance for row in shared.influential] == sorted(shared.cooks_distance)[
         :-6:-1
     ]
+
+
+def test_absorbed_levels_count_in_cooks_distance_and_raise_no_false_autocorrelation():
+    random = np.random.default_rng(0)
+    firm = np.repeat(np.arange(80), 3)
+    x = random.normal(size=240)
+    table = {"firm": firm, "x": x, "y": x + firm + random.normal(size=240)}
+    absorbed = kaiki.fit(table, "y ~ x | firm").diagnose(table)
+    dummies = kaiki.fit(table, "y ~ x + C(firm)").diagnose(table)
+    np.testing.assert_allclose(absorbed.cooks_distance, dummies.cooks_distance, rtol=1e-6)
+    assert absorbed.durbin_watson == pytest.approx(dummies.durbin_watson)
+    assert np.isnan(absorbed.autocorrelation.p)
+    assert "no test with absorbed effects" in str(absorbed)

@@ -96,8 +96,6 @@ class Sample:
             return ""
         return f" Shows a random sample of {shown:,} of the {self.model.results.n:,} rows."
 
-    remark = note
-
 
 @np.errstate(all="ignore")
 def take_sample(

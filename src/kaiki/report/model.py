@@ -7,7 +7,7 @@ import sys
 
 import numpy as np
 
-from kaiki.charts.drivers import Driver, baseline_of, find_drivers
+from kaiki.charts.drivers import Driver, find_drivers
 from kaiki.charts.fit import driver_charts, overview_charts
 from kaiki.charts.plot import failure
 from kaiki.charts.profile import only_column
@@ -86,13 +86,10 @@ def _selection_section(page: Page, sample: Sample) -> str:
 
 def _coefficient_section(sample: Sample) -> str:
     model = sample.model
-    remarks = []
-    if (model.results.stderr > 0).any():
-        remarks.append(f"The standard errors are {model.covariance.description}.")
-    for column, _ in model.design.categories:
-        if baseline := baseline_of(model, column):
-            remarks.append(f"The baseline of {column} is {baseline}.")
-    legend = tag("p", " ".join(remarks), "aside") if remarks else ""
+    legend = ""
+    if (model.results.stderr > 0).any() and not model.results.robust:  # the table names other kinds
+        assumption = "They assume that the rows' errors are independent and of equal variance."
+        legend = tag("p", f"The standard errors are classical. {assumption}", "aside")
     return section("Coefficients", coefficients(model), legend)
 
 

@@ -1,6 +1,5 @@
 // Draws each chart at the width that the page gives it.
 const data = JSON.parse(document.getElementById("data").textContent);
-const views = new Map();
 
 async function embed(box, spec) {
   const layout = {
@@ -23,12 +22,8 @@ async function embed(box, spec) {
       view.width(box.clientWidth).runAsync();
     }
   }).observe(box);
-  return view;
 }
 
-function chartView(number) {
-  if (!views.has(number)) views.set(number, embed(document.querySelector(`#chart${number} .drawing`), data.charts[number]));
-  return views.get(number);
+for (const box of document.querySelectorAll("[data-chart]")) {
+  embed(box, data.charts[box.dataset.chart]);
 }
-
-for (const figure of document.querySelectorAll("figure:not([hidden]):has(.drawing)")) chartView(Number(figure.id.replace("chart", "")));

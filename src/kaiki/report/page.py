@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from string import Template
@@ -29,27 +29,11 @@ class Page:
     charts: list[Chart] = field(default_factory=list)
     tooltips: Json | None = None  # what to show of the row behind each point
 
-    def add(self, chart: Chart) -> int:
-        self.charts.append(chart)
-        return len(self.charts) - 1
-
-    def grid(self, charts: Iterable[Chart]) -> str:
+    def grid(self, charts: Sequence[Chart]) -> str:
         """Add charts to the page, and return the HTML of their places."""
-        figures = "".join(self.figure(self.add(chart)) for chart in charts)
-        return f'<div class="charts">{figures}</div>' if figures else ""
-
-    def figure(self, number: int, *, hidden: bool = False) -> str:
-        """The title, caption and key are HTML, which folds to any width."""
-        chart = self.charts[number]
-        caption = "".join(tag("p", line) for line in chart.caption.split("\n"))
-        key = "".join(map(_write_key, chart.key))
-        label = escaped(f"{chart.title}: {chart.y.title or 'one row each'} by {chart.x.title}")
-        return (
-            f'<figure id="chart{number}"{" hidden" * hidden}>'
-            f"<figcaption>{tag('h3', chart.title)}{caption}</figcaption>"
-            f'<div role="img" aria-label="{label}"><div class="drawing"></div></div>'
-            f'<ul class="key">{key}</ul></figure>'
-        )
+        figures = [_write_figure(chart, len(self.charts) + i) for i, chart in enumerate(charts)]
+        self.charts += charts
+        return f'<div class="charts">{"".join(figures)}</div>' if figures else ""
 
     def write(
         self, path: str | os.PathLike[str], title: str, subtitle: str, body: Sequence[str]
@@ -69,7 +53,7 @@ class Page:
     def _write_scripts(self) -> str:
         data = {
             "config": CONFIG,
-            "charts": [chart.spec(live=True) for chart in self.charts],
+            "charts": [chart.spec() for chart in self.charts],
             "tooltips": self.tooltips,
         }
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
@@ -90,6 +74,18 @@ def section(title: str, *parts: str) -> str:
 
 def asset(name: str) -> str:
     return files("kaiki.report").joinpath(name).read_text("utf-8")
+
+
+def _write_figure(chart: Chart, number: int) -> str:
+    """The title, caption and key are HTML, which folds to any width."""
+    caption = "".join(tag("p", line) for line in chart.caption.split("\n"))
+    key = "".join(map(_write_key, chart.key))
+    label = escaped(f"{chart.title}: {chart.y.title or 'one row each'} by {chart.x.title}")
+    return (
+        f"<figure><figcaption>{tag('h3', chart.title)}{caption}</figcaption>"
+        f'<div role="img" aria-label="{label}"><div class="drawing" data-chart="{number}"></div>'
+        f'</div><ul class="key">{key}</ul></figure>'
+    )
 
 
 def _write_key(key: Key) -> str:

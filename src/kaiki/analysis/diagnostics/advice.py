@@ -60,13 +60,17 @@ def _describe_curvature(fit: Fit, curvature: Curvature) -> str:
     if curvature.variable is None:
         return (
             f"The residuals bend with the prediction, and a curve in it {gain}. "
-            "Try a product of columns, such as a*b, or the log of the target."
+            "Try a product of columns, such as a*b, or a transform of the target such as its log."
+        )
+    if spline := fit.design.spline_of(curvature.variable):
+        return (
+            f"The residuals bend with {quoted(spline)}, and a freer curve {gain}. Try more knots."
         )
     name = quoted(fit.design.variable_name(curvature.variable))
     degree = highest_powers(fit)[curvature.variable] + 1
     return (
         f"The residuals bend with {name}, and higher powers of it {gain}. "
-        f"Try --degree {degree} or --degree auto, or a transform such as its log."
+        f"Try --degree {degree} or --degree auto, a spline, or a transform such as its log."
     )
 
 

@@ -66,8 +66,12 @@ class DurbinWatson:
         """The moments are exact (Durbin and Watson, 1950). With A = Δ'Δ and M = I - QQ',
 
         mean = tr(MA)/df,  variance = 2·(tr((MA)²) - tr(MA)·mean)/(df·(df + 2)).
+
+        Q does not span any absorbed levels, so with those the moments are unknown.
         """
         df = fit.results.df_resid
+        if fit.design.absorbed:
+            return DurbinWatson(statistic=sums.gram[-1, -1] / df, mean=np.nan, variance=np.nan)
         qaq = sums.gram[:-1, :-1]
         trace_qaaq = 2 * (qaq.trace() - sums.lagged)
         trace = 2 * (fit.results.n - 1) - qaq.trace()
@@ -94,6 +98,8 @@ def check_autocorrelation(fit: Fit, sums: DifferenceSums) -> Check:
     The size is the lag-1 correlation less what fitting alone causes:
     (Σ e[i]·e[i - 1] + Σ q[i]·q[i - 1])/df.
     """
+    if fit.design.absorbed:
+        return Check()
     test = DurbinWatson.of(fit, sums)
     # For any column, Σ x[i]·x[i - 1] = Σx² - (Σ(Δx)² + first² + last²)/2.
     squares = fit.results.df_resid + len(sums.gram) - 1

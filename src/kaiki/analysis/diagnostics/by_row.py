@@ -23,7 +23,8 @@ class ByRow(NamedTuple):
 
     @staticmethod
     def of(fit: Fit, chunk: Chunk) -> ByRow:
-        """With e a residual in sigmas, h its leverage and p the terms (Cook and Weisberg, 1982):
+        """With e a residual in sigmas, h its leverage and p the number of coefficients, absorbed
+        levels included (Cook and Weisberg, 1982):
 
         internal r = e/√(1 − h),  external = r·√((df − 1)/(df − r²)),  Cook's = r²·h/((1 − h)·p).
         """
@@ -34,13 +35,14 @@ class ByRow(NamedTuple):
             internal[:] = np.nan
         squared = internal * internal
         external = internal * np.sqrt((df_resid - 1) / np.maximum(df_resid - squared, 0))
+        influence = squared * chunk.leverage / chunk.one_minus_leverage
         return ByRow(
             rows=chunk.table_positions(),
             residuals=chunk.residual,
             leverage=chunk.leverage,
             studentized_internal=internal,
             studentized_external=external,
-            cooks_distance=squared * chunk.leverage / chunk.one_minus_leverage / len(chunk.q),
+            cooks_distance=influence / (fit.results.n - df_resid),
         )
 
     @staticmethod

@@ -32,7 +32,8 @@ def variance_inflation(fit: Fit) -> Floats:
 def find_hidden_terms(fit: Fit, vif: Floats) -> tuple[int, ...]:
     """Return the plain columns that are not significant, but would be if they were unrelated.
 
-    Powers and products are left out. They are bound to resemble their columns, which does no harm.
+    Powers, products and splines are left out. They are bound to resemble their columns or one
+    another, which does no harm.
     """
     if not fit.design.intercept:
         return ()
@@ -40,7 +41,7 @@ def find_hidden_terms(fit: Fit, vif: Floats) -> tuple[int, ...]:
     hidden = []
     for term, (powers, cell) in enumerate(fit.summary.layout.terms):
         is_plain = len(powers) == 1 and not cell and uses[powers[0][0]] == 1
-        if is_plain and vif[term] >= _HIGH_VIF:
+        if is_plain and vif[term] >= _HIGH_VIF and not fit.design.spline_of(powers[0][0]):
             t_if_unrelated = abs(fit.results.t[term]) * np.sqrt(vif[term])
             if fit.results.p[term] > USUAL_LEVEL and t_if_unrelated > _CLEAR_T:
                 hidden.append(term)

@@ -4,6 +4,7 @@ import math
 
 from kaiki.analysis.diagnostics.checks import USUAL_LEVEL, WARNING_LEVEL, Check
 from kaiki.analysis.diagnostics.findings import Fault, Findings
+from kaiki.model.fit import Fit
 
 # The tests' distributions are approximate, so the digits of a smaller p mean nothing.
 _LEAST_SHOWN_P = 0.0001
@@ -11,7 +12,7 @@ _LEAST_SHOWN_P = 0.0001
 _LARGEST_SHOWN_STATISTIC = 1_000_000_000
 
 
-def list_evidence(found: Findings, faults: list[Fault]) -> list[str]:
+def list_evidence(fit: Fit, found: Findings, faults: list[Fault]) -> list[str]:
     if not found.has_residuals:
         return []
     curvature = found.curvature.check
@@ -32,6 +33,10 @@ def list_evidence(found: Findings, faults: list[Fault]) -> list[str]:
         return f"{title}: {'; '.join(tests)}. {remark}".rstrip()
 
     serial_line = line(Fault.AUTOCORRELATION, serial_tests, found.autocorrelation)
+    if fit.design.absorbed:
+        serial_line += " It has no test with absorbed effects."
+        if not fit.covariance.clusters:
+            serial_line += " If a level's rows may be correlated, use --cluster."
     # In rows that are not sorted along it, a missed curve adds noise that dilutes the statistic.
     is_diluted = found.curvature.autocorrelation_p_given_curve < WARNING_LEVEL
     if Fault.CURVATURE in faults and is_diluted and found.autocorrelation.p >= USUAL_LEVEL:

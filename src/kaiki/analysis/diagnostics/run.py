@@ -106,7 +106,7 @@ def diagnose(fit: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnostic
     faults = blame(found)
 
     diagnostics = Diagnostics(
-        advice=(*advise(fit, found, faults, vif), *list_evidence(found, faults)),
+        advice=(*advise(fit, found, faults, vif), *list_evidence(fit, found, faults)),
         warnings=tuple(fault.value for fault in faults),
         curvature=found.curvature.check,
         unequal_variance=found.variance,

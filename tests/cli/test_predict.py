@@ -275,3 +275,19 @@ def test_an_encoding_that_writes_the_byte_order_mark_writes_only_one(run, tmp_pa
     (tmp_path / "in.csv").write_text("size,age,district\n80,3,Centre\n", "utf-8-sig")
     run("predict", "m.json", "in.csv", "--encoding", "utf-8-sig", "-o", "out.csv")
     assert (tmp_path / "out.csv").read_text("utf-8").startswith("\ufeffsize")
+
+
+def test_a_log_target_in_its_own_units(run):
+    Path("in.csv").write_text("x,y\n1,2\n2,5\n3,7\n4,19\n5,\n")
+    model = kaiki.fit("in.csv", "log(y) ~ x")
+    model.save("m.json")
+    options = ["m.json", "in.csv", "--scale", "original", "--mean"]
+    table = written(run, *options, "--interval", "prediction", "--residuals").to_pydict()
+    mean = np.exp(model.predict("in.csv") + model.sigma**2 / 2)
+    assert table["prediction"] == pytest.approx(mean)
+    assert table["low"] == pytest.approx(np.exp(model.predict_interval("in.csv")[0]))
+    assert table["residual"] == pytest.approx([*([2, 5, 7, 19] - mean[:4]), None])
+    assert "The predictions are means of y." in run("predict", *options)[2]
+    assert f"MAE {abs([2, 5, 7, 19] - mean[:4]).mean():.6g}" in run("score", *options)[1]
+    assert "is for the median" in run("predict", *options, "--interval", "confidence")[2]
+    assert "Leave out --scale" in run("predict", *options, "--invert")[2]

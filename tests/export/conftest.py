@@ -38,9 +38,16 @@ def sql(model, table, dialect):
     return model.export("sql", dialect=dialect if dated else None)
 
 
+def from_t(table):
+    """A query with lags may return its rows in any order. Its table has their numbers."""
+    return "FROM t ORDER BY position" if "position" in table else "FROM t"
+
+
 def in_python(model, table):
     module = {}
     exec(model.export("python"), module)
+    if "predict_rows" in module:
+        return module["predict_rows"](dict(zip(table, row, strict=True)) for row in rows_of(table))
     predict = module["predict"]
     count = len(inspect.signature(predict).parameters)
     return np.array([predict(*row[:count]) for row in rows_of(table)])
@@ -55,7 +62,8 @@ def in_sqlite(model, table):
         rows = [list(map(stored, row)) for row in zip(*table.values(), strict=True)]
         database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * len(table))})", rows)
         return np.array(
-            database.execute(f"SELECT {sql(model, table, 'sqlite')} FROM t").fetchall(), float
+            database.execute(f"SELECT {sql(model, table, 'sqlite')} {from_t(table)}").fetchall(),
+            float,
         )[:, 0]
 
 
@@ -63,7 +71,8 @@ def in_duckdb(model, table):
     with duckdb.connect() as database:
         database.from_arrow(pa.table(table)).create("t")
         return np.array(
-            database.execute(f"SELECT {sql(model, table, 'duckdb')} FROM t").fetchall(), float
+            database.execute(f"SELECT {sql(model, table, 'duckdb')} {from_t(table)}").fetchall(),
+            float,
         )[:, 0]
 
 
@@ -111,7 +120,7 @@ def in_postgres():
         script = (
             f"SET timezone = 'Asia/Tokyo'; CREATE TEMP TABLE t ({', '.join(columns)});"
             f"INSERT INTO t VALUES {', '.join(rows)};"
-            f"SELECT {sql(model, table, 'postgres')} FROM t;"
+            f"SELECT {sql(model, table, 'postgres')} {from_t(table)};"
         )
         options = [
             "-XAtq",
@@ -207,7 +216,7 @@ def in_mysql(mysql):
         done = mysql(
             f"CREATE TEMPORARY TABLE t ({', '.join(columns)}) ENGINE=MyISAM;"
             f"INSERT INTO t VALUES {', '.join(rows)}; SET time_zone = '+09:00'; {setup}\n"
-            f"SELECT {model.export('sql', dialect='mysql')} FROM t;"
+            f"SELECT {model.export('sql', dialect='mysql')} {from_t(table)};"
         )
         assert done.returncode == 0, done.stderr[-500:]
         return np.array(done.stdout.replace("NULL", "nan").split(), float)

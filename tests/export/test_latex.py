@@ -45,6 +45,15 @@ def test_the_equation_read_back_gives_the_predictions(formula):
     np.testing.assert_allclose(found, model.predict(TABLE), atol=2e-5)
 
 
+def test_a_spline_and_an_original_scale_read_back():
+    model = kaiki.fit(TABLE, "log(y) ~ spline(x, 3)")
+    body = model.export("latex", scale="original").replace(r"\eta", "eta")
+    values = {"exp": np.exp, "min": np.minimum, "max": np.maximum, "x": X}
+    for equation in reversed(re.split(r"\n(?=\S+ =)", re.sub(r"_\{(\d)\}", r"\1", body))[1:]):
+        values[equation.split()[0]] = eval(as_python(equation), values)
+    np.testing.assert_allclose(values["y"], model.predict(TABLE, scale="original"), rtol=1e-6)
+
+
 def test_a_short_equation_is_one_line(points):
     assert kaiki.fit(points).export("latex") == r"y = 4.26 + 0.92 \cdot x"
 
@@ -57,10 +66,16 @@ def test_every_function_and_sign_is_typeset(tmp_path):
     model = kaiki.fit(
         table, f"log(y) ~ {backticked(signs)} + g + I(1e-20^x^2) + {functions}", ridge=0.1
     )
+    dated = TABLE | {"d": np.arange(40).astype("M8[W]")}
+    terms = 'spline(x, 3) + quarter(d) + I(g == "a_" or not x <= 0.5) + diff(x, 2, by=g)'
+    equations = [
+        model.export("latex"),
+        kaiki.fit(dated, f"sqrt(y) ~ {terms}", ridge=0.1).export("latex", scale="original"),
+        kaiki.fit(table, "y ~ max(x, 0.5) | g").export("latex"),
+    ]
+    body = "".join(rf"\[{equation}\]" for equation in equations)
     page = (
-        r"\documentclass{article}\usepackage{amsmath}\begin{document}\["
-        + model.export("latex")
-        + r"\]\end{document}"
+        rf"\documentclass{{article}}\usepackage{{amsmath}}\begin{{document}}{body}\end{{document}}"
     )
     (tmp_path / "page.tex").write_text(page)
     done = subprocess.run(

@@ -9,6 +9,7 @@ from itertools import chain, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+import numpy as np
 from click import Choice, option
 
 from kaiki.api.functions import load, unwrap
@@ -21,6 +22,8 @@ from kaiki.data.file import is_pipe
 from kaiki.data.prefetch import ahead
 from kaiki.data.spelling import free_names
 from kaiki.errors import UsageError
+from kaiki.formula.expression import names
+from kaiki.formula.rows import evaluate_variables
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
 from kaiki.model.reading import NewWeights, open_new_rows
@@ -52,6 +55,7 @@ Examples:
 )
 @option("--level", type=float, metavar="L", help="The interval's level. By default 0.95.")
 @scale_options
+@option("--residuals", is_flag=True, help="Add each row's target less its prediction.")
 @option(
     "--invert",
     is_flag=True,
@@ -77,6 +81,7 @@ def command(
     level: float | None,
     scale: str,
     mean: bool,
+    residuals: bool,
     invert: bool,
     replicates: float | None,
     weights: str | None,
@@ -96,6 +101,8 @@ def command(
     wanted_scale = Scale(scale, mean)
     if invert and wanted_scale != FITTED:
         raise UsageError("--invert reads the target's column in its own units. Leave out --scale.")
+    if invert and residuals:
+        raise UsageError("--invert makes no predictions, so it has no --residuals.")
     if replicates is not None and not invert:
         raise UsageError("--replicates needs --invert.")
     if weights is not None and interval != "prediction" and not invert:
@@ -117,7 +124,7 @@ def command(
         model = unwrap(load(model_path))
         new_weights = NewWeights.of(model.design, given).source
         wanted = Interval(interval, level, new_weights) if interval else None
-        answers = _predictions(model, file, wanted_scale, wanted)
+        answers = _predictions(model, file, wanted_scale, wanted, residuals=residuals)
     _write(answers, output, file)
     remark([*answers.source.notes, *answers.notes()])
 
@@ -141,16 +148,26 @@ class _Answers(NamedTuple):
     notes: Callable[[], Iterable[str]]  # complete once the rows have ended
 
 
-def _predictions(model: Fit, file: File, scale: Scale, interval: Interval | None) -> _Answers:
+def _predictions(
+    model: Fit, file: File, scale: Scale, interval: Interval | None, *, residuals: bool
+) -> _Answers:
     from kaiki.view.table import as_arrow
 
     predictor = ScaledPredictor(model, scale, interval, check_range=True)
     source = open_new_rows(model, file)
+    target = scale.target(model.design)
+    inputs = list(predictor.columns(source))
+    if residuals:
+        inputs += [Column(name, model.design.numbers[name]) for name in names(target)]
 
     def rows() -> Iterator[tuple[Batch, Sequence[Any]]]:
-        for batch, (value, low, high, outside) in predictor.batches(source, keep_cells=True):
-            added = [value, low, high, outside] if interval else [value, outside]
-            yield batch, [as_arrow(column) for column in added]
+        for batch in source.batches(list(dict.fromkeys(inputs)), keep_cells=True):
+            value, low, high, outside = predictor.predict(batch, may_compile=not source.files)
+            added = [value, low, high] if interval else [value]
+            if residuals:
+                (actual,) = evaluate_variables([target], batch.numbers, batch.size)
+                added.append(np.where(np.isfinite(actual), actual, np.nan) - value)
+            yield batch, [as_arrow(column) for column in (*added, outside)]
 
     def notes() -> Iterator[str]:
         yield from predictor.notes()
@@ -162,8 +179,9 @@ def _predictions(model: Fit, file: File, scale: Scale, interval: Interval | None
         ):
             yield "The intervals are blank, because this model has no standard errors."
 
-    names = ["prediction", *(["low", "high"] if interval else []), "outside_range"]
-    return _Answers(source, model.design.inputs, names, rows(), notes)
+    headings = ["prediction", "low", "high"] if interval else ["prediction"]
+    headings += ["residual", "outside_range"] if residuals else ["outside_range"]
+    return _Answers(source, model.design.inputs, headings, rows(), notes)
 
 
 def _inversions(calibrator: Calibrator, file: File) -> _Answers:

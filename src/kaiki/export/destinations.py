@@ -25,6 +25,12 @@ def export(
 ) -> str:
     check_options(kind, dialect, cells, order=order, scale=scale)
     term_count = len(fit.results.terms)
+    level_count = 0 if fit.absorbed is None else sum(map(len, fit.absorbed.levels))
+    if level_count > MAX_TERMS and kind != "latex":
+        raise LimitError(
+            f"The model has {level_count:,} absorbed levels; the limit for an export is "
+            f"{MAX_TERMS:,}. Take the table of their effects instead, and join it to your rows."
+        )
     if term_count > MAX_TERMS:
         raise LimitError(
             f"The model has {term_count:,} terms; the limit for an export is {MAX_TERMS:,}. "
@@ -32,7 +38,7 @@ def export(
         )
     match kind:
         case "sql":
-            return as_sql(build_tree(fit, scale), dialect)
+            return as_sql(build_tree(fit, scale), dialect, order)
         case "excel":
             tree = build_tree(fit, scale)
             return as_excel(tree, cell_references(tree.columns, cells))

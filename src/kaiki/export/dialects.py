@@ -5,6 +5,7 @@ from kaiki.export.inputs import TIME_TYPES
 from kaiki.export.mysql import MySql
 from kaiki.export.sql import DuckDb, Portable, Postgres, Sql, Sqlite
 from kaiki.export.tree import Tree
+from kaiki.formula import calendar
 
 _DIALECTS: dict[str, type[Sql]] = {
     "sqlite": Sqlite,
@@ -15,21 +16,22 @@ _DIALECTS: dict[str, type[Sql]] = {
 _CHOICES = "sqlite, duckdb, postgres or mysql"
 
 
-def as_sql(tree: Tree, dialect: str | None) -> str:
+def as_sql(tree: Tree, dialect: str | None, order: str | None) -> str:
     if dialect is None:
-        sql: Sql = Portable(tree)
+        sql: Sql = Portable(tree, order)
     elif isinstance(dialect, str) and dialect in _DIALECTS:
-        sql = _DIALECTS[dialect](tree)
+        sql = _DIALECTS[dialect](tree, order)
     else:
         raise UsageError(f"The dialect is {_CHOICES}, not {quoted(str(dialect))}.")
     _check_dates(tree, sql, dialect)
     _check_names(tree, sql)
+    _check_order(tree, order)
     return sql.expression()
 
 
 def _check_dates(tree: Tree, sql: Sql, dialect: str | None) -> None:
-    for name, kind in (*tree.numbers.values(), *tree.categories):
-        if kind not in TIME_TYPES or kind in sql.days:
+    for name, kind, _ in tree.inputs:
+        if kind not in (*TIME_TYPES, *calendar.PARTS) or kind in sql.times:
             continue
         if dialect is None:
             raise UsageError(
@@ -39,6 +41,17 @@ def _check_dates(tree: Tree, sql: Sql, dialect: str | None) -> None:
         raise UsageError(
             f"SQLite has no type for the durations in {quoted(name)}. Fit them as plain numbers."
         )
+
+
+def _check_order(tree: Tree, order: str | None) -> None:
+    lagged = [column.name for column in tree.inputs if column.lag]
+    if lagged and not isinstance(order, str):
+        raise UsageError(
+            f"A lag or a diff of {quoted(lagged[0])} needs the earlier rows, and rows have no "
+            'order in SQL. Name the column that orders them: order="date", or --order date.'
+        )
+    if order is not None and not lagged:
+        raise UsageError("An order is only for a model with lag or diff.")
 
 
 def _check_names(tree: Tree, sql: Sql) -> None:

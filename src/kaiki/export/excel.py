@@ -5,8 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from kaiki.errors import LimitError, UsageError, listed, quoted
-from kaiki.export.inputs import MILLISECONDS_PER_DAY, Input, Key
-from kaiki.export.syntax import Binding, Program, Text, near_zero, split_into_pieces
+from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input, Key
+from kaiki.export.leaves import Cell
+from kaiki.export.program import Program
+from kaiki.export.syntax import Binding, Text, near_zero, split_into_pieces
 from kaiki.export.tree import Addend, Tree
 
 # Excel's limits. Lengths are in UTF-16, where a character may take two places.
@@ -21,6 +23,19 @@ _CELL = r"\$?[A-Za-z]{1,3}\$?[1-9]\d*"
 _DEFINED_NAME = r"[^\W\d][\w.]*"
 _TABLE_COLUMN = r"\w*\[@([\w ]+|\[[^\[\]'#@\"\0-\x1f]+\])\]"  # in the formula's own row
 _REFERENCE = re.compile(f"({_SHEET})?({_CELL}|{_DEFINED_NAME})|{_TABLE_COLUMN}")
+_PLAIN_CELL = re.compile(rf"(?P<sheet>{_SHEET})?(?P<column>\$?[A-Za-z]{{1,3}})(?P<row>[1-9]\d*)")
+# How the formula reads a cell of each type. Any other stands as it is.
+_READING = {
+    "flag": "({}+0)",  # comparisons, MIN and MAX do not take TRUE for 1
+    "percent": "({}*100)",  # a cell shown as 15% holds 0.15
+    "date": "({}-DATE(1970,1,1))",  # DATE serves a workbook that counts from 1900 or from 1904
+    "written": "({}-DATE(1970,1,1))",
+    "year": "YEAR({})",
+    "quarter": "ROUNDUP(MONTH({})/3,0)",
+    "month": "MONTH({})",
+    "weekday": "WEEKDAY({},2)",
+    "hour": "HOUR({})",
+}
 _CONTROL = re.compile("([\0-\x1f\x7f-\x9f])")
 
 
@@ -57,7 +72,7 @@ def _refuse_shared_cells(cells: Mapping[str, str]) -> None:
 
 
 def as_excel(tree: Tree, cells: Mapping[str, str]) -> str:
-    excel = _Excel(tree.numbers, cells)
+    excel = _Excel(cells)
     nonzero = [addend for addend in tree.addends if any(addend.coefficients.values())]
     body = excel.undo(tree.inverse, excel.total(nonzero)).text
     conditions = excel.conditions(tree)
@@ -82,8 +97,7 @@ class _Excel(Program):
     space = ""
     signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": "<>"}
 
-    def __init__(self, numbers: Mapping[str, Input], cells: Mapping[str, str]) -> None:
-        self._numbers = numbers
+    def __init__(self, cells: Mapping[str, str]) -> None:
         self._cells = cells
 
     def number(self, value: float) -> str:
@@ -92,11 +106,21 @@ class _Excel(Program):
     def coefficient(self, value: float, slack: float) -> str:
         return _write_numbers([value], slack)
 
-    def column(self, name: str) -> Text:
-        column = self._numbers[name]
-        cell = self._cell(column)
-        # Comparisons, MIN and MAX do not take TRUE for 1.
-        return Text(f"({cell}+0)" if column.type == "flag" else cell)
+    def cell(self, column: Input) -> str:
+        return _READING.get(column.type, "{}").format(self._reference(column))
+
+    def has_value(self, column: Input) -> str:
+        """COUNT would pass over booleans, and over numbers that are kept as text."""
+        cell = self._reference(column)
+        if column.type == "text":
+            return f'({cell}<>"")'
+        return f'IFERROR(({cell}<>"")*ISNUMBER({cell}+0),0)'
+
+    def matches(self, column: Input, operator: str, key: Key) -> str:
+        return self._compare_with_keys(column, operator, [key])
+
+    def only_if(self, is_known: str, test: str) -> str:
+        return f"IFERROR(IF({is_known},{test},FALSE),FALSE)"
 
     def call(self, function: str, argument: Text) -> Text:
         if function in ("log1p", "expm1"):
@@ -125,7 +149,7 @@ class _Excel(Program):
 
     def conditions(self, tree: Tree) -> list[str]:
         """Write factors that are 0, or an error, unless the row has a prediction."""
-        conditions = self._cells_hold_numbers(tree)
+        conditions = self._cells_hold_values(tree)
         seen = {addend.categories: addend.coefficients for addend in tree.addends}
         for categories, combinations in seen.items():
             if categories:
@@ -133,29 +157,42 @@ class _Excel(Program):
                 conditions.append(self._select(categories, ones, slack=0).text)
         return conditions + [f"({self.holds(constraint)})" for constraint in tree.constraints]
 
-    def _cells_hold_numbers(self, tree: Tree) -> list[str]:
-        """Write tests of the numeric cells. Without them, arithmetic would take a blank for 0."""
-        numbers = tree.numbers.values()
-        counted = [self._cells[column.name] for column in numbers if column.type != "flag"]
-        tests = [
-            f"(COUNT({','.join(cells)})={len(cells)})"
-            for cells in split_into_pieces(counted, _MOST_ARGUMENTS)
-        ]
-        # COUNT passes over booleans, and over codes that are kept as text.
-        flags = [column for column in numbers if column.type == "flag"]
-        codes = [column for column in tree.categories if column.type != "text"]
-        for column in flags + codes:
-            cell = self._cells[column.name]
-            tests.append(f'({cell}<>"")*ISNUMBER({cell}+0)')
-        return tests
+    def _cells_hold_values(self, tree: Tree) -> list[str]:
+        """Write tests of the cells. Without them, arithmetic would take a blank for 0."""
+        counted = []
+        tests = []
+        for leaf in tree.required:
+            if isinstance(leaf, Cell) and leaf.column.type != "flag":
+                counted.append(self._reference(leaf.column))
+            else:
+                tests.append(self.is_known(leaf))
+        for cells in split_into_pieces(list(dict.fromkeys(counted)), _MOST_ARGUMENTS):
+            tests.append(f"(COUNT({','.join(cells)})={len(cells)})")
+        tests += [self.has_value(column) for column in tree.categories if column.type != "text"]
+        return list(dict.fromkeys(tests))
 
-    def _cell(self, column: Input) -> str:
-        cell = self._cells[column.name]
-        if column.type == "date":  # DATE serves a workbook that counts from 1900 or from 1904
-            return f"({cell}-DATE(1970,1,1))"
-        if column.type == "percent":  # a cell shown as 15% holds 0.15
-            return f"({cell}*100)"
-        return cell
+    def _reference(self, column: Input) -> str:
+        """Write where a cell is. An earlier row that is above row 2 gives an error."""
+        if column.lag is None:
+            return self._cells[column.name]
+        cells = self._range_from_top(column.name)
+        row = f"ROWS({cells})-{column.lag.rows}"
+        if column.lag.by is not None:
+            units = self._range_from_top(column.lag.by)
+            unit = self._cells[column.lag.by]
+            same_unit = f'EXACT({units}&"",{unit}&"")*({units}<>"")*ROW({units})'
+            row = f"SUMPRODUCT(LARGE({same_unit},{column.lag.rows + 1}))"
+        return f"INDEX({cells},IF({row}<2,NA(),{row}))"
+
+    def _range_from_top(self, name: str) -> str:
+        """Write the range from row 1 to a column's cell. It grows as the formula is filled down."""
+        cell = _PLAIN_CELL.fullmatch(self._cells[name])
+        if cell is None:
+            raise UsageError(
+                f"A lag or a diff reads the cells above {quoted(name)}, so its cell must be "
+                f"written like B2 or $B2, and not {quoted(self._cells[name])}."
+            )
+        return f"{cell['sheet'] or ''}{cell['column']}$1:{cell['column']}{cell['row']}"
 
     def _select(
         self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], slack: float
@@ -164,7 +201,7 @@ class _Excel(Program):
         terms = []
         for combinations in _group_into_arrays(values):
             factors = [
-                self._equals(column, [keys[position] for keys in combinations])
+                self._compare_with_keys(column, "==", [keys[position] for keys in combinations])
                 for position, column in enumerate(categories)
             ]
             weights = [values[keys] for keys in combinations]
@@ -172,19 +209,19 @@ class _Excel(Program):
             terms.append(f"SUMPRODUCT({'*'.join(factors)})")
         return Text(terms[0] if len(terms) == 1 else f"({'+'.join(terms)})")
 
-    def _equals(self, column: Input, keys: Sequence[Key]) -> str:
+    def _compare_with_keys(self, column: Input, operator: str, keys: Sequence[Key]) -> str:
         """Write a comparison of the row's cell with each key."""
-        cell = self._cell(column)
+        cell = self.cell(column)
         if column.type == "text":
             # = ignores letter case, and the look-up functions take * and ? for wildcards.
             labels = ["&".join(_split_string(str(key))) for key in keys]
             return f"EXACT({cell},{_write_array(labels)})"
-        if column.type == "number":
-            value = f"{cell}+0"
-        else:
+        if column.type in TIME_TYPES:
             value = f"ROUND({cell}*{MILLISECONDS_PER_DAY},0)"
+        else:
+            value = f"{cell}+0"
         numbers = _write_numbers([float(key) for key in keys], slack=0)
-        return f"({value}={numbers})"
+        return f"({self.compare(Text(value), operator, Text(numbers))})"
 
 
 def _write_call(function: str, arguments: Sequence[str]) -> str:

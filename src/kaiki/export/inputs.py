@@ -8,15 +8,13 @@ import numpy as np
 
 from kaiki.data import Column, Kind
 from kaiki.data.grammar.numbers import BOOLEANS
-from kaiki.data.memory import column_names
 from kaiki.data.style import RESPELLED
 from kaiki.errors import LimitError, quoted
-from kaiki.formula.expression import Name, names
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 
 MILLISECONDS_PER_DAY = 86_400_000
-TIME_TYPES = ("date", "clock", "duration")  # these count in days
+TIME_TYPES = ("date", "written", "clock", "duration")  # these count in days
 
 _INTEGER = re.compile(r"-?[0-9]{1,15}")
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d+)?(e[-+]\d\d?)?", re.A)
@@ -27,18 +25,28 @@ _READ_AS_BOOLEAN = {"yes": "true", "t": "true", "no": "false", "f": "false"}
 
 # A level as a cell is compared with it: as text, as a number, or as a date's whole milliseconds.
 Key: TypeAlias = str | float
-InputType: TypeAlias = Literal["number", "percent", "flag", "date", "clock", "duration", "text"]
+InputType: TypeAlias = Literal[
+    "number", "percent", "flag", "text", "date", "written", "clock", "duration",
+    "year", "quarter", "month", "weekday", "hour",
+]  # fmt: skip
+
+
+class Lag(NamedTuple):
+    rows: int
+    by: str | None  # only rows with the same label in this column count
 
 
 class Input(NamedTuple):
-    """A column, and what its cells are.
+    """A column, and how its cells are read.
 
-    A flag is 0 or 1, and may be held as a boolean. A clock is a time of day. A percent was fitted
-    in points, as 15 for 15%.
+    A flag is 0 or 1, and may be held as a boolean. A percent was fitted in points, as 15 for 15%.
+    A date is in UTC if it has a zone, and a written one is by its own clock. A clock is a time of
+    day. The last five types are those parts of a date, as numbers.
     """
 
     name: str
     type: InputType
+    lag: Lag | None = None  # if the cell is in an earlier row
 
 
 class Category(NamedTuple):
@@ -46,20 +54,12 @@ class Category(NamedTuple):
     keys: Mapping[str, Sequence[Key]]  # for each level, the cells that stand for it
 
 
-def describe_numbers(fit: Fit, further: Sequence[str]) -> dict[str, Input]:
-    """Return the numeric columns that the terms read, and some further ones, by name."""
+def describe_number(fit: Fit, name: str, position: int | None) -> InputType:
+    """`position` is where the summary has the column's range, if it has."""
     design = fit.design
-    matrix_names = column_names(design.matrix_width)
-    tracked = [*design.tracked, *map(Name, matrix_names)]
-    positions = {node: position for position, node in enumerate(tracked)}
-    return {
-        name: Input(name, _number_type(fit, name, positions[Name(name)]))
-        for name in (*names(*design.variables[:-1]), *matrix_names, *further)
-    }
-
-
-def _number_type(fit: Fit, name: str, position: int) -> InputType:
-    if fit.design.numbers.get(name) is Kind.DATE:
+    if design.numbers.get(name, design.raw.get(name)) is Kind.DATE:
+        if position is None:
+            return "date"
         low = fit.summary.stats.low[0, position]
         high = fit.summary.stats.high[0, position]
         return "clock" if low >= 0 and high < 1 else "date"
@@ -68,7 +68,7 @@ def _number_type(fit: Fit, name: str, position: int) -> InputType:
         return "percent"
     if conventions.get("type") == "duration":
         return "duration"
-    return "flag" if _is_binary(fit, position) else "number"
+    return "flag" if position is not None and _is_binary(fit, position) else "number"
 
 
 def _is_binary(fit: Fit, position: int) -> bool:
@@ -86,24 +86,16 @@ def _is_binary(fit: Fit, position: int) -> bool:
     return bool(np.isclose(variance, mean * (1 - mean), rtol=1e-6, atol=1e-12))
 
 
-def describe_categories(fit: Fit) -> list[Category]:
-    """Return the design's categories, in its order."""
-    all_levels = fit.solution.basis.layout.levels
-    return [
-        _describe_category(column, levels, fit.conventions.get(column.name, {}))
-        for column, levels in zip(fit.design.categories, all_levels, strict=True)
-    ]
-
-
-def _describe_category(
+def describe_category(
     column: Column, levels: Sequence[str], conventions: Mapping[str, str]
 ) -> Category:
     """Compare cells as numbers or as times if all the levels are such, and otherwise as text."""
     stored_type = conventions.get("type")
+    known = set(levels)
     respellings = {
         key.removeprefix(RESPELLED): level
         for key, level in conventions.items()
-        if key.startswith(RESPELLED)
+        if key.startswith(RESPELLED) and level in known
     }
     if column.kind is Kind.LEVEL and all(map(_NUMBER.fullmatch, levels)):
         return _numeric_category(column.name, levels, stored_type)

@@ -2,31 +2,21 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from kaiki.errors import printable
+from kaiki.export.splines import split_into_pieces
 from kaiki.export.syntax import Binding, Signed, Syntax, Text
-from kaiki.formula.expression import Number
+from kaiki.formula import expression
+from kaiki.formula.expression import Call, Derived, Expression, Name, Number, Spline
 from kaiki.model.fit import Fit
 from kaiki.model.scale import Scale
 from kaiki.view.equation import Part, rounded_parts
+from kaiki.view.latex import escaped
 
 _LINE_WIDTH = 58  # about how many characters fit across a page
+_SPLINE_DIGITS = 9
 _FITTED = r"\eta"  # the sum of the terms, where the target is turned back into its column
-_ESCAPES = str.maketrans(
-    {
-        **{sign: "\\" + sign for sign in "#$%&_{}"},
-        "\\": r"\textbackslash{}",
-        "^": r"\textasciicircum{}",
-        "~": r"\textasciitilde{}",
-        "`": r"\textasciigrave{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
-_LIGATURE = re.compile(r"([-',])(?=\1)")  # TeX would join two of these into one sign
 _INVISIBLE = re.compile(r"\\(text[a-z]*|left|right|cdot|times|frac|operatorname)|[{}^\\]")
 _TEMPLATES = {
     "abs": r"\left|{}\right|",
@@ -48,6 +38,7 @@ def as_latex(fit: Fit, scale: Scale) -> str:
     latex = _Latex()
     target = latex.arithmetic(fit.design.variables[-1]).text
     terms = [(part.value, _write_term(fit, latex, part)) for part in rounded_parts(fit)]
+    terms += _write_effects(fit)
     inverse = scale.steps_of(fit)
     if inverse is None:
         equations = [_break_into_lines(target, terms)]
@@ -55,6 +46,7 @@ def as_latex(fit: Fit, scale: Scale) -> str:
         original = latex.undo(inverse, Text(_FITTED)).text
         column = latex.arithmetic(inverse.column).text
         equations = [(column, [original]), _break_into_lines(_FITTED, terms)]
+    equations += _define_splines(latex)
 
     (left, lines), *others = equations
     if len(lines) == 1 and not others:
@@ -80,6 +72,9 @@ class _Latex(Syntax):
     brackets = r"\left({}\right)"
     signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": r"\ne", "<=": r"\le", ">=": r"\ge"}
 
+    def __init__(self) -> None:
+        self.splines: dict[Spline, str] = {}  # the symbol of each that has been written
+
     def number(self, value: float) -> str:
         if value == math.pi:
             return r"\pi"
@@ -94,9 +89,23 @@ class _Latex(Syntax):
             binding = min(binding, Binding.PRODUCT)
         return Text(text, binding)
 
-    def column(self, name: str) -> Text:
-        is_one_letter = re.fullmatch("[A-Za-z]", name)
-        return Text(name if is_one_letter else _as_text(name))
+    def leaf(self, node: Expression) -> Text:
+        match node:
+            case Derived(_, definition):
+                return self.arithmetic(definition)
+            case Name(name):
+                is_one_letter = re.fullmatch("[A-Za-z]", name)
+                return Text(name if is_one_letter else _as_text(name))
+            case expression.Text(value):
+                return Text(_as_text(value))
+            case Spline():
+                return Text(self.splines.setdefault(node, f"s_{{{len(self.splines) + 1}}}"))
+            case Call(function, arguments, keywords):
+                parts = [self.arithmetic(argument).text for argument in arguments]
+                parts += [f"{_as_text(key)} = {self.arithmetic(x).text}" for key, x in keywords]
+                enclosed = self.brackets.format(", ".join(parts))
+                return Text(rf"\operatorname{{{function}}}{enclosed}", Binding.POWER)
+        raise AssertionError(f"{node.text} is not arithmetic")
 
     def call(self, function: str, argument: Text) -> Text:
         if function in _TEMPLATES:
@@ -143,14 +152,38 @@ def _write_term(fit: Fit, latex: _Latex, part: Part) -> str:
     for factor in part.factors:
         texts.append(latex.enclose(latex.arithmetic(factor), Binding.PRODUCT))
     for category, level in part.cell:
-        name = latex.column(fit.design.categories[category].name).text
+        column = fit.design.categories[category].name
+        name = latex.arithmetic(fit.design.derived.get(column, Name(column))).text
         texts.append(f"[{name} = {_as_text(level)}]")
     return r" \cdot ".join(texts)
 
 
+def _write_effects(fit: Fit) -> list[tuple[float, str]]:
+    """Write each absorbed category as one symbol, as a paper does."""
+    names = [column.name for column in fit.design.absorbed]
+    return [(1, rf"\alpha_{{{_as_text(name)}}}") for name in names]
+
+
+def _define_splines(latex: _Latex) -> Iterator[tuple[str, list[str]]]:
+    """Yield an equation for each column of a spline, and then for each interval's t."""
+    symbols: dict[Expression, Text] = {}
+    for spline, symbol in latex.splines.items():
+        terms = []
+        for piece in split_into_pieces(spline):
+            if piece.is_tail:
+                terms.append((1.0, latex.arithmetic(piece.base).text))
+                continue
+            symbols.setdefault(piece.base, Text(f"t_{{{len(symbols) + 1}}}"))
+            size = latex.number(float(f"{abs(piece.coefficient):.{_SPLINE_DIGITS}g}"))
+            power = "" if piece.power == 1 else f"^{{{piece.power}}}"
+            terms.append((piece.coefficient, rf"{size} \cdot {symbols[piece.base].text}{power}"))
+        yield _break_into_lines(symbol, terms)
+    for base, text in symbols.items():
+        yield text.text, [latex.arithmetic(base).text]
+
+
 def _as_text(text: str) -> str:
-    escaped = printable(text).translate(_ESCAPES)
-    return r"\text{" + _LIGATURE.sub(r"\1{}", escaped) + "}"
+    return rf"\text{{{escaped(text)}}}"
 
 
 def _visible_width(latex: str) -> int:

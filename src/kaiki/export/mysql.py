@@ -1,6 +1,6 @@
 """One SQL expression for MySQL and MariaDB, whatever their collation and quoting modes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from kaiki.export.inputs import Input
@@ -14,10 +14,16 @@ _NUMERAL = "'^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$'"
 
 class MySql(Sql):
     extremes: ClassVar[Mapping[str, str]] = {"min": "LEAST", "max": "GREATEST"}
-    days: ClassVar[Mapping[str, str]] = {
+    times: ClassVar[Mapping[str, str]] = {
         "date": _DAYS,
+        "written": _DAYS,
         "clock": _DAYS_OF_TIME,
         "duration": _DAYS_OF_TIME,
+        "year": "(YEAR({}) + 0e0)",
+        "quarter": "(QUARTER({}) + 0e0)",
+        "month": "(MONTH({}) + 0e0)",
+        "weekday": "(WEEKDAY({}) + 1e0)",
+        "hour": "(HOUR({}) + 0e0)",
     }
 
     def quote_name(self, name: str) -> str:
@@ -53,6 +59,13 @@ class MySql(Sql):
     def is_number(self, column: Input) -> str:
         """MySQL would take a blank or a word for 0."""
         return self.is_numeral(self.name(column))
+
+    def logic(self, operator: str, tests: Sequence[str]) -> str:
+        """With lags, multiply or add the tests. MariaDB 10.11 misreads a LAG in a nested OR."""
+        if self._order is None or operator == "not":
+            return super().logic(operator, tests)
+        sign = " * " if operator == "and" else " + "
+        return f"({sign.join(f'({test})' for test in tests)} > 0)"
 
     def call(self, function: str, argument: Text) -> Text:
         """MySQL has no hyperbolic functions.

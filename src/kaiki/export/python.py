@@ -4,10 +4,14 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
-from kaiki.errors import printable
-from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input
-from kaiki.export.syntax import Binding, Program, Text
+from kaiki.data.spelling import free_name
+from kaiki.errors import counted, printable
+from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input, Key, Lag
+from kaiki.export.leaves import Cell
+from kaiki.export.program import Program
+from kaiki.export.syntax import Binding, Text
 from kaiki.export.tree import Addend, Tree
 
 # How the function reads a cell of each type. Any other goes through `float`.
@@ -16,10 +20,16 @@ _READING = {
     "date": "_days({})",
     "clock": "_clock({})",
     "duration": "({}.total_seconds() / 86400)",
+    "written": "_written({})",
+    "year": "float({}.year)",
+    "quarter": "float(({}.month + 2) // 3)",
+    "month": "float({}.month)",
+    "weekday": "float({}.isoweekday())",
+    "hour": "_hour({})",
 }
 # What the function itself uses, and so no parameter may hide.
 _RESERVED = re.compile(
-    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_fitted|_min|_max|_LEVELS_\d+"
+    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_written|_hour|_fitted|_min|_max|_LEVELS_\d+"
 )
 
 # The source of the functions that an export may need beside `predict`.
@@ -40,28 +50,57 @@ _DAYS = '''def _days(date):
     """A date, with any time of day, as days since 1970-01-01."""
     days = date.toordinal() - 719_163
     return _clock(date, days) if hasattr(date, "hour") else float(days)'''
+_WRITTEN = '''def _written(date):
+    """As `_days`, by the date's own clock."""
+    return _days(date.replace(tzinfo=None) if hasattr(date, "hour") else date)'''
+_HOUR = """def _hour(date):
+    return float(getattr(date, "hour", 0))"""
+_LAG = '''def _lag(rows, column, count, by):
+    """Yield each row's cell from `count` rows before, among those with the same `by`."""
+    cells_by_unit = {}
+    for row in rows:
+        unit = "all" if by is None else row[by]
+        cells = [] if _missing(unit) else cells_by_unit.setdefault(unit, [])
+        yield cells[-count] if len(cells) >= count else None
+        cells.append(row[column])'''
+
+# A column's name, and for an earlier row's cell, its lag.
+_Source: TypeAlias = tuple[str, Lag | None]
 
 
 def as_python(tree: Tree) -> str:
-    parameters = _name_parameters(tree.columns)
-    python = _Python(tree.numbers, parameters)
-    predict = _write_predict(tree, python, parameters)
-    functions = [*python.aliases.values(), *_supporting_functions(tree)]
-    return "\n\n\n".join(["import math", predict, *python.tables, *functions])
+    parameters = _name_parameters(_find_sources(tree))
+    python = _Python(parameters)
+    functions = [_write_predict(tree, python, parameters)]
+    if any(lag for _, lag in parameters):
+        functions += [_write_predict_rows(parameters), _LAG]
+    supporting = [*python.definitions.values(), *_supporting_functions(tree)]
+    return "\n\n\n".join(["import math", *functions, *python.tables, *supporting])
 
 
 class _Python(Program):
-    def __init__(self, numbers: Mapping[str, Input], parameters: Mapping[str, str]) -> None:
-        self._numbers = numbers
+    def __init__(self, parameters: Mapping[_Source, str]) -> None:
         self._parameters = parameters
         self.tables: list[str] = []  # the source of a dict for each look-up written so far
-        self.aliases: dict[str, str] = {}  # for each built-in that a parameter hides, its source
+        self.definitions: dict[str, str] = {}  # the source of other names written so far
 
     def number(self, value: float) -> str:
         return repr(abs(float(value)))
 
-    def column(self, name: str) -> Text:
-        return Text(self._cell(self._numbers[name]))
+    def cell(self, column: Input) -> str:
+        return _READING.get(column.type, "float({})").format(self.parameter(column))
+
+    def parameter(self, column: Input) -> str:
+        return self._parameters[column.name, column.lag]
+
+    def has_value(self, column: Input) -> str:
+        return f"not _missing({self.parameter(column)})"
+
+    def matches(self, column: Input, operator: str, key: Key) -> str:
+        return f"{self._key(column)} {operator} {key!r}"
+
+    def only_if(self, is_known: str, test: str) -> str:
+        return self.logic("and", [is_known, test])
 
     def call(self, function: str, argument: Text) -> Text:
         name = "abs" if function == "abs" else f"math.{function}"
@@ -76,7 +115,7 @@ class _Python(Program):
         name = function
         if function in self._parameters.values():
             name = f"_{function}"
-            self.aliases[function] = f"{name} = {function}"
+            self.definitions[name] = f"{name} = {function}"
         return Text(f"{name}({', '.join(argument.text for argument in arguments)})")
 
     def logic(self, operator: str, tests: Sequence[str]) -> str:
@@ -103,29 +142,37 @@ class _Python(Program):
 
     def _key(self, column: Input) -> str:
         if column.type == "number":
-            return f"_number({self._parameters[column.name]})"
+            self.definitions["_number"] = _NUMBER
+            return f"_number({self.parameter(column)})"
         if column.type in TIME_TYPES:
-            return f"round({self._cell(column)} * {MILLISECONDS_PER_DAY})"
-        return self._cell(column)
-
-    def _cell(self, column: Input) -> str:
-        template = _READING.get(column.type, "float({})")
-        return template.format(self._parameters[column.name])
+            return f"round({self.cell(column)} * {MILLISECONDS_PER_DAY})"
+        return self.cell(column)
 
 
-def _write_predict(tree: Tree, python: _Python, parameters: Mapping[str, str]) -> str:
+def _write_predict(tree: Tree, python: _Python, parameters: Mapping[_Source, str]) -> str:
     total = python.total(tree.addends, gap="\n        ").text
-    arguments = ", ".join(parameters.values())
     lines = [
-        f"def predict({arguments}):",
+        f"def predict({', '.join(parameters.values())}):",
         f"    # {printable(tree.target)}, or NaN for a missing value or an unseen level.",
     ]
-    for column, parameter in parameters.items():
-        if parameter != column:
+    for (column, lag), parameter in parameters.items():
+        if lag is not None:
+            among = "" if lag.by is None else f", among those with the same {lag.by!r}"
+            rows = counted(lag.rows, "row")
+            lines.append(f"    # {parameter} is the column {column!r}, {rows} before{among}.")
+        elif parameter != column:
             lines.append(f"    # {parameter} is the column {column!r}.")
-    if parameters:
-        lines.append(f"    if _missing({arguments}):")
+
+    cells = [leaf.column for leaf in tree.required if isinstance(leaf, Cell)]
+    needed = set(map(python.parameter, [*cells, *tree.categories]))
+    if needed:
+        lines.append(
+            f"    if _missing({', '.join(x for x in parameters.values() if x in needed)}):"
+        )
         lines.append("        return math.nan")
+    for leaf in tree.required:
+        if not isinstance(leaf, Cell):
+            lines += [f"    if not {python.is_known(leaf)}:", "        return math.nan"]
     for constraint in tree.constraints:
         lines.append(f"    if not {python.holds(constraint)}:")
         lines.append("        return math.nan  # the fit cannot estimate this row")
@@ -137,32 +184,52 @@ def _write_predict(tree: Tree, python: _Python, parameters: Mapping[str, str]) -
     return "\n".join(lines)
 
 
+def _write_predict_rows(parameters: Mapping[_Source, str]) -> str:
+    lines = [
+        "def predict_rows(rows):",
+        "    # A prediction for each row, from old to new. A row is a dict of cells by column.",
+        "    rows = list(rows)",
+        "    columns = [",
+    ]
+    for column, lag in parameters:
+        if lag is None:
+            lines.append(f"        [row[{column!r}] for row in rows],")
+        else:
+            lines.append(f"        _lag(rows, {column!r}, {lag.rows}, {lag.by!r}),")
+    return "\n".join([*lines, "    ]", "    return list(map(predict, *columns))"])
+
+
 def _supporting_functions(tree: Tree) -> list[str]:
     """Return the source of just those functions that `predict` calls."""
-    types = {column.type for column in (*tree.numbers.values(), *tree.categories)}
-    functions = []
-    if types:
-        functions.append(_MISSING)
-    if any(column.type == "number" for column in tree.categories):
-        functions.append(_NUMBER)
-    if "date" in types:
-        functions.append(_DAYS)
-    if "date" in types or "clock" in types:
-        functions.append(_CLOCK)
-    return functions
+    types = {column.type for column in tree.inputs}
+    is_needed = {
+        _MISSING: types,
+        _WRITTEN: "written" in types,
+        _HOUR: "hour" in types,
+        _DAYS: types & {"date", "written"},
+        _CLOCK: types & {"date", "written", "clock"},
+    }
+    return [function for function, needed in is_needed.items() if needed]
 
 
-def _name_parameters(columns: Sequence[str]) -> dict[str, str]:
-    """Give each column a distinct identifier. A name that can stand as it is does."""
-    parameters = {column: _as_identifier(column) for column in columns}
-    taken = {column for column, parameter in parameters.items() if parameter == column}
-    for column, parameter in parameters.items():
-        if parameter == column:
-            continue
-        while parameter in taken:
-            parameter += "_"
-        parameters[column] = parameter
-        taken.add(parameter)
+def _find_sources(tree: Tree) -> list[_Source]:
+    """Return the row's own cells in the table's order, and then those of earlier rows."""
+    sources = dict.fromkeys((column.name, column.lag) for column in tree.inputs)
+    own: list[_Source] = [(name, None) for name in tree.columns if (name, None) in sources]
+    return own + [(name, lag) for name, lag in sources if lag is not None]
+
+
+def _name_parameters(sources: Sequence[_Source]) -> dict[_Source, str]:
+    """Give each a distinct identifier. A name that can stand as it is does."""
+    parameters = {
+        (column, lag): _as_identifier(column if lag is None else f"{column}_lag{lag.rows}")
+        for column, lag in sources
+    }
+    taken = {column for (column, _), parameter in parameters.items() if parameter == column}
+    for (column, lag), parameter in parameters.items():
+        if parameter != column:
+            parameters[column, lag] = free_name(parameter, taken)
+            taken.add(parameters[column, lag])
     return parameters
 
 

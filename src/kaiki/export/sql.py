@@ -6,7 +6,8 @@ from typing import ClassVar
 
 from kaiki.errors import UsageError, quoted
 from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input, Key
-from kaiki.export.syntax import LONGEST_CHAIN, Program, Text, near_zero, split_into_pieces
+from kaiki.export.program import Program
+from kaiki.export.syntax import LONGEST_CHAIN, Text, near_zero, split_into_pieces
 from kaiki.export.tree import Addend, Tree
 
 # MySQL reads a name in double quotes as a string, and would give every row one prediction. It has
@@ -14,20 +15,36 @@ from kaiki.export.tree import Addend, Tree
 _NOT_MYSQL = "CAST('' AS TEXT /* for MySQL, export with --dialect mysql */) = ''"
 _SQLITE_DAYS = "(ROUND((JULIANDAY({}) - 2440587.5) * 864e5) / 864e5)"
 _POSTGRES_DAYS = "(CAST(EXTRACT(EPOCH FROM {}) * 1000000 AS DOUBLE PRECISION) / 864e8)"
+# ISO text without its zone, which SQLite would turn into UTC.
+_SQLITE_WRITTEN = (
+    "CASE WHEN {0} GLOB '*:*[+-]??:??' THEN SUBSTR({0}, 1, LENGTH({0}) - 6) ELSE {0} END"
+)
+_CALENDAR_FIELDS = {
+    "year": "YEAR",
+    "quarter": "QUARTER",
+    "month": "MONTH",
+    "weekday": "ISODOW",
+    "hour": "HOUR",
+}
+_EXTRACT = {
+    part: f"CAST(EXTRACT({field} FROM {{}}) AS DOUBLE PRECISION)"
+    for part, field in _CALENDAR_FIELDS.items()
+}
 
 
 class Sql(Program):
     """Standard SQL. A subclass says how one database differs."""
 
     # Templates for a date as days since 1970-01-01, and a time of day or a duration as days.
-    # Each counts in whole units, so that it is rounded only once.
-    days: ClassVar[Mapping[str, str]] = {}
+    # Each counts in whole units, so that it is rounded only once. Then the parts of a date.
+    times: ClassVar[Mapping[str, str]] = {}
     signs: ClassVar[Mapping[str, str]] = {"==": "=", "!=": "<>"}
     # Functions for "min" and "max" that give NULL if any argument is NULL.
     extremes: ClassVar[Mapping[str, str]] = {}
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, order: str | None) -> None:
         self._tree = tree
+        self._order = order  # the column that puts the rows in order, for lags
 
     def expression(self) -> str:
         """The prediction, or NULL for a row that has none."""
@@ -44,14 +61,24 @@ class Sql(Program):
 
     def conditions(self) -> list[str]:
         """The tests that a row must pass to get a prediction."""
-        tests = [self._has_value(column) for column in self._tree.numbers.values()]
+        tests = list(dict.fromkeys(map(self.is_known, self._tree.required)))
         for column in self._tree.categories:
             if column.type == "number":
                 tests.append(self.is_numeral(self.name(column)))
         return tests + [self.holds(constraint) for constraint in self._tree.constraints]
 
     def name(self, column: Input) -> str:
-        return self.quote_name(self._tree.headings.get(column.name, column.name))
+        """The cell as the table holds it."""
+        name = self._heading(column.name)
+        if column.lag is None:
+            return name
+        assert self._order is not None
+        earlier = f"LAG({name}, {column.lag.rows})"
+        order = f"ORDER BY {self._heading(self._order)}"
+        if column.lag.by is None:
+            return f"({earlier} OVER ({order}))"
+        unit = self.as_label(self._heading(column.lag.by))
+        return f"CASE WHEN {unit} <> '' THEN {earlier} OVER (PARTITION BY {unit} {order}) END"
 
     def quote_name(self, name: str) -> str:
         return quote(name, '"')
@@ -85,7 +112,7 @@ class Sql(Program):
 
     def is_number(self, column: Input) -> str:
         """SQLite casts a blank or a word to 0, and takes a missing column's name for a word."""
-        cell = self._cell(column)
+        cell = self.cell(column)
         # Past 9e15, an integer need not equal its own float.
         return f"({self.name(column)} = {cell} OR ABS({cell}) > 9e15)"
 
@@ -96,9 +123,6 @@ class Sql(Program):
         """
         text = repr(abs(float(value))).removesuffix(".0")
         return text if "e" in text else text + "e0"
-
-    def column(self, name: str) -> Text:
-        return Text(self._cell(self._tree.numbers[name]))
 
     def call(self, function: str, argument: Text) -> Text:
         x = self.enclose(argument)
@@ -144,18 +168,25 @@ class Sql(Program):
         case = self._case(addend.categories, addend.coefficients, "\n    ")
         return Text(f"COALESCE({case}, 0e0)" if addend.sparse else case)
 
-    def _has_value(self, column: Input) -> str:
-        if column.type in TIME_TYPES:
-            return f"{self._cell(column)} IS NOT NULL"
+    def matches(self, column: Input, operator: str, key: Key) -> str:
+        return self.compare(Text(self._key(column)), operator, Text(self._literal(key)))
+
+    def only_if(self, is_known: str, test: str) -> str:
+        return f"(CASE WHEN {is_known} THEN {test} END IS TRUE)"
+
+    def has_value(self, column: Input) -> str:
+        if column.type in self.times or column.type == "text":
+            return f"{self.cell(column)} IS NOT NULL"
         if column.type == "flag":
             name = self.name(column)
-            return f"(LOWER({self.as_text(name)}) IN ('true', 'false') OR {self.is_numeral(name)})"
+            is_word = f"LOWER({self.as_text(name)}) IN ('true', 'false')"
+            return self.logic("or", [is_word, self.is_numeral(name)])
         return self.is_number(column)
 
-    def _cell(self, column: Input) -> str:
+    def cell(self, column: Input) -> str:
         name = self.name(column)
-        if column.type in TIME_TYPES:
-            return self.days[column.type].format(name)
+        if column.type in self.times:
+            return self.times[column.type].format(name)
         if column.type == "text":
             return self.as_label(name)
         if column.type == "flag":  # PostgreSQL casts no boolean to a number
@@ -163,6 +194,17 @@ class Sql(Program):
             words = "WHEN 'true' THEN 1e0 WHEN 'false' THEN 0e0"
             return f"CASE LOWER({text}) {words} ELSE {self.as_float(text)} END"
         return self.as_float(name)
+
+    def _heading(self, name: str) -> str:
+        return self.quote_name(self._tree.headings.get(name, name))
+
+    def _key(self, column: Input) -> str:
+        """The cell, in the form that is compared with keys."""
+        cell = self.cell(column)
+        return f"ROUND({cell} * {MILLISECONDS_PER_DAY})" if column.type in TIME_TYPES else cell
+
+    def _literal(self, key: Key) -> str:
+        return self.quote_label(key) if isinstance(key, str) else self.signed_number(key).text
 
     def _case(
         self, categories: Sequence[Input], values: Mapping[tuple[Key, ...], float], gap: str
@@ -173,16 +215,10 @@ class Sql(Program):
         branches: dict[Key, dict[tuple[Key, ...], float]] = {}
         for keys, value in values.items():
             branches.setdefault(keys[0], {})[keys[1:]] = value
-        cell = self._cell(categories[0])
-        if categories[0].type in TIME_TYPES:
-            cell = f"ROUND({cell} * {MILLISECONDS_PER_DAY})"
-        text = f"CASE {cell}"
+        text = f"CASE {self._key(categories[0])}"
         for key, branch in branches.items():
-            literal = (
-                self.quote_label(key) if isinstance(key, str) else self.signed_number(key).text
-            )
             result = self._case(categories[1:], branch, gap + "  ")
-            text += f"{gap}WHEN {literal} THEN {result}"
+            text += f"{gap}WHEN {self._literal(key)} THEN {result}"
         return text + " END"
 
 
@@ -193,20 +229,39 @@ class Portable(Sql):
         return [_NOT_MYSQL, *super().conditions()] if self._tree.columns else []
 
 
+def _sqlite_field(code: str) -> str:
+    return f"CAST(STRFTIME('%{code}', {_SQLITE_WRITTEN}) AS REAL)"
+
+
 class Sqlite(Sql):
     extremes: ClassVar[Mapping[str, str]] = {"min": "MIN", "max": "MAX"}
-    days: ClassVar[Mapping[str, str]] = {
+    times: ClassVar[Mapping[str, str]] = {
         "date": _SQLITE_DAYS,
+        "written": _SQLITE_DAYS.format(_SQLITE_WRITTEN),
         "clock": _SQLITE_DAYS.format("'1970-01-01 ' || {}"),
+        "year": _sqlite_field("Y"),
+        "quarter": f"CEIL({_sqlite_field('m')} / 3)",
+        "month": _sqlite_field("m"),
+        "weekday": f"(({_sqlite_field('w')} + 6) % 7 + 1e0)",  # its Sunday is 0
+        "hour": _sqlite_field("H"),
     }
 
 
 class DuckDb(Sql):
-    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIME_TYPES, "(EPOCH_US({}) / 864e8)")
+    times: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(TIME_TYPES, "(EPOCH_US({}) / 864e8)"),
+        "written": "(EPOCH_US(CAST({} AS TIMESTAMP)) / 864e8)",
+        **_EXTRACT,
+    }
 
 
 class Postgres(Sql):
-    days: ClassVar[Mapping[str, str]] = dict.fromkeys(TIME_TYPES, _POSTGRES_DAYS)
+    times: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(TIME_TYPES, _POSTGRES_DAYS),
+        "written": _POSTGRES_DAYS.format("CAST({} AS TIMESTAMP)"),
+        **_EXTRACT,
+        "hour": _EXTRACT["hour"].format("{} + INTERVAL '0'"),  # a DATE alone has no hour
+    }
 
     def fold_name(self, name: str) -> str:
         return name

@@ -6,15 +6,14 @@ from enum import IntEnum
 from typing import ClassVar, NamedTuple, TypeVar
 
 from kaiki.errors import LimitError
-from kaiki.export.tree import ROUNDING, Addend, Constraint
 from kaiki.formula.expression import (
     EXTREMES,
+    FUNCTIONS,
     Call,
     Chain,
     Comparison,
     Expression,
     Logical,
-    Name,
     Negative,
     Not,
     Number,
@@ -68,8 +67,8 @@ class Syntax(ABC):
         """Write a number that is not negative."""
 
     @abstractmethod
-    def column(self, name: str) -> Text:
-        """Write a row's cell, as a float."""
+    def leaf(self, node: Expression) -> Text:
+        """Write a column, or whatever else is not made of operands here."""
 
     @abstractmethod
     def call(self, function: str, argument: Text) -> Text:
@@ -171,19 +170,17 @@ class Syntax(ABC):
         match node:
             case Number(value):
                 return self.signed_number(float(value))._replace(is_constant=True)
-            case Name(name):
-                return self.column(name)
             case Negative():
                 return self.negate(parts[0])
             case Comparison(_, operator):
                 return self.condition(self.compare(parts[0], operator, parts[1]))
             case Logical(operator):
-                return self.condition(self.logic(operator, [self._as_test(x) for x in parts]))
+                return self.condition(self.logic(operator, [self.as_test(x) for x in parts]))
             case Not():
-                return self.condition(self.logic("not", [self._as_test(parts[0])]))
+                return self.condition(self.logic("not", [self.as_test(parts[0])]))
             case Call(function) if function in EXTREMES:
                 return self.extreme(function, parts)
-            case Call(function):
+            case Call(function) if function in FUNCTIONS:
                 return self.call(function, parts[0])
             case Power(_, exponent):
                 return self.power(parts[0], parts[1], _as_integer(exponent))
@@ -191,47 +188,11 @@ class Syntax(ABC):
                 operators = [operator for operator, _ in rest]
                 leading = "+" if operators[0] in "+-" else "*"
                 return self.chain(list(zip([leading, *operators], parts, strict=True)))
-        raise AssertionError(f"{node.text} is not arithmetic")
+        return self.leaf(node)
 
-    def _as_test(self, part: Text) -> str:
+    def as_test(self, part: Text) -> str:
         """Any number but 0 is true."""
         return part.test or self.compare(part, "!=", self.signed_number(0))
-
-
-class Program(Syntax):
-    """A language that computes the prediction."""
-
-    @abstractmethod
-    def lookup(self, addend: Addend) -> Text:
-        """Write the coefficient for a row's levels."""
-
-    def coefficient(self, value: float, slack: float) -> str:
-        """Write a number that is not negative, and that may be rounded by `slack`."""
-        return self.number(value)
-
-    def total(self, addends: Sequence[Addend], gap: str | None = None) -> Text:
-        if not addends:
-            return self.signed_number(0)
-        return self.chain([self._write_addend(addend) for addend in addends], gap)
-
-    def holds(self, constraint: Constraint) -> str:
-        """Write a comparison that is true for a row that meets the constraint."""
-        parts = [self.total([part]) for part in constraint.parts]
-        distance = self.call("abs", self.add(*parts))
-        size = self.add(*(self.call("abs", part) for part in parts))
-        rounding = self.multiply(self.signed_number(ROUNDING), size)
-        bound = self.add(self.signed_number(constraint.tolerance), rounding)
-        return f"{distance.text}{self.space}<={self.space}{bound.text}"
-
-    def _write_addend(self, addend: Addend) -> Signed:
-        if addend.categories:
-            sign = "+"
-            coefficient = self.lookup(addend)
-        else:
-            value = addend.coefficients[()]
-            sign = "-" if value < 0 else "+"
-            coefficient = Text(self.coefficient(abs(value), addend.slack))
-        return sign, self.multiply(coefficient, *map(self.arithmetic, addend.factors))
 
 
 def _as_integer(exponent: Expression) -> int | None:

@@ -8,14 +8,19 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import TypeAlias
 
+import numpy as np
+
 from kaiki.data.memory import column_names
 from kaiki.errors import LimitError
-from kaiki.export.inputs import Category, Input, Key, describe_categories, describe_numbers
+from kaiki.export.inputs import Category, Input, Key
+from kaiki.export.leaves import LeafReader, inputs_of, leaves
+from kaiki.export.splines import collect_pieces
 from kaiki.formula.design import Cell, Powers
-from kaiki.formula.expression import Call, Chain, Expression, Number, Power
+from kaiki.formula.expression import Call, Chain, Expression, Name, Number, Power, names
 from kaiki.model.fit import Fit
 from kaiki.model.inverse import Inverse
 from kaiki.model.scale import Scale
+from kaiki.numerics.arrays import Floats
 from kaiki.solve.aliasing.estimability import Condition
 from kaiki.view.equation import Part, centred_parts, target_scale
 
@@ -23,6 +28,9 @@ from kaiki.view.equation import Part, centred_parts, target_scale
 _TOLERANCE = 1e-12
 ROUNDING = 1e-11  # relative; some destinations compute a function only to 2e-12
 _LEAST_SPREAD_FOR_EXP = 1e-3  # from here up, the rounding of exp(v) is within the tolerance
+# The signatures of absorbed levels add up to 0 where they are linked, and otherwise to about 1.
+_SAME_SIGNATURE = 1e-4
+_SIGNATURE_DECIMALS = 7
 _MOST_CONSTRAINT_PARTS = 100_000  # each is about as long as a term, and terms have this limit too
 
 Factors: TypeAlias = tuple[Expression, ...]
@@ -60,34 +68,87 @@ class Tree:
 
     target: str
     columns: tuple[str, ...]  # in the order of the fitted table
-    numbers: Mapping[str, Input]  # the names in the factors, and others that must have a value
+    required: tuple[Name, ...]  # the leaves in the factors, and others that must have a value
     categories: tuple[Input, ...]
     addends: tuple[Addend, ...]
     headings: Mapping[str, str]  # where a typed table's own name for a column has stray spaces
     constraints: tuple[Constraint, ...]
     inverse: Inverse | None  # from the sum to the original scale, if that is wanted
 
+    @property
+    def inputs(self) -> list[Input]:
+        """All that is read."""
+        return list(dict.fromkeys([*inputs_of(*self.required), *self.categories]))
+
 
 def build_tree(fit: Fit, scale: Scale) -> Tree:
+    design = fit.design
+    reader = LeafReader(fit)
+    all_levels = fit.solution.basis.layout.levels
+    categories = list(map(reader.category, design.categories, all_levels))
+    absorbed = []
+    if fit.absorbed is not None:
+        absorbed = list(map(reader.category, design.absorbed, map(tuple, fit.absorbed.levels)))
+
     inverse = _simplify(scale.steps_of(fit), fit)
-    further = [] if inverse is None else [node.name for node in inverse.others]
-    columns = [*fit.design.input_order, *column_names(fit.design.matrix_width), *further]
-    categories = describe_categories(fit)
-    headings = {
-        name: conventions["heading"]
-        for name, conventions in fit.conventions.items()
-        if "heading" in conventions
-    }
+    further = [] if inverse is None else inverse.others
+    matrix = column_names(design.matrix_width)
+    numbers = [*design.variables[:-1], *map(Name, matrix), *further]
+    columns = [*design.input_order, *matrix, *design.table_columns(names(*further))]
+    addends = [*_build_addends(fit, categories), *_add_effects(fit, absorbed)]
+    constraints = [*_build_constraints(fit, categories, absorbed), *_link_levels(fit, absorbed)]
     return Tree(
         target=fit.results.target if inverse is None else inverse.column.name,
         columns=tuple(dict.fromkeys(columns)),
-        numbers=describe_numbers(fit, further),
-        categories=tuple(category.column for category in categories),
-        addends=tuple(_build_addends(fit, categories)),
-        headings=headings,
-        constraints=_build_constraints(fit, categories),
-        inverse=inverse,
+        required=tuple(leaves(*map(reader.expand, leaves(*numbers)))),
+        categories=tuple(dict.fromkeys(category.column for category in categories + absorbed)),
+        addends=_expand_factors(addends, reader),
+        headings={
+            name: conventions["heading"]
+            for name, conventions in fit.conventions.items()
+            if "heading" in conventions
+        },
+        constraints=tuple(
+            replace(constraint, parts=_expand_factors(constraint.parts, reader))
+            for constraint in constraints
+        ),
+        inverse=inverse and inverse.replace({node: reader.expand(node) for node in further}),
     )
+
+
+def _expand_factors(addends: Sequence[Addend], reader: LeafReader) -> tuple[Addend, ...]:
+    return tuple(
+        replace(addend, factors=tuple(map(reader.expand, addend.factors))) for addend in addends
+    )
+
+
+def _add_effects(fit: Fit, absorbed: Sequence[Category]) -> list[Addend]:
+    """Look up the effect of each absorbed level, as for any category."""
+    if fit.absorbed is None:
+        return []
+    return _look_up_levels(absorbed, fit.absorbed.effects, slack=_TOLERANCE * target_scale(fit))
+
+
+def _link_levels(fit: Fit, absorbed: Sequence[Category]) -> list[Constraint]:
+    """Test that the fitted rows link a row's absorbed levels, unless they link all."""
+    small = fit.absorbed and fit.absorbed.projection.small
+    if not small or sum(map(np.ptp, small.signatures)) < _SAME_SIGNATURE:
+        return []
+    rounded = [values.round(_SIGNATURE_DECIMALS) for values in small.signatures]
+    parts = _look_up_levels(absorbed, rounded, slack=_SAME_SIGNATURE / 100)
+    return [Constraint(tuple(parts), tolerance=_SAME_SIGNATURE)]
+
+
+def _look_up_levels(
+    absorbed: Sequence[Category], tables: Sequence[Floats], *, slack: float
+) -> list[Addend]:
+    """Each table has a value for each level of one absorbed category."""
+    addends = []
+    for (column, keys), values in zip(absorbed, tables, strict=True):
+        by_level = zip(keys.values(), values.tolist(), strict=True)
+        coefficients = sorted(((key,), value) for own, value in by_level for key in own)
+        addends.append(Addend((), (column,), dict(coefficients), slack))
+    return addends
 
 
 def _simplify(inverse: Inverse | None, fit: Fit) -> Inverse | None:
@@ -128,7 +189,7 @@ def _build_addends(fit: Fit, categories: Sequence[Category]) -> Iterator[Addend]
 def _group_parts(fit: Fit) -> dict[tuple[Factors, _Positions], list[Part]]:
     """Group the nonzero parts that differ only in their levels. Each group is one look-up."""
     groups: dict[tuple[Factors, _Positions], list[Part]] = {}
-    for part in centred_parts(fit, _TOLERANCE):
+    for part in collect_pieces(centred_parts(fit, _TOLERANCE)):
         if part.value:
             groups.setdefault((part.factors, _positions_of(part.cell)), []).append(part)
 
@@ -160,18 +221,27 @@ def _seen_cells(fit: Fit, positions: _Positions) -> list[Cell]:
     return [cell for cell in cells if cell in filled]
 
 
-def _build_constraints(fit: Fit, categories: Sequence[Category]) -> tuple[Constraint, ...]:
+def _build_constraints(
+    fit: Fit, categories: Sequence[Category], absorbed: Sequence[Category]
+) -> list[Constraint]:
     null_space = fit.equations[0].null_space
     if not null_space:
-        return ()
-    conditions = [condition for condition in null_space.conditions() if condition.features]
-    if sum(len(condition.features) for condition in conditions) > _MOST_CONSTRAINT_PARTS:
+        return []
+    conditions = [pair for pair in enumerate(null_space.conditions()) if pair[1].features]
+    level_count = sum(len(category.keys) for category in absorbed)
+    if sum(len(own.features) + level_count for _, own in conditions) > _MOST_CONSTRAINT_PARTS:
         raise LimitError(
             f"Other terms determine {len(conditions):,} of the model's terms. That is too many "
             "for an export to tell which rows it can estimate. "
             "Fit fewer terms, or use a ridge penalty."
         )
-    return tuple(_build_constraint(fit, condition, categories) for condition in conditions)
+    constraints = []
+    for number, condition in conditions:
+        own = _build_constraint(fit, condition, categories)
+        offsets = [-values[:, number] for values in null_space.level_offsets]
+        of_levels = _look_up_levels(absorbed, offsets, slack=0.0)
+        constraints.append(replace(own, parts=(*own.parts, *of_levels)))
+    return constraints
 
 
 def _build_constraint(fit: Fit, condition: Condition, categories: Sequence[Category]) -> Constraint:

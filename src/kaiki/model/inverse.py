@@ -18,12 +18,14 @@ from kaiki.formula.design import Design
 from kaiki.formula.expression import (
     Call,
     Chain,
+    Derived,
     Expression,
     Name,
     Negative,
     Number,
     Power,
     evaluate,
+    is_lag,
     names,
     operands,
     walk,
@@ -75,12 +77,17 @@ class Inverse:
         """The column is the target's first that is no term. Any others must be given to predict."""
         target = design.variables[-1]
         in_terms = names(*design.variables[:-1])
-        name = min(names(target), key=lambda name: name in in_terms)
+        name = min(names(target), key=lambda name: (name in design.derived, name in in_terms))
         column, *repeats = [
             node for node in walk(target) if isinstance(node, Name) and node.name == name
         ]
         if repeats:
             raise _refusal(target, f"it uses {quoted(name)} more than once")
+        if isinstance(column, Derived):
+            reason = f"{printable(name)} is not one of the table's columns"
+            if is_lag(column.definition):
+                reason += " (a change can be undone if it is written out, as in I(y - lag(y)))"
+            raise _refusal(target, reason)
         return Inverse(target, column, tuple(_undo(target, column)))
 
     @property
@@ -112,6 +119,14 @@ class Inverse:
                 values = np.where(is_across, np.copysign(0, values[0]), values)
             values = self._take(step, values, others)
         return np.minimum(values[1], values[2]), np.maximum(values[1], values[2])
+
+    def replace(self, replacements: Mapping[Expression, Expression]) -> Inverse:
+        """Return the same steps, with other expressions in the places of some columns."""
+        steps = [
+            step._replace(expression=substitute(step.expression, replacements))
+            for step in self.steps
+        ]
+        return Inverse(self.target, self.column, tuple(steps))
 
     def for_mean(self, sigma: Expression) -> Inverse:
         """Return the steps to the column's mean, where the target has normal errors of this sigma.

@@ -21,7 +21,7 @@ from kaiki.errors import (
     short_repr,
 )
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Name, Number
+from kaiki.formula.expression import Expression, Name, Number
 from kaiki.formula.rows import count_missing
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
@@ -56,6 +56,11 @@ class Scale:
             return None
         inverse = Inverse.of(design)
         return inverse if inverse.steps else None
+
+    def target(self, design: Design) -> Expression:
+        """Return what is predicted on this scale."""
+        inverse = self.inverse(design)
+        return design.variables[-1] if inverse is None else inverse.column
 
     def corrects(self, fit: Fit) -> bool:
         """Whether the mean is wanted, and differs from the median. Refuse if it cannot be found."""
@@ -164,15 +169,12 @@ class ScaledPredictor:
         others = [Column(node.name, design.numbers[node.name]) for node in self._median.others]
         return list(dict.fromkeys([*(columns or design.inputs), *others]))
 
-    def batches(
-        self, source: Source, *, keep_cells: bool = False
-    ) -> Iterator[tuple[Batch, Estimates]]:
-        for batch in source.batches(self.columns(source), keep_cells=keep_cells):
-            yield batch, self.predict(batch, may_compile=not source.files)
-
     def predict_all(self, source: Source) -> Estimates:
         """For a caller who is not shown the notes, and so is warned of unexpected NaNs."""
-        parts = [estimates for _, estimates in self.batches(source)]
+        parts = [
+            self.predict(batch, may_compile=not source.files)
+            for batch in source.batches(self.columns(source))
+        ]
         for text in (*self.tally.warnings(), *self._note_undefined("No prediction")):
             warnings.warn(text, KaikiWarning, stacklevel=3)
         if len(parts) == 1:
@@ -214,7 +216,7 @@ class ScaledPredictor:
             return sigma[:1]
         labels = group_keys(fit.design, batch)
         keys = [fit.key_positions.get(name, -1) for name in labels.names]
-        return sigma[[*keys, -1]][labels.codes]
+        return sigma.take([*keys, -1]).take(labels.codes)
 
     def _note_undefined(self, lead: str) -> Iterator[str]:
         if self._median is not None and self._undefined:

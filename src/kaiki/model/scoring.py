@@ -36,8 +36,7 @@ class Score(Record):
 @np.errstate(all="ignore")
 def score(fit: Fit, source: Source, progress: Progress | None, scale: Scale = FITTED) -> Score:
     design = fit.design
-    inverse = scale.inverse(design)
-    target = design.variables[-1] if inverse is None else inverse.column
+    target = scale.target(design)
     predictor = ScaledPredictor(fit, scale, check_range=True)
     target_columns = [Column(name, design.numbers[name]) for name in names(target)]
     columns = list(dict.fromkeys([*predictor.columns(source), *target_columns]))

@@ -126,7 +126,7 @@ class Census:
         run = round(1 / share)
         starts = np.arange(0, len(values), run)
         positions = starts + self._random.integers(run, size=len(starts))
-        return values[positions[positions < len(values)]]
+        return values.take(positions[positions < len(values)])
 
     def _sorted_sample(self) -> Floats:
         if len(self._sample) > 1:

@@ -7,21 +7,26 @@ from typing import Any, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
 
-# The page holds them as one script. Each uses only those before it.
+# The page holds them as one script. It reads best in this order.
 _SCRIPTS = (
     "numbers",
     "expression",
     "problem",
     "descent",
     "words",
+    "minima",
     "scenes",
-    "drawing",
+    "axes",
+    "marks",
     "contours",
     "model-chart",
+    "framing",
     "landscape",
     "cost-chart",
     "mechanism",
     "view",
+    "actions",
+    "dragging",
     "controls",
 )
 
@@ -29,7 +34,7 @@ _SCRIPTS = (
 def write_lesson(description: Json) -> str:
     data = json.dumps(description, separators=(",", ":"), allow_nan=False)
     return Template(_read("lesson.html")).substitute(
-        style=_read("lesson.css"),
+        style=_read("controls.css") + _read("panels.css"),
         # With no "<" in it, no name can close the script or open a comment.
         data=data.replace("<", r"\u003c"),
         script="\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS),

@@ -56,6 +56,8 @@ def table_lesson(sample: Sample, run: Descent) -> str:
         "names": [printable(name) for name in surface.names],
         "target": printable(model.results.target),
         "hasIntercept": model.design.intercept,
+        "hasRidge": surface.exact.shrinkage is not None,
+        "isWeighted": model.design.weights is not None,
         "rowCount": int(model.results.n),
         "costFactor": factor,
         "least": surface.least,
@@ -102,7 +104,6 @@ def _describe_problem(
     mean, scale = surface.standardising()
     return {
         "isLive": True,
-        "isWeighted": sample.model.design.weights is not None,
         "actual": held.actual.tolist(),
         "weights": _relative_weights(held, surface).tolist(),
         "order": _draw_rows(held.rows.size),

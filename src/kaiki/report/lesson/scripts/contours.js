@@ -19,7 +19,7 @@ function drawContours(plot, canvas, heightAt, key) {
   plot.add(svg("path", { class: "ring", d: lastContours.d }));
 }
 
-/** Returns rows of √(height − lowest). That is straight up a valley's side, so it interpolates well. */
+/** Returns rows of √(height − lowest). That is straight on a valley's side, and interpolates. */
 function sampleHeights(plot, heightAt) {
   const spread = ([from, to], pixels) => {
     const count = Math.ceil(pixels / CELL);
@@ -51,7 +51,12 @@ function shade(canvas, plot, grid, highest) {
 }
 
 // A square's corners, in order around it.
-const CORNERS = [[0, 0], [1, 0], [1, 1], [0, 1]];
+const CORNERS = [
+  [0, 0],
+  [1, 0],
+  [1, 1],
+  [0, 1],
+];
 
 /** Returns the contour at a level, as a path with a short line in each square that it crosses. */
 function trace(plot, grid, level) {

@@ -1,6 +1,6 @@
 // The cost along each path: by step, or by rows read where batch and stochastic descent meet.
 
-const WIDE_RANGE = 30; // costs, or lengths of runs, that differ this many times go on a logarithmic axis
+const WIDE_RANGE = 30; // costs or lengths that differ this many times go on a logarithmic axis
 
 function drawCostChart(shown, lead) {
   const isByRows = shown.some(({ run }) => run.method !== lead.run.method);
@@ -27,24 +27,39 @@ function drawCostChart(shown, lead) {
   const logNote = (isLog) => (isLog ? " (log scale)" : "");
   const plot = startPlot(part("cost-chart"), {
     title: `The ${isTable ? "cost" : "value"} by ${isByRows ? "rows read" : "step"}`,
-    about: isByRows
-      ? `Rows read are the fair measure of work: one batch step reads as many as ${counted(problem.rowCount, "stochastic step")}.`
-      : "A healthy run falls and levels off. A rising one has too large a rate.",
+    about: describeCostChart(lead.run, isByRows),
     xTitle: (isByRows ? "Rows read" : "Step") + logNote(isLogWork),
     yTitle: nameCost() + logNote(isLogCost),
     x: isLogWork ? countingAxis(lastWork) : wholeSteps,
-    y: isLogCost ? logAxis(extent(costs.map(Math.log10), 0.1).map((x) => 10 ** x)) : linearAxis(extent(costs, 0.1)),
+    y: isLogCost
+      ? logAxis(extent(costs.map(Math.log10), 0.1).map((x) => 10 ** x))
+      : linearAxis(extent(costs, 0.1)),
   });
 
   if (isTable && leastCost > floor) {
     drawLines(plot, [plot.x.domain.map((x) => [x, leastCost])], "guide");
-    drawLabel(plot, plot.place([plot.x.domain[0], leastCost]), `minimum ${written(leastCost)}`, -11);
+    drawLabel(
+      plot,
+      plot.place([plot.x.domain[0], leastCost]),
+      `minimum ${written(leastCost)}`,
+      -11,
+    );
   }
   for (const { run, path, frame, role } of shown) {
     const pointAt = (i) => [work(run, path.steps[i]), Math.max(path.costs[i], floor)];
     const waits = isByRows && run.method === "batch";
     drawTrail(plot, path, frame, pointAt, role, waits ? asStairs : undefined);
   }
+}
+
+function describeCostChart(run, isByRows) {
+  if (isByRows) {
+    const steps = counted(problem.rowCount, "stochastic step");
+    return `Rows read are the fair measure of work: one batch step reads as many as ${steps}.`;
+  }
+  if (run.method === "stochastic") return "A step that suits one row may raise the whole cost.";
+  if (run.momentum) return "With momentum a run may swing past the bottom before it settles.";
+  return "A healthy run falls and levels off. A rising one has too large a rate.";
 }
 
 /** A batch run's cost stays as it is until the step has read its last row. */

@@ -6,6 +6,7 @@
 const BATCH_STEPS = 500; // unless the run arrives first, or more are asked for
 const STOCHASTIC_EPOCHS = 10;
 const STOCHASTIC_STEPS = [300, 1500]; // the least and the most, unless more are asked for
+const SETTLING = 4; // steps × rate × curvature: by then the gap has shrunk to e⁻⁴ of itself
 // A step takes about dimension² operations, and a run must not keep the reader waiting.
 const MOST_STEPS = Math.min(100_000, Math.floor(5e7 / dimension ** 2));
 const BLOW_UP = 1e12; // a cost that has grown this much will not come back
@@ -26,13 +27,13 @@ function descend(settings) {
   return { ...settings, paths: settings.starts.map((start) => followPath(settings, start)) };
 }
 
-function followPath(settings, start) {
+function followPath(settings, start, { stopsOnArrival = true } = {}) {
   const { method, rate, momentum } = settings;
   const space = spaces[settings.columns];
   const path = { status: "stopped", steps: [0], points: [start], costs: [space.cost(start)] };
   const firstSlope = Math.hypot(...space.gradient(start));
   const usualCost = Math.abs(path.costs[0]) + (isTable ? 0 : 1 + firstSlope);
-  const lastStep = settings.steps ?? defaultSteps(method);
+  const lastStep = settings.steps ?? defaultSteps(settings);
 
   let point = start;
   let velocity = start.map(() => 0);
@@ -53,16 +54,17 @@ function followPath(settings, start) {
       ? path.costs.slice(momentum ? -3 : -1).every(hasArrived)
       : isSlow && Math.hypot(...gradient) <= FLAT * Math.min(firstSlope, 1);
     path.status = hasSettled && method === "batch" ? "converged" : "stopped";
-    if (path.status === "converged" && !settings.steps) break;
+    if (path.status === "converged" && stopsOnArrival) break;
   }
   // On a table, a batch run past the limit diverges however slowly its cost begins to grow.
   const isUnstable = isTable && method === "batch" && rate >= findRates(settings).limit;
   return isUnstable ? { ...path, status: "diverged" } : path;
 }
 
-function defaultSteps(method) {
+function defaultSteps({ method, columns, rate }) {
   if (method === "batch") return BATCH_STEPS;
-  return clamp(STOCHASTIC_EPOCHS * problem.rowCount, ...STOCHASTIC_STEPS);
+  const toSettle = Math.ceil(SETTLING / (rate * spaces[columns].steepest));
+  return clamp(Math.max(toSettle, STOCHASTIC_EPOCHS * problem.rowCount), ...STOCHASTIC_STEPS);
 }
 
 const hasArrived = (cost) => cost - leastCost <= ARRIVED * problem.near * problem.costFactor;
@@ -76,7 +78,9 @@ function readOwnRun() {
   if (!problem.isLive || own.rate === null || own.paths.some(isTooLong)) return recorded;
 
   const paths = own.paths.map((path) => {
-    const replayed = followPath({ ...own, steps: path.steps.at(-1) }, path.points[0]);
+    const replayed = followPath({ ...own, steps: path.steps.at(-1) }, path.points[0], {
+      stopsOnArrival: false,
+    });
     return { ...replayed, status: path.status };
   });
   const agrees = own.paths.every((path, i) => hasSameCosts(path, paths[i]));
@@ -95,6 +99,11 @@ function hasSameCosts(recorded, replayed) {
 
 /** Returns the last frame of a path that is not after the step. */
 const frameAt = (path, step) => path.steps.findLastIndex((each) => each <= step);
+
+function lowestPath(run) {
+  const end = (path) => (path.status === "diverged" ? Infinity : path.costs.at(-1));
+  return run.paths.reduce((a, b) => (end(b) < end(a) ? b : a));
+}
 
 const lastStepOf = (run) => largest(run.paths.map((path) => path.steps.at(-1)));
 const rowsPerStep = (run) => (run.method === "batch" ? problem.rowCount : 1);

@@ -29,7 +29,10 @@ function heightsInView(shown, rows) {
   const isOvershooting = main.path.status === "diverged" && main.frame > 0;
   const before = isOvershooting ? [{ ...main, frame: main.frame - 1 }] : [];
   const others = shown.filter(({ path, frame }) => path.costs[frame] <= path.costs[0]);
-  return [...problem.actual, ...[main, ...before, ...others].flatMap((each) => predict(each, rows))];
+  return [
+    ...problem.actual,
+    ...[main, ...before, ...others].flatMap((each) => predict(each, rows)),
+  ];
 }
 
 /** Returns up to `count` of the rows, evenly spread. */
@@ -40,7 +43,7 @@ function someRows(count) {
 
 function drawRows(plot, points, style, crowd) {
   const dots = drawDots(plot, points, `rows ${style}`);
-  dots.style.strokeWidth = clamp(36 / Math.sqrt(crowd), 2.5, 8);
+  dots.style.strokeWidth = clamp(36 / Math.sqrt(crowd), 3.5, 8);
   dots.style.opacity = 0.85;
   return dots;
 }
@@ -49,10 +52,13 @@ function drawCurves(panel, shown) {
   const { curve, actual } = problem;
   const main = shown.at(-1);
   const noun = curve.isLine ? "line" : "curve";
-  const sticks = actual.length > MOST_RESIDUALS ? `residuals of ${MOST_RESIDUALS} rows` : "residuals";
+  const sticks =
+    actual.length > MOST_RESIDUALS ? `residuals of ${MOST_RESIDUALS} rows` : "residuals";
   const plot = startPlot(panel, {
     title: `The ${noun}${curve.levels.length > 1 ? "s" : ""} at this step`,
-    about: `The thin sticks are the ${sticks}: how far the ${noun} misses each row. The dashed ${noun} is the best fit.`,
+    about:
+      `The thin sticks are the ${sticks}: how far the ${noun} misses each row. The dashed ` +
+      `${noun} is the best fit.`,
     xTitle: curve.column,
     yTitle: problem.target,
     x: linearAxis(extent([...curve.x, ...curve.rowX]), curve.isDate ? isoDate : undefined),
@@ -68,7 +74,8 @@ function drawCurves(panel, shown) {
     [...new Set(curve.series)].map((series) =>
       curve.x.map((x, i) => [x, heights[i]]).filter((_, i) => curve.series[i] === series),
     );
-  for (const each of shown) drawLines(plot, bySeries(predict(each, "curveRows")), `fit ${each.role}`);
+  for (const each of shown)
+    drawLines(plot, bySeries(predict(each, "curveRows")), `fit ${each.role}`);
   const space = spaces[main.run.columns];
   drawLines(plot, bySeries(multiply(space.curveRows, space.optimum)), "guide");
   return plot;
@@ -90,20 +97,26 @@ function drawTableRows(panel, plot) {
 function drawPredictions(panel, shown) {
   const { actual, target } = problem;
   const rows = someRows(MOST_PREDICTIONS);
-  const share = rows.length < problem.rowCount ? ` (${rows.length} of ${whole(problem.rowCount)} are drawn)` : "";
+  const share =
+    rows.length < problem.rowCount
+      ? ` (${rows.length} of ${whole(problem.rowCount)} are drawn)`
+      : "";
   const plot = startPlot(panel, {
     title: "The predictions at this step",
-    about: `Each dot is a row${share}. On the dashed line it would be predicted exactly. The thin sticks are residuals.`,
+    about:
+      `Each dot is a row${share}. On the dashed line it would be predicted exactly. The thin ` +
+      "sticks are residuals.",
     xTitle: `Actual ${target}`,
     yTitle: `Predicted ${target}`,
     x: linearAxis(extent(actual)),
     y: linearAxis(extent(heightsInView(shown, "rows"))),
   });
+  const sticks = rows.filter((_, i) => i % Math.ceil(rows.length / MOST_RESIDUALS) === 0);
   for (const each of shown) {
     const predicted = predict(each, "rows");
     const point = (row) => [actual[row], predicted[row]];
     const stick = (row) => [point(row), [actual[row], actual[row]]];
-    if (each.role === "main") drawLines(plot, rows.slice(0, MOST_RESIDUALS).map(stick), "residuals main");
+    if (each.role === "main") drawLines(plot, sticks.map(stick), "residuals main");
     drawRows(plot, rows.map(point), each.role, rows.length / 3);
   }
   drawLines(plot, [plot.x.domain.map((x) => [x, x])], "guide");

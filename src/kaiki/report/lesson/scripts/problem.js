@@ -47,7 +47,10 @@ function expressionSpace(tree) {
     ...problem.curvature,
     cost,
     gradient: (point) => point.map((_, j) => evaluate(tree, point, j).slope),
-    slice: (base, [across, up]) => (x, y) => cost(base.with(across, x).with(up, y)),
+    slice:
+      (base, [across, up]) =>
+      (x, y) =>
+        cost(base.with(across, x).with(up, y)),
   };
 }
 

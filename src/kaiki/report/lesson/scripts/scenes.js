@@ -6,41 +6,68 @@ const ownRun = readOwnRun();
 const GOOD_SHARE = 0.8; // of the limit: nearer to it, the steepest direction is slow to settle
 const TOO_SMALL = 1 / 20; // of a good rate
 const TOO_LARGE = 1.1; // of the limit
-const MOST_MOMENTUM = 0.9;
+const WANDERING = 0.002; // of the cost that a stochastic run has to lose
+const MOMENTA = [0.3, 0.5, 0.7, 0.8, 0.9];
 const GAINS_FROM_MOMENTUM = 10; // a valley with at least this condition
 const FIRST_GUESS = 0.01; // the rate for a function whose curvature is unknown
 const MOST_HALVINGS = 30;
 
+// Scenes begin where the user's run did. Of several starts, they take the one that ended lowest.
+const sceneOrigin = { columns: ownRun.columns, starts: [lowestPath(ownRun).points[0]] };
+
 /** Returns the plain rule at a good rate, from the starts of another run. */
-function goodSettings({ method = "batch", columns = ownRun.columns, momentum = 0 }, from = ownRun) {
+function goodSettings(
+  { method = "batch", columns = ownRun.columns, momentum = 0 },
+  from = sceneOrigin,
+) {
   const starts = from.starts.map((start) => convert(start, from.columns, columns));
   const settings = { method, columns, momentum, starts };
   const { limit, best } = findRates(settings);
   let rate = Math.min(best, GOOD_SHARE * limit) || ownRun.rate || FIRST_GUESS;
+  if (method === "stochastic") rate = Math.min(rate, findCalmRate(spaces[columns], starts[0]));
   // A function may be steeper at a start than at its minimum.
-  const diverges = () => starts.some((x) => followPath({ ...settings, rate }, x).status === "diverged");
+  const diverges = () => lowestPath(descend({ ...settings, rate })).status === "diverged";
   if (!isTable && minima.length > 0) {
     for (let i = 0; i < MOST_HALVINGS && diverges(); i++) rate /= 2;
   }
   return { ...settings, rate: roundDown(rate, 2) };
 }
 
+/** Returns a stochastic rate whose wandering is small beside the way down, so that the path is not
+ * a blot. At the rate α, the cost stays about α·trace(H)/2 of itself above the minimum. */
+function findCalmRate(space, start) {
+  const trace = dot(space.root.flat(), space.root.flat());
+  const calm = (2 * WANDERING * (space.cost(start) / leastCost - 1)) / trace;
+  const slowest = SETTLING / (STOCHASTIC_STEPS[1] * space.steepest);
+  return calm > slowest ? calm : slowest;
+}
+
 function ownScene() {
-  // The starts of a function are listed one by one, below the story.
-  const story = ownRun.paths.length > 1 ? `This run ${describeOutcome(ownRun)}.` : ownRun.diagnosis;
-  return { run: ownRun, story: story.includes("--scale") ? story : story + blameColumns(ownRun) };
+  // Several starts are listed one by one, below the story.
+  const story =
+    ownRun.paths.length > 1
+      ? "From several starts, descent finds the minimum that lies downhill of each, which need " +
+        `not be the lowest. This run ${describeOutcome(ownRun)}.`
+      : ownRun.diagnosis;
+  const namesCause = story.includes("--scale");
+  return { run: ownRun, story: namesCause ? story : story + blameColumns(ownRun) };
 }
 
 function smallRateScene() {
   const kept = descend(goodSettings({}));
   const run = descend({ ...goodSettings({}), rate: rounded(TOO_SMALL * kept.rate, 2) });
-  const story = `Each step is the learning rate α times the slope, so a small rate is safe but slow. This run ${describeOutcome(run)}. At 20 times the rate, it ${describeOutcome(kept)}.`;
+  const story =
+    "Each step is the learning rate α times the slope, so a small rate is safe but slow. " +
+    `This run ${describeOutcome(run)}. At 20 times the rate, it ${describeOutcome(kept)}.`;
   return { run, kept, story, step: Math.min(lastStepOf(run), lastStepOf(kept)) };
 }
 
 function goodRateScene() {
   const run = descend(goodSettings({}));
-  const story = `A good rate takes long steps that still go downhill. The steps shorten by themselves, because the slope flattens near the bottom. This run ${describeOutcome(run)}.${blameColumns(run)}`;
+  const story =
+    "A good rate takes long steps that still go downhill. The steps shorten by themselves, " +
+    "because the slope flattens near the bottom. This run " +
+    `${describeOutcome(run)}.${blameColumns(run)}`;
   return { run, story };
 }
 
@@ -52,7 +79,9 @@ function largeRateScene() {
   const effect = isTable
     ? "each step jumps over the bottom and lands higher on the other side, so the cost grows"
     : "a step near the lowest minimum jumps over it and lands higher on the other side";
-  const story = `Past the limit of ${written(roundDown(limit, 3))}, ${effect}. This run ${describeOutcome(run)}. Press +1 to follow it.`;
+  const story =
+    `Past the limit of ${written(roundDown(limit, 3))}, ${effect}. This run ` +
+    `${describeOutcome(run)}. Press +1 to follow it.`;
   return { run, kept, story };
 }
 
@@ -66,13 +95,18 @@ function scalingScene() {
 const ABOUT_COLUMNS = {
   raw: "Raw columns keep their own units, and the steepest of them limits the rate for all.",
   scaled: problem.hasIntercept
-    ? "Scaling subtracts each column's mean and divides by its standard deviation, so one rate can suit every coefficient."
+    ? "Scaling subtracts each column's mean and divides by its standard deviation, so one rate " +
+      "can suit every coefficient."
     : "Scaling divides each column by its typical size, so one rate can suit every coefficient.",
-  orthogonal: "Orthogonal columns are scaled, and each variable's powers no longer repeat one another.",
+  orthogonal:
+    "Orthogonal columns are scaled, and each variable's powers no longer repeat one another.",
 };
 
 function compareColumns(run, kept) {
-  let story = `${ABOUT_COLUMNS[run.columns]} On ${run.columns} columns, the run ${describeOutcome(run)}. On ${kept.columns} ones, at α = ${written(kept.rate)}, it ${describeOutcome(kept)}.`;
+  let story =
+    `${ABOUT_COLUMNS[run.columns]} On ${run.columns} columns, the run ` +
+    `${describeOutcome(run)}. On ${kept.columns} ones, at α = ${written(kept.rate)}, it ` +
+    `${describeOutcome(kept)}.`;
   if (run.columns === "scaled" && condition("scaled") > VALLEY) {
     story += " A valley remains, because the columns are correlated.";
   }
@@ -106,13 +140,22 @@ function momentumScene() {
   const settings = goodSettings({ columns: momentumColumns() });
   const { limit } = findRates(settings);
   settings.rate = Math.min(settings.rate, roundDown(limit / 2, 2));
-  // This momentum damps the flattest direction just enough (Polyak, 1964).
-  const gain = (2 * settings.rate) / limit / condition(settings.columns);
-  const momentum = Math.min(MOST_MOMENTUM, rounded((1 - Math.sqrt(gain)) ** 2, 2));
   const kept = descend(settings);
-  const run = descend({ ...settings, momentum });
-  const story = `Momentum adds β times the last step to the next. Moves along a valley build up, and moves across it cancel. This run ${describeOutcome(run)}. Without momentum, it ${describeOutcome(kept)}.`;
+  const trials = MOMENTA.map((momentum) => descend({ ...settings, momentum }));
+  const run = trials.reduce((a, b) => (slowness(b) < slowness(a) ? b : a));
+  const story =
+    "Momentum adds β times the last step to the next. Moves along a valley build up, and " +
+    `moves across it cancel. This run ${describeOutcome(run)}. Without momentum, it ` +
+    `${describeOutcome(kept)}.`;
   return { run, kept, story };
+}
+
+/** Returns the area under a run's curve of log cost, which is small if it falls early and far. */
+function slowness({ paths: [{ status, costs }] }) {
+  if (status === "diverged") return Infinity;
+  const least = isTable ? leastCost : (minima[0]?.cost ?? 0);
+  const unit = isTable ? problem.near * problem.costFactor : SAME_VALUE;
+  return costs.reduce((area, cost) => area + Math.log1p(Math.abs(cost - least) / unit), 0);
 }
 
 /** Returns columns on which the cost is a valley, if there are any. */

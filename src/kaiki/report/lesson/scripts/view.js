@@ -28,7 +28,9 @@ function render() {
   showSteps();
   showSettings();
   // New words could change their height, and so move the plot from under the pointer.
-  if (!state.domains) showWords(shown);
+  if (state.domains) return;
+  showStory();
+  showRuns(shown);
 }
 
 /** The kept run is shown at the same step, or with the other method after as many rows. */
@@ -37,18 +39,18 @@ function listShownPaths() {
   const at = (each, atStep, role) =>
     each.paths.map((path) => ({ run: each, path, frame: frameAt(path, atStep), role }));
   if (!kept) return at(run, step, "main");
-  const keptStep = kept.method === run.method ? step : (step * rowsPerStep(run)) / rowsPerStep(kept);
+  const keptStep =
+    kept.method === run.method ? step : (step * rowsPerStep(run)) / rowsPerStep(kept);
   return [...at(kept, keptStep, "kept"), ...at(run, step, "main")];
 }
 
-/** Returns the path that the arrow and the worked step follow: by default, the one that ends lowest. */
+/** Returns the path that the arrow and the worked step follow. By default it ends lowest. */
 function chooseLead(shown) {
   const main = shown.filter(({ role }) => role === "main");
-  const end = ({ path }) => (path.status === "diverged" ? Infinity : path.costs.at(-1));
-  return main[state.lead] ?? main.reduce((a, b) => (end(b) < end(a) ? b : a));
+  return main[state.lead] ?? main.find(({ path }) => path === lowestPath(state.run));
 }
 
-/** Returns the path that the step controls go through. The kept run may outlast one that arrives. */
+/** Returns the path that the step controls go through. A kept run may outlast the main one. */
 function longestPath() {
   const { run, kept } = state;
   const hasEnded = run.paths.every((path) => path.status === "converged");
@@ -123,36 +125,43 @@ function showRate(run) {
   slider.style.setProperty("--best", share(best));
   slider.style.setProperty("--limit", share(limit));
   part("best").textContent = isMarked ? `${isBatch ? "best" : "good"} ${bestText}` : "";
-  part("limit").textContent = isMarked ? `${isBatch ? "stable limit" : "overshoots past"} ${written(safe)}` : "";
+  part("limit").textContent = isMarked
+    ? `${isBatch ? "stable limit" : "overshoots past"} ${written(safe)}`
+    : "";
 }
 
-function showWords(shown) {
-  const { run } = state;
-  const story = [state.story];
-  if (state.story.includes(NOT_SCALED) || (problem.isLive && state.story.includes("--scale, "))) {
-    story.push(" ", html("button", { type: "button", id: "scale" }, "Scale the columns"));
-  }
+function showStory() {
+  const { run, story } = state;
+  const isBlamed = story.includes(NOT_SCALED) || (run.isOwn && blameColumns(run) !== "");
+  part("scale").hidden = !isBlamed;
   // A screen reader reads the story out whenever it is written.
-  const paragraph = html("p", {}, ...story);
-  if (paragraph.textContent !== part("story").textContent) part("story").replaceChildren(...paragraph.childNodes);
+  if (part("story").textContent !== story) part("story").textContent = story;
+}
 
-  const items = [run, state.kept].filter(Boolean).flatMap((each, i) => {
-    const paths = shown.filter(({ role }) => role === (i ? "kept" : "main"));
-    const name = html("b", {}, `${each.isOwn ? "Your run" : ["This run", "Second run"][i]}: `);
-    const item = html("li", { class: paths[0].role }, name, nameRun(each), ".");
-    if (paths.length === 1) item.append(` At step ${whole(paths[0].path.steps[paths[0].frame])}, ${describeCost(paths[0].path.costs[paths[0].frame])}.`);
-    const starts = isTable || i ? [] : each.paths.map(describeStart);
-    return [item, ...starts.map((text) => html("li", { class: "start" }, text))];
-  });
-  part("runs").replaceChildren(...items);
+/** Writes the key: each run's settings and cost, and what came of each start of a function. */
+function showRuns(shown) {
+  const item = (run, role, title) => {
+    const { path, frame } = shown.find((each) => each.role === role);
+    const now = ` At step ${whole(path.steps[frame])}, ${describeCost(path.costs[frame])}.`;
+    const name = html("b", {}, `${run.isOwn ? "Your run" : title}: `);
+    return html("li", { class: role }, name, `${nameRun(run)}.`, run.paths.length > 1 ? "" : now);
+  };
+  const starts = isTable ? [] : state.run.paths.map(describeStart);
+  part("runs").replaceChildren(
+    item(state.run, "main", "This run"),
+    ...starts.map((text) => html("li", { class: "start" }, text)),
+  );
+  if (state.kept) part("runs").append(item(state.kept, "kept", "Second run"));
 }
 
 function placeHandles() {
-  part("landscape").querySelectorAll(".handle").forEach((handle, i) => {
-    const place = landscape.starts[i];
-    handle.hidden = !place;
-    if (!place) return;
-    handle.style.left = `${landscape.left + place[0]}px`;
-    handle.style.top = `${landscape.top + place[1]}px`;
-  });
+  part("landscape")
+    .querySelectorAll(".handle")
+    .forEach((handle, i) => {
+      const place = landscape.starts[i];
+      handle.hidden = !place;
+      if (!place) return;
+      handle.style.left = `${landscape.left + place[0]}px`;
+      handle.style.top = `${landscape.top + place[1]}px`;
+    });
 }

@@ -3,9 +3,6 @@
 const NOT_SCALED = "The columns are not scaled";
 const MANY_STEPS = 500;
 const MOST_NAMED = 3; // variables, in a sentence
-const SAME_MINIMUM = 1e-3; // two ends this close, relatively, are one minimum
-const SAME_VALUE = 1e-7;
-const PROBE = 1e-3; // how far beside an end, relatively, the function must be no lower
 
 function nameRun(run) {
   const parts = [];
@@ -62,73 +59,41 @@ function blameColumns(run) {
   const isStruggling = run.paths[0].status !== "converged" || lastStepOf(run) > MANY_STEPS;
   if (run.columns !== "raw" || !isStruggling || !needsScaling()) return "";
   const { limit } = findRates({ method: "batch", columns: "raw", momentum: 0 });
-  const valley = `the cost is a valley ${written(condition("raw"), 2)} times as curved across as along`;
+  const times = written(condition("raw"), 2);
+  const valley = `the cost is a valley ${times} times as curved across as along`;
   const steep = `plain batch descent is stable only below α = ${written(roundDown(limit, 3))}`;
   const effects = condition("raw") > VALLEY ? `${valley}, and ${steep}` : steep;
   return ` ${NOT_SCALED}, so ${effects}.`;
 }
 
-// The minima of a function: those that Python found, and those that runs on this page find.
-const minima = [];
-
-function addMinimum({ point, cost }) {
-  if (findMinimum(point)) return;
-  minima.push({ point, cost });
-  minima.sort((a, b) => a.cost - b.cost);
-}
-
-function findMinimum(point) {
-  const isClose = (x, j) => Math.abs(x - point[j]) <= SAME_MINIMUM * (1 + Math.abs(x));
-  return minima.find((minimum) => minimum.point.every(isClose));
-}
-
-/** Adds the ends of a run that no nearby point is below, along any axis or diagonal. */
-function collectMinima(run) {
-  for (const { status, points, costs } of run.paths) {
-    const point = points.at(-1);
-    const cost = costs.at(-1);
-    const moved = (from, j, sign) => from.with(j, from[j] + sign * PROBE * (1 + Math.abs(from[j])));
-    const around = (from) => range(dimension).flatMap((j) => [moved(from, j, 1), moved(from, j, -1)]);
-    const isLower = (other) => spaces.raw.cost(other) < cost - 1e-13 * Math.abs(cost);
-    if (status === "converged" && !around(point).flatMap(around).some(isLower)) {
-      addMinimum({ point, cost });
-    }
-  }
-}
-
-function isLowest({ cost }) {
-  return cost - minima[0].cost <= SAME_VALUE * (1 + Math.abs(cost));
-}
-
-/** Returns what came of one start of a function. */
-function describeStart({ status, points, costs }, number) {
-  const isShort = dimension <= MOST_NAMED;
-  const from = isShort ? `From ${writtenPoint(points[0])}` : `From start ${number + 1}`;
-  if (status === "diverged") return `${from} it diverged.`;
-  const minimum = findMinimum(points.at(-1));
-  const end = minimum ?? { point: points.at(-1), cost: costs.at(-1) };
-  const place = `${isShort ? ` at ${writtenPoint(end.point)}` : ""}, where f = ${written(end.cost)}.`;
-  if (minimum && isLowest(minimum)) return `${from} it reached the lowest minimum found${place}`;
-  if (minimum) return `${from} it reached a local minimum${place}`;
-  if (status === "converged") return `${from} it stopped on a peak or a saddle${place}`;
-  return `${from} it had not settled. It ended${place}`;
-}
-
 /** Returns what the page cannot show, or shows only in part. */
 function describeLimits() {
   if (problem.grid) {
-    return "The page cannot run a Python function, so it shows only your run. Give the function as an expression to try other rates and starts.";
+    return (
+      "The page cannot run a Python function, so it shows only your run. Give the function as " +
+      "an expression to try other rates and starts."
+    );
   }
   if (!problem.isLive) {
-    return `With ${whole(problem.termCount)} terms the model is too large to run in the page, so it shows only your run.`;
+    return (
+      `With ${whole(problem.termCount)} terms the model is too large to run in the page, so it ` +
+      "shows only your run."
+    );
   }
   const note = "Other runs than yours take the plain update, here in the page.";
-  if (!isTable) return `${note} The limit of the rate holds near the lowest minimum. Far from it, a lower rate may diverge.`;
+  if (!isTable)
+    return (
+      `${note} The limit of the rate holds near the lowest minimum. Far from it, a lower rate ` +
+      "may diverge."
+    );
   return `${note} Its stochastic steps take one row each, at a constant rate. ${describeSample()}`;
 }
 
 function describeSample() {
   const held = problem.actual.length;
   if (held === problem.rowCount) return "";
-  return `The points and the page's stochastic steps come from a random sample of ${whole(held)} of the ${whole(problem.rowCount)} rows. Costs and batch steps use them all.`;
+  return (
+    `The points and the page's stochastic steps come from a random sample of ${whole(held)} ` +
+    `of the ${whole(problem.rowCount)} rows. Costs and batch steps use them all.`
+  );
 }

@@ -45,7 +45,10 @@ function connectSteps() {
 
 function connectSettings() {
   on("scenes", "click", (button) => button.matches("button") && showScene(button.textContent));
-  on("scale", "click", () => switchTo("columns", "scaled"));
+  on("scale", "click", () => {
+    switchTo("columns", "scaled");
+    part("play").focus({ preventScroll: true }); // the button that had the focus is gone
+  });
   on("rate", "input", (slider) => change({ rate: fromSlider(slider.valueAsNumber) }));
   onNumber(
     "rate-number",

@@ -67,11 +67,6 @@ class Diagnostics(Record):
     def __repr__(self) -> str:
         return f"<Diagnostics: {', '.join(self.warnings) or 'no warnings'}>"
 
-    def _repr_html_(self) -> str:
-        from kaiki.view.diagnostics import diagnostics_html
-
-        return diagnostics_html(self)
-
 
 @dataclass(frozen=True, kw_only=True)
 class _Sums:

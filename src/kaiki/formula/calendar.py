@@ -23,6 +23,8 @@ FULL_NAMES = {name[:3].title(): name for name in _IN_FULL.split()}
 # The number that each part's first level is in arithmetic. Monday is 1, as in ISO 8601.
 FIRST_NUMBER = {"quarter": 1, "month": 1, "weekday": 1, "hour": 0}
 
+MISSING = np.iinfo(np.int32).min
+
 _NAT = np.iinfo(np.int64).min  # how NumPy stores a missing time
 _EPOCH_WEEKDAY = 3  # 1970-01-01 was a Thursday, and Monday is 0 here
 
@@ -43,12 +45,12 @@ PARTS = tuple(_RULES)
 
 
 def calendar_part(part: str, clock: NDArray[Any]) -> NDArray[Any]:
-    """Return one part of an array of datetime64, as numbers. A missing time gives NaN."""
-    if clock.view(np.int64).min(initial=0) == _NAT:
-        is_missing = np.isnat(clock)
-        numbers = np.full(len(clock), np.nan)
-        numbers[~is_missing] = calendar_part(part, clock[~is_missing])
-        return numbers
+    """Return one part of an array of datetime64, as whole numbers. NaT gives `MISSING`."""
+    ticks = clock.view(np.int64)
+    if ticks.min(initial=0) == _NAT:
+        is_missing = ticks == _NAT
+        known = np.where(is_missing, 0, ticks).view(clock.dtype)
+        return np.where(is_missing, MISSING, calendar_part(part, known))
 
     unit, rule = _RULES[part]
     counts = _count_whole_units(clock, unit)
@@ -59,7 +61,7 @@ def calendar_part(part: str, clock: NDArray[Any]) -> NDArray[Any]:
     if last - first >= len(counts):
         return rule(counts)
     # Times share their days, so the calendar is worked out once for each day.
-    by_count = rule(np.arange(first, last + 1)).astype(np.float32)
+    by_count = rule(np.arange(first, last + 1)).astype(np.int32)
     return by_count.take(counts - first, mode="wrap")  # quicker than a check of the bounds
 
 

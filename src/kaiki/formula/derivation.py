@@ -19,6 +19,7 @@ from kaiki.formula.expression import (
     Logical,
     Name,
     Text,
+    Truth,
     as_numbers,
     decide,
     evaluate,
@@ -34,7 +35,7 @@ from kaiki.numerics.threads import map_threads, split_into_chunks
 # Columns in memory come as one batch. Cut to this length, what is derived from them stays small.
 MOST_ROWS = 2**20
 LEAST_THREAD_ROWS = 2**15
-FLOATS_PER_ROW = 4  # that evaluating a usual expression holds at once
+_FLOATS_PER_ROW = 4  # that evaluating a usual expression holds at once
 
 _LABEL_KINDS = (Kind.TEXT, Kind.LEVEL)
 
@@ -126,27 +127,26 @@ class Derivation:
     ) -> NDArray[Any]:
         match definition:
             case Call(part, (Name(name),)) if part in calendar.PARTS:
-                clock = batch.clocks[name]
-                return _in_chunks(
-                    lambda rows: calendar.calendar_part(part, clock[rows]), batch.size, np.float32
-                )
+                return _compute_calendar_part(part, batch.clocks[name])
             case Comparison(Name(name), operator, Text(text)):
                 if self.design.raw[name] is Kind.DATE:
                     truth = compare_times(batch, name, operator, text)
                 else:
                     truth = self.matcher.compare(batch, name, operator, text, fitting=fitting)
-                return np.asarray(as_numbers(truth, np.float32))
+                return _as_column(truth)
         columns = {name: numbers[name] for name in names(definition)}
 
-        def compute(rows: slice) -> Any:
-            values = {name: column[rows] for name, column in columns.items()}
-            if isinstance(definition, Logical):
-                return as_numbers(decide(definition, values), np.float32)
-            return evaluate(definition, values)
+        def some(rows: slice) -> dict[str, Any]:
+            return {name: column[rows] for name, column in columns.items()}
 
-        return _in_chunks(
-            compute, batch.size, np.float32 if isinstance(definition, Logical) else np.float64
+        if not isinstance(definition, Logical):
+            return compute_in_chunks(
+                lambda rows: evaluate(definition, some(rows)), batch.size, np.float64
+            )
+        both = compute_in_chunks(
+            lambda rows: decide(definition, some(rows)), (2, batch.size), np.bool_
         )
+        return _as_column(Truth(*both))
 
     def _refuse_undefined(self, batch: Batch, asked: Mapping[str, Any]) -> None:
         """Refuse a value that is not finite, unless its row lacks a cell anyway."""
@@ -161,29 +161,43 @@ class Derivation:
                 raise bad_value_error([definition], None, others, int(complete[0]))
 
 
-def _in_chunks(
-    compute: Callable[[slice], Any], size: int, dtype: type[np.floating[Any]]
+def compute_in_chunks(
+    compute: Callable[[slice], Any], shape: int | tuple[int, int], dtype: type
 ) -> NDArray[Any]:
-    """Compute a column on every core, in pieces that stay in the cache.
-
-    Whole numbers that are small, such as 1 and 0, lose nothing as float32.
-    """
-    column = np.empty(size, dtype)
+    """Fill an array along its last axis, on every core, in pieces that stay in the cache."""
+    result: NDArray[Any] = np.empty(shape, dtype)
 
     @np.errstate(all="ignore")
     def fill(span: slice) -> None:
-        for chunk in split_into_chunks(span, FLOATS_PER_ROW):
-            column[chunk] = compute(chunk)
+        for chunk in split_into_chunks(span, _FLOATS_PER_ROW):
+            result[..., chunk] = compute(chunk)
 
-    map_threads(fill, size, LEAST_THREAD_ROWS)
-    return column
+    map_threads(fill, result.shape[-1], LEAST_THREAD_ROWS)
+    return result
+
+
+def _compute_calendar_part(part: str, clock: NDArray[Any]) -> NDArray[Any]:
+    numbers = compute_in_chunks(
+        lambda rows: calendar.calendar_part(part, clock[rows]), len(clock), np.int32
+    )
+    if numbers.min(initial=0) == calendar.MISSING:
+        return np.where(numbers == calendar.MISSING, np.nan, numbers)
+    return numbers
+
+
+def _as_column(truth: Truth) -> NDArray[Any]:
+    """With no missing value, a condition is held as a column of booleans is."""
+    is_complete = (truth.true | truth.false).all()
+    return np.asarray(truth.true.view(np.uint8) if is_complete else as_numbers(truth))
 
 
 def _as_labels(definition: Expression, numbers: NDArray[Any]) -> Labels:
     """Label whole numbers: by the calendar's names if they have any, or else by their digits."""
     if isinstance(definition, Call) and definition.function in calendar.LEVELS:
         first = calendar.FIRST_NUMBER[definition.function]
-        codes = np.fmax(numbers - first, -1).astype(np.int8)  # `fmax` passes over NaN
+        if numbers.dtype.kind == "f":
+            numbers = np.nan_to_num(numbers, nan=first - 1)
+        codes = numbers.astype(np.int8) - first
         return Labels(codes, calendar.LEVELS[definition.function])
     found = np.unique(numbers[~np.isnan(numbers)])
     levels = [str(int(number)) for number in found]

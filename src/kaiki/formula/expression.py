@@ -440,8 +440,8 @@ def compare(left: Any, operator: str, right: Any) -> Truth:
     return Truth(holds(left, right), fails(left, right))
 
 
-def as_numbers(truth: Truth, dtype: type[np.floating[Any]] = np.float64) -> Any:
+def as_numbers(truth: Truth) -> Any:
     """Return 1 for true, 0 for false and NaN for missing."""
-    numbers = truth.true.astype(dtype)
+    numbers = truth.true.astype(np.float64)
     is_known = truth.true | truth.false
     return numbers if is_known.all() else np.where(is_known, numbers, np.nan)[()]

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Kind, Progress, Source
 from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
-from kaiki.formula.derivation import FLOATS_PER_ROW, LEAST_THREAD_ROWS, MOST_ROWS
+from kaiki.formula.derivation import LEAST_THREAD_ROWS, MOST_ROWS, compute_in_chunks
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Expression, decide, names
-from kaiki.numerics.arrays import Ints
-from kaiki.numerics.threads import map_threads, split_into_chunks
+from kaiki.numerics.arrays import Mask
+from kaiki.numerics.threads import map_threads
+
+_LEAST_COMPILED_ROWS = 2**17  # a fit of so many loads Numba anyway
 
 
 class NoRowChosenError(EmptyTableError):
@@ -29,7 +31,7 @@ def with_condition(source: Source, design: Design) -> Source:
     if design.where is None:
         return source
     columns = [Column(name, design.number_kind(name)) for name in names(design.where)]
-    return ChosenRows(source, _Filter(design.where, columns))
+    return ChosenRows(source, _Filter(design.where, columns, may_compile=not source.files))
 
 
 def count_left_out(source: Source) -> int:
@@ -105,6 +107,7 @@ class _Filter:
 
     condition: Expression
     columns: Sequence[Column]  # those that the condition reads
+    may_compile: bool  # a file's time goes on parsing, so loading Numba would not pay
 
     def inputs(self, columns: Sequence[Column]) -> list[Column]:
         return list(dict.fromkeys([*columns, *self.columns]))
@@ -115,63 +118,64 @@ class _Filter:
         """Turn batches of the `inputs` into the chosen rows of just these columns."""
         for whole in batches:
             for batch in whole.split(MOST_ROWS):
-                parts = map_threads(partial(self._choose, batch), batch.size, LEAST_THREAD_ROWS)
-                rows = np.concatenate(parts)
-                counts.chosen += len(rows)
-                counts.left_out += batch.size - len(rows)
-                if len(rows):
-                    yield _pick(batch, columns, rows)
+                is_chosen = self._choose(batch)
+                count = int(np.count_nonzero(is_chosen))
+                counts.chosen += count
+                counts.left_out += batch.size - count
+                if count:
+                    yield _pick(batch, columns, is_chosen, may_compile=self.may_compile)
 
-    @np.errstate(all="ignore")
-    def _choose(self, batch: Batch, span: slice) -> Ints:
-        """Return the rows in which the condition is true, and so neither 0 nor missing."""
-        chosen = []
-        for chunk in split_into_chunks(span, FLOATS_PER_ROW):
-            numbers = {name: batch.numbers[name][chunk] for name, _ in self.columns}
-            holds = decide(self.condition, numbers).true
-            chosen.append(chunk.start + np.flatnonzero(holds))
-        return np.concatenate(chosen)
+    def _choose(self, batch: Batch) -> Mask:
+        """Mark the rows in which the condition is true, and so neither 0 nor missing."""
+
+        def choose(rows: slice) -> Any:
+            numbers = {name: batch.numbers[name][rows] for name, _ in self.columns}
+            return decide(self.condition, numbers).true
+
+        return compute_in_chunks(choose, batch.size, np.bool_)
 
 
-def _pick(batch: Batch, columns: Sequence[Column], rows: Ints) -> Batch:
-    """Copy some rows of some columns, on every core."""
-    copies = []
+def _pick(batch: Batch, columns: Sequence[Column], is_chosen: Mask, *, may_compile: bool) -> Batch:
+    """Copy the chosen rows of some columns."""
+    rows = None if may_compile and batch.size >= _LEAST_COMPILED_ROWS else is_chosen.nonzero()
 
-    def reserve(values: NDArray[Any]) -> NDArray[Any]:
-        copy = np.empty(len(rows), values.dtype)
-        copies.append((values, copy))
-        return copy
-
-    def fill(span: slice) -> None:
-        for values, copy in copies:
-            _take(values, rows[span], out=copy[span])
+    def pick(values: NDArray[Any]) -> NDArray[Any]:
+        return _copy_on_every_core(values, is_chosen) if rows is None else values[rows]
 
     numbers = {}
     labels = {}
     clocks = {}
     for name, kind in columns:
         if kind in (Kind.TEXT, Kind.LEVEL):
-            labels[name] = replace(batch.labels[name], codes=reserve(batch.labels[name].codes))
+            labels[name] = replace(batch.labels[name], codes=pick(batch.labels[name].codes))
         elif kind is Kind.CLOCK:
-            clocks[name] = reserve(batch.clocks[name])
+            clocks[name] = pick(batch.clocks[name])
         else:
-            numbers[name] = reserve(batch.numbers[name])
-    map_threads(fill, len(rows), LEAST_THREAD_ROWS)
+            numbers[name] = pick(batch.numbers[name])
     return Batch(
-        size=len(rows),
+        size=int(np.count_nonzero(is_chosen)),
         numbers=numbers,
         labels=labels,
-        locate=lambda row: batch.locate(int(rows[row])),
+        locate=lambda row: batch.locate(int(np.flatnonzero(is_chosen)[row])),
         progress=batch.progress,
         clocks=clocks,
     )
 
 
-def _take(values: NDArray[Any], rows: Ints, *, out: NDArray[Any]) -> None:
-    if values.flags.c_contiguous:
-        values.take(rows, out=out, mode="wrap")  # quicker than a check of the bounds
-    else:  # `take` would first copy all of it
-        out[:] = values[rows]
+def _copy_on_every_core(values: NDArray[Any], is_chosen: Mask) -> NDArray[Any]:
+    from kaiki.kernels.chosen import copy_chosen
+
+    bits = values.view(f"u{values.itemsize}")  # so that few versions are compiled
+    bits.flags.writeable = False
+    copy = np.empty(np.count_nonzero(is_chosen), bits.dtype)
+
+    def fill(span: slice) -> None:
+        start = np.count_nonzero(is_chosen[: span.start])
+        stop = start + np.count_nonzero(is_chosen[span])
+        copy_chosen(bits[span], is_chosen[span], copy[start:stop])
+
+    map_threads(fill, len(values), LEAST_THREAD_ROWS)
+    return copy.view(values.dtype)
 
 
 def _work_on_chosen(

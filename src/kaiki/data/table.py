@@ -90,9 +90,10 @@ class Batch:
         count = -(-self.size // most_rows)
         for i in range(count):
             span = slice(self.size * i // count, self.size * (i + 1) // count)
-            yield self if count == 1 else self._view(span)
+            yield self if count == 1 else self.view(span)
 
-    def _view(self, span: slice) -> Batch:
+    def view(self, span: slice) -> Batch:
+        """A run of its numbers, labels and clocks, with no copy."""
         return Batch(
             size=span.stop - span.start,
             numbers={name: values[span] for name, values in self.numbers.items()},

@@ -27,7 +27,7 @@ from kaiki.formula.expression import (
     names,
 )
 from kaiki.formula.lags.calls import Lag
-from kaiki.formula.lags.shifting import Shifter
+from kaiki.formula.lags.shifting import Shifter, split_for_lags
 from kaiki.formula.rows import bad_value_error, count_missing
 from kaiki.formula.texts import LabelMatcher, compare_times, kind_to_compare
 from kaiki.numerics.threads import map_threads, split_into_chunks
@@ -70,9 +70,12 @@ class Derivation:
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into batches of just these columns."""
         shifter = Shifter(self.dates)
-        for whole in batches:
-            for batch in whole.split(MOST_ROWS) if fitting else [whole]:
-                yield self._apply(batch, columns, shifter, fitting=fitting)
+        if fitting and any(map(is_lag, self.definitions.values())):
+            batches = split_for_lags(batches)
+        elif fitting:
+            batches = (part for whole in batches for part in whole.split(MOST_ROWS))
+        for batch in batches:
+            yield self._apply(batch, columns, shifter, fitting=fitting)
         shifter.finish()
 
     def _operands(self, definition: Expression) -> list[Column]:

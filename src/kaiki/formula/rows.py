@@ -195,6 +195,10 @@ def bad_value_error(
     for name, value in cells.items():
         if np.isinf(value):
             problem = "the value is infinite. Fix the cell, or leave it blank."
+            if name.startswith(("lag(", "diff(")):
+                problem = (
+                    "it takes a value that is infinite or undefined. Fix the row it comes from."
+                )
             return DataError(f"{place}, column {quoted(name)}: {problem}")
         if name == weights and value < 0:
             problem = f"the weight {value:g} is negative. Use 0 to skip a row."

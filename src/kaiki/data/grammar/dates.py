@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from kaiki.data.grammar.numbers import ERAS, ParsedCell, year_of_era
 from kaiki.data.spelling import tidy
+from kaiki.numerics.threads import map_threads, split_into_chunks
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 SECONDS_PER_DAY = 86_400
@@ -21,6 +22,8 @@ _EPOCH = datetime(1970, 1, 1)
 _DAY = timedelta(days=1)
 _LONGEST_DATE = 100  # characters
 _FARTHEST_DAY = 1e11  # that NumPy can count in milliseconds
+_NAT = -(2**63)  # the ticks of a missing datetime64
+_LEAST_THREAD_ROWS = 2**16
 _FIRST_YEAR_OF_1900S = 69  # as in POSIX: 69 is 1969, and 68 is 2068
 
 _MONTH_NAMES = (
@@ -104,8 +107,18 @@ def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
         unit = "D"
     elif unit in ("ns", "ps", "fs", "as"):
         unit = "us"
-    since_epoch = moments.astype(f"M8[{unit}]").view(f"m8[{unit}]")
-    days: NDArray[np.float64] = since_epoch / np.timedelta64(1, "D")
+    moments = moments.astype(f"M8[{unit}]", copy=False)
+    ticks = moments.view(np.int64)  # which divide several times faster than durations do
+    ticks_per_day = np.timedelta64(1, "D") / np.timedelta64(1, unit)
+    days = np.empty(len(ticks))
+
+    def convert(span: slice) -> None:
+        for chunk in split_into_chunks(span, width=2):
+            np.divide(ticks[chunk], ticks_per_day, out=days[chunk])
+            if ticks[chunk].min(initial=0) == _NAT:
+                days[chunk][ticks[chunk] == _NAT] = np.nan
+
+    map_threads(convert, len(ticks), _LEAST_THREAD_ROWS)
     return days
 
 

@@ -198,10 +198,11 @@ class Model(Results):
         With `per_row=False`, the arrays with an entry for each row are not kept, so memory is flat.
         """
         from kaiki.analysis.diagnostics import diagnose
+        from kaiki.view.diagnostics import Diagnostics
 
         source = open_known_rows(self._fit, data, y, weights)
         batches = source.batches(self._fit.design.columns, fitting=True)
-        return diagnose(self._fit, batches, per_row=per_row)
+        return Diagnostics(**vars(diagnose(self._fit, batches, per_row=per_row)))
 
     def plot(
         self,

@@ -31,10 +31,10 @@ def explore(visit, tmp_path):
 
 @pytest.fixture
 def explore_function(visit, tmp_path):
-    def opened(function, *arguments, **options):
+    def opened(function, *arguments, width=1100, **options):
         run = kaiki.minimize(function, *arguments, **options)
         report_minimization(function, run, tmp_path / "page.html")
-        return visit(tmp_path / "page.html"), run
+        return visit(tmp_path / "page.html", width), run
 
     return opened
 
@@ -217,6 +217,8 @@ def test_the_slider_matches_the_run(explore, points, solver):
 def test_minimize_names_its_minima_and_shows_a_diverged_start(explore_function):
     page, run = explore_function(WELLS, [-2, 2, 6], 0.02)
     assert_allclose(slider(page), [0.02, run.max_stable_rate], rtol=1e-6)
+    limit = page.inner_text("#limit").removeprefix("stable limit ")
+    assert f"below {limit} are stable" in str(run.runs[0])
     assert page.locator("#runs .start").all_inner_texts() == [
         "From −2 it reached the lowest minimum found at −1.301, where f = −3.514.",
         "From 2 it reached a local minimum at 1.131, where f = −1.07.",
@@ -328,6 +330,24 @@ def test_the_start_follows_the_pointer_and_the_keys(explore, points):
     assert_allclose(worked(page, "after"), run.theta[1], rtol=1e-12)
     handle.press("ArrowLeft")
     assert worked(page, "before")[0] < start[0]
+
+
+def test_a_finger_drags_the_start_and_not_the_page(explore_function):
+    page, _ = explore_function("x^2 + 3*y^2", [2, 1], 0.1, width=360)
+    device = page.context.new_cdp_session(page)
+    device.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    handle = page.locator(".handle")
+    handle.scroll_into_view_if_needed()
+    first = handle.bounding_box()
+    for kind, down in [("touchStart", 0), ("touchMove", 25), ("touchMove", 50)]:
+        finger = {"x": first["x"] + 22, "y": first["y"] + 22 + down}
+        device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
+    page.wait_for_function(
+        "(y) => Math.abs(document.querySelector('.handle').getBoundingClientRect().y - y) < 2",
+        arg=first["y"] + 50,
+    )
+    device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    assert "From (2, 0." in page.inner_text("#runs")
 
 
 def test_what_the_page_cannot_run_is_shown_as_recorded(explore, explore_function):

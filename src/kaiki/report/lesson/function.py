@@ -19,7 +19,7 @@ from kaiki.report.lesson.record import describe_run
 
 _SEARCH_STEPS = 2_000  # for a run that only looks for the minimum near a start
 _GRID_POINTS = {1: 400, 2: 70}  # along each axis, by the number of axes
-_GRID_MARGIN = 0.4  # of the paths' extent, on each side
+_GRID_MARGIN = 0.6  # of the paths' extent, on each side
 
 
 def function_lesson(function: str | Callable[..., Any], run: Descent) -> str:

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kaiki.charts.profile import Profile, is_linear_in, only_column
+from kaiki.charts.drivers import is_linear_in
+from kaiki.charts.profile import Profile, only_column
 from kaiki.charts.sample import Sample, refit, select_rows
 from kaiki.data import Batch, Kind
 from kaiki.descent.record import Descent

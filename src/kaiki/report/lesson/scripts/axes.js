@@ -53,7 +53,7 @@ function logAxis(domain) {
 function countingAxis(last) {
   const powers = logAxis([1, last]);
   const ticks = (count) => [0, ...powers.ticks(count).filter((x) => x > 1)];
-  return { ...powers, domain: [0, 1.2 * last], warp: Math.log1p, ticks };
+  return { ...powers, domain: [0, 1.8 * last], warp: Math.log1p, ticks };
 }
 
 const DIGIT_WIDTH = 6.4; // pixels, in the labels of the ticks

@@ -21,7 +21,7 @@ function drawCostChart(shown, lead) {
   }
 
   const isLogCost = isTable && largest(costs) > WIDE_RANGE * smallest(costs);
-  const isLogWork = isByRows || lastWork > Math.min(MANY_STEPS, WIDE_RANGE * lastStepOf(lead.run));
+  const isLogWork = isByRows || lastWork > Math.min(LONG_TRAIL, WIDE_RANGE * lastStepOf(lead.run));
   const steps = linearAxis(extent([0, lastWork], 0.03));
   const wholeSteps = { ...steps, ticks: (count) => steps.ticks(count).filter(Number.isInteger) };
   const logNote = (isLog) => (isLog ? " (log scale)" : "");

@@ -2,6 +2,7 @@
 
 const SAME_MINIMUM = 1e-3; // two ends this close, relatively, are one minimum
 const SAME_VALUE = 1e-7;
+const NEGLIGIBLE = 1e-6; // a coordinate this small beside the others is written as 0
 const PROBE = 1e-3; // how far beside an end, relatively, the function must be no lower
 
 const minima = []; // lowest first
@@ -42,7 +43,9 @@ function describeStart({ status, points, costs }, number) {
   if (status === "diverged") return `${from} it diverged.`;
   const minimum = findMinimum(points.at(-1));
   const end = minimum ?? { point: points.at(-1), cost: costs.at(-1) };
-  const at = isShort ? ` at ${writtenPoint(end.point)}` : "";
+  const size = Math.hypot(...points[0], ...end.point);
+  const tidy = end.point.map((x) => (Math.abs(x) < NEGLIGIBLE * size ? 0 : x));
+  const at = isShort ? ` at ${writtenPoint(tidy)}` : "";
   const place = `${at}, where f = ${written(end.cost)}.`;
   if (minimum && isLowest(minimum)) return `${from} it reached the lowest minimum found${place}`;
   if (minimum) return `${from} it reached a local minimum${place}`;

@@ -78,10 +78,11 @@ function largeRateScene() {
   const run = descend({ ...settings, rate: rounded(TOO_LARGE * limit, 3) });
   const effect = isTable
     ? "each step jumps over the bottom and lands higher on the other side, so the cost grows"
-    : "a step near the lowest minimum jumps over it and lands higher on the other side";
+    : "steps jump over the lowest minimum, so the run cannot settle in it";
+  const advice = run.paths[0].status === "diverged" ? " Press +1 to follow it." : "";
   const story =
-    `Past the limit of ${written(roundDown(limit, 3))}, ${effect}. This run ` +
-    `${describeOutcome(run)}. Press +1 to follow it.`;
+    `Past the limit of ${written(shortenLimit(limit))}, ${effect}. This run ` +
+    `${describeOutcome(run)}.${advice}`;
   return { run, kept, story };
 }
 

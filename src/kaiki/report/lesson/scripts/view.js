@@ -118,7 +118,7 @@ function showRate(run) {
 
   const isMarked = limit > 0 && run.rate !== null;
   const isBatch = run.method === "batch";
-  const safe = isMarked && roundDown(limit, 3);
+  const safe = isMarked && shortenLimit(limit);
   const bestText = isMarked && rounded(best, 3) < safe ? written(best, 3) : "near the limit";
   slider.classList.toggle("marked", isMarked);
   const share = (rate) => (isMarked ? (toSlider(rate) - low) / (high - low) : 0);

@@ -4,6 +4,9 @@ const NOT_SCALED = "The columns are not scaled";
 const MANY_STEPS = 500;
 const MOST_NAMED = 3; // variables, in a sentence
 
+/** Shortens a stable limit as Python's diagnosis does, so that the two agree. */
+const shortenLimit = (limit) => (isTable ? roundDown(limit, 3) : rounded(limit, 4));
+
 function nameRun(run) {
   const parts = [];
   if (isTable) parts.push(`${run.method} descent on ${run.columns} columns`);
@@ -61,7 +64,7 @@ function blameColumns(run) {
   const { limit } = findRates({ method: "batch", columns: "raw", momentum: 0 });
   const times = written(condition("raw"), 2);
   const valley = `the cost is a valley ${times} times as curved across as along`;
-  const steep = `plain batch descent is stable only below α = ${written(roundDown(limit, 3))}`;
+  const steep = `plain batch descent is stable only below α = ${written(shortenLimit(limit))}`;
   const effects = condition("raw") > VALLEY ? `${valley}, and ${steep}` : steep;
   return ` ${NOT_SCALED}, so ${effects}.`;
 }

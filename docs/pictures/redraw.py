@@ -14,9 +14,8 @@ ROOT = HERE.parents[1]
 
 for picture in HERE.glob("*.svg"):
     picture.unlink()
-for command in re.findall(
-    r"^\$ (kaiki .* --plot .*)", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.M
-):
+tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8")
+for command in re.findall(r"^\$ (kaiki .* --plot .*)", tutorial, re.MULTILINE):
     words = shlex.split(command)
     place = words.index("--plot") + 1
     picture = HERE / words[place]

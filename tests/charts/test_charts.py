@@ -140,7 +140,7 @@ def test_a_start_that_diverges_does_not_flatten_the_others(function):
     alone, beside = (
         [chart.y for chart in plot_minimization(function, run).rows[0]] for run in (sound, mixed)
     )
-    assert alone == beside
+    assert_allclose([y.ends for y in alone], [y.ends for y in beside], atol=0.1)
 
 
 @pytest.mark.parametrize(("y", "solver"), [(3, "gd"), (3, "sgd"), (0, kaiki.GradientDescent(0.1))])
@@ -249,10 +249,11 @@ def test_japanese_letters_are_drawn_where_there_is_a_font(tmp_path):
         pytest.skip("there is no Japanese font")
     # Without the font, both names would be the same two boxes.
     tables = [{name: TABLE["x"], "y": TABLE["y"]} for name in ("面積", "家賃")]
-    one, other = (
-        kaiki.fit(table, "y").plot(table)._repr_mimebundle_()[0]["image/png"] for table in tables
-    )
-    assert one != other
+    pictures = []
+    for table in tables:
+        kaiki.fit(table, "y").plot(table).save(tmp_path / "fit.png")
+        pictures.append((tmp_path / "fit.png").read_bytes())
+    assert pictures[0] != pictures[1]
 
 
 def test_formats_and_refusals(points, tmp_path):

@@ -79,7 +79,7 @@ def test_a_diverged_run_writes_its_pictures_and_then_fails(line, command):
         ("--plot p.jpg", 2, ".png, .svg or .pdf"),
         ("--plot-steps 1", 2, "needs --plot"),
         ("--plot-kind all --report r.html", 2, "needs --plot"),
-        ("--plot p.png --plot-kind pie", 2, "fit, residuals, descent, all"),
+        ("--plot p.png --plot-kind pie", 2, "fit, residuals, descent, surface, learning, all"),
         ("--plot p.png --plot-steps 1", 2, "takes no steps"),
         ("--plot p.png --solver gd --plot-steps 1.5", 2, "whole numbers"),
         ("--plot p.png --solver gd --plot-steps 1,x", 2, "--plot-steps takes numbers"),

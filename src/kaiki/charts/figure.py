@@ -10,9 +10,9 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len
 
-from kaiki.charts.axis import Json, vega_text
+from kaiki.charts.axis import Json, fold, vega_text
 from kaiki.charts.chart import ASPECT, CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart, Key
 from kaiki.charts.renderer import render
 from kaiki.errors import KaikiWarning, UsageError, listed, printable
@@ -184,7 +184,7 @@ def _wrap(text: str, width: float, font_size: int) -> list[str]:
     for paragraph in text.split("\n"):
         words = _SPACE_BETWEEN_TERMS.split(paragraph)
         for line in folded(words, letters, indent="").split("\n"):
-            lines += chop_cells(line, letters)
+            lines += fold(line, letters)
     return [vega_text(line) for line in lines]
 
 

@@ -85,16 +85,12 @@ class Picture:
         """`source` has the fitted rows. It is read at most once, and not if a `sample` will do."""
         if validate is not None and self.kind != "learning":
             raise UsageError('Only kind="learning" draws a held-out table.')
-        files = (*fit.files, *source.files)
         if self.kind == "learning":
-            table = None if validate is None else HeldOutTable.of(validate)
-            held_out = None if table is None else table.open(fit.design, fit.conventions)
-            chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
-            files += () if held_out is None else held_out.files
-            return Figure([[chart]], with_degree(fit.formula, fit.degree), files)
+            return _draw_learning_curves(fit, source, validate, progress)
         if self.kind == "surface":
+            files = (*fit.files, *source.files)
             return replace(self._draw_table_descent(fit, fit.descent, None), inputs=files)
-        return self.figure(sample or take_sample(fit, source))
+        return self._draw_sample(sample or take_sample(fit, source))
 
     @np.errstate(all="ignore")
     def draw_descent(
@@ -114,8 +110,7 @@ class Picture:
             return self._draw_function_descent(subject, run)
         return Figure([[cost_chart(trace_runs(run, ()))]], _describe_run(run))
 
-    @np.errstate(all="ignore")
-    def figure(self, sample: Sample) -> Figure:
+    def _draw_sample(self, sample: Sample) -> Figure:
         fit = sample.model
         rows: list[Sequence[Chart]] = []
         has_own_equation = only_column(sample) is not None and self.kind != "residuals"
@@ -211,6 +206,21 @@ def failure(fit: Fit) -> str:
     if fit.descent.status == "diverged":
         return " ".join(fit.descent.diagnosis)
     return "The descent could not reach the optimum."
+
+
+def _draw_learning_curves(
+    fit: Fit, source: Source, validate: Any, progress: Progress | None
+) -> Figure:
+    files = (*fit.files, *source.files)
+    held_out = None
+    if validate is not None:
+        held_out = HeldOutTable.of(validate).open(fit.design, fit.conventions)
+        files += held_out.files
+    chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
+    heading = with_degree(fit.formula, fit.degree)
+    if "." in fit.formula.split():  # which would not say what the columns are
+        heading = short_equation(fit)
+    return Figure([[chart]], heading, files)
 
 
 def _describe_run(run: Descent) -> str:

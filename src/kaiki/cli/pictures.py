@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from kaiki.analysis.diagnostics.run import Diagnostics
     from kaiki.charts.figure import Figure
     from kaiki.charts.plot import Picture
-    from kaiki.charts.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -80,14 +79,6 @@ class Pictures:
             if self.report is not None and sample is not None:
                 write_report(sample, self.report)
         return None if sample is None else sample.diagnostics
-
-    def of_fit(self, sample: Sample) -> None:
-        from kaiki.report.model import write_report
-
-        if self.plot is not None:
-            _save_figure(self.picture.figure(sample), self.plot)
-        if self.report is not None:
-            write_report(sample, self.report)
 
     def of_function(self, expression: str, run: Descent) -> None:
         from kaiki.report import report_minimization

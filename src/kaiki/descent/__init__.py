@@ -7,4 +7,5 @@
 - `sgd` is stochastic descent.
 - `surface` gives the cost as a `quadratic` on some `columns`, with the optimum as a yardstick.
 - `diagnosis` says what a run came to, and `advice` what to change.
+- `rates` repeats a run at several rates, and picks the best.
 """

@@ -21,6 +21,7 @@ Function: TypeAlias = str | Callable[..., Any]
 _CURVE_POINTS = 300
 _GRID = 90  # points along each side, for the contours
 _CONTOURS = 11
+_MARGIN = 0.12
 _ROOM_AROUND_END = 0.25  # of the longest way that a variable went
 # A diverged start gets room if it is within this many spans of the other runs. A farther one would
 # flatten them, and is marked at the edge.
@@ -41,9 +42,11 @@ def frame_function(function: Function, best: Descent, traces: Sequence[Trace]) -
     room = _ROOM_AROUND_END * travel.max() or 1.0
 
     axes = []
+    ranges = []  # without the room for diverged starts
     for i in shown:
         held = np.append(points[:, i], [end[i] - room, end[i] + room])
-        axes.append(Axis.around(best.names[i], held, _near(starts[:, i], held), margin=0.12))
+        axes.append(Axis.around(best.names[i], held, _near(starts[:, i], held), margin=_MARGIN))
+        ranges.append(Axis.around("", held, margin=_MARGIN).ends)
 
     def cost(on_slice: Floats) -> Floats:
         whole = np.tile(end, (len(on_slice), 1))
@@ -53,18 +56,18 @@ def frame_function(function: Function, best: Descent, traces: Sequence[Trace]) -
         found[is_point] = [problem.evaluate(point)[0] for point in whole[is_point]]
         return np.where(np.isfinite(found), found, np.nan)
 
+    grids = [np.linspace(*axis.ends, _CURVE_POINTS if len(shown) == 1 else _GRID) for axis in axes]
+    mesh = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(shown))
+    heights = cost(mesh)
+    lows, highs = np.transpose(ranges)
+    is_around_runs = np.all((lows <= mesh) & (mesh <= highs), axis=1)
     start_values = _near(np.array([trace.run.cost[0] for trace in traces]), values)
+    height_axis = _height_axis(heights[is_around_runs], np.append(values, start_values))
     if len(shown) == 1:
-        grid = np.linspace(*axes[0].ends, _CURVE_POINTS)
-        heights = cost(grid[:, None])
-        height_axis = _height_axis(heights, np.append(values, start_values))
         axes.append(height_axis)
         caption = "Each step moves against the slope."
-        ground = [line(grid, heights, PALE)]
+        ground = [line(grids[0], heights, PALE)]
     else:
-        grids = [np.linspace(*axis.ends, _GRID) for axis in axes]
-        heights = cost(np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, 2))
-        height_axis = _height_axis(heights, np.append(values, start_values))
         caption = "Rings join points of equal value. Darker is lower."
         ground = list(_draw_contours(grids, heights.reshape(_GRID, _GRID)))
 

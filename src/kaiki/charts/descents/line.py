@@ -7,7 +7,8 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import BLUE, DASHES, DOT, INK, Chart, Key, dots, guide, line
 from kaiki.charts.descents.paths import Trace, row_at
-from kaiki.charts.profile import Profile, is_linear_in, only_column
+from kaiki.charts.drivers import is_linear_in
+from kaiki.charts.profile import Profile, only_column
 from kaiki.charts.sample import Sample
 from kaiki.data import Batch
 from kaiki.descent.record import Descent

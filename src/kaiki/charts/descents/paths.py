@@ -73,7 +73,7 @@ class Trace:
 
     def draw(self, x: Floats, y: Floats) -> Layer:
         """Return the path through the points of the first `rows`."""
-        layer = path(self.run.step[self.rows[: len(x)]], x, y, self.colour, self.number)
+        layer = path(self.run.step[self.rows[: len(x)]], x, y, self.colour)
         if self._is_dashed:
             return Layer(layer.mark | {"strokeDash": [4, 3]}, layer.columns)
         return layer

@@ -10,13 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from rich.cells import chop_cells
 
-from kaiki.charts.axis import Axis, Json
+from kaiki.charts.axis import Axis, Json, fold
 from kaiki.charts.chart import BLUE, GREY, INK, PALE, Chart, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape
 from kaiki.charts.descents.paths import Trace, is_inside
-from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats, Mask
 
 _CELLS = 22  # along each side of the mesh
@@ -40,8 +38,8 @@ _MOST_TICKS = 6
 class _Projection(Chart):
     """A chart that draws its own axes."""
 
-    def spec(self, *, live: bool = False) -> Json:
-        spec = super().spec(live=live)
+    def spec(self) -> Json:
+        spec = super().spec()
         for encoding in spec["encoding"].values():
             encoding["axis"] = None
         return spec
@@ -174,7 +172,7 @@ def _draw_axes(box: _Box) -> Iterator[Layer]:
             align = "center"
         else:
             place = np.add(corner, along / 2) + np.multiply(outwards, _TITLE_GAP)
-        lines = chop_cells(printable(axis.title), _TITLE_WIDTH)
+        lines = fold(axis.title, _TITLE_WIDTH)
         drops = np.outer(np.arange(len(lines)), [0, _LINE_HEIGHT])
         yield _draw_text(_to_screen(place) - drops, lines, INK, align)
 

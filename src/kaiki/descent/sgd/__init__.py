@@ -5,6 +5,6 @@ The rows are encoded once (`encoding`) into a shuffle buffer (`shuffle`), and on
 exact optimum stands beside a run only where it is cheap (`yardstick`).
 """
 
-from kaiki.descent.sgd.fitting import Finished, descend_on_sample, fit_by_sgd
+from kaiki.descent.sgd.fitting import Finished, fit_by_sgd
 
-__all__ = ["Finished", "descend_on_sample", "fit_by_sgd"]
+__all__ = ["Finished", "fit_by_sgd"]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.data import Batch, Source
+from kaiki.data import Source
 from kaiki.data.passes import Table
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, standardises
@@ -22,11 +22,10 @@ from kaiki.descent.sgd.report import conclude, judge
 from kaiki.descent.sgd.runs import Job, run_fixed, run_untuned
 from kaiki.descent.sgd.scaling import find_ridge, require_squarable
 from kaiki.descent.sgd.yardstick import FEW_TERMS, Yardstick, is_worth_solving, try_to_solve
-from kaiki.descent.surface import Surface
 from kaiki.errors import DataError
 from kaiki.formula.design import Design
 from kaiki.formula.terms import MAX_FEATURES
-from kaiki.numerics.arrays import Floats, reciprocal_or_zero
+from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import serial_blas
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice, Search
@@ -79,36 +78,6 @@ def fit_by_sgd(
     if array is not None and yardstick is None:
         summary = census.count_rows(design, table)
     return run(summary, None)
-
-
-@np.errstate(all="ignore")
-def descend_on_sample(settings: SGD, surface: Surface, penalty: Penalty, rows: Batch) -> Descent:
-    """Run at a given rate on some of a fit's rows, with the whole fit's scaling and cost."""
-    summary = surface.summary
-    table = Table(batches=lambda: [rows], in_memory=True)
-    coordinates = Coordinates.as_written(summary)
-    random = np.random.default_rng(settings.seed)
-    with open_rows(table, None, coordinates, rows.size, random) as buffer:
-        work = count_epochs(settings, rows.size, is_large=False) * rows.size * coordinates.width
-        passes = Passes(buffer=buffer, width=coordinates.width, is_compiled=work > _SHORT_RUN)
-        if rows.size < summary.row_count:
-            mean, scale = surface.standardising()
-            passes.columns.mean[coordinates.positions] = mean
-            passes.columns.variance[coordinates.positions] = reciprocal_or_zero(scale) ** 2
-        choice = Choice(degree=1, penalty=penalty, validation=None)
-        yardstick = Yardstick(Optimum(summary, [surface.exact], choice), surface)
-        job = Job(
-            settings=settings,
-            coordinates=coordinates,
-            passes=passes,
-            penalty=penalty,
-            random=random,
-            progress=table.progress,
-            yardstick=yardstick,
-            is_large=False,
-        )
-        outcome = run_fixed(job, _find_ridge_matrix(summary, table, penalty))
-        return judge(job, outcome, yardstick)[1]
 
 
 def _count(design: Design, table: Table, array: InPlace | None) -> Summary:

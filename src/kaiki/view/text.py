@@ -139,4 +139,4 @@ def share_of_variance(value: float) -> str:
     """R², with the digits that show it is not quite 1."""
     if not -1 < value < 1:
         return number(value, 4)
-    return f"{value:.{min(15, max(4, 1 - math.floor(math.log10(1 - value))))}f}"
+    return f"{value:z.{min(15, max(4, 1 - math.floor(math.log10(1 - value))))}f}"

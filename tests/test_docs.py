@@ -18,6 +18,7 @@ from kaiki.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.md")])
+TRANSLATION = ROOT / "docs/tutorial.ja.md"
 COMMANDS = app.commands
 MARKDOWN = MarkdownIt().enable("table")
 
@@ -70,7 +71,17 @@ def named(value):
     return str(value.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=named)
+def test_the_japanese_tutorial_has_the_english_ones_examples():
+    english, japanese = (
+        [token.content for token in parsed(page) if token.type == "fence"]
+        for page in (ROOT / "docs/tutorial.md", TRANSLATION)
+    )
+    assert japanese == english
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page != TRANSLATION], ids=named
+)
 def test_examples(page, tmp_path, monkeypatch, capsys):
     """In a console block, lines may fold anywhere, and a line of three dots is any output."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

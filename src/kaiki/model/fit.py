@@ -16,9 +16,15 @@ from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.equations import Equations
 from kaiki.model.learner_state import LearnerState
 from kaiki.model.notes import Note
-from kaiki.model.results import Results, assess_overall, name_errors, tabulate_coefficients
+from kaiki.model.results import (
+    Results,
+    assess_overall,
+    list_coefficients,
+    name_errors,
+    tabulate_coefficients,
+)
 from kaiki.model.statistics import Statistics, compute_statistics
-from kaiki.numerics.arrays import Ints
+from kaiki.numerics.arrays import Floats, Ints
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.solution import Solution
 from kaiki.summary.groups import split_keys
@@ -96,6 +102,16 @@ class Fit:
         return {key: position for position, key in enumerate(self.summary.keys)}
 
     @cached_property
+    def coef(self) -> Floats:
+        """A single model's, for each of the layout's terms. They need none of the statistics."""
+        return list_coefficients(self.solution)
+
+    @property
+    def shown_terms(self) -> slice:
+        """The terms that a user sees. Absorbed levels stand in for the intercept."""
+        return slice(1 if self.design.absorbed else 0, None)
+
+    @cached_property
     @np.errstate(all="ignore")
     def results(self) -> Results:
         """Those of a single model, with an entry for each of the layout's terms."""
@@ -118,12 +134,13 @@ class Fit:
 
     @cached_property
     def shown(self) -> Results:
-        """The results as a user sees them. Absorbed levels stand in for the intercept."""
+        """The results as a user sees them."""
         results = self.results
         if not self.design.absorbed:
             return results
         by_term = ("terms", "coef", "stderr", "t", "p", "ci_low", "ci_high")
-        return replace(results, **{name: getattr(results, name)[1:] for name in by_term})
+        shown = {name: getattr(results, name)[self.shown_terms] for name in by_term}
+        return replace(results, **shown)
 
 
 def conventions_in_use(conventions: Conventions, summary: Summary) -> Conventions:

@@ -82,7 +82,7 @@ class Predictor:
             columns = [batch.numbers[column.name] for column in design.inputs]
             batch = replace(batch, matrix=as_matrix(columns))
         (equations,) = self.fit.equations
-        slope_count = len(self.fit.results.coef) - int(design.intercept)
+        slope_count = len(self.fit.coef) - int(design.intercept)
         if batch.matrix is not None and batch.matrix.shape[1] == slope_count:
             return self._predict_matrix(equations, batch)
         return self._predict_columns(equations, batch, keys=None, may_compile=may_compile)
@@ -147,9 +147,7 @@ class Predictor:
         return result
 
     def _predict_matrix(self, equations: Equations, batch: Batch) -> Predicted:
-        result, rejected = equations.predict_matrix(
-            batch.matrix, self.fit.results.coef, self.wanted
-        )
+        result, rejected = equations.predict_matrix(batch.matrix, self.fit.coef, self.wanted)
         self._explain_blanks(equations, batch, result, recodings=[])
         if self.wanted.check_range:
             result.outside[np.isnan(result.mean)] = False

@@ -120,25 +120,40 @@ def name_errors(covariance: Covariance, statistics: Statistics) -> KindOfErrors:
     )
 
 
+def list_coefficients(solution: Solution) -> Floats:
+    """Return a single model's coefficient of each term, read-only. An aliased term has 0."""
+    coef = np.concatenate([_for_all_terms(solution, solution.coef, 0.0), solution.matrix_coef])
+    coef.setflags(write=False)
+    return coef
+
+
+def _for_all_terms(solution: Solution, values: Floats, absent: float) -> Floats:
+    """Turn (1, the terms of a solution's basis) into one value for each term of its layout."""
+    kept = solution.basis.kept
+    if len(kept) == values.shape[1]:
+        return values.reshape(-1)
+    result = np.full(len(kept), absent)
+    result[kept] = values[0]
+    return result
+
+
 def tabulate_coefficients(solution: Solution, statistics: Statistics) -> CoefficientTable:
     layout = solution.basis.layout
     matrix_width = layout.design.matrix_width
     terms = layout.design.names(layout.terms) + column_names(matrix_width)
     kept = solution.basis.kept
 
-    def for_all_terms(values: Floats, absent: float) -> Floats:
-        result = np.full(len(terms), absent)
-        result[: len(kept)][kept] = values[0]
-        return result
+    def for_all_terms(values: Floats) -> Floats:
+        of_matrix = np.full(matrix_width, np.nan)
+        return np.concatenate([_for_all_terms(solution, values, np.nan), of_matrix])
 
-    coef = for_all_terms(solution.coef, absent=0.0)
-    coef[len(kept) :] = solution.matrix_coef
-    stderr = for_all_terms(statistics.stderr, absent=np.nan)
+    coef = list_coefficients(solution)
+    stderr = for_all_terms(statistics.stderr)
     # On many rows, a descent within 0.1% of the least cost can still be many standard errors from
     # the optimum. So tests and intervals allow for its gap too.
     error = stderr
     if solution.gap is not None:
-        error = np.hypot(stderr, for_all_terms(solution.coef_gap(), absent=np.nan))
+        error = np.hypot(stderr, for_all_terms(solution.coef_gap()))
 
     df_t = float(statistics.df_t[0])
     t = coef / error
@@ -161,6 +176,15 @@ def tabulate_coefficients(solution: Solution, statistics: Statistics) -> Coeffic
     )
 
 
+def _within_r_squared(summary: Summary, solution: Solution) -> float:
+    """It is undefined where the absorbed levels leave nothing of the target but rounding."""
+    target = summary.scaling.variable_count
+    total = solution.explained[0] + solution.rss[0]
+    if total <= summary.gram.error[0, target, target]:
+        return math.nan
+    return float(solution.explained[0] / total)
+
+
 def assess_overall(
     summary: Summary, solution: Solution, statistics: Statistics, covariance: Covariance
 ) -> Overall:
@@ -178,7 +202,7 @@ def assess_overall(
     in_all = explained + summary.absorbed_squares
     adjusted = (in_all - (parameters - first_slope) * mean_square) / (in_all + solution.rss[0])
     levels = () if summary.level_sums is None else summary.level_sums.levels
-    within = explained / (explained + solution.rss[0]) if levels else math.nan
+    within = _within_r_squared(summary, solution) if levels else math.nan
 
     # Away from the optimum the usual theory does not hold, so nothing is inferred.
     f_statistic = math.nan
@@ -203,7 +227,7 @@ def assess_overall(
         sigma=float(statistics.sigma[0]),
         r_squared=r_squared,
         adj_r_squared=math.nan if math.isnan(r_squared) else float(adjusted),
-        within_r_squared=math.nan if math.isnan(r_squared) else float(within),
+        within_r_squared=math.nan if math.isnan(r_squared) else within,
         f_statistic=f_statistic,
         f_p=f_p,
         aic=float(deviance + 2 * (parameters + 1)),

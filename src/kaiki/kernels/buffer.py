@@ -34,13 +34,14 @@ PITCH = BLOCK + 8
 # 1,024 bytes.
 _ROWS_PER_COPY = 32
 
-_FLOAT64, _FLOAT32, _INT64, _INT32 = range(4)
+_FLOAT64, _FLOAT32, _INT64, _INT32, _UINT8 = range(5)
 # The types of column that `fill` can read, with their codes.
 DTYPES: dict[np.dtype[Any], int] = {
     np.dtype(np.float64): _FLOAT64,
     np.dtype(np.float32): _FLOAT32,
     np.dtype(np.int64): _INT64,
     np.dtype(np.int32): _INT32,
+    np.dtype(np.uint8): _UINT8,  # booleans, conditions and dummies
 }
 
 
@@ -78,8 +79,12 @@ def fill(buffer: Floats, columns: Ints, first: int, scaling: Floats, ranges: Flo
                 _copy_rows(buffer, j, start, address, stride, np.float32(0), scaling, ranges)
             elif dtype == _INT64:
                 _copy_rows(buffer, j, start, address, stride, np.int64(0), scaling, ranges)
-            else:
+            elif dtype == _INT32:
                 _copy_rows(buffer, j, start, address, stride, np.int32(0), scaling, ranges)
+            elif stride == 1:
+                _copy_rows(buffer, j, start, address, 1, np.uint8(0), scaling, ranges)
+            else:
+                _copy_rows(buffer, j, start, address, stride, np.uint8(0), scaling, ranges)
 
 
 @inlined

@@ -122,6 +122,7 @@ class Fit:
             formula=self.formula,
             target=self.design.feature_name(self.design.target),
             weights=self.design.weights,
+            baselines=self.design.baselines(self.summary.layout.levels),
             degree=self.degree,
             notes=tuple(note.text for note in self.notes),
             descent=self.descent,

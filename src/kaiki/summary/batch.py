@@ -12,6 +12,7 @@ from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
 from kaiki.numerics.arrays import Floats
 from kaiki.summary.chunked import sum_in_chunks
+from kaiki.summary.dummies import can_sum_with_dummies, sum_with_dummies
 from kaiki.summary.in_place import can_sum_in_place, sum_in_place
 from kaiki.summary.layout import Layout
 from kaiki.summary.monomials import degree
@@ -75,13 +76,15 @@ def summarise_batch(
 
 
 def choose_kernel(task: Task) -> Callable[[Task], Summary]:
-    """Return the fastest way to sum a batch. Many groups have a fourth: see `by_key`."""
+    """Return the fastest way to sum a batch. Many groups have a fifth: see `by_key`."""
     if task.batch.matrix is not None:
         from kaiki.summary.sparse import sum_sparse
 
         return sum_sparse
     if can_sum_in_place(task):
         return _sum_in_place_unless_gaps
+    if can_sum_with_dummies(task):
+        return _sum_with_dummies_unless_gaps
     return sum_in_chunks
 
 
@@ -100,6 +103,10 @@ def require_finite(summary: Summary) -> None:
 
 def _sum_in_place_unless_gaps(task: Task) -> Summary:
     return sum_in_place(task) or sum_in_chunks(task)
+
+
+def _sum_with_dummies_unless_gaps(task: Task) -> Summary:
+    return sum_with_dummies(task) or sum_in_chunks(task)
 
 
 def _sample_step(design: Design, batch: Batch) -> int:

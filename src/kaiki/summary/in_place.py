@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -30,6 +31,8 @@ from kaiki.summary.task import (
 if TYPE_CHECKING:
     from kaiki.kernels.gram import Job
 
+_CHUNKS_AT_ONCE = 4  # a call of the kernel costs as much as summing some 20,000 rows
+
 
 def column_addresses(variables: tuple[Expression, ...], batch: Batch) -> Ints | None:
     """Return where the variables lie, or None unless each is a column that a kernel can read."""
@@ -42,9 +45,13 @@ def column_addresses(variables: tuple[Expression, ...], batch: Batch) -> Ints | 
 
 
 def can_sum_in_place(task: Task) -> bool:
+    return not task.layout.design.categories and has_plain_rows(task)
+
+
+def has_plain_rows(task: Task) -> bool:
     """Whether the terms need only plain columns, in which the sample met no row to drop."""
     design = task.layout.design
-    if not task.compiled or task.keys is not None or design.categories:
+    if not task.compiled or task.keys is not None:
         return False
     if not isinstance(task.sample.positions, slice):
         return False
@@ -54,50 +61,66 @@ def can_sum_in_place(task: Task) -> bool:
 
 
 def sum_in_place(task: Task) -> Summary | None:
-    """Return the batch's summary, or None if some row must be dropped.
-
-    The rows are not checked beforehand, which would take as long as summing them. A missing value
-    or a weight of 0 leaves a sum that is not finite.
-    """
-    from kaiki.kernels.gram import cross_products
-
-    design = task.layout.design
-    columns = column_addresses(design.variables, task.batch)
-    assert columns is not None
+    """Return the batch's summary, or None if some row must be dropped."""
     pilot = None
     if task.precision is Precision.FLOAT and not task.layout.factors:
         centre = task.scaling.centre.T
         pilot = fit_pilot(float_monomials(task.layout, task.scaling, task.sample, centre))
-    job = _make_job(task, key=0, pilot=pilot)
+    sums = sum_columns(task, _make_job(task, key=0, pilot=pilot))
+    if sums is None:
+        return None
+    values, stats = sums
+    gram = Gram.with_rounding(values[None], rounding.COMPILED[task.precision])
+    return task.finish(stats, gram if pilot is None else restore_target(gram, pilot))
+
+
+def sum_columns(
+    task: Task, job: Job, make_columns: Callable[[slice], Any] | None = None
+) -> tuple[DoubleDouble, ColumnStats] | None:
+    """Run a job on the variables, and after them any columns that are made for each span of rows.
+
+    The rows are not checked beforehand, which would take as long as summing them. A missing value
+    or a weight of 0 leaves a sum that is not finite, and then the result is None.
+    """
+    from kaiki.kernels.buffer import addresses
+    from kaiki.kernels.gram import cross_products
+
+    design = task.layout.design
+    variables = column_addresses(design.variables, task.batch)
+    assert variables is not None
 
     def sum_span(span: slice) -> tuple[DoubleDouble, ColumnStats]:
         weights = None
         if design.weights is not None:
             weights = task.batch.numbers[design.weights][span].astype(np.float64, copy=False)
+        columns = variables
+        if make_columns is not None:
+            made = make_columns(span)
+            more = addresses(made)
+            more[:, 0] -= span.start * more[:, 1]  # where the batch's first row would be
+            columns = np.concatenate([variables, more])
         values, low, high = cross_products(job, columns, span, _weight_roots(task, weights))
         stats = ColumnStats(
             count=np.array([span.stop - span.start]),
             forgotten=np.zeros(1),
             log_weights=np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True),
-            low=low[None],
-            high=high[None],
+            low=low[None, : len(variables)],
+            high=high[None, : len(variables)],
             dropped=Counter(),
         )
         return values, stats
 
     @np.errstate(all="ignore")
     def sum_range(span: slice) -> tuple[DoubleDouble, ColumnStats]:
-        if design.weights is None:
+        if design.weights is None and make_columns is None:
             return sum_span(span)
-        # The roots of the weights take memory, so they are made a chunk at a time.
-        return reduce(_add_pairs, map(sum_span, split_into_chunks(span, width=1)))
+        # Those columns and the roots of the weights take memory, so they are made a part at a time.
+        parts = split_into_chunks(span, width=1, parts=_CHUNKS_AT_ONCE)
+        return reduce(_add_pairs, map(sum_span, parts))
 
     parts = map_threads(sum_range, task.batch.size, LEAST_COMPILED_ROWS)
     values, stats = reduce(_add_pairs, parts)
-    if not np.isfinite(values.hi.sum() + stats.log_weights[0]):
-        return None
-    gram = Gram.with_rounding(values[None], rounding.COMPILED[task.precision])
-    return task.finish(stats, gram if pilot is None else restore_target(gram, pilot))
+    return (values, stats) if np.isfinite(values.hi.sum() + stats.log_weights[0]) else None
 
 
 def sum_evaluated_rows(task: Task, rows: Rows, key: int) -> DoubleDouble:

@@ -32,6 +32,7 @@ Categories: TypeAlias = tuple[int, ...]  # positions in `Design.categories`
 Combination: TypeAlias = tuple[str, ...]  # one level of each of some categories
 
 _MOST_GRAM_ENTRIES = 50_000_000  # over all keys; each takes 24 bytes
+_ROWS_TO_MEET_ALL = 2**14  # so many usually have every level, which spares a look at the rest
 _MANY_LEVELS = 50  # a category with more is the likely cause of too wide a model
 
 
@@ -204,7 +205,9 @@ def find_layout(design: Design, batch: Batch) -> Layout:
     levels = []
     for labels in columns:
         present = np.zeros(len(labels.names) + 1, dtype=bool)  # the last is for a missing label
-        present[labels.codes] = True
+        present[labels.codes[:: 1 + batch.size // _ROWS_TO_MEET_ALL]] = True
+        if not present[:-1].all():
+            present[labels.codes] = True
         levels.append([labels.names[i] for i in np.flatnonzero(present[:-1]).tolist()])
     full = Layout.of(design, levels)
     if not columns or not interactions(design):

@@ -73,6 +73,11 @@ def test_as_in_r_a_row_without_y_counts_for_the_knots():
     np.testing.assert_allclose(model.predict({"x": [0, 6, 20]}), expected, rtol=1e-10)
 
 
+def test_an_infinite_x_in_a_dropped_row_does_not_count():
+    table = {"x": [0, 1, 2, 4, 8, 16], "y": [None, 3, 1, 4, 1, 5]}
+    np.testing.assert_allclose(knots_of(kaiki.fit(table, "y ~ spline(log2(x), 2)")), [0, 2, 4])
+
+
 def test_rows_that_where_leaves_out_do_not_count():
     model = kaiki.fit(TABLE, "y ~ spline(log(x), 2)", where="z > 0")
     np.testing.assert_allclose(knots_of(model), np.quantile(np.log(X[TABLE["z"] > 0]), [0, 0.5, 1]))

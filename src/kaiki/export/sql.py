@@ -45,6 +45,7 @@ class Sql(Program):
     def __init__(self, tree: Tree, order: str | None) -> None:
         self._tree = tree
         self._order = order  # the column that puts the rows in order, for lags
+        self._guards_underflow = True
 
     def expression(self) -> str:
         """The prediction, or NULL for a row that has none."""
@@ -52,8 +53,9 @@ class Sql(Program):
         value = self.total(addends, "\n  ")
         if not any(addend.factors for addend in addends):
             value = Text(self.as_float(value.text))  # PostgreSQL would add up literals as decimals
-        total = self.undo(self._tree.inverse, value).text
         tests = self.conditions()
+        self._guards_underflow = False  # which would repeat the whole sum
+        total = self.undo(self._tree.inverse, value).text
         if not tests:
             return f"({total})"
         guard = _join_tests("\n  AND ", tests)
@@ -131,7 +133,7 @@ class Sql(Program):
             if function == "expm1":
                 plain = self.call("exp", argument).text + " - 1"
             return Text(f"CASE WHEN {is_small} THEN {series} ELSE {plain} END")
-        if function == "exp":  # in PostgreSQL an underflow is an error
+        if function == "exp" and self._guards_underflow:  # in PostgreSQL an underflow is an error
             return Text(f"CASE WHEN {x} < -700 THEN 0e0 ELSE EXP({argument.text}) END")
         if function == "log2":
             return Text(f"(LN({argument.text}) / {self.number(math.log(2))})")

@@ -6,7 +6,8 @@ Every row that has an x counts once, whatever its weight and its other cells.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import partial, reduce
@@ -21,12 +22,11 @@ from kaiki.errors import DataError, UsageError, counted, printable, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Call, Expression, Number, evaluate, names
 from kaiki.formula.splines import SplineRequest, expand_splines, is_spline_call
-from kaiki.numerics.arrays import Floats
 from kaiki.numerics.quantiles import EVERYTHING, Census, Window, find_quantiles
 from kaiki.numerics.threads import map_threads, split_range
 
-_CHUNK_ROWS = 2**16  # which stay in the cache while each window is counted
-_LEAST_THREAD_ROWS = 2**17
+_CHUNK_ROWS = 2**17  # which stay in the cache while each window is counted
+_LEAST_THREAD_ROWS = 2**18
 
 # What one pass is to count: some windows on the values of each spline.
 _Questions: TypeAlias = Mapping[SplineRequest, Sequence[Window]]
@@ -45,7 +45,7 @@ def place_knots(design: Design, table: Table) -> Placed:
     wholes: _Answers = {}
     if open_ones:
         table.keep_all()
-        wholes = _take_census(table, {request: [EVERYTHING] for request in open_ones})
+        wholes = _take_census(table, {request: [_whole_window(request)] for request in open_ones})
 
     placed = Placed({}, [])
     for call, request in requests.items():
@@ -139,28 +139,31 @@ def _count_batches(questions: _Questions, batches: ReadBatches) -> _Answers:
 @np.errstate(all="ignore")
 def _count_span(questions: _Questions, batch: Batch, running: _Answers, span: slice) -> _Answers:
     answers = running if span.start == 0 else _start(questions)
+    chunks = split_range(span.start, span.stop, 1 + (span.stop - span.start) // _CHUNK_ROWS)
     for request, censuses in answers.items():
-        for values in _read_values(request, batch, span):
+        if censuses[0].window == EVERYTHING:
+            censuses[0].expect(batch.size)
+        for chunk in chunks:
+            numbers = {name: batch.numbers[name][chunk] for name in names(request.argument)}
+            values = evaluate(request.argument, numbers)
             for census in censuses:
                 census.add(values)
     return answers
 
 
-def _read_values(request: SplineRequest, batch: Batch, span: slice) -> Iterator[Floats]:
-    """Yield the finite values of the spline's argument. With given ends, only those between."""
-    columns = names(request.argument)
-    chunk_count = 1 + (span.stop - span.start) // _CHUNK_ROWS
-    for chunk in split_range(span.start, span.stop, chunk_count):
-        values = evaluate(request.argument, {name: batch.numbers[name][chunk] for name in columns})
-        if request.ends is None:
-            counts = np.isfinite(values)
-        else:
-            counts = (values >= request.ends[0]) & (values <= request.ends[1])
-        yield values if counts.all() else values[counts]
+def _whole_window(request: SplineRequest) -> Window:
+    """Return the window that has inside it all the values that count: those between any ends."""
+    if request.ends is None:
+        return EVERYTHING
+    low, high = request.ends
+    return Window(math.nextafter(low, -math.inf), math.nextafter(high, math.inf))
 
 
 def _start(questions: _Questions) -> _Answers:
-    return {request: list(map(Census, windows)) for request, windows in questions.items()}
+    return {
+        request: [Census(window, wants_sample=request.inner_knots is None) for window in windows]
+        for request, windows in questions.items()
+    }
 
 
 def _merge(first: _Answers, second: _Answers) -> _Answers:

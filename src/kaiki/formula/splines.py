@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import pairwise, product
 
 import numpy as np
@@ -99,8 +100,7 @@ def expand_splines(design: Design, knots_of: Mapping[Expression, tuple[float, ..
     for node in design.variables:
         columns: Sequence[Expression] = [node]
         if isinstance(node, Call) and node in knots_of:
-            knots = knots_of[node]
-            columns = [Spline(node.arguments[0], knots, term) for term in range(1, len(knots))]
+            columns = _columns_of(node.arguments[0], knots_of[node])
         positions.append([variables.setdefault(column, len(variables)) for column in columns])
 
     terms: dict[Term, None] = {}
@@ -122,14 +122,30 @@ def with_knots_of(design: Design, fitted: Design) -> Design:
     return expand_splines(design, {call: known[operands(call)[0]] for call in calls})
 
 
-def evaluate_spline(spline: Spline, numbers: Mapping[str, Floats], *, compiled: bool) -> Floats:
-    """Return all the columns of a spline: (terms, rows)."""
-    x = evaluate(spline.argument, numbers)
-    if not compiled:
-        return spline_basis(x, spline.knots)
-    from kaiki.kernels.spline import compiled_spline_basis
+def fill_splines(
+    nodes: Sequence[Expression], numbers: Mapping[str, Floats], values: Floats, *, compiled: bool
+) -> set[int]:
+    """Evaluate at once each spline whose columns all stand together among the nodes.
 
-    return compiled_spline_basis(x, spline.knots)
+    `values` is (nodes, rows). Returns the positions that were filled.
+    """
+    filled: set[int] = set()
+    for first, node in enumerate(nodes):
+        if not (isinstance(node, Spline) and node.term == 1):
+            continue
+        columns = _columns_of(node.argument, node.knots)
+        stop = first + len(columns)
+        if tuple(nodes[first:stop]) != columns:
+            continue
+        x = evaluate(node.argument, numbers)
+        if compiled:
+            from kaiki.kernels.spline import fill_spline_basis
+
+            fill_spline_basis(x, node.knots, values[first:stop])
+        else:
+            values[first:stop] = spline_basis(x, node.knots)
+        filled.update(range(first, stop))
+    return filled
 
 
 def describe_splines(design: Design) -> Iterator[str]:
@@ -150,6 +166,11 @@ def find_different_knots(first: Design, other: Design) -> Iterator[Spline]:
         is_shared = ours in other.splines.values() or theirs in first.splines.values()
         if ours.argument == theirs.argument and not is_shared:
             yield ours
+
+
+@lru_cache(maxsize=32)  # since a node spells out all its knots when it is made
+def _columns_of(argument: Expression, knots: tuple[float, ...]) -> tuple[Spline, ...]:
+    return tuple(Spline(argument, knots, term) for term in range(1, len(knots)))
 
 
 def _read_list(call: Call, keyword: str) -> tuple[float, ...] | None:
@@ -186,3 +207,11 @@ def _write_numbers(knots: Sequence[float]) -> list[str]:
 def _write_dates(knots: Sequence[float]) -> list[str]:
     seconds = np.rint(np.multiply(knots, _SECONDS_PER_DAY)).astype("M8[s]")
     return [str(moment).removesuffix("T00:00:00").replace("T", " ") for moment in seconds]
+
+
+def evaluate_spline(spline: Spline, numbers: Mapping[str, Floats], *, compiled: bool) -> Floats:
+    """Return all the columns of a spline: (terms, rows)."""
+    columns = _columns_of(spline.argument, spline.knots)
+    values = np.empty((len(columns), len(numbers[names(spline)[0]])))
+    fill_splines(columns, numbers, values, compiled=compiled)
+    return values

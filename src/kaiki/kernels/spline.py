@@ -9,11 +9,9 @@ from kaiki.numerics.splines import spline_cubics
 _BLOCK = 512  # rows, which stay in the fastest cache while each interval is added
 
 
-def compiled_spline_basis(x: Floats, knots: tuple[float, ...]) -> Floats:
-    """Return the basis at x: (columns, rows)."""
-    basis = np.empty((len(knots) - 1, len(x)))
+def fill_spline_basis(x: Floats, knots: tuple[float, ...], basis: Floats) -> None:
+    """Set `basis`, which is (columns, rows), to the basis at x."""
     _fill(np.ascontiguousarray(x), np.array(knots), spline_cubics(knots), basis)
-    return basis
 
 
 @compiled(error_model="numpy")

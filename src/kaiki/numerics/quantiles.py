@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,7 +18,7 @@ import numpy as np
 from kaiki.numerics.arrays import Floats
 
 _MOST_KEPT = 2**18  # values in each window: 2 MB
-_LEAST_RATE_CUT = 4  # a sample that is full shrinks by this factor, so that it seldom has to
+_RATE_CUT = 4  # a sample that is full shrinks by this factor, so that it seldom has to
 _MARGIN = 4.5  # standard deviations of a sample's rank. One window in 150,000 then misses
 
 
@@ -34,8 +35,10 @@ EVERYTHING = Window(-math.inf, math.inf)
 class Census:
     """What one pass finds out about a window. Those of a table's parts can be merged."""
 
-    def __init__(self, window: Window) -> None:
+    def __init__(self, window: Window, *, wants_sample: bool = True) -> None:
+        """Without a sample it gives counts and extremes, and cannot `locate`."""
         self.window = window
+        self._wants_sample = wants_sample
         self.below = 0
         self.at_low = 0
         self.inside = 0  # the values strictly between the ends
@@ -47,16 +50,24 @@ class Census:
         self._sample_size = 0
         self._random = np.random.default_rng(0)
 
+    def expect(self, count: int) -> None:
+        """Prepare for about this many more values inside, so as to draw no more than will fit."""
+        while self._sample_size + count * self._rate > _MOST_KEPT:
+            self._lower_rate(self._rate / _RATE_CUT)
+
     def add(self, values: Floats) -> None:
-        """Count some values, which must be finite."""
-        if self.window != EVERYTHING:
-            values = self._count_outside(values)
-        if not len(values):
-            return
-        self.inside += len(values)
-        self.least = min(self.least, float(values.min()))
-        self.greatest = max(self.greatest, float(values.max()))
-        self._keep(values, rate=1.0)
+        """Count some values. NaN is passed over."""
+        is_whole = self.window == EVERYTHING
+        inside = values if is_whole else self._count_outside(values)
+        least, greatest = _find_extremes(inside)
+        if is_whole and not math.isfinite(greatest - least):  # seldom, so it is not tested first
+            inside = self._count_outside(values)
+            least, greatest = _find_extremes(inside)
+        self.inside += len(inside)
+        self.least = min(self.least, least)
+        self.greatest = max(self.greatest, greatest)
+        if self._wants_sample:
+            self._keep(inside, rate=1.0)
 
     def merge(self, other: Census) -> Census:
         """Add the other's values to this census, and return it."""
@@ -83,7 +94,7 @@ class Census:
         if position >= self.inside:
             return high
 
-        sample = self._sorted_sample()
+        sample = self._sorted_sample
         if self._rate == 1:
             return float(sample[position])
         expected = position * len(sample) // self.inside
@@ -96,9 +107,9 @@ class Census:
     def _count_outside(self, values: Floats) -> Floats:
         """Count the values below the window and at its ends, and return those inside it."""
         low, high = self.window
-        reaches_low = values >= low
-        self.below += len(values) - int(np.count_nonzero(reaches_low))
-        within = values.compress(reaches_low & (values <= high))
+        is_below = values < low
+        self.below += int(np.count_nonzero(is_below))
+        within = values.take(np.flatnonzero((values <= high) ^ is_below))
         above_low = within[within > low]
         inside = above_low[above_low < high]
         self.at_low += len(within) - len(above_low)
@@ -107,8 +118,7 @@ class Census:
 
     def _keep(self, values: Floats, *, rate: float) -> None:
         """Add to the sample from values that were themselves drawn at some rate."""
-        while self._sample_size + len(values) * self._rate / rate > _MOST_KEPT:
-            self._lower_rate(self._rate / _LEAST_RATE_CUT)
+        self.expect(round(len(values) / rate))
         drawn = self._draw(values, self._rate / rate)
         self._sample.append(drawn)
         self._sample_size += len(drawn)
@@ -128,11 +138,14 @@ class Census:
         positions = starts + self._random.integers(run, size=len(starts))
         return values.take(positions[positions < len(values)])
 
+    @cached_property
     def _sorted_sample(self) -> Floats:
-        if len(self._sample) > 1:
-            self._sample = [np.concatenate(self._sample)]
-        self._sample[0].sort()
-        return self._sample[0]
+        """For use once the pass has ended."""
+        return np.sort(np.concatenate(self._sample))
+
+
+def _find_extremes(values: Floats) -> tuple[float, float]:
+    return float(values.min(initial=math.inf)), float(values.max(initial=-math.inf))
 
 
 # Makes one pass over the values, and returns the census of each window.
@@ -140,12 +153,13 @@ TakeCensus: TypeAlias = Callable[[Sequence[Window]], Sequence[Census]]
 
 
 def find_quantiles(whole: Census, parts: int, take_census: TakeCensus) -> list[float]:
-    """Return the parts − 1 values that cut the values into equal parts.
+    """Return the parts − 1 values that cut those inside the window of `whole` into equal parts.
 
-    `whole` is the census of EVERYTHING. The quantile at p lies at position p·(n − 1) among the
-    sorted values, by linear interpolation. That is type 7 of Hyndman and Fan (1996), R's default.
+    The quantile at p lies at position p·(n − 1) among the sorted values, by linear interpolation.
+    That is type 7 of Hyndman and Fan (1996), R's default.
     """
-    positions = [divmod(cut * (whole.inside - 1), parts) for cut in range(1, parts)]
+    before = (whole.below + whole.at_low) * parts
+    positions = [divmod(before + cut * (whole.inside - 1), parts) for cut in range(1, parts)]
     ranks = {rank for rank, _ in positions} | {rank + 1 for rank, rest in positions if rest}
     value_at = _select({rank: whole.locate(rank) for rank in ranks}, take_census)
     quantiles = []

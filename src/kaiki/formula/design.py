@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from kaiki.data import Column, Kind
 from kaiki.data.memory import column_names
@@ -249,10 +249,3 @@ class Design:
 def cells(choices: Sequence[Sequence[tuple[int, str]]]) -> list[Cell]:
     """Return every combination of levels, the first category varying fastest, as in R."""
     return [cell[::-1] for cell in product(*reversed(choices))]
-
-
-def bind(*arguments: Any, **options: Any) -> tuple[Design, list[str]]:
-    """Call `binding.bind`."""
-    from kaiki.formula import binding
-
-    return binding.bind(*arguments, **options)

@@ -68,11 +68,14 @@ class Design:
     orders: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     references: Mapping[str, str] = field(default_factory=dict)
 
-    @property
+    def __hash__(self) -> int:
+        return hash(self.terms)
+
+    @cached_property
     def intercept(self) -> bool:
         return INTERCEPT in self.terms[:1]
 
-    @property
+    @cached_property
     def target(self) -> Feature:
         last_variable = len(self.variables) - 1
         return Feature(((last_variable, 1),))

@@ -43,15 +43,17 @@ def dummies(expression, levels):
     return [expression == level for level in levels]
 
 
-def natural_spline(ends):
-    """The truncated power basis of Hastie, Tibshirani and Friedman (2009), equations 5.4 and 5.5."""
-    *knots, last = [ends[0], *KNOTS, ends[1]]
+def natural_spline(all_knots):
+    """The truncated power basis of Hastie, Tibshirani and Friedman (2009), eq. 5.4 and 5.5."""
+    *knots, last = all_knots
     pieces = [((x - k).clip(0) ** 3 - (x - last).clip(0) ** 3) / (last - k) for k in knots]
     return [x, *(piece - pieces[-1] for piece in pieces[:-1])]
 
 
 def cases(frame):
     """Kaiki's formula and options, then the terms and options for `fit_in_polars`."""
+    inner = {str(p): x.quantile(p, "linear") for p in (0.25, 0.5, 0.75)}
+    quartiles = [x.min().alias("0"), *(q.alias(p) for p, q in inner.items()), x.max().alias("1")]
     late = date >= datetime(2015, 1, 1)
     return {
         "threshold": (
@@ -99,7 +101,13 @@ def cases(frame):
         "spline": (
             f"y ~ spline(x, knots={KNOTS})",
             {},
-            natural_spline([frame["x"].min(), frame["x"].max()]),
+            lambda: natural_spline([frame["x"].min(), *KNOTS, frame["x"].max()]),
+            {},
+        ),
+        "spline, quantiles": (
+            "y ~ spline(x, 4)",
+            {},
+            lambda: natural_spline(frame.select(quartiles).row(0)),
             {},
         ),
     }
@@ -139,9 +147,10 @@ def compare(frame, name, formula, options, terms, polars_options):
     def fit(table=frame):
         return kaiki.fit(table, formula, **options)
 
+    make_terms = terms if callable(terms) else lambda: terms  # a spline must find its knots first
     ours, model = warm(fit)
-    theirs, coef = warm(lambda: fit_in_polars(frame, terms, **polars_options))
-    check(model, coef, build_in_polars(frame, terms, **polars_options).collect())
+    theirs, coef = warm(lambda: fit_in_polars(frame, make_terms(), **polars_options))
+    check(model, coef, build_in_polars(frame, make_terms(), **polars_options).collect())
     peaks = [peak_bytes(lambda: fit(frame.head(frame.height // 2))), peak_bytes(fit)]
     memory = " and ".join(f"{peak / 1e6:.0f}" for peak in peaks)
     row(name, f"`{formula}`", ms(ours), ms(theirs), f"{theirs / ours:.1f}x", f"{memory} MB")

@@ -189,13 +189,12 @@ class Design:
 
     @cached_property
     def splines(self) -> dict[str, Spline]:
-        """The first column of each spline, by the spline's name."""
+        """The first column of each spline, by the shortest names that tell them apart."""
         firsts = [node for node in self.variables if isinstance(node, Spline) and node.term == 1]
-        uses = Counter(node.argument for node in firsts)
-        return {
-            f"spline({node.argument.text})" if uses[node.argument] == 1 else node.call: node
-            for node in firsts
-        }
+        by_argument = {f"spline({node.argument.text})": node for node in firsts}
+        by_size = {f"spline({node.argument.text}, {len(node.knots) - 1})": node for node in firsts}
+        distinct = (named for named in (by_argument, by_size) if len(named) == len(firsts))
+        return next(distinct, {node.call: node for node in firsts})
 
     def spline_of(self, variable: int) -> str | None:
         """Return the name of the spline that a variable is a column of, if it is."""

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
-from kaiki.formula.expression import Call, Expression, Name, Spline, evaluate, names, operands, walk
-from kaiki.formula.splines import evaluate_spline
+from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
+from kaiki.formula.splines import fill_splines
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
 
@@ -159,17 +159,10 @@ def evaluate_variables(
     compiled: whether Numba may be loaded.
     """
     values = np.empty((len(nodes), size))
-    bases: dict[tuple[Expression, tuple[float, ...]], Floats] = {}  # each spline's, found once
+    filled = fill_splines(nodes, numbers, values, compiled=compiled)
     for i, node in enumerate(nodes):
-        match node:
-            case Name(name):
-                values[i] = numbers[name]
-            case Spline(argument, knots, term):
-                if (argument, knots) not in bases:
-                    bases[argument, knots] = evaluate_spline(node, numbers, compiled=compiled)
-                values[i] = bases[argument, knots][term - 1]
-            case _:
-                values[i] = evaluate(node, numbers)
+        if i not in filled:
+            values[i] = numbers[node.name] if isinstance(node, Name) else evaluate(node, numbers)
     return values
 
 

@@ -109,7 +109,7 @@ def as_days(moments: NDArray[Any]) -> NDArray[np.float64]:
         unit = "us"
     moments = moments.astype(f"M8[{unit}]", copy=False)
     ticks = moments.view(np.int64)  # which divide several times faster than durations do
-    ticks_per_day = np.timedelta64(1, "D") / np.timedelta64(1, unit)
+    ticks_per_day = np.timedelta64(1, "D") / np.ones((), f"m8[{unit}]")
     days = np.empty(len(ticks))
 
     def convert(span: slice) -> None:

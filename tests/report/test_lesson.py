@@ -1,5 +1,7 @@
 """The descent explorer, in real browsers."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -19,12 +21,18 @@ WELLS = "x^4 - 3*x^2 + x"
 
 @pytest.fixture
 def explore(visit, tmp_path):
-    """Fits a table and opens its report. Returns the page and the run."""
+    """Fits a table and opens its report. Returns the page and the run.
+
+    The report's other charts take most of the time to open, so they are cut out first.
+    """
 
     def opened(table, formula=None, width=1100, **options):
         model = survivor(table, formula, **options)
-        model.report(table, tmp_path / "page.html")
-        return visit(tmp_path / "page.html", width), model.descent
+        path = tmp_path / "page.html"
+        model.report(table, path)
+        body, _ = path.read_text("utf-8").split("<footer>")
+        path.write_text(re.sub("<figure.*?</figure>", "", body, flags=re.S), "utf-8")
+        return visit(path, width), model.descent
 
     return opened
 
@@ -48,7 +56,7 @@ def worked(page, name):
 def enter(page, name, number):
     """Type over a box. In Firefox, Playwright's `fill` adds to the number that is there."""
     page.press(f"#{name}-number", "ControlOrMeta+a")
-    page.keyboard.insert_text(str(number))
+    page.keyboard.type(str(number))
 
 
 def choose(page, scene):
@@ -236,7 +244,7 @@ def test_controls_and_charts_agree_after_going_back(explore, points, browser):
     enter(page, "rate", 0.3)
     page.fill("#momentum", "0.5")
     page.fill("#step", "2")
-    if browser.browser_type.name == "firefox":
+    if browser.browser.browser_type.name == "firefox":
         page.reload()  # it refills the controls as Back does, which Playwright cannot follow there
     else:
         page.goto("about:blank")

@@ -10,7 +10,7 @@ import numpy as np
 
 from kaiki.descent.record import Descent
 from kaiki.descent.words import format_point
-from kaiki.report.lesson import function_lesson
+from kaiki.report.lesson.function import ends_at_minimum, function_lesson
 from kaiki.report.page import Page, section
 from kaiki.view.html import tag
 
@@ -26,8 +26,8 @@ def report_minimization(
 
 
 def _state_result(run: Descent) -> str:
-    is_saddle = any("saddle" in sentence for sentence in run.diagnosis)
-    if run.status in ("diverged", "cycling") or is_saddle:
+    has_minimum = any(map(ends_at_minimum, run.runs or [run]))
+    if not has_minimum and run.status != "stopped":
         return tag("p", " ".join(run.diagnosis), "lead warning")
     subject = f"The lowest of {len(run.runs)} descents" if run.runs else "The descent"
     place = f"{', '.join(run.names)} = {format_point(run.theta[-1])}"

@@ -26,7 +26,7 @@ def function_lesson(function: str | Callable[..., Any], run: Descent) -> str:
     """Return the explorer's HTML for what `minimize(function, ...)` returned."""
     runs = run.runs or (run,)
     found = [*runs, *_search_again(function, runs)]
-    minima = sorted(filter(_ends_at_minimum, found), key=lambda each: each.cost[-1])
+    minima = sorted(filter(ends_at_minimum, found), key=lambda each: each.cost[-1])
     description = {
         "kind": "function",
         "names": [printable(name) for name in run.names],
@@ -63,7 +63,7 @@ def _search_again(function: str | Callable[..., Any], runs: Sequence[Descent]) -
     return list(best.runs or [best])
 
 
-def _ends_at_minimum(run: Descent) -> bool:
+def ends_at_minimum(run: Descent) -> bool:
     is_saddle = any("saddle" in sentence for sentence in run.diagnosis)
     return run.status == "converged" and not is_saddle
 

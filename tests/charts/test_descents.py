@@ -71,6 +71,12 @@ def test_a_bad_run_does_not_seem_to_sit_on_the_optimum(rate):
         assert np.hypot(*position(contours, path) - optimum) > 0.05
 
 
+def test_a_late_step_of_a_diverged_run_is_in_view(points):
+    run = survivor(points, "y", solver=GradientDescent(0.2)).descent
+    contours = run.plot(steps=[30]).rows[0][0]
+    assert np.abs(shares(contours, *run.theta[30]) - 0.5).max() < 0.5
+
+
 def test_every_rate_is_on_one_cost_chart(points):
     rates = [0.01, 0.1, 0.3]
     model = kaiki.fit(points, solver=GradientDescent(rates, steps=50))

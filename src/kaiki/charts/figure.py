@@ -27,7 +27,8 @@ _LETTER_WIDTH = 0.5  # of the font's size, on average. A Japanese character coun
 _KEY_SYMBOL_WIDTH = 32
 _BLANK_CELL = {"data": {"values": []}, "mark": "point"}
 _JAPANESE = re.compile("[\u3000-\u9fff\uff00-\uffef]")
-_SPACE_BETWEEN_TERMS = re.compile("(?<! [-+=]) (?!=)")  # an equation's sign stays with its term
+# An equation's sign stays with its term, and a label with its number.
+_BREAKABLE_SPACE = re.compile(r"(?<! [-+=])(?<!:(?= -?\d)) (?!=)")
 _CLIP_ID = re.compile(r'<clipPath id="|clip-path="url\(#')
 
 
@@ -182,7 +183,7 @@ def _wrap(text: str, width: float, font_size: int) -> list[str]:
     letters = int(width / (_LETTER_WIDTH * font_size))
     lines = []
     for paragraph in text.split("\n"):
-        words = _SPACE_BETWEEN_TERMS.split(paragraph)
+        words = _BREAKABLE_SPACE.split(paragraph)
         for line in folded(words, letters, indent="").split("\n"):
             lines += fold(line, letters)
     return [vega_text(line) for line in lines]

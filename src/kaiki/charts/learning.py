@@ -35,7 +35,10 @@ def learning_chart(fit: Fit, curve: LearningCurve) -> Chart:
         layers.append(line(curve.rows, values, colour))
         layers.append(dots(curve.rows, values, colour, size=45, shape=shape))
     key = [Key("Training", BLUE, BOX), Key("Held out", RED, DOT)]
-    return Chart("Learning curves", _caption(fit, curve), x, y, layers, key, _CHART_HEIGHT)
+    caption = _caption(fit, curve)
+    if errors.min() < y.low:
+        caption += " Errors near 0 are drawn at the bottom edge."
+    return Chart("Learning curves", caption, x, y, layers, key, _CHART_HEIGHT)
 
 
 def _error_axis(title: str, errors: Floats) -> Axis:
@@ -49,10 +52,10 @@ def _error_axis(title: str, errors: Floats) -> Axis:
 
 def _caption(fit: Fit, curve: LearningCurve) -> str:
     held_out = counted(curve.held_out_rows, "row")
-    method = f"Each point is a fit to so many random rows, tested on {held_out} "
+    method = f"Each fit takes its rows at random, and is tested on {held_out} "
     method += "of the held-out table." if curve.has_own_table else "that were set aside."
     if curve.orders > 1:
-        method += f" It is the mean of {curve.orders} draws."
+        method += f" Each point is the mean of {curve.orders} draws."
     if fit.descent is not None:
         method += " The fits are exact."
     reading = (

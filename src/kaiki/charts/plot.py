@@ -27,7 +27,7 @@ from kaiki.charts.sample import Sample, take_sample
 from kaiki.charts.selection import selection_charts
 from kaiki.data import Progress, Source
 from kaiki.descent.record import Descent
-from kaiki.errors import UsageError, short_repr
+from kaiki.errors import UsageError, listed, short_repr
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import HeldOutTable
 from kaiki.model.reading import open_known_rows
@@ -217,10 +217,10 @@ def _draw_learning_curves(
         held_out = HeldOutTable.of(validate).open(fit.design, fit.conventions)
         files += held_out.files
     chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
-    heading = with_degree(fit.formula, fit.degree)
-    if "." in fit.formula.split():  # which would not say what the columns are
-        heading = short_equation(fit)
-    return Figure([[chart]], heading, files)
+    formula = fit.formula
+    if "." in formula.split():  # which would not say what the columns are
+        formula = f"{fit.results.target} from {listed(fit.design.input_order)}"
+    return Figure([[chart]], with_degree(formula, fit.degree), files)
 
 
 def _describe_run(run: Descent) -> str:

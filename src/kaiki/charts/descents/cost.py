@@ -23,7 +23,7 @@ def cost_chart(traces: Sequence[Trace]) -> Chart:
     if run.optimal_cost is None:
         floor = -np.inf
         y = _value_axis(traces)
-        caption = "In a good run it only falls."
+        caption = "Without noise or momentum, a good run only falls."
     else:
         floor = max(run.optimal_cost, _ROUNDING * run.cost[0])
         y = _cost_axis(traces, floor)

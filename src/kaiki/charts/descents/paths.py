@@ -145,6 +145,11 @@ def row_at(run: Descent, step: int) -> int:
     return int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1
 
 
+def count_finite(run: Descent) -> int:
+    """Return how many rows of the history have a cost that an axis can reach."""
+    return max(1, int(np.count_nonzero(np.abs(run.cost) < _LARGEST_COST)))
+
+
 def count_in_view(run: Descent) -> int:
     """Return how many rows of the history are worth room on an axis.
 

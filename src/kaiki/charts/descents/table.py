@@ -10,7 +10,7 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import ASPECT, BLUE, CROSS, INK, Key, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape, Minimum
-from kaiki.charts.descents.paths import Trace, count_in_view, row_at, sound_or_all
+from kaiki.charts.descents.paths import Trace, count_finite, count_in_view, row_at, sound_or_all
 from kaiki.data import Batch
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.surface import Surface
@@ -57,7 +57,9 @@ def frame_runs(
     paths = []
     positions = []
     for trace in sound_or_all(traces):
-        path = trace.coordinates[: count_in_view(trace.run)]
+        # A run that is alone is followed as far as it has a cost, if its step is asked for.
+        count = count_finite(trace.run) if len(traces) == 1 else count_in_view(trace.run)
+        path = trace.coordinates[:count]
         so_far = path[: row_at(trace.run, step) + 1]
         paths.append(so_far if trace.has_diverged else path)  # later steps would dwarf this one
         positions.append(so_far[-1])

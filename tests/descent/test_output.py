@@ -52,6 +52,21 @@ def test_several_rates_are_compared_and_the_best_is_shown():
     assert json.loads(done.stdout)["descent"]["rate"] == 0.1
 
 
+def test_the_run_at_each_rate_is_saved(points, tmp_path):
+    model = kaiki.fit(points, solver=GradientDescent([0.1, 0.01, 0.1, 0.5], steps=3))
+    path = tmp_path / "model.json"
+    model.save(path)
+    loaded = kaiki.load(path).descent
+    assert [each.rate for each in loaded.by_rate] == [0.1, 0.01, 0.5]
+    assert loaded.table() == model.descent.table()
+
+    saved = json.loads(path.read_text("utf-8"))
+    saved["descent"]["by_rate"][0]["status"] = "lost"
+    path.write_text(json.dumps(saved), "utf-8")
+    with pytest.raises(kaiki.ModelFileError):
+        kaiki.load(path)
+
+
 def test_rates_that_all_diverge_are_an_error():
     done = run("fit", "-", "--solver", "gd", "--rate", "3", "--rate", "1")
     assert done.returncode
@@ -70,4 +85,4 @@ def test_a_learner_refuses_several_rates():
 
 def test_the_report_says_who_chose_the_rate(points, tmp_path):
     kaiki.fit(points, solver="gd").report(points, tmp_path / "page.html")
-    assert "1, chosen by Kaiki" in (tmp_path / "page.html").read_text("utf-8")
+    assert "Kaiki chose the rate" in (tmp_path / "page.html").read_text("utf-8")

@@ -97,18 +97,19 @@ class Picture:
         self, run: Descent, subject: Fit | Function | None, data: Any, y: Any, weights: Any
     ) -> Figure:
         """Draw a run across what it descended, if that is known, and through any rows."""
-        if isinstance(subject, Fit):
-            sample = None
-            if data is not None and self.needs_sample:
-                sample = take_sample(subject, open_known_rows(subject, data, y, weights))
-            files = subject.files if sample is None else sample.files
-            if not subject.summary.is_wide or self.kind == "surface":
-                return replace(self._draw_table_descent(subject, run, sample), inputs=files)
-        elif data is not None and run.is_of_function:
+        if run.is_of_function and data is not None:
             raise UsageError("A run of minimize has no rows to draw. Leave out the data.")
-        elif subject is not None:
+        has_no_summary = isinstance(subject, Fit) and subject.summary.is_wide
+        if subject is None or (has_no_summary and self.kind == "descent"):
+            return Figure([[cost_chart(trace_runs(run, ()))]], _describe_run(run))
+        if not isinstance(subject, Fit):
             return self._draw_function_descent(subject, run)
-        return Figure([[cost_chart(trace_runs(run, ()))]], _describe_run(run))
+
+        sample = None
+        if data is not None and self.needs_sample:
+            sample = take_sample(subject, open_known_rows(subject, data, y, weights))
+        files = subject.files if sample is None else sample.files
+        return replace(self._draw_table_descent(subject, run, sample), inputs=files)
 
     def _draw_sample(self, sample: Sample) -> Figure:
         fit = sample.model

@@ -83,9 +83,9 @@ class Descent(Record):
         kind: "descent" shows the cost as contours, and "surface" in three dimensions.
         steps: the steps to draw, one row for each.
         """
-        from kaiki.charts.plot import Picture
+        from kaiki.charts.plot import DESCENT_KINDS, Picture
 
-        picture = Picture.of(kind, steps, descends=True)
+        picture = Picture.of(kind, steps, descends=True, kinds=DESCENT_KINDS)
         return picture.draw_descent(self, self._subject, data, y, weights)
 
     def _repr_html_(self) -> str:

@@ -104,8 +104,8 @@ class FittedCurve:
 
     def is_outside_domain(self, x: Floats) -> Mask:
         """Where a term has no value, or the weight has none or is negative."""
-        lacks_term: Mask = np.isnan(self._evaluate_variables(x)).any(axis=0)
-        return lacks_term | np.isnan(self.shared_variance(x))
+        lacks_term = np.isnan(self._evaluate_variables(x)).any(axis=0)
+        return np.asarray(lacks_term | np.isnan(self.shared_variance(x)))
 
     def is_not_estimable(self, x: Floats) -> Mask:
         """Where aliased terms leave the curve undetermined."""

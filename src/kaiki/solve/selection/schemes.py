@@ -197,6 +197,8 @@ def _deal_clusters(scheme: Scheme, table: Table, design: Design) -> Folds:
     assert scheme.column is not None
     column = scheme.column.name
     clusters = sorted(_survey(table, partial(_list_clusters, design, column), or_))
+    if not clusters:  # no row can be fitted, and the next pass says why
+        return RandomFolds(count=scheme.count, seed=scheme.seed)
     if len(clusters) < _LEAST_FOLDS:
         raise DataError(
             f"Folds that keep a cluster together need at least {_LEAST_FOLDS} different values of "

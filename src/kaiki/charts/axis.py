@@ -24,6 +24,7 @@ _LARGEST_EXPONENT = 307
 _LEAST_RELATIVE_SPAN = 1e-13  # values that are closer than this differ only by rounding
 _FARTHEST_SPANS = 100  # renderers slow down or overflow on points that are further from the chart
 _DIGITS = 5  # of a position, which is finer than any screen
+_EXACT_POWERS = 22  # NumPy rounds quickly by powers of ten, and only up to this one is exact
 _MOST_WHOLE_TICKS = 13
 
 # Widths of text, in Latin letters. A Japanese character counts as two.
@@ -104,7 +105,10 @@ class Axis:
         decimals = _DIGITS - 1 - math.floor(math.log10(self.span * unit))
         if self.scale in ("whole", "symlog"):
             decimals = 0
-        return [None if x is None else _shorten(round(x, decimals)) for x in plain(near)]
+        if abs(decimals) > _EXACT_POWERS:
+            return [None if x is None else _shorten(round(x, decimals)) for x in plain(near)]
+        positions: list[Any] = plain(np.round(near, decimals))
+        return positions
 
     def encoding(self, field: str) -> Json:
         """Return the Vega-Lite encoding of the field "x" or "y".

@@ -38,19 +38,22 @@ class Page:
     def write(
         self, path: str | os.PathLike[str], title: str, subtitle: str, body: Sequence[str]
     ) -> None:
-        text = Template(asset("page.html")).substitute(
+        head, _, tail = asset("page.html").partition("$scripts")
+        text = Template(head).substitute(
             title=escaped(title),
             subtitle=escaped(subtitle),
             style=asset("page.css"),
             body="\n".join(body),
             version=VERSION,
             credit=_VEGA_CREDIT if self.charts else "",
-            scripts=self._write_scripts() if self.charts else "",
         )
         with replacing(checked_path(path)) as file:
             file.write(text.encode())
+            if self.charts:  # they are large, so they are never joined in memory
+                file.writelines(part.encode() for part in self._write_scripts())
+            file.write(tail.encode())
 
-    def _write_scripts(self) -> str:
+    def _write_scripts(self) -> list[str]:
         data = {
             "config": CONFIG,
             "charts": [chart.spec() for chart in self.charts],
@@ -60,11 +63,11 @@ class Page:
         # With no "<" in it, no name can close the script or open a comment.
         text = text.replace("<", r"\u003c")
         script = asset("page.js") + asset("tooltip.js")
-        return (
-            f'<script type="application/json" id="data">{text}</script>\n'
-            f'<script type="module">{bundle_runtime()}</script>\n'
-            f'<script type="module">{script}</script>'
-        )
+        return [
+            f'<script type="application/json" id="data">{text}</script>\n',
+            f'<script type="module">{bundle_runtime()}</script>\n',
+            f'<script type="module">{script}</script>',
+        ]
 
 
 def section(title: str, *parts: str) -> str:

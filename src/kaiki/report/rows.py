@@ -20,7 +20,6 @@ from kaiki.view.layout import number
 _MOST_NAMED_OUTLIERS = 5
 _MOST_TABLE_INPUTS = 4
 _MOST_TOOLTIP_INPUTS = 10
-_LONGEST_TOOLTIP_LEVEL = 80  # characters, so that a page's size has a bound
 _CELL_DIGITS = 12  # all that a user is likely to have typed, and none of a logarithm's rounding
 _PREDICTION_DIGITS = 5
 
@@ -89,10 +88,10 @@ def tabulate_tooltips(sample: Sample, drivers: Sequence[Driver]) -> Json:
         if name not in sample.rows.labels and sample.model.design.numbers[name] is Kind.DATE:
             cells = list(map(as_iso, cells))
         cells += [row.inputs[name] for row in suspects]
-        columns.append((name, [_cell(cell)[:_LONGEST_TOOLTIP_LEVEL] for cell in cells]))
+        columns.append((name, list(map(_cell, cells))))
     return {
         "places": [_short_place(sample, place) for place in places],
-        "columns": [{"name": printable(name), "cells": cells} for name, cells in columns],
+        "columns": [_encode_column(name, cells) for name, cells in columns],
     }
 
 
@@ -102,6 +101,15 @@ def remove_folders(sample: Sample, text: str) -> str:
     for path in sorted(map(printable, sample.files), key=len, reverse=True):
         text = text.replace(path, os.path.basename(path))
     return text
+
+
+def _encode_column(name: str, cells: list[str]) -> Json:
+    """Cells that repeat are written once, and each row gives its position among them."""
+    position_of = {cell: i for i, cell in enumerate(dict.fromkeys(cells))}
+    if 2 * len(position_of) > len(cells):
+        return {"name": printable(name), "cells": cells}
+    positions = [position_of[cell] for cell in cells]
+    return {"name": printable(name), "cells": list(position_of), "positions": positions}
 
 
 def _write_labelled_table(columns: Sequence[Sequence[str]]) -> str:

@@ -43,10 +43,11 @@ function createText(name, text) {
 }
 
 function showRow(point) {
+  const { row } = point.__data__.datum;
   const cells = document.createElement("dl");
   for (const column of data.tooltips.columns) {
     cells.append(createText("dt", column.name));
-    cells.append(createText("dd", column.cells[point.__data__.datum.row]));
+    cells.append(createText("dd", column.cells[column.positions?.[row] ?? row]));
   }
   tooltip.replaceChildren(createText("b", placeOf(point)), cells);
   tooltip.hidden = false;

@@ -36,6 +36,10 @@ class _Candidate:
     error: float  # the residual times `root_weight`, in scaled units
     observation: Observation
 
+    @property
+    def moments(self) -> Floats:
+        return np.array([self.root_weight**2, self.root_weight * self.error, self.error**2])
+
 
 @dataclass(frozen=True, kw_only=True)
 class _Sums:
@@ -44,10 +48,11 @@ class _Sums:
     extremes: list[ExtremeValue]
 
     def __add__(self, later: _Sums) -> _Sums:
+        moments = self.moments + later.moments
         candidates = sorted(self.candidates + later.candidates, key=lambda row: -abs(row.error))
         return _Sums(
-            moments=self.moments + later.moments,
-            candidates=candidates[:_TESTED_ROWS],
+            moments=moments,
+            candidates=_drop_hopeless(candidates[:_TESTED_ROWS], moments),
             extremes=self.extremes + later.extremes,
         )
 
@@ -95,6 +100,18 @@ def _measure(fit: Fit, chunk: Chunk) -> _Sums:
     )
 
 
+def _drop_hopeless(candidates: list[_Candidate], moments: Floats) -> list[_Candidate]:
+    """Each candidate keeps its batch in memory, so drop those that are too small to matter."""
+    weight, total, squares = moments - sum(row.moments for row in candidates)
+    mean = total / weight
+    least = LEAST_RESIDUAL_SHARE * (squares - total * mean)
+    return candidates[:LISTED_ROWS] + [
+        row
+        for row in candidates[LISTED_ROWS:]
+        if not (row.error - row.root_weight * mean) ** 2 < least
+    ]
+
+
 def _count_outliers(sums: _Sums, *, rows: int) -> int:
     """Rosner's (1983) test for several outliers, which keeps one from hiding another.
 
@@ -109,7 +126,7 @@ def _count_outliers(sums: _Sums, *, rows: int) -> int:
     rounding = _ROUNDING_SHARE * remaining[-1]
     tested = sums.candidates[: int(_MOST_OUTLIER_SHARE * rows)]
     for removed, row in enumerate(tested, start=1):
-        remaining -= [row.root_weight**2, row.root_weight * row.error, row.error**2]
+        remaining -= row.moments
         weight, total, squares = remaining
         mean = total / weight
         df = rows - removed - 1

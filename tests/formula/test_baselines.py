@@ -101,3 +101,19 @@ def test_a_category_with_all_its_levels_has_no_baseline():
 def test_a_wrong_baseline_is_refused(terms, message):
     with pytest.raises(kaiki.KaikiError, match=message):
         kaiki.fit(ENUM, f"y ~ {terms}")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        [10, 2, 1],
+        pd.interval_range(0, 15, 3),
+        pd.Index([(2, 1), (1, 2), (1, 1)], tupleize_cols=False),
+    ],
+    ids=["numbers", "intervals", "pairs"],
+)
+def test_the_levels_of_a_categorical_may_be_of_any_type(levels):
+    frame = pd.DataFrame({"g": pd.Categorical.from_codes([2, 1, 0] * 4, levels), "y": Y})
+    model = kaiki.fit(frame, "y ~ g")
+    assert model.baselines == {"g": str(levels[0])}
+    np.testing.assert_allclose(model.coef, [10, 2, 5])

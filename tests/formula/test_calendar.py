@@ -60,7 +60,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_parts_follow_the_clock_as_written(spelling):
-    is_late = TIMES >= TIMES[200]
+    is_late = TIMES.ge(TIMES[200])
     table = {"d": SPELLINGS[spelling](), "y": sum(NUMBERS.values()) + is_late}
     parts = " + ".join(f"I({part}(d))" for part in NUMBERS)
     model = kaiki.fit(table, f'y ~ {parts} + I(d >= "{TIMES[200]}")')
@@ -99,3 +99,10 @@ def test_derived_columns_and_the_condition_on_dask():
     assert model.terms == expected.terms
     assert model.notes == expected.notes
     np.testing.assert_allclose(model.coef, expected.coef)
+
+
+@pytest.mark.parametrize("unit", ["D", "s", "ns"])
+def test_a_date_may_be_finer_or_farther_than_the_column_can_hold(unit):
+    table = {"d": np.array(["2020-01-01", "2020-01-02", "NaT"], f"M8[{unit}]"), "y": [1, 2, 3]}
+    assert kaiki.fit(table, "y ~ 1", where='d < "9999-12-31" and d > "1500-01-01"').n == 2
+    assert kaiki.fit(table, "y ~ 1", where='d < "2020-01-01 00:00:00.5"').n == 1

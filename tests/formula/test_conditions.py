@@ -145,7 +145,7 @@ def test_where_on_a_long_table_keeps_the_row_numbers_of_errors():
     assert model.n == 140_000
     np.testing.assert_allclose(model.coef, [-3, 4])
     table["y"][650_003] = np.inf
-    with pytest.raises(kaiki.DataError, match="row 650,?004"):
+    with pytest.raises(kaiki.DataError, match=r"row 650,?004"):
         kaiki.fit(table, "y ~ x", where="x == 1 or x == 3")
 
 

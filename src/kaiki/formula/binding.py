@@ -1,15 +1,14 @@
 """From a parsed formula and a table to a `Design`."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 
 from kaiki.data import Column, Kind, Source
 from kaiki.errors import FormulaError, UsageError, quoted
 from kaiki.formula import calendar
 from kaiki.formula.booleans import note_booleans
-from kaiki.formula.design import Design, Term
+from kaiki.formula.design import Design, Term, trace_columns
 from kaiki.formula.expression import Call, Expression, names
-from kaiki.formula.levels import sort_levels, spell_levels
+from kaiki.formula.levels import find_declared_order
 from kaiki.formula.scope import Scope
 from kaiki.formula.splines import is_spline_call
 from kaiki.formula.terms import Expander, Product, add_powers, check_degree
@@ -44,13 +43,14 @@ def bind(
     labels = [*[column.name for column in categories], *scope.by, *scope.absorbed]
     columns = labels if scope.weights is None else [*labels, scope.weights]
     derived, raw = scope.trace(variables, columns, scope.where)
+    inputs = set(trace_columns([*names(*predictors), *labels], derived))
     design = Design(
         variables=variables,
         categories=tuple(categories),
         terms=tuple(terms),
         weights=scope.weights,
         numbers=_number_columns(variables, scope),
-        input_order=(),
+        input_order=tuple([name for name in source.names if name in inputs]),
         na=source.na,
         by=_label_columns(scope.by, categories, scope),
         absorbed=_label_columns(scope.absorbed, categories, scope),
@@ -63,8 +63,6 @@ def bind(
             name: expander.references[name] for name, _ in categories if name in expander.references
         },
     )
-    inputs = set(design.table_columns([*names(*predictors), *labels]))
-    design = replace(design, input_order=tuple([name for name in source.names if name in inputs]))
     return design, scope.notes + note_booleans(terms, variables, right_side, source)
 
 
@@ -77,17 +75,16 @@ def _find_categories(expander: Expander) -> dict[int, Column]:
 def _find_orders(
     categories: Sequence[Column], derived: Mapping[str, Expression], source: Source
 ) -> dict[str, tuple[str, ...]]:
-    """Return each order of levels that the calendar or a column's type gives, if it is unusual."""
+    """Return each order of levels that the calendar or a column's type gives."""
     orders = {}
     for name, kind in categories:
-        levels: Sequence[str] = ()
-        match derived.get(name):
-            case Call(part):
-                levels = calendar.LEVELS.get(part, ())
-            case None if declared := source.declared_levels(name):
-                levels = spell_levels(declared, kind)
-        if tuple(levels) != sort_levels(levels, kind):
-            orders[name] = tuple(levels)
+        definition = derived.get(name)
+        if isinstance(definition, Call):
+            levels = calendar.LEVELS.get(definition.function, ())
+        else:
+            levels = find_declared_order(source.declared_levels(name), kind)
+        if levels:
+            orders[name] = levels
     return orders
 
 

@@ -116,11 +116,7 @@ class Design:
 
     def table_columns(self, columns: Iterable[str]) -> list[str]:
         """Return the table's own columns that some columns are, or are derived from."""
-        found: dict[str, None] = {}
-        for name in columns:
-            own = self.table_columns(names(self.derived[name])) if name in self.derived else [name]
-            found.update(dict.fromkeys(own))
-        return list(found)
+        return trace_columns(columns, self.derived)
 
     def number_kind(self, name: str) -> Kind:
         """Return how to read a column that a definition or the condition does arithmetic on."""
@@ -141,6 +137,8 @@ class Design:
 
     def baselines(self, levels: Levels) -> dict[str, str]:
         """Return, by column, the level that has no coefficient. The others are set against it."""
+        if not self.categories:
+            return {}
         with_baseline = {i for _, without in self._code_terms() for i in without}
         return {
             column.name: levels[i][0]
@@ -246,6 +244,17 @@ class Design:
         if not isinstance(node, Call | Power):  # a name or I(...) needs no brackets
             return f"{self.variable_name(variable)}^{power}"
         return f"{enclosed(node)}^{power}"
+
+
+def trace_columns(columns: Iterable[str], derived: Mapping[str, Expression]) -> list[str]:
+    """Return the columns, with each derived one replaced by the table's own that it reads."""
+    found: dict[str, None] = {}
+    for name in columns:
+        if name in derived:
+            found |= dict.fromkeys(trace_columns(names(derived[name]), derived))
+        else:
+            found[name] = None
+    return list(found)
 
 
 def cells(choices: Sequence[Sequence[tuple[int, str]]]) -> list[Cell]:

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from kaiki.data import Column, Kind, open_source
 from kaiki.errors import DataError, listed, quoted
 
@@ -30,11 +32,24 @@ def sort_levels(levels: Iterable[str], kind: Kind, first: Sequence[str] = ()) ->
 
 def spell_levels(values: Sequence[Any], kind: Kind) -> list[str]:
     """Return the labels that these values have as cells of a column, without repeats."""
+    table = {"level": np.fromiter(values, object, len(values))}
     spelled = []
-    for batch in open_source({"level": list(values)}).batches([Column("level", kind)]):
+    for batch in open_source(table).batches([Column("level", kind)]):
         labels = batch.labels["level"]
         spelled += [labels.names[code] for code in labels.codes.tolist() if code >= 0]
     return list(dict.fromkeys(spelled))
+
+
+def find_declared_order(values: Sequence[Any], kind: Kind) -> tuple[str, ...]:
+    """Return the labels of the values that a column's type lists, or none if they are sorted.
+
+    Most types list text in sorted order, and there may be too much of it to spell and to save.
+    """
+    is_text = kind is Kind.TEXT and all(type(value) is str for value in values)
+    if not values or (is_text and list(values) == sorted(values)):
+        return ()
+    levels = tuple(spell_levels(values, kind))
+    return () if levels == sort_levels(levels, kind) else levels
 
 
 def require_baseline(column: str, reference: str, levels: Sequence[str]) -> None:

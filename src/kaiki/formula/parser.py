@@ -16,6 +16,7 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kaiki.errors import FormulaError, LimitError, printable, quoted
@@ -65,6 +66,7 @@ _TOKEN = re.compile(
 _OPERAND_STARTS = ("word", "name", "number", "text", "(")
 
 
+@lru_cache(maxsize=16)  # a loop of small fits would spend a tenth of its time here
 def parse_formula(text: str) -> tuple[Expression, Expression]:
     """Return the two sides of "target ~ terms". A column's name alone means "name ~ ."."""
     if _TILDES.isdisjoint(text):

@@ -43,7 +43,8 @@ class Resolver:
     ) -> None:
         self._columns = columns
         self._find = find
-        self._kind = kind
+        self._ask_kind = kind
+        self._kinds: dict[str, Kind] = {}
         self.definitions: dict[str, Expression] = {}  # of each derived column, by its name
         self._used: set[str] = set()  # the table's own columns
 
@@ -104,7 +105,7 @@ class Resolver:
         named = [Derived.of(self.definitions[name]) for name in columns if name in self.definitions]
         derived = definitions(*roots, *named, *conditions)
         read = names(*derived.values(), *conditions)
-        return derived, {name: self._kind(name) for name in read if name not in derived}
+        return derived, {name: self.kind(name) for name in read if name not in derived}
 
     def derive(self, definition: Expression) -> Derived:
         """Return the column that holds the value of a resolved expression."""
@@ -115,7 +116,10 @@ class Resolver:
         return Derived.of(definition)
 
     def kind(self, name: str) -> Kind:
-        return Kind.NUMBER if name in self.definitions else self._kind(name)
+        """Return what a column holds. The table is asked once, since it may have to open files."""
+        if name not in self._kinds:
+            self._kinds[name] = Kind.NUMBER if name in self.definitions else self._ask_kind(name)
+        return self._kinds[name]
 
     def _refuse_twin(self, name: str) -> None:
         if name in self.definitions and name in self._used:

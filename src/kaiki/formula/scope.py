@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kaiki.data import Kind, Source
+from kaiki.data import Source
 from kaiki.errors import DataError, FormulaError, LimitError, quoted
 from kaiki.formula import calendar
 from kaiki.formula.expression import (
@@ -37,10 +37,9 @@ class Scope(Resolver):
         by: Sequence[str],
         clusters: Sequence[str],
     ) -> None:
-        super().__init__(source.names, source.find, self._ask_kind)
+        super().__init__(source.names, source.find, source.kind)
         left, right = sides
         self._source = source
-        self._kinds: dict[str, Kind] = {}
         self._dot_columns: list[Name] | None = None
         self.notes: list[str] = []
         self.target = self.resolve(left)
@@ -67,12 +66,6 @@ class Scope(Resolver):
         if isinstance(node, Call) and node.function in calendar.PARTS:
             return self.derive(self.resolve(node))
         return None
-
-    def _ask_kind(self, name: str) -> Kind:
-        """The table is asked once, since it may have to open files."""
-        if name not in self._kinds:
-            self._kinds[name] = self._source.kind(name)
-        return self._kinds[name]
 
     def _find_weights(self, text: str) -> str:
         """Return the column of that very name, or else the one that the text defines."""

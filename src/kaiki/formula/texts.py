@@ -13,6 +13,8 @@ from kaiki.errors import quoted
 from kaiki.formula.expression import Truth, compare
 from kaiki.formula.levels import spell_levels, suggest_level
 
+_TICKS_PER_MILLISECOND = {"ms": 1, "us": 10**3, "ns": 10**6}
+
 
 def kind_to_compare(kind: Kind, text: str) -> Kind:
     """Return how to read a column that holds `kind`. Only a text with a zone is compared in UTC."""
@@ -25,12 +27,14 @@ def kind_to_compare(kind: Kind, text: str) -> Kind:
 def compare_times(batch: Batch, name: str, operator: str, text: str) -> Truth:
     moment, has_zone = _read_moment(text)
     times = as_moments(batch.numbers[name]) if has_zone else batch.clocks[name]
-    in_own_unit = moment.astype(times.dtype)
-    if in_own_unit != moment:  # it is too fine for that unit, or too far off
+    unit, _ = np.datetime_data(times.dtype)
+    if unit not in _TICKS_PER_MILLISECOND:
         return compare(times.astype("M8[ms]"), operator, moment)
     # Integers are compared several times faster than times. NaT is the least of them.
     counts = times.view(np.int64)
-    true, false = compare(counts, operator, in_own_unit.view(np.int64))
+    true, false = compare(
+        counts, operator, int(moment.view(np.int64)) * _TICKS_PER_MILLISECOND[unit]
+    )
     if counts.min(initial=0) > np.iinfo(np.int64).min:
         return Truth(true, false)
     is_known = ~np.isnat(times)

@@ -23,7 +23,6 @@ from kaiki.model.sandwich import estimate_errors
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
-from kaiki.plan.held_out import hold_out
 from kaiki.solve.table import Optimum, solve_table
 from kaiki.summary.rescale import rescale
 
@@ -87,6 +86,7 @@ def fit(
         cv=cv,
         cv_scheme=cv_scheme,
         cv_by=cv_by,
+        validate=validate,
         seed=seed,
         errors=errors,
         lags=lags,
@@ -94,7 +94,6 @@ def fit(
         robust=robust,
     )
     plan = make_plan(data, target, options, weights=weights, where=where)
-    plan = hold_out(plan, validate, has_folds=bool(cv or cv_scheme or cv_by))
     return Model(run_plan(plan, progress))
 
 

@@ -253,3 +253,9 @@ def test_a_terminal_gets_a_progress_bar_and_no_raw_control_characters(run, tmp_p
     os.close(screen)
     assert b"Fitting" in shown
     assert rb"\x1b]0;title\x07" in shown
+
+
+def test_the_options_of_fit_stand_under_headings(run):
+    text = run("fit", "--help")[1]
+    assert text.index("Standard errors:") < text.index("--cluster COL") < text.index("Penalties")
+    assert text.index("Reading the table:") < text.index("--encoding")

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 from kaiki.descent.settings import Settings, solver_settings
-from kaiki.errors import UsageError, printable, require_flags
+from kaiki.errors import UsageError, require_flags, short_repr
 from kaiki.model.covariance import CovarianceKind
 from kaiki.model.sandwich import ErrorSettings
 from kaiki.plan.error_settings import check_error_settings
@@ -30,6 +30,7 @@ class Options:
     standardize: bool
     descent: Settings  # None for the exact solver
     folds: FoldOptions | None
+    held_out: object  # the table as the user gave it, or None
     errors: ErrorSettings
     # What the command line will do with the model afterwards: "diagnose", "plot" or "report".
     follow_ups: tuple[str, ...]
@@ -46,6 +47,7 @@ class Options:
         cv: object = None,
         cv_scheme: object = None,
         cv_by: object = None,
+        validate: object = None,
         seed: object = 0,
         errors: object = None,
         lags: object = None,
@@ -54,6 +56,11 @@ class Options:
         follow_ups: tuple[str, ...] = (),
     ) -> Options:
         require_flags(intercept=intercept, standardize=standardize, robust=robust)
+        if validate is not None and (cv or cv_scheme or cv_by):
+            raise UsageError(
+                "A held-out table takes the place of cross-validation, so give only one of them. "
+                "To choose by folds and then test on a table, save the model and score that table."
+            )
         chooses = _is_auto(degree) or _is_auto(ridge) or _is_auto(lasso)
         return Options(
             descent=solver_settings(solver),
@@ -61,6 +68,7 @@ class Options:
             lasso=_check_strength("lasso", lasso),
             degree=_check_degree(degree),
             folds=_check_folds(cv, cv_scheme, cv_by, seed, needed=chooses),
+            held_out=validate,
             intercept=bool(intercept),
             standardize=bool(standardize),
             errors=check_error_settings(
@@ -92,16 +100,14 @@ def _is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _show(value: object) -> str:
-    return printable(repr(value))
-
-
 def _check_degree(degree: object) -> int | Literal["auto"]:
     if _is_auto(degree):
         return "auto"
     if isinstance(degree, int | Integral) and int(degree) >= 1:
         return int(degree)
-    raise UsageError(f'The degree is a whole number, 1 or more, or "auto"; {_show(degree)} is not.')
+    raise UsageError(
+        f'The degree is a whole number, 1 or more, or "auto"; {short_repr(degree)} is not.'
+    )
 
 
 def _check_strength(name: str, value: object) -> Strength:
@@ -109,14 +115,14 @@ def _check_strength(name: str, value: object) -> Strength:
         return "auto"
     if isinstance(value, int | float | Real) and 0 <= float(value) < math.inf:
         return float(value)
-    raise UsageError(f'The {name} is a number, 0 or more, or "auto"; {_show(value)} is not.')
+    raise UsageError(f'The {name} is a number, 0 or more, or "auto"; {short_repr(value)} is not.')
 
 
 def _check_folds(
     cv: object, scheme: object, by: object, seed: object, *, needed: bool
 ) -> FoldOptions | None:
     if not (isinstance(seed, int | Integral) and int(seed) >= 0):
-        raise UsageError(f"The seed is a whole number, 0 or more; {_show(seed)} is not.")
+        raise UsageError(f"The seed is a whole number, 0 or more; {short_repr(seed)} is not.")
     name = _check_scheme(scheme)
     if not isinstance(by, str | None):
         raise UsageError("cv_by takes a column's name. Put the times or clusters in the table.")
@@ -128,7 +134,7 @@ def _check_folds(
         cv = _DEFAULT_FOLDS
     if isinstance(cv, int | Integral) and 2 <= int(cv) <= MAX_FOLDS:
         return FoldOptions(count=int(cv), seed=int(seed), scheme=name, by=by)
-    raise UsageError(f"Cross-validation takes from 2 to {MAX_FOLDS:,} folds, not {_show(cv)}.")
+    raise UsageError(f"Cross-validation takes from 2 to {MAX_FOLDS:,} folds, not {short_repr(cv)}.")
 
 
 def _check_scheme(scheme: object) -> SchemeName | None:
@@ -138,4 +144,4 @@ def _check_scheme(scheme: object) -> SchemeName | None:
     for name in names:
         if isinstance(scheme, str) and scheme == name:
             return name
-    raise UsageError(f'cv_scheme is "random", "forward" or "cluster"; {_show(scheme)} is not.')
+    raise UsageError(f'cv_scheme is "random", "forward" or "cluster"; {short_repr(scheme)} is not.')

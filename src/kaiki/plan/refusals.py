@@ -36,7 +36,12 @@ def refuse_for_groups(options: Options) -> None:
             "its value."
         )
     # Only the command line can ask for these: `fit_groups` has no such arguments.
-    given = {"solver": options.descent, "cv": options.folds, options.errors.option: options.robust}
+    given = {
+        "solver": options.descent,
+        "cv": options.folds,
+        "validate": options.held_out is not None,
+        options.errors.option: options.robust,
+    }
     refused = [*_given(given), *options.follow_ups]
     if refused:
         raise UsageError(

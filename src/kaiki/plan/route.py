@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from kaiki.data import Progress, Source
+from kaiki.data import Batch, Progress, Source
 from kaiki.data.passes import Table, open_table
 from kaiki.data.tables import allow_running_labels
 from kaiki.descent.settings import SGD
@@ -133,7 +133,23 @@ def make_plan(
         route=Route.SUMMARY,
         notes=notes,
     )
+    if options.held_out is not None:
+        plan = _hold_out(plan, HeldOutTable.of(options.held_out))
     return plan.widen() if _needs_rows_route(plan) else plan
+
+
+def _hold_out(plan: Plan, table: HeldOutTable) -> Plan:
+    """Return the plan that measures its fit on this table, and chooses any "auto" by it."""
+    design = plan.search.widest
+    table.open(design, plan.source.conventions)  # so that a wrong table is refused before the fit
+
+    def read_rows() -> Iterator[Batch]:
+        return table.batches(design, plan.source.conventions)
+
+    search = plan.search
+    if plan.options.has_auto:
+        search = replace(search, scheme=None, read_held_out=read_rows)
+    return replace(plan, held_out=table, search=search)
 
 
 def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design], list[str]]:

@@ -175,6 +175,17 @@ def test_a_descent_reaches_the_same_curve_and_a_degree_leaves_it_alone():
     assert kaiki.fit(TABLE, "y ~ spline(x, 4) + z", degree=2).terms == (*exact.terms, "z", "z^2")
 
 
+def test_cross_validation_is_that_of_the_same_columns_built_by_hand():
+    model = kaiki.fit(TABLE, "y ~ spline(x, 4)", cv=5)
+    columns = kaiki.fit(cardinal_basis(X, knots_of(model))[:, 1:], TABLE["y"], cv=5)
+    assert model.validation.held_out_mse == pytest.approx(columns.validation.held_out_mse, rel=1e-9)
+
+
+def test_two_splines_of_one_column_have_different_names():
+    terms = kaiki.fit(TABLE, "y ~ spline(x, 2) + spline(x, 1):z").terms
+    assert terms[1:] == ("spline(x, 2)[1]", "spline(x, 2)[2]", "spline(x, 1)[1]:z")
+
+
 def test_the_knots_stay_on_update_and_must_agree_to_merge():
     first, second = ({name: cells[i::2] for name, cells in TABLE.items()} for i in (0, 1))
     model = kaiki.fit(first, "y ~ spline(x, 3)")

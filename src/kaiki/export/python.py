@@ -9,7 +9,7 @@ from typing import TypeAlias
 from kaiki.data.spelling import free_name
 from kaiki.errors import counted, printable
 from kaiki.export.inputs import MILLISECONDS_PER_DAY, TIME_TYPES, Input, Key, Lag
-from kaiki.export.leaves import Cell
+from kaiki.export.leaves import Cell, Joined, Match
 from kaiki.export.program import Program
 from kaiki.export.syntax import Binding, Text
 from kaiki.export.tree import Addend, Tree
@@ -163,7 +163,7 @@ def _write_predict(tree: Tree, python: _Python, parameters: Mapping[_Source, str
         elif parameter != column:
             lines.append(f"    # {parameter} is the column {column!r}.")
 
-    cells = [leaf.column for leaf in tree.required if isinstance(leaf, Cell)]
+    cells = [leaf.column for leaf in tree.required if isinstance(leaf, Cell | Match)]
     needed = set(map(python.parameter, [*cells, *tree.categories]))
     if needed:
         lines.append(
@@ -171,7 +171,7 @@ def _write_predict(tree: Tree, python: _Python, parameters: Mapping[_Source, str
         )
         lines.append("        return math.nan")
     for leaf in tree.required:
-        if not isinstance(leaf, Cell):
+        if isinstance(leaf, Joined) or (isinstance(leaf, Match) and leaf.column.type == "text"):
             lines += [f"    if not {python.is_known(leaf)}:", "        return math.nan"]
     for constraint in tree.constraints:
         lines.append(f"    if not {python.holds(constraint)}:")

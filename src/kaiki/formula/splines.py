@@ -207,11 +207,3 @@ def _write_numbers(knots: Sequence[float]) -> list[str]:
 def _write_dates(knots: Sequence[float]) -> list[str]:
     seconds = np.rint(np.multiply(knots, _SECONDS_PER_DAY)).astype("M8[s]")
     return [str(moment).removesuffix("T00:00:00").replace("T", " ") for moment in seconds]
-
-
-def evaluate_spline(spline: Spline, numbers: Mapping[str, Floats], *, compiled: bool) -> Floats:
-    """Return all the columns of a spline: (terms, rows)."""
-    columns = _columns_of(spline.argument, spline.knots)
-    values = np.empty((len(columns), len(numbers[names(spline)[0]])))
-    fill_splines(columns, numbers, values, compiled=compiled)
-    return values

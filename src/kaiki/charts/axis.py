@@ -201,7 +201,11 @@ def fold(text: str, width: int) -> list[str]:
     """Split text into lines that join to give it again. A name without spaces is split too."""
     lines: list[str] = []
     for word in re.split(r"(?<=[ _:])|(?=\[)", printable(text)):
-        for part in chop_cells(word, width):
+        # A long word is cut into equal parts, so that no part is a lone bracket.
+        size = cell_len(word.rstrip())
+        part_count = max(1, math.ceil(size / width))
+        part_width = min(width, size // part_count + 2)
+        for part in chop_cells(word, part_width) if part_count > 1 else [word]:
             if lines and cell_len(lines[-1] + part.rstrip()) <= width:
                 lines[-1] += part
             else:

@@ -101,7 +101,6 @@ class Layer:
 
     mark: Json
     columns: Mapping[str, ArrayLike]
-    name: str = ""  # by which a script may replace the columns
 
     def with_columns(self, **columns: ArrayLike) -> Layer:
         return replace(self, columns={**self.columns, **columns})
@@ -133,39 +132,22 @@ class Chart:
                 table[name] = np.ravel(values).tolist()
         return table
 
-    def spec(self, *, live: bool = False) -> Json:
-        """Return the Vega-Lite specification, without the title and the key.
-
-        If `live`, a script may set its step and its named tables.
-        """
-        # Vega-Lite merges equal tables unless their names differ, and then replacing one would
-        # replace both.
-        layers = [
-            self._layer_spec(layer, (layer.name or f"layer{i}") if live else "")
-            for i, layer in enumerate(self.layers)
-        ]
-        spec: Json = {
+    def spec(self) -> Json:
+        """Return the Vega-Lite specification, without the title and the key."""
+        return {
             "height": self.height,
             "encoding": {"x": self.x.encoding("x"), "y": self.y.encoding("y")},
-            "layer": layers,
+            "layer": [self._layer_spec(layer) for layer in self.layers],
         }
-        if live:
-            spec["params"] = [{"name": "step", "value": self.step}]
-        if live and self.to_scale:  # a page sets the width
-            spec["params"].append({"name": "height", "expr": f"width * {ASPECT}"})
-        return spec
 
-    def _layer_spec(self, layer: Layer, name: str) -> Json:
-        """Only a live layer has a name."""
+    def _layer_spec(self, layer: Layer) -> Json:
         spec: Json = {
             "data": {"values": [self.table(layer)]},
             "transform": [{"flatten": list(layer.columns)}],
         }
-        if name:
-            spec["data"]["name"] = name
         mark = {"clip": True} | layer.mark
         if "step" in layer.columns:
-            return spec | {"layer": _path_specs(mark, "step" if name else str(self.step), name)}
+            return spec | {"layer": _path_specs(mark, self.step)}
 
         encoding: Json = {}
         for column, (channel, settings) in _CHANNELS.items():
@@ -173,12 +155,10 @@ class Chart:
                 encoding[channel] = {"field": column} | settings
         if "y" not in layer.columns:
             encoding["y"] = None
-        if name:
-            spec["name"] = f"{name}_drawn"
         return spec | {"mark": mark, "encoding": encoding}
 
 
-def _path_specs(mark: Json, step: str, name: str) -> list[Json]:
+def _path_specs(mark: Json, step: int) -> list[Json]:
     """Draw all of a path faintly, then its steps so far, then the point that it has reached."""
     so_far = {"filter": f"datum.step <= {step}"}
     first_steps = {"filter": f"datum.step <= {_MARKED_STEPS}"}
@@ -187,17 +167,12 @@ def _path_specs(mark: Json, step: str, name: str) -> list[Json]:
         {"filter": "datum.step == datum.last"},
     ]
     point = {"type": "circle", "color": mark["color"], "opacity": 1, "clip": True}
-    reached: Json = {
-        "transform": [so_far, *last_step],
-        "mark": point | {"size": 110, "stroke": "white", "strokeWidth": 1.5},
-    }
-    if name:
-        reached["name"] = f"{name}_here"
+    ring = {"size": 110, "stroke": "white", "strokeWidth": 1.5}
     return [
         {"mark": mark | {"opacity": 0.25, "strokeWidth": 1}},
         {"transform": [so_far], "mark": mark},
         {"transform": [so_far, first_steps], "mark": point | {"size": 14}},
-        reached,
+        {"transform": [so_far, *last_step], "mark": point | ring},
     ]
 
 
@@ -207,7 +182,6 @@ def dots(
     colour: str = BLUE,
     *,
     crowd: int = 0,
-    name: str = "",
     **style: Any,
 ) -> Layer:
     """Points, which are smaller and fainter the more there are.
@@ -215,7 +189,7 @@ def dots(
     If other layers share the space, `crowd` is how many points they all have.
     """
     mark = {"type": "point", "filled": True, "shape": DOT, "color": colour}
-    return Layer(mark | _dot_style(crowd or np.size(x)) | style, {"x": x, "y": y}, name)
+    return Layer(mark | _dot_style(crowd or np.size(x)) | style, {"x": x, "y": y})
 
 
 def _dot_style(count: int) -> Json:
@@ -232,7 +206,6 @@ def line(
     colour: str,
     *,
     series: ArrayLike | None = None,
-    name: str = "",
     **style: Any,
 ) -> Layer:
     """A line through the points in their order, with one stroke for each value of `series`."""
@@ -243,7 +216,7 @@ def line(
         "strokeWidth": 2.2,
         "strokeJoin": "round",
     }
-    layer = Layer(mark | style, {"x": x, "y": y}, name)
+    layer = Layer(mark | style, {"x": x, "y": y})
     return layer if series is None else layer.with_columns(series=series)
 
 
@@ -262,9 +235,9 @@ def band(x: ArrayLike, middle: ArrayLike, reach: ArrayLike, colour: str) -> Laye
     return area(x, np.subtract(middle, reach), np.add(middle, reach), colour)
 
 
-def path(step: ArrayLike, x: ArrayLike, y: ArrayLike, colour: str = RED, number: int = 0) -> Layer:
+def path(step: ArrayLike, x: ArrayLike, y: ArrayLike, colour: str = RED) -> Layer:
     """A descent's points, which are drawn as far as the chart's step."""
-    return line(x, y, colour, name=f"path{number}", strokeWidth=1.6).with_columns(step=step)
+    return line(x, y, colour, strokeWidth=1.6).with_columns(step=step)
 
 
 def tint(colour: str, share: float = 0.3) -> str:

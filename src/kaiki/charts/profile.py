@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike
 from kaiki.charts.axis import Axis, Scale
 from kaiki.charts.chart import SERIES
 from kaiki.charts.contrasts import find_defined, make_rows, predict_rows
-from kaiki.charts.drivers import is_linear_in, levels_of, numeric_columns
+from kaiki.charts.drivers import levels_of, numeric_columns
 from kaiki.charts.sample import Sample, select_rows
 from kaiki.data import Batch, Kind
 from kaiki.data.grammar.dates import as_iso
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.view.layout import number
-
-__all__ = ["Profile", "Split", "format_cell", "is_linear_in", "only_column"]
 
 _LOW_AND_HIGH = (0.1, 0.9)  # the quantiles at which a second column of numbers is held
 _FEW_VALUES = 3  # a column with no more than these is held at each of them

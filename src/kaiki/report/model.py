@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from kaiki.charts.drivers import Driver, find_drivers
 from kaiki.charts.fit import driver_charts, overview_charts
 from kaiki.charts.plot import failure
 from kaiki.charts.profile import only_column
-from kaiki.charts.renderer import bundle_runtime
 from kaiki.charts.residuals import residual_charts
 from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
@@ -29,25 +27,16 @@ _MOST_DRIVER_CHARTS = 6
 _POINTER_HINT = '<p class="aside hint">Point at a dot, or tap it, to see its row.</p>'
 
 
-def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
-    page = Page()
-    with ThreadPoolExecutor(1) as pool:
-        runtime = pool.submit(bundle_runtime)  # this is slow, and the page finds it in the cache
-        body = _write_body(page, sample)
-        runtime.result()
-    page.write(path, write_headline(sample.model), _describe_origin(sample), body)
-
-
 @np.errstate(all="ignore")
-def _write_body(page: Page, sample: Sample) -> list[str]:
+def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
     model = sample.model
     drivers = find_drivers(model)
-    page.tooltips = tabulate_tooltips(sample, drivers)
+    page = Page(tooltips=tabulate_tooltips(sample, drivers))
     fit = _fit_section(page, sample, drivers)
     descent = ""
     if model.descent:
         descent = section("The descent", table_lesson(sample, model.descent))
-    return [
+    body = [
         write_answer(sample, drivers),
         descent + fit if failure(model) else fit + descent,
         _selection_section(page, sample),
@@ -60,6 +49,7 @@ def _write_body(page: Page, sample: Sample) -> list[str]:
             page.grid(residual_charts(sample)),
         ),
     ]
+    page.write(path, write_headline(model), _describe_origin(sample), body)
 
 
 def _describe_origin(sample: Sample) -> str:

@@ -158,3 +158,9 @@ def test_a_learner_gives_the_median():
 def test_bad_options_are_refused(weights, options, message):
     with pytest.raises(kaiki.UsageError, match=message):
         kaiki.fit(TABLE, "log(y) ~ x", weights=weights).predict(NEW, **options)
+
+
+def test_a_score_keeps_to_the_rows_that_where_chooses():
+    score = kaiki.fit(TABLE, "log(y) ~ x", where='g != "a"').score(TABLE, scale="original")
+    assert score.n == 40
+    assert "Left out 20 of 60 rows" in score.notes[-1]

@@ -8,6 +8,7 @@ from kaiki.data import Batch, Column, Progress, Source
 from kaiki.errors import DataError, counted
 from kaiki.formula.expression import Expression, names
 from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables
+from kaiki.formula.where import count_left_out, describe_left_out
 from kaiki.model.fit import Fit
 from kaiki.model.scale import FITTED, Scale, ScaledPredictor
 from kaiki.model.tally import Tally
@@ -44,7 +45,9 @@ def score(fit: Fit, source: Source, progress: Progress | None, scale: Scale = FI
     # The sums are in scaled units, so that their squares cannot overflow.
     centre, factor = _choose_units(fit, target)
     sums = _ErrorSums()
+    chosen = 0
     for batch in source.batches(columns, fitting=True):
+        chosen += batch.size
         predicted = predictor.predict(batch, may_compile=not source.files).value
         for span in split_into_chunks(slice(0, batch.size), _FLOATS_PER_ROW):
             actual, errors = _compare(target, batch, span, predicted[span], predictor.tally)
@@ -53,6 +56,8 @@ def score(fit: Fit, source: Source, progress: Progress | None, scale: Scale = FI
             progress(batch.progress)
 
     notes = (*source.notes, *predictor.notes(lead="No score"))
+    if fit.design.where is not None and (left_out := count_left_out(source)):
+        notes += (describe_left_out(fit.design.where, left_out, left_out + chosen),)
     if not sums.count:
         raise DataError(" ".join(["No row can be scored.", *notes]))
     return Score(

@@ -5,6 +5,7 @@ A test runs in Chromium. To run it in Firefox too, mark it with
 """
 
 import os
+import re
 import shutil
 
 import pytest
@@ -28,23 +29,23 @@ def launch(playwright, name):
         pytest.skip(f"there is no {name} on PATH")
     if name == "chromium":
         is_root = hasattr(os, "geteuid") and os.geteuid() == 0  # Chromium's sandbox refuses root
-        return playwright.chromium.launch(
+        browser = playwright.chromium.launch(
             executable_path=program, args=QUIET, chromium_sandbox=not is_root
         )
-    # This channel drives an ordinary Firefox, through WebDriver BiDi.
-    firefox = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
+    else:  # this channel drives an ordinary Firefox, through WebDriver BiDi
+        browser = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
     try:
-        firefox.new_context().close()
+        browser.new_context().new_page()
     except Error as error:
         if "unknown command" not in error.message:
             raise
-        pytest.skip(f"this Playwright needs a newer Firefox: {error.message}")
-    return firefox
+        pytest.skip(f"this Playwright needs a newer {name}: {error.message}")
+    return browser
 
 
 @pytest.fixture(scope="module")
 def launched():
-    """Returns a browser by name, and starts each only once."""
+    """Returns a browser by name. Each starts only once, with one tab that all the tests share."""
     browsers = {}
 
     def find(name):
@@ -64,24 +65,41 @@ def browser(request, launched):
 @pytest.fixture
 def visit(browser):
     """Opens a report once it is drawn. A script error, warning or network request is a failure."""
-    page = browser.new_page()
+    page = browser.contexts[0].pages[0]
     faults = []
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("console", lambda message: faults.append(message.text))
 
     def check_request(request):
         if not (request.is_navigation_request() or request.url.startswith("data:")):
             faults.append(request.url)
 
-    page.on("request", check_request)
+    listeners = {
+        "pageerror": lambda error: faults.append(str(error)),
+        "console": lambda message: faults.append(message.text),
+        "request": check_request,
+    }
 
     def opened(path, width=1100):
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
-        undrawn = page.locator("figure:not([hidden]) .drawing:not(:has(svg path))")
+        undrawn = page.locator("figure .drawing:not(:has(svg path))")
         undrawn.first.wait_for(state="detached")
         return page
 
+    for event, listener in listeners.items():
+        page.on(event, listener)
     yield opened
-    page.close()
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert faults == []
+
+
+@pytest.fixture
+def visit_lesson(visit):
+    """Opens a report without the charts outside its explorer, which take most of the time."""
+
+    def opened(path, width=1100):
+        body, _ = path.read_text("utf-8").split("<footer>")
+        path.write_text(re.sub("<figure.*?</figure>", "", body, flags=re.S), "utf-8")
+        return visit(path, width)
+
+    return opened

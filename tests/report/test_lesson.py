@@ -1,7 +1,5 @@
 """The descent explorer, in real browsers."""
 
-import re
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,19 +18,13 @@ WELLS = "x^4 - 3*x^2 + x"
 
 
 @pytest.fixture
-def explore(visit, tmp_path):
-    """Fits a table and opens its report. Returns the page and the run.
-
-    The report's other charts take most of the time to open, so they are cut out first.
-    """
+def explore(visit_lesson, tmp_path):
+    """Fits a table and opens its report. Returns the page and the run."""
 
     def opened(table, formula=None, width=1100, **options):
         model = survivor(table, formula, **options)
-        path = tmp_path / "page.html"
-        model.report(table, path)
-        body, _ = path.read_text("utf-8").split("<footer>")
-        path.write_text(re.sub("<figure.*?</figure>", "", body, flags=re.S), "utf-8")
-        return visit(path, width), model.descent
+        model.report(table, tmp_path / "page.html")
+        return visit_lesson(tmp_path / "page.html", width), model.descent
 
     return opened
 
@@ -54,9 +46,9 @@ def worked(page, name):
 
 
 def enter(page, name, number):
-    """Type over a box. In Firefox, Playwright's `fill` adds to the number that is there."""
-    page.press(f"#{name}-number", "ControlOrMeta+a")
-    page.keyboard.type(str(number))
+    """Put a number in a box. In Firefox, Playwright's `fill` would add to the one there."""
+    script = "(box, text) => { box.value = text; box.dispatchEvent(new Event('input')) }"
+    page.eval_on_selector(f"#{name}-number", script, str(number))
 
 
 def choose(page, scene):
@@ -244,7 +236,7 @@ def test_controls_and_charts_agree_after_going_back(explore, points, browser):
     enter(page, "rate", 0.3)
     page.fill("#momentum", "0.5")
     page.fill("#step", "2")
-    if browser.browser.browser_type.name == "firefox":
+    if browser.browser_type.name == "firefox":
         page.reload()  # it refills the controls as Back does, which Playwright cannot follow there
     else:
         page.goto("about:blank")
@@ -312,7 +304,7 @@ def test_steps_go_by_key_button_number_and_play(explore, points):
         page.press(selector, key)
         assert page.input_value("#step-number") == str(step)
         assert_allclose(worked(page, "after"), run.theta[max(step, 1)], rtol=1e-12)
-    enter(page, "step", 0)
+    page.fill("#step-number", "0")
     page.click("#play")
     page.wait_for_function("() => document.getElementById('step').value > 2")
     page.get_by_role("button", name="Pause").click()
@@ -355,6 +347,7 @@ def test_a_finger_drags_the_start_and_not_the_page(explore_function):
         arg=first["y"] + 50,
     )
     device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    device.detach()
     assert "From (2, 0." in page.inner_text("#runs")
 
 

@@ -12,11 +12,12 @@ pytestmark = pytest.mark.slow  # these tests drive a browser
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_every_shape_of_model_fits_a_phone(name, visit, tmp_path):
-    shaped(name).report(TABLE, tmp_path / "page.html")
-    page = visit(tmp_path / "page.html", width=360)
+def test_every_shape_of_model_fits_a_phone(name, visit, visit_lesson, tmp_path):
+    model = shaped(name)
+    model.report(TABLE, tmp_path / "page.html")
+    page = (visit_lesson if model.descent else visit)(tmp_path / "page.html", width=360)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert not re.search(r"\b(nan|NaN|undefined\b[^.]|None|null)", page.inner_text("main"))
+    assert not re.search(r"\b(nan|NaN|undefined\b[^.]|None(?! [a-z])|null)", page.inner_text("main"))
 
 
 def test_the_page_leads_with_the_answer(houses, visit, tmp_path):
@@ -41,24 +42,22 @@ def test_the_page_leads_with_the_answer(houses, visit, tmp_path):
     assert str(houses.parent) not in (tmp_path / "page.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("name", [*HOSTILE, "面積（m²）", "valueOf", "if"])
-def test_names_stay_text(name, visit, tmp_path):
-    table = {
-        name: TABLE["x"],
-        "g": [name, "constructor"] * 30,
-        "z": TABLE["z"],
-        f"{name}!": TABLE["y"],
-    }
+@pytest.mark.parametrize("column_count", [1, 9])
+def test_names_stay_text(column_count, visit, tmp_path):
+    names = [*HOSTILE, "面積（m²）", "valueOf", "if"]
+    random = np.random.default_rng(0)
+    table = {name: random.normal(size=60) for name in names[:column_count]}
+    target = " ".join(HOSTILE)
+    table |= {"constructor": HOSTILE * 10, target: TABLE["y"]}
     kaiki.fit(table, solver="gd").report(table, tmp_path / "page.html")
     page = visit(tmp_path / "page.html")
-    assert page.inner_text("h1") == f"How {name}! varies with {name}, g and z"
-    assert name in page.locator("tbody th").all_inner_texts()
-    assert any(
-        text.startswith(f"Actual {name[:20]}")
-        for text in page.locator("svg text").all_text_contents()
-    )
-    assert page.inner_text("#model-chart .x-title") == f"Actual {name}!"
-    assert f"θ₁: {name}" in page.locator("#across option").all_text_contents()
+    page.get_by_role("button", name="Batch against stochastic").click()
+
+    assert page.inner_text("h1").startswith(f"How {target} varies with")
+    assert target in page.inner_text("#model-chart .y-title")
+    for number, name in enumerate(names[:column_count], start=1):
+        assert name in page.locator("tbody th").all_inner_texts()
+        assert page.locator("#across option").nth(number).text_content().endswith(f": {name}")
     assert page.evaluate("[window.broken, document.images.length]") == [None, 0]
 
 

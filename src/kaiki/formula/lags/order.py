@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kaiki.data import Batch, Kind, Labels, Source
+from kaiki.data.grammar.dates import SECONDS_PER_DAY, as_days
 from kaiki.errors import DataError, UsageError, printable, quoted
 from kaiki.formula.lags.calls import Lag
 from kaiki.formula.lags.history import History
 from kaiki.numerics.arrays import Floats
-
-_SECONDS_PER_DAY = 86_400
 
 
 def find_dates(source: Source) -> list[str]:
@@ -41,16 +42,18 @@ class OrderCheck:
 
     def add(self, batch: Batch, units: Labels | None) -> None:
         for name, history in list(self._in_order.items()):
-            dates = batch.numbers[name].astype(np.float64, copy=False)
-            if units is None and len(dates) and (dates[1:] >= dates[:-1]).all():
-                dates = dates[[0, -1]]  # all that is left to check is where the batches meet
+            cells = batch.numbers[name] if name in batch.numbers else batch.clocks[name]
+            if units is None and _is_sorted(cells):
+                cells = cells[[0, -1]]  # all that is left to check is where the batches meet
+            dates = as_days(cells) if cells.dtype.kind == "M" else cells
             before = _find_dates_before(history, dates, units)
             if name not in self._risen and (dates > before).any():
                 self._risen.add(name)
             has_fallen = dates < before
             if has_fallen.any():
                 row = int(has_fallen.argmax())
-                self._falls.append(self._describe_fall(batch, units, name, row, before[row]))
+                fall = f"{_spell_date(dates[row])} comes after {_spell_date(before[row])}"
+                self._falls.append(self._describe_fall(batch, units, name, row, fall))
                 del self._in_order[name]
         if not self._in_order:
             self.finish()
@@ -60,9 +63,8 @@ class OrderCheck:
             raise DataError(self._falls[0])
 
     def _describe_fall(
-        self, batch: Batch, units: Labels | None, name: str, row: int, before: float
+        self, batch: Batch, units: Labels | None, name: str, row: int, fall: str
     ) -> str:
-        fall = f"{_spell_date(batch.numbers[name][row])} comes after {_spell_date(before)}"
         remedies = [f"Sort the rows by {quoted(name)}, oldest first."]
         if units is None:
             remedies.append("If they are of several units, name their column: lag(x, by=firm).")
@@ -74,6 +76,15 @@ class OrderCheck:
             f"{batch.locate(row)}, column {quoted(name)}: {fall}, but {printable(self._lag.text)} "
             f"needs the rows in order of time. {' '.join(remedies)}"
         )
+
+
+def _is_sorted(dates: NDArray[Any]) -> bool:
+    """Whether days or datetime64 never fall, with none missing."""
+    if not (len(dates) and dates.dtype.isnative) or np.isnan(dates[0]):
+        return False
+    if dates.dtype.kind == "M":
+        dates = dates.view(np.int64)  # which compare much faster, and among which NaT is the least
+    return bool((dates[1:] >= dates[:-1]).all())
 
 
 def _find_dates_before(history: History, dates: Floats, units: Labels | None) -> Floats:
@@ -88,5 +99,5 @@ def _find_dates_before(history: History, dates: Floats, units: Labels | None) ->
 
 
 def _spell_date(days: float) -> str:
-    moment = np.datetime64(round(days * _SECONDS_PER_DAY), "s")
+    moment = np.datetime64(round(days * SECONDS_PER_DAY), "s")
     return str(moment).removesuffix("T00:00:00").replace("T", " ")

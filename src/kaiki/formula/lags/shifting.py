@@ -58,7 +58,7 @@ class Shifter:
             self._sequences[lag.unit] = _Sequence(lag, self._dates)
         units = self._sequences[lag.unit].advance_to(batch)
 
-        values = np.ascontiguousarray(evaluate(lag.operand, numbers), np.float64)
+        values: Floats = np.ascontiguousarray(evaluate(lag.operand, numbers), np.float64)
         inputs = [numbers[name] for name in names(lag.operand)]
         values = _mark_undefined(values, inputs)
         earlier = self._histories[lag.text].shift(values, units)

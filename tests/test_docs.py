@@ -171,7 +171,7 @@ def test_signatures_are_the_real_ones():
     calls = [re.fullmatch(r"(\w+)\((.*)\)", text) for text in code(parsed(ROOT / "docs/api.md"))]
     shown = {call[1]: re.findall(r"(?:^|, )(\w+)", call[2]) for call in calls if call}
     functions = {name: value for name, value in vars(kaiki.Model).items() if name[0] != "_"}
-    del functions["cov"]  # an attribute
+    del functions["cov"], functions["knots"]  # attributes
     functions |= {
         name: getattr(kaiki, name) for name in kaiki.__all__ if name.islower() and name != "fit"
     }

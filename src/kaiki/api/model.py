@@ -12,7 +12,6 @@ from kaiki.descent.record import attach_subject
 from kaiki.errors import counted, printable
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
-from kaiki.model.prediction import Predictor
 from kaiki.model.reading import NewWeights, open_known_rows, open_new_rows
 from kaiki.model.results import Results
 from kaiki.model.scale import Scale, ScaledPredictor
@@ -88,7 +87,7 @@ class Model(Results):
 
     def outside_range(self, data: Any) -> Mask:
         """Return, for each row, whether one of its numbers lies outside the fitted range."""
-        predictor = Predictor(self._fit, check_range=True)
+        predictor = ScaledPredictor(self._fit, Scale(), check_range=True)
         return predictor.predict_all(open_new_rows(self._fit, data)).outside
 
     def invert(

@@ -57,7 +57,8 @@ def _write_term(fit: Fit, part: Part) -> str:
     texts = [Number(abs(part.value)).text]
     texts += [enclosed(factor, PRECEDENCE["^"]) for factor in part.factors]
     for category, level in part.cell:
-        name = Name(fit.design.categories[category].name).text
+        column = fit.design.categories[category].name
+        name = column if column in fit.design.derived else Name(column).text
         texts.append(f"[{name} = {json.dumps(level, ensure_ascii=False)}]")
     return "*".join(texts)
 

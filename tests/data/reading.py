@@ -16,6 +16,8 @@ def collect(source, columns=None, *, fitting=True):
         for name, values in batch.numbers.items():
             assert len(values) == batch.size
             table[name] += [None if math.isnan(value) else value for value in values.tolist()]
+        for name, times in batch.clocks.items():
+            table[name] += times.tolist()
         for name, labels in batch.labels.items():
             assert len(labels.codes) == batch.size
             assert len(set(labels.names)) == len(labels.names)

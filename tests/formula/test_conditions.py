@@ -200,6 +200,8 @@ def test_nesting(nested, written_out):
         ("I(x + z = 0)", "Write == to compare"),
         ("I(x = 0)", "Write == to compare"),
         ("I(0 < x < 1)", "1 < x and x < 5"),
+        ("I(g == g)", "two columns of text"),
+        ("I(x <> 0)", "== and !="),
         ("I(g == a)", 'put it in quotes: "a"'),
         ("I(flag == TRUE)", "1 for true"),
         ('I(g < "b")', "only by == or !="),

@@ -20,7 +20,7 @@ def test_an_expression_gives_the_weighted_fit_and_leaves_its_column_a_term():
 
 def test_a_saved_model_weighs_new_rows(tmp_path):
     kaiki.fit(FRAME[:12], "y ~ conc", weights="1/conc^2").save(tmp_path / "model.json")
-    model = kaiki.load(tmp_path / "model.json").update(FRAME[12:])
+    model = kaiki.load(tmp_path / "model.json").update(FRAME[12:], weights="1 / conc**2")
     expected = kaiki.fit(WITH_COLUMN, "y ~ conc", weights="w")
     intervals = expected.predict_interval(WITH_COLUMN)
     np.testing.assert_allclose(model.predict_interval({"conc": CONC}), intervals)

@@ -140,6 +140,7 @@ def _open_pandas(frame: Any) -> MemoryTable:
     names = list(map(str, frame.columns))
     table = _open_named(names, [series for _, series in frame.items()])
     table.named = names != list(map(str, range(len(names))))
+    table.frame_index = frame.index
     return table
 
 

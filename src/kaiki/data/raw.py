@@ -90,6 +90,7 @@ class RawTable(ABC):
     has_byte_order_mark = False
     notes: Sequence[str] = ()
     stored_index: Collection[str] = ()  # the columns that were the index of a pandas or Dask frame
+    frame_index: Any = None  # that of a pandas frame in memory, which is not among the columns
 
     @abstractmethod
     def sample(self, index: int) -> Cells:

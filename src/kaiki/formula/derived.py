@@ -14,6 +14,7 @@ from kaiki.formula.derivation import Derivation
 from kaiki.formula.design import Design
 from kaiki.formula.expression import is_lag
 from kaiki.formula.lags.calls import find_lags, refuse_lags, refuse_lags_across_groups
+from kaiki.formula.lags.frame_index import WithIndexDates
 from kaiki.formula.lags.order import find_dates
 from kaiki.formula.texts import LabelMatcher
 
@@ -38,7 +39,9 @@ def with_derived(
     if any(map(is_lag, definitions.values())):
         refuse_lags_across_groups(design)
         allow_running_labels(source, [lag.unit for lag in find_lags(design) if lag.unit])
-        dates = find_dates(source)
+        indexed = WithIndexDates(source)
+        dates = [*find_dates(source), *indexed.dates]
+        source = indexed
     derivation = Derivation(
         definitions=definitions,
         design=design,

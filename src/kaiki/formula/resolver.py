@@ -91,6 +91,11 @@ class Resolver:
         condition = self.resolve(node)
         if not names(condition):
             raise FormulaError(f"The condition {quoted(node.text)} uses no column.")
+        if self._is_text(condition):
+            raise FormulaError(
+                f"{quoted(condition.text)} holds text, so it is no condition. Compare it with a "
+                f'level, as in {printable(condition.text)} == "a".'
+            )
         if isinstance(condition, Derived) and isinstance(condition.definition, Logical):
             return condition.definition  # which spares a column
         return condition
@@ -170,16 +175,24 @@ class Resolver:
             if not isinstance(node.right, Name):
                 raise
             raise DataError(f"{error} {_advise_on_value(node.right.name)}") from None
+        if self._is_text(left) and self._is_text(right):
+            raise FormulaError(
+                f"In {quoted(node.text)}: two columns of text cannot be compared. Compare each "
+                f'with a level, as in {printable(left.text)} == "a".'
+            )
         self._check_sides(node, left, right)
         self._check_sides(node, right, left)
         return Comparison(left, node.operator, right)
+
+    def _is_text(self, node: Expression) -> bool:
+        return isinstance(node, Name) and self.kind(node.name) is Kind.TEXT
 
     def _check_sides(self, node: Comparison, side: Expression, other: Expression) -> None:
         """Without its quotes, 2020-03-01 would be the number 2016."""
         if isinstance(side, Name) and self.kind(side.name) is Kind.DATE and not names(other):
             raise FormulaError(
                 f"In {quoted(node.text)}: {quoted(side.name)} holds dates. Compare it with a date "
-                f'in quotes, such as "2020-03-01", or compare year({side.text}) with a number.'
+                f'in quotes, such as "2020-03-01", or compare its year() with a number.'
             )
 
     def _compare_with_text(self, left: Expression, operator: str, text: Text) -> Expression:
@@ -223,4 +236,4 @@ def _number_of_level(part: str, text: str) -> Number:
 def _advise_on_value(word: str) -> str:
     if word.lower() in ("true", "false"):
         return "Write 1 for true, and 0 for false."
-    return f"If it is a value, put it in quotes: {quoted(word)}."
+    return f"If it is a value, put it in quotes: {quoted(word.strip('“”‘’'))}."

@@ -21,9 +21,10 @@ from kaiki.data.memory import column_names
 from kaiki.data.pairing import find_own_column
 from kaiki.data.spelling import free_name
 from kaiki.data.style import Conventions
-from kaiki.errors import DataError, UsageError, counted, listed, quoted
+from kaiki.errors import DataError, FormulaError, UsageError, counted, listed, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import names
+from kaiki.formula.parser import parse_expression
 from kaiki.formula.prepare import define_weights, prepare_source
 from kaiki.sources import open_source
 
@@ -134,6 +135,9 @@ def _place_values(design: Design, data: Any, argument: str, values: Any) -> dict
         del roles["weights"]  # weights such as 1/y are meant to follow the target
     if not columns:
         raise UsageError("This model was fitted without weights.")
+    if argument == "weights" and isinstance(values, str) and columns[0] in design.derived:
+        with suppress(FormulaError):
+            values = parse_expression(values).text  # as the model spells it
     if _are_the_names(values, columns):
         return {}
     if isinstance(values, str) or len(columns) > 1:

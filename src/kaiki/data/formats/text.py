@@ -153,6 +153,8 @@ class TextTable(RawTable):
         def locate(row: int) -> str:
             if row >= body_rows:
                 return self._file.where(block, last_rows[row - body_rows].line)
+            if is_regular and count_lines(body.data) == body_rows:  # each row is one line
+                return self._file.where(block, row)
             # Arrow keeps rows of bare separators, as predicting does.
             rows = checker.rows(body, fitting=fitting and not is_regular)
             return self._file.where(block, next(islice(rows, row, None)).line)

@@ -19,15 +19,32 @@ def diagonal(matrices: Floats) -> Floats:
 def add_to_diagonal(matrices: Floats, values: Floats) -> Floats:
     """Return a copy of (..., n, n) matrices with (..., n) values added to their diagonals."""
     result = matrices.copy()
-    np.einsum("...ii->...i", result)[:] += values
+    diagonals = _writable_diagonal(result)
+    diagonals += values
     return result
 
 
 def diagonal_matrices(values: Floats) -> Floats:
     """Return the matrices that have these diagonals: (..., n) to (..., n, n)."""
     result = np.zeros((*values.shape, values.shape[-1]))
-    np.einsum("...ii->...i", result)[:] = values
+    _writable_diagonal(result)[:] = values
     return result
+
+
+def _writable_diagonal(matrices: Floats) -> Floats:
+    diagonals = diagonal(matrices)
+    diagonals.setflags(write=True)
+    return diagonals
+
+
+def any_of(mask: Mask) -> bool:
+    """Return `mask.any()`, in a fifth of the time on a short array."""
+    return bool(np.count_nonzero(mask))
+
+
+def all_of(mask: Mask) -> bool:
+    """Return `mask.all()`, in a fifth of the time on a short array."""
+    return bool(np.count_nonzero(mask) == mask.size)
 
 
 def reciprocal_or_zero(values: Floats) -> Floats:

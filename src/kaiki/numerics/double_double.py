@@ -6,6 +6,7 @@ each factor is cut into slices of so few bits that BLAS multiplies them without 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import EllipsisType
@@ -24,7 +25,7 @@ ROUNDING = 2.0**-102
 
 _FLOAT_BITS = 53
 _SPLITTER = 2.0**27 + 1  # Veltkamp's constant, which cuts a float into two halves of 26 bits
-_LEAST_EXPONENT = -900  # a smaller scale factor would have no finite reciprocal square
+_LEAST_SIZE = 2.0**-900  # of a row or a column, so that its reciprocal is far from overflowing
 _CACHED_FLOATS = 2**14  # the temporary arrays of an addition this long stay in the cache
 
 
@@ -51,16 +52,31 @@ def _split(values: Floats) -> tuple[Floats, Floats]:
 
 
 def _normalise(large: Floats, small: Floats) -> DoubleDouble:
+    """Return large + small. It is exact if `large` is a multiple of the last bit of `small`."""
     total = large + small
     return DoubleDouble(total, small - (total - large))
 
 
-def round_to_grid(values: Floats, anchor: Floats) -> Floats:
+def round_to_grid(values: Floats, anchor: Floats | float) -> Floats:
     """Round each value to a multiple of the last bit of `anchor`, which is 1.5 times a power of 2.
 
     Values on one such grid add without error, as long as their sum is smaller than the anchor.
     """
-    return (values + anchor) - anchor
+    rounded = values + anchor
+    rounded -= anchor
+    return rounded
+
+
+def cut_along_grid(tail: Floats, low: Floats, anchor: Floats | float) -> tuple[Floats, Floats]:
+    """Return tail + low on a grid, and what remains. `tail` is overwritten with the latter.
+
+    `tail` is the last bits of a high half. The grid may reach below those, into the low half. What
+    it leaves of the tail is then about as small as the low half, so only the last addition rounds.
+    """
+    on_grid = round_to_grid(tail + low, anchor)
+    tail -= on_grid
+    tail += low
+    return on_grid, tail
 
 
 @dataclass(slots=True, eq=False)
@@ -107,13 +123,12 @@ class DoubleDouble:
         fine_anchor = coarse_anchor * 2.0 ** (self.shape[axis].bit_length() - 50)
 
         coarse = round_to_grid(self.hi, coarse_anchor)
-        rest = np.array([self.hi - coarse, self.lo])
-        fine = round_to_grid(rest, fine_anchor)
-        rest -= fine
+        fine, rest = cut_along_grid(self.hi - coarse, self.lo, fine_anchor)
+        top = _normalise(np.add.reduce(coarse, axis), np.add.reduce(fine, axis))
+        return _normalise(top.hi, top.lo + np.add.reduce(rest, axis))
 
-        both = (0, axis + 1 if axis >= 0 else axis)
-        total, error = two_sum(np.add.reduce(coarse, axis), np.add.reduce(fine, both))
-        return _normalise(total, error + np.add.reduce(rest, both))
+    def take(self, positions: Ints, axis: int) -> DoubleDouble:
+        return DoubleDouble(self.hi.take(positions, axis), self.lo.take(positions, axis))
 
     def __getitem__(self, index: Index) -> DoubleDouble:
         return DoubleDouble(self.hi[index], self.lo[index])
@@ -155,21 +170,20 @@ class DoubleDouble:
         """Return the function `self @ other`, with this matrix sliced once for all its calls."""
         # A slice is accurate beside its row's largest entry. So the columns' sizes first move to
         # the other factor.
-        largest = np.abs(self.hi).max(axis=-2, keepdims=True, initial=0)
-        column_sizes = np.ldexp(1.0, np.maximum(np.frexp(largest)[1], _LEAST_EXPONENT))
+        column_sizes = _find_sizes(self.hi, axis=-2)
         a = _slice_rows(self.scaled(1 / column_sizes))
 
         def multiply(other: DoubleDouble) -> DoubleDouble:
-            other = other.scaled(column_sizes.mT)
-            b = _slice_rows(other.mT)
+            b = _slice_rows(other.mT.scaled(column_sizes))
             return _add_by_size(
                 a.first @ b.first.mT,
                 a.first @ b.second.mT + a.second @ b.first.mT,
                 a.first @ b.third.mT + a.second @ b.second.mT + a.third @ b.first.mT,
                 a.first @ b.after_third.mT
                 + a.second @ b.after_second.mT
-                + a.third @ b.after_first.mT
-                + a.after_third @ other.hi,
+                + a.third @ (b.second + b.after_second).mT
+                + a.after_third @ b.whole.mT,
+                unit=a.sizes * b.sizes.mT,
             )
 
         return multiply
@@ -183,18 +197,26 @@ class DoubleDouble:
         small = crossed + crossed.T + a.second @ a.second.T
         crossed = a.first @ a.after_third.T + a.second @ a.after_second.T
         smallest = crossed + crossed.T + a.after_second @ a.after_second.T
-        return _add_by_size(a.first @ a.first.T, middle, small, smallest)
+        return _add_by_size(a.first @ a.first.T, middle, small, smallest, unit=a.sizes * a.sizes.T)
 
 
 class _Slices(NamedTuple):
-    """A matrix as first + second + third + after_third, each about 20 bits below the one before."""
+    """A matrix as sizes·(first + second + third + after_third), each 20 bits below the last."""
 
+    sizes: Floats  # a power of two for each row
+    whole: Floats  # the sum of the slices, rounded
     first: Floats
     second: Floats
     third: Floats
-    after_first: Floats  # what remains without the first slice, rounded
-    after_second: Floats
+    after_second: Floats  # what remains without the first two slices, rounded
     after_third: Floats
+
+
+def _find_sizes(values: Floats, axis: int) -> Floats:
+    """Return the least power of two that is above all the magnitudes along an axis."""
+    largest = np.maximum.reduce(np.abs(values), axis, keepdims=True, initial=_LEAST_SIZE)
+    sizes: Floats = np.ldexp(1.0, np.frexp(largest)[1])
+    return sizes
 
 
 def _slice_rows(matrix: DoubleDouble) -> _Slices:
@@ -203,30 +225,34 @@ def _slice_rows(matrix: DoubleDouble) -> _Slices:
     One bit is left over, so that products of the same size add exactly too.
     """
     bits = (_FLOAT_BITS - 1 - (matrix.shape[-1] - 1).bit_length()) // 2
-    largest = np.maximum.reduce(np.abs(matrix.hi), axis=-1, keepdims=True, initial=0)
-    anchor = np.ldexp(1.5 * 2.0 ** (_FLOAT_BITS - 1 - bits), np.frexp(largest)[1])
+    anchor = 1.5 * 2.0 ** (_FLOAT_BITS - 1 - bits)
+    sizes = _find_sizes(matrix.hi, axis=-1)
+    scaled = matrix.scaled(np.reciprocal(sizes))
 
-    first = round_to_grid(matrix.hi, anchor)
-    rest = matrix.hi - first
-    after_first = rest + matrix.lo
-
+    first = round_to_grid(scaled.hi, anchor)
+    rest = scaled.hi - first
     second = round_to_grid(rest, anchor * 2.0**-bits)
-    # The third slice reaches below the last bit of hi, so lo joins in here.
-    after_second, low = two_sum(rest - second, matrix.lo)
-
-    third = round_to_grid(after_second, anchor * 4.0**-bits)
-    return _Slices(first, second, third, after_first, after_second, (after_second - third) + low)
+    rest -= second
+    third, after_third = cut_along_grid(rest, scaled.lo, anchor * 4.0**-bits)
+    return _Slices(sizes, scaled.hi, first, second, third, third + after_third, after_third)
 
 
-def _add_by_size(large: Floats, middle: Floats, small: Floats, smallest: Floats) -> DoubleDouble:
-    """Add four arrays of falling size, reusing the memory of the first two."""
-    flat = [part.reshape(-1) for part in (large, middle, small, smallest)]
-    for start in range(0, large.size, _CACHED_FLOATS):
-        a, b, c, d = (part[start : start + _CACHED_FLOATS] for part in flat)
-        top, top_error = two_sum(a, b)
-        top, next_error = two_sum(top, c)
-        a[:], b[:] = two_sum(top, (top_error + next_error) + d)
-    return DoubleDouble(flat[0].reshape(large.shape), flat[1].reshape(large.shape))
+def _add_by_size(
+    large: Floats, middle: Floats, small: Floats, smallest: Floats, *, unit: Floats
+) -> DoubleDouble:
+    """Return `unit` times the sum of four arrays, reusing the memory of the first two.
+
+    Each of the first three lies on a grid that is coarser than the last bit of the next.
+    """
+    rows = max(1, _CACHED_FLOATS // max(math.prod(large.shape[1:]), 1))
+    for start in range(0, len(large), rows):
+        span = slice(start, start + rows)
+        top = _normalise(large[span], middle[span])
+        lower = _normalise(top.hi, small[span])
+        total = _normalise(lower.hi, (top.lo + lower.lo) + smallest[span])
+        np.multiply(total.hi, unit[span], out=large[span])
+        np.multiply(total.lo, unit[span], out=middle[span])
+    return DoubleDouble(large, middle)
 
 
 def from_lower_triangles(triangles: DoubleDouble, size: int) -> DoubleDouble:

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from kaiki.numerics.arrays import Decimals, Floats, Ints, Mask
+from kaiki.numerics.arrays import Decimals, Floats, Ints, Mask, any_of
 from kaiki.numerics.double_double import DoubleDouble
 
 Real = TypeVar("Real", Floats, DoubleDouble, Decimals)
 
+_FEW_VALUES = 2**11  # `reduceat` is one call, but slow for each value
 _to_decimals = np.frompyfunc(Decimal, 1, 1)
 
 
@@ -44,7 +45,7 @@ def scale_exactly(values: Real, factors: Floats) -> Real:
 
 def fill_where(values: Real, where: Mask, filler: float) -> Real:
     """Return the values, with `filler` in the places that `where` marks."""
-    if not where.any():
+    if not any_of(where):
         return values
     if isinstance(values, DoubleDouble):
         return DoubleDouble(np.where(where, filler, values.hi), np.where(where, 0.0, values.lo))
@@ -53,8 +54,6 @@ def fill_where(values: Real, where: Mask, filler: float) -> Real:
 
 def submatrix(matrices: Real, chosen: Ints) -> Real:
     """Return some rows of square matrices, and the same columns."""
-    if isinstance(matrices, DoubleDouble):
-        return DoubleDouble(submatrix(matrices.hi, chosen), submatrix(matrices.lo, chosen))
     return matrices.take(chosen, axis=-2).take(chosen, axis=-1)
 
 
@@ -71,11 +70,13 @@ def sum_runs(values: Real, starts: Ints) -> Real:
 
     Run i begins at row `starts[i]`, and ends where the next begins. No run is empty.
     """
+    if not isinstance(values, DoubleDouble) and values.size <= _FEW_VALUES:
+        return np.add.reduceat(values, starts, axis=-2)
     firsts: list[int] = starts.tolist()
     stops = [*firsts[1:], values.shape[-2]]
     long_runs = [run for run, first in enumerate(firsts) if stops[run] > first + 1]
     longest = max([stops[run] - firsts[run] for run in long_runs], default=1)
-    result = values[..., starts, :]
+    result = values.take(starts, axis=-2)
 
     # Take the fewer NumPy calls: one sum for each long run, or one addition for each of its rows.
     if 2 * len(long_runs) < longest:

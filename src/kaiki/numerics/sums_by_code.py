@@ -3,7 +3,7 @@
 import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.double_double import DoubleDouble, round_to_grid, two_sum
+from kaiki.numerics.double_double import DoubleDouble, cut_along_grid, round_to_grid
 
 
 def sum_by_code(codes: Ints, size: int, values: Floats | DoubleDouble) -> DoubleDouble:
@@ -23,8 +23,7 @@ def sum_by_code(codes: Ints, size: int, values: Floats | DoubleDouble) -> Double
     rest: Floats = high - coarse
 
     if isinstance(values, DoubleDouble):
-        rest, low = two_sum(rest, values.lo)
-        fine = round_to_grid(rest, anchor * 2.0 ** (len(codes).bit_length() - 50))
+        fine_anchor = anchor * 2.0 ** (len(codes).bit_length() - 50)
+        fine, rest = cut_along_grid(rest, values.lo, fine_anchor)
         total += add(fine)
-        rest = (rest - fine) + low
     return total + add(rest)

@@ -74,9 +74,9 @@ def split_into_chunks(span: slice, width: int, parts: int = 1) -> list[slice]:
     rows = max(_CACHED_FLOATS // max(width, 1), _LEAST_CHUNK_ROWS)
     rows = min(rows, _MOST_CHUNK_ROWS, max(_CACHED_FLOATS // parts, _LEAST_PART_ROWS))
     count = -((span.start - span.stop) // (rows * parts))
+    _keep_freed_memory()
     if count <= 1:
         return [span]
-    _keep_freed_memory()
     return split_range(span.start, span.stop, count)
 
 
@@ -84,7 +84,9 @@ def map_threads(
     work: Callable[[slice], Result], size: int, least: int, *, serial: bool = False
 ) -> list[Result]:
     """Split range(size) between the threads, at least `least` to each. Results come in order."""
-    count = min(thread_count(), size // least)
+    count = size // least
+    if count > 1:
+        count = min(count, thread_count())
     if serial or count <= 1:
         return [work(slice(0, size))]
     first, *rest = split_range(0, size, count)

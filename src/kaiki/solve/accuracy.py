@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
-from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask, all_of, any_of
 from kaiki.summary.summary import Summary
 
 # A table with no more rows and terms than these gets every digit of its coefficients.
@@ -65,6 +66,7 @@ class Accuracy:
     sigma_bound: Floats  # the most that sigma can be if it is too small to measure, or else 0
 
     @staticmethod
+    @lru_cache(maxsize=1)
     def of_verdict(verdict: Verdict, key_count: int = 1, culprit: int = 0) -> Accuracy:
         return Accuracy(
             verdict=np.full(key_count, int(verdict)),
@@ -84,7 +86,7 @@ class Accuracy:
 
     def overrule(self, verdict: Verdict, faulty_terms: Mask) -> Accuracy:
         """Give a verdict to each key that has a faulty term. `faulty_terms` is (keys, terms)."""
-        if not faulty_terms.any():
+        if not any_of(faulty_terms):
             return self
         is_faulty = faulty_terms.any(axis=1)
         return Accuracy(
@@ -135,14 +137,15 @@ def judge(estimates: Estimates, tolerance: Tolerance) -> Accuracy:
     coef_holds = standardised_error <= COEFFICIENT_TOLERANCE / tolerance.margin * largest
     variance_tolerance = SIGMA_TOLERANCE / tolerance.margin
     if tolerance.every_digit:
-        coef_holds &= _has_every_digit(estimates)
+        coef_holds &= _has_every_digit(estimates, tolerance)
         variance_tolerance = _SMALL_TABLE_VARIANCE_TOLERANCE
     variance_holds = estimates.variance_error <= variance_tolerance * estimates.variance
 
-    terms_hold = np.logical_and.reduce(coef_holds & variance_holds, axis=1)
+    term_holds = coef_holds & variance_holds
     sigma_holds = _sigma_holds(estimates, tolerance)
-    if (terms_hold & sigma_holds).all():
-        return Accuracy.of_verdict(Verdict.WITHIN_TOLERANCE, len(terms_hold))
+    if all_of(term_holds) and all_of(sigma_holds):
+        return Accuracy.of_verdict(Verdict.WITHIN_TOLERANCE, len(sigma_holds))
+    terms_hold = np.logical_and.reduce(term_holds, axis=1)
     return _judge_shortfall(estimates, largest, terms_hold=terms_hold, sigma_holds=sigma_holds)
 
 
@@ -157,14 +160,19 @@ def _largest_effect(estimates: Estimates, tolerance: Tolerance) -> Floats:
     return result
 
 
-def _has_every_digit(estimates: Estimates) -> Mask:
-    zero_allowed = _ZERO_TOLERANCE * estimates.norms[:, -1:] * np.sqrt(estimates.variance)
-    allowed = np.where(estimates.coef == 0, zero_allowed, _HALF_A_BIT * np.abs(estimates.coef))
-    return estimates.coef_error <= allowed
+def _has_every_digit(estimates: Estimates, tolerance: Tolerance) -> Mask:
+    allowed = _HALF_A_BIT * np.abs(estimates.coef)
+    if np.count_nonzero(estimates.coef) < estimates.coef.size:
+        zero_allowed = _ZERO_TOLERANCE * estimates.norms[:, -1:] * np.sqrt(estimates.variance)
+        allowed = np.where(estimates.coef == 0, zero_allowed, allowed)
+    return estimates.coef_error * tolerance.margin <= allowed
 
 
 def _sigma_holds(estimates: Estimates, tolerance: Tolerance) -> Mask:
     """A fit with no degrees of freedom passes through every row, and has no sigma to be wrong."""
+    is_precise = estimates.rss_error < SIGMA_TOLERANCE / tolerance.margin * estimates.rss
+    if all_of(is_precise):
+        return is_precise
     norm = np.sqrt(estimates.rss)
     norm_error = np.where(norm > 0, estimates.rss_error / norm, np.sqrt(estimates.rss_error))
     floor = SIGMA_FLOOR * estimates.norms[:, -1]

@@ -25,7 +25,7 @@ from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import Real, concatenate, in_precision_of
 from kaiki.solve.span import Signed, Span
-from kaiki.summary.basis_change import BasisChange, Entry
+from kaiki.summary.basis_change import BasisChange, Entry, Expansion
 from kaiki.summary.layout import Layout
 from kaiki.summary.monomials import divide, expand_shift, multiply
 from kaiki.summary.scaling import Scaling
@@ -65,10 +65,14 @@ class Basis:
         return self.features[:-1]
 
     @cached_property
+    def form(self) -> Form:
+        find = Form if self.layout.is_wide else _recall_form  # a wide one is too large to keep
+        return find(self.layout, tuple(self.features), tuple(self.centred))
+
+    @property
     def kept(self) -> Mask:
         """Which of the model's terms the basis has. The others are aliased, or have no rows."""
-        own = set(self.features)
-        return np.array([term in own for term in self.layout.terms], dtype=bool)
+        return self.form.kept
 
     @cached_property
     def unit_exponents(self) -> Ints:
@@ -85,13 +89,12 @@ class Basis:
 
     @property
     def is_wholly_centred(self) -> bool:
-        return not any(self._uncentred[:-1])
+        return self.form.is_wholly_centred
 
-    @cached_property
+    @property
     def is_linear(self) -> bool:
         """Whether the features, after any intercept, are just the variables in order."""
-        variables = [Feature(((i, 1),)) for i in range(self.scaling.variable_count)]
-        return list(self.features[int(self.layout.design.intercept) :]) == variables
+        return self.form.is_linear
 
     @cached_property
     def linear_shift(self) -> Floats:
@@ -100,32 +103,23 @@ class Basis:
         is_centred = [bool(factor) for factor in self.centred[first:]]
         return np.array([self.scaling.centre[0] * is_centred, self.scaling.scale])
 
-    @cached_property
-    def matches_summary(self) -> bool:
-        """Whether the working features are the summary's own: 1, and each centred variable."""
-        return len(self.features) == self.layout.size and self.is_linear and all(self.centred[1:])
-
-    # Changes of basis. Each is made in the precision of its `example`.
+    # Changes of basis. Each is made for use in the precision of its `example`.
 
     def working_from_summary(self, example: Real) -> BasisChange:
         """Write the working features in terms of the summary's."""
-        if self.matches_summary:
-            return BasisChange.identity(self.layout.size)
-        offsets = self._centres(example)
-        return BasisChange.shifting(self.features, self._uncentred, self.layout, offsets)
+        return self._at_centres(self.form.working_from_summary, example)
 
     def written_from_summary(self, example: Real) -> BasisChange:
         """Write the written features in terms of the summary's."""
-        powers = [feature.powers for feature in self.features]
-        return BasisChange.shifting(self.features, powers, self.layout, self._centres(example))
+        return self._at_centres(self.form.written_from_summary, example)
 
     def to_written(self, example: Real) -> BasisChange:
         """Turn coefficients of the working features into those of the written features."""
-        return BasisChange.of(self._uncentring_entries, self.layout, -self._centres(example))
+        return self._at_centres(self.form.to_written, example, sign=-1.0)
 
     def from_written(self, example: Real) -> BasisChange:
         """Undo `to_written`, for a basis that is centred `all_or_none`."""
-        return BasisChange.of(self._uncentring_entries, self.layout, self._centres(example))
+        return self._at_centres(self.form.to_written, example)
 
     def user_coefficients(self, working: DoubleDouble) -> Floats:
         """Turn rows of working coefficients into those of all the model's terms, in user units.
@@ -147,21 +141,78 @@ class Basis:
             result[position] += sign * centre
         return result
 
-    def _centres(self, example: Real) -> Real:
-        """Return the centres in scaled units, as (variables, keys)."""
-        return in_precision_of(example, (self.scaling.centre * self.scaling.scale).T)
+    def _at_centres(self, expansion: Expansion, example: Real, sign: float = 1.0) -> BasisChange:
+        if expansion.monomials is None:
+            return expansion.unit
+        offsets = (self.scaling.centre * (sign * self.scaling.scale)).T
+        if isinstance(example, DoubleDouble) and not self.layout.factors:
+            return expansion.at(offsets)  # no centres are multiplied, so floats are exact
+        return expansion.at(in_precision_of(example, offsets))
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """What a basis is, apart from its centres and scales. Fits of the same model share one."""
+
+    layout: Layout
+    features: tuple[Feature, ...]
+    centred: tuple[Powers, ...]
+
+    @cached_property
+    def kept(self) -> Mask:
+        own = set(self.features)
+        return np.array([term in own for term in self.layout.terms], dtype=bool)
+
+    @cached_property
+    def variables(self) -> Ints:
+        """Those that the terms use."""
+        used = {variable for term in self.features[:-1] for variable, _ in term.powers}
+        return np.array(sorted(used), np.intp)
+
+    @cached_property
+    def is_wholly_centred(self) -> bool:
+        return not any(self._uncentred[:-1])
+
+    @cached_property
+    def is_linear(self) -> bool:
+        design = self.layout.design
+        variables = [Feature(((i, 1),)) for i in range(len(design.variables))]
+        return list(self.features[int(design.intercept) :]) == variables
+
+    @cached_property
+    def matches_summary(self) -> bool:
+        """Whether the working features are the summary's own: 1, and each centred variable."""
+        return len(self.features) == self.layout.size and self.is_linear and all(self.centred[1:])
+
+    @cached_property
+    def working_from_summary(self) -> Expansion:
+        return Expansion.shifting(self.features, self._uncentred, self.layout)
+
+    @cached_property
+    def written_from_summary(self) -> Expansion:
+        powers = [feature.powers for feature in self.features]
+        return Expansion.shifting(self.features, powers, self.layout)
+
+    @cached_property
+    def to_written(self) -> Expansion:
+        """Multiplying out (x − c)^k passes a working coefficient to each lower written term."""
+        span = Span(self.features[:-1], self.layout.levels)
+        entries = []
+        for column, (feature, factor) in enumerate(zip(self.features, self.centred, strict=True)):
+            for lower, monomial, count in expand_shift(feature.powers, factor):
+                parts = [Signed(column, 1)]
+                if monomial:
+                    parts = span.express(Feature(lower, feature.cell))
+                entries += [Entry(row, column, sign * count, monomial) for row, sign in parts]
+        return Expansion.of(sorted(entries), self.layout)
 
     @cached_property
     def _uncentred(self) -> list[Powers]:
         pairs = zip(self.features, self.centred, strict=True)
         return [divide(feature.powers, factor) for feature, factor in pairs]
 
-    @cached_property
-    def _uncentring_entries(self) -> Sequence[Entry]:
-        return _multiply_out(tuple(self.features), tuple(self.centred), self.layout.levels)
 
-
-# These two depend on the formula alone, so fits of one formula to many tables share them.
+_recall_form = lru_cache(maxsize=16)(Form)
 
 
 @lru_cache(maxsize=4)
@@ -180,22 +231,6 @@ def _centred_factors(
         else:
             centred.append(_largest_centred_factor(feature, span, limit))
     return tuple(centred)
-
-
-@lru_cache(maxsize=4)
-def _multiply_out(
-    features: tuple[Feature, ...], centred: tuple[Powers, ...], levels: Levels
-) -> tuple[Entry, ...]:
-    """Multiplying out (x − c)^k passes a working coefficient to each lower written term."""
-    span = Span(features[:-1], levels)
-    entries = []
-    for column, (feature, factor) in enumerate(zip(features, centred, strict=True)):
-        for lower, monomial, count in expand_shift(feature.powers, factor):
-            parts = [Signed(column, 1)]
-            if monomial:
-                parts = span.express(Feature(lower, feature.cell))
-            entries += [Entry(row, column, sign * count, monomial) for row, sign in parts]
-    return tuple(sorted(entries))
 
 
 def _can_centre(feature: Feature, factor: Powers, span: Span, limit: int) -> bool:

@@ -37,7 +37,11 @@ class NormalEquations(Generic[Real]):
 
 
 def equations_from_summary(summary: Summary, basis: Basis) -> NormalEquations[DoubleDouble]:
-    gram = summary.gram.transform(basis.working_from_summary(summary.gram.values))
+    gram = summary.gram
+    if basis.form.matches_summary:
+        gram = gram.add_rounding()
+    else:
+        gram = gram.transform(basis.working_from_summary(gram.values))
     return NormalEquations(summary=summary, basis=basis, gram=gram.values, error=gram.error)
 
 
@@ -68,7 +72,7 @@ def written_norms(summary: Summary, basis: Basis) -> Floats:
     """
     gram = summary.gram.values.hi
     means = gram[:, :1] / gram[:, :1, :1]
-    if basis.matches_summary:  # a written feature is then the summary's plus a constant
+    if basis.form.matches_summary:  # a written feature is then the summary's plus a constant
         return np.sqrt(np.abs(diagonal(gram) - gram[:, 0] * means[:, 0]))
     if summary.design.intercept:
         gram = gram - gram[:, :, :1] * means

@@ -14,7 +14,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from kaiki.numerics.arrays import Decimals, Floats, diagonal
+from kaiki.numerics.arrays import Decimals, Floats, any_of, diagonal
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import Real, in_precision_of, to_floats
 from kaiki.solve.accuracy import Estimates, Tolerance, Verdict, judge
@@ -28,6 +28,7 @@ FactorReal = TypeVar("FactorReal", Floats, DoubleDouble, Decimals)
 
 # Past this ratio of the terms' squares to the target's, predictions lose 4 digits.
 _CANCELLING = 1e8
+_FEW_ENTRIES = 2**12  # a whole product of so few takes less time than finding their zeros
 _LEAST_FLOAT = float(np.finfo(np.float64).tiny)
 
 
@@ -50,7 +51,7 @@ def solve_factored(
     roots = np.sqrt(factors.pivots[:, :-1])
     inverse_cholesky = inverse[:, :-1, :-1] / roots[:, :, None]
     written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None]
-    variance = np.einsum("kij,kij->ki", written_cholesky, written_cholesky)
+    variance = np.vecdot(written_cholesky, written_cholesky)
 
     # The rows of `directions` are each g, and then v.
     directions = np.zeros(inverse.shape)
@@ -62,7 +63,7 @@ def solve_factored(
     )
 
     coef = -written_inverse[:, :-1, -1]
-    coef = np.where(np.abs(coef) <= coef_error, 0.0, coef)
+    coef[np.abs(coef) <= coef_error] = 0.0
     parameters = 0 if penalised else len(basis.terms) + summary.absorbed_parameters
     df_resid = summary.stats.count - parameters
     rss = factors.pivots[:, -1]
@@ -83,7 +84,7 @@ def solve_factored(
     size = np.abs(user_coef)
     is_out_of_range = (coef != 0) & ((size < _LEAST_FLOAT) | (size == np.inf))
     accuracy = judge(estimates, tolerance)
-    if is_out_of_range.any():
+    if any_of(is_out_of_range):
         is_out_of_range &= accuracy.is_usable[:, None]
         accuracy = accuracy.overrule(Verdict.OUT_OF_RANGE, is_out_of_range)
     accuracy = accuracy.overrule(Verdict.RANK_UNCERTAIN, factors.aliased)
@@ -113,21 +114,21 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
 
     Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
     """
+    inverse = factors.inverse
+    last_row: Floats | DoubleDouble | Decimals = inverse[:, -1]
     if factors.correction is None:
-        return _uncentre_inverse(basis, factors.inverse)
-    inverse = to_floats(factors.inverse)
-    refined = DoubleDouble(inverse.copy(), np.zeros(inverse.shape))
-    refined[:, -1] = DoubleDouble.sum_of(inverse[:, -1], factors.correction)
-    return _uncentre_inverse(basis, refined)
+        written = to_floats(basis.to_written(inverse).apply(inverse.mT))
+    else:
+        last_row = DoubleDouble.sum_of(to_floats(last_row), factors.correction)
+        to_written = basis.to_written(last_row)
+        written = to_written.apply(to_floats(inverse).mT).copy()
+        written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
 
-
-def _uncentre_inverse(basis: Basis, inverse: Real) -> tuple[Floats, Floats, Floats]:
-    written = to_floats(basis.to_written(inverse).apply(inverse.mT))
-    precise = -inverse[:, -1, :-1]
+    precise = -last_row[:, :-1]
     if isinstance(precise, DoubleDouble):
         return written, precise.hi, precise.lo
     working = to_floats(precise)
-    return written, working, to_floats(precise - in_precision_of(inverse, working))
+    return written, working, to_floats(precise - in_precision_of(precise, working))
 
 
 def _bound_errors(
@@ -138,7 +139,8 @@ def _bound_errors(
     `squares` is the diagonal of the Gram matrix.
     """
     from_sums = _quadratic_forms(directions, bound)
-    coef_error = np.sqrt(from_sums[:, :-1]) * np.sqrt(from_sums[:, -1:])
+    roots = np.sqrt(from_sums)
+    coef_error = roots[:, :-1] * roots[:, -1:]
     is_in_floats = isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
     if not is_in_floats:
         return coef_error, from_sums[:, :-1], from_sums[:, -1]  # the bound covers the factoring
@@ -149,7 +151,8 @@ def _bound_errors(
     if factors.correction is not None:
         squared_directions[:, -1] = factors.correction**2
     from_factors = np.matvec(squared_directions, CHOLESKY_ROUNDING * np.abs(squares))
-    coef_error += np.sqrt(from_factors[:, :-1]) * np.sqrt(from_factors[:, -1:])
+    roots = np.sqrt(from_factors)
+    coef_error += roots[:, :-1] * roots[:, -1:]
     total = from_sums + from_factors
     return coef_error, total[:, :-1], total[:, -1]
 
@@ -157,9 +160,11 @@ def _bound_errors(
 def _quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
     """Return |uᵀMu| for each row u, as (keys, rows), where M is symmetric.
 
-    Above its diagonal an error bound is often 0 in all its rows, or in all but the first. Only the
-    others are multiplied.
+    Above its diagonal an error bound is often 0 in all its rows, or in all but the first. In a
+    large one, only the others are multiplied.
     """
+    if matrices.size <= _FEW_ENTRIES:
+        return np.abs(np.vecdot(rows @ matrices, rows))
     total = np.einsum("kij,kij,kj->ki", rows, rows, diagonal(matrices))
     if np.count_nonzero(matrices) > np.count_nonzero(diagonal(matrices)):
         is_above = np.triu((matrices != 0).any(axis=0), 1)

@@ -5,8 +5,6 @@ It should still count as aliased. So a term is aliased when the earlier terms ex
 this noise.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from kaiki.formula.design import Feature
@@ -34,13 +32,13 @@ def noise_levels(summary: Summary) -> Floats:
     return noise
 
 
-def has_faint_noise(summary: Summary, terms: Sequence[Feature]) -> Mask:
+def has_faint_noise(summary: Summary, basis: Basis) -> Mask:
     """For each key: whether any term that noise makes aliased would defeat a solve in floats."""
     if summary.level_sums is not None:  # the levels may leave nothing of a variable but its noise
         return np.zeros(1, bool)
-    is_faint = noise_levels(summary) <= _FAINT_NOISE * summary.moments.std
-    used = sorted({variable for term in terms for variable, _ in term.powers})
-    faint: Mask = np.logical_and.reduce(is_faint[:, used], axis=1)
+    mean, std = summary.moments
+    is_faint = np.abs(mean) <= _FAINT_NOISE / _FIFTEEN_DIGITS * std
+    faint: Mask = np.logical_and.reduce(is_faint.take(basis.form.variables, axis=1), axis=1)
     return faint
 
 

@@ -21,7 +21,7 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.formula.design import Feature
-from kaiki.numerics.arrays import Ints, Mask, add_to_diagonal, group_equal_rows
+from kaiki.numerics.arrays import Ints, Mask, add_to_diagonal, all_of, group_equal_rows
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import Real
 from kaiki.solve.accuracy import Accuracy, Tolerance, Verdict
@@ -74,8 +74,8 @@ def solve_in_floats(
     """Methods 1 and 2. They take no term to be aliased: where one may be, the rank is uncertain."""
     basis = Basis.of(summary.layout, summary.scaling, terms)
     solution = solve_equations_in_floats(equations_from_summary(summary, basis), tolerance)
-    is_faint = has_faint_noise(summary, terms)
-    if not is_faint.all():
+    is_faint = has_faint_noise(summary, basis)
+    if not all_of(is_faint):
         accuracy = solution.accuracy.overrule(Verdict.RANK_UNCERTAIN, ~is_faint[:, None])
         solution = replace(solution, accuracy=accuracy)
     return [solution]

@@ -12,11 +12,13 @@ and in that rare case reads the table once more.
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from kaiki.data import Batch
+from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.solve.accuracy import SMALL_ROWS, SMALL_TERMS, Tolerance, Verdict, is_small
 from kaiki.solve.equations import filled_terms
 from kaiki.solve.least_squares import solve_in_double_double, solve_in_floats
@@ -27,6 +29,7 @@ from kaiki.summary.folds import ROWS_PER_PARTITION, Folds
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
+from kaiki.summary.task import has_earned_compiling
 
 # A trial costs a solve, so a table that can be read again has one only after this much growth.
 _GROWTH_BETWEEN_TRIALS = 4
@@ -35,6 +38,11 @@ _ONE_PASS_MARGIN = 30.0
 # This many rows times features take some 20 ms in double-double. At so small a price, a table is
 # summed finely enough for any later update too.
 _CHEAP_ENTRIES = 400_000
+# Whether a small table takes the compiled kernel depends on the process's earlier work, and its
+# coefficients must not. An error this far below their last bit does not change how they round.
+_SAME_ROUNDING = Tolerance(every_digit=True, margin=2.0**20)
+# BLAS starts no threads for fewer products than this, so there is no need to stop it.
+_FEW_PRODUCTS = 2**13
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +53,7 @@ class PrecisionPolicy:
     in_memory: bool  # so that loading Numba pays; a file's time goes on parsing
     replayable: bool
     allow_floats: bool = True
+    is_least_squares: bool = False  # whether one model is to be solved, with no penalty
 
 
 class AdaptiveAccumulator:
@@ -71,17 +80,16 @@ class AdaptiveAccumulator:
         rows = batch.size + (0 if self._summary is None else self._summary.row_count)
         self.solution = None
         summary = None
-        if self._may_use_floats(batch, layout, rows):
-            if self._is_trial_due(rows):
-                summary = self._try_floats(batch, layout)
-            elif self._last_trial_passed:
-                summary = self._sum(batch, layout, Precision.FLOAT)
-
-        if summary is None:
-            summary = self._sum(batch, layout, Precision.DOUBLE_DOUBLE)
-        else:
-            self.used_floats = True
-        self._summary = summary
+        with serial_blas_for(layout, batch.size):
+            if self._may_use_floats(batch, layout, rows):
+                if self._is_trial_due(rows):
+                    summary = self._try_floats(batch, layout)
+                elif self._last_trial_passed:
+                    summary = self._sum(batch, layout, Precision.FLOAT)
+                self.used_floats |= summary is not None
+            elif self._may_use_kernel(batch, layout):
+                summary = self._try_kernel(batch, layout)
+            self._summary = summary or self._sum(batch, layout, Precision.DOUBLE_DOUBLE)
         self._next_row += batch.size
 
     def result(self) -> Summary | None:
@@ -101,6 +109,28 @@ class AdaptiveAccumulator:
             return False
         may_be_small = rows <= SMALL_ROWS and terms <= SMALL_TERMS
         return not may_be_small
+
+    def _may_use_kernel(self, batch: Batch, layout: Layout) -> bool:
+        """Whether this is the whole of a small table, in a process that has use for Numba."""
+        policy = self._policy
+        if not (policy.in_memory and policy.is_least_squares) or layout.design.categories:
+            return False
+        is_whole = self._summary is None and batch.progress == 1 and batch.matrix is None
+        if not is_whole or batch.size > SMALL_ROWS or len(layout.terms) > SMALL_TERMS:
+            return False
+        return has_earned_compiling(batch.size, layout.size)
+
+    @np.errstate(all="ignore")
+    def _try_kernel(self, batch: Batch, layout: Layout) -> Summary | None:
+        """Return the compiled kernel's summary, if it gives the very coefficients of NumPy's."""
+        summary = summarise_batch(batch, layout, Precision.DOUBLE_DOUBLE, must_compile=True)
+        if not summary.row_count:
+            return None
+        (solution,) = solve_in_floats(summary, terms=layout.terms, tolerance=_SAME_ROUNDING)
+        if not solution.is_within_tolerance:
+            return None
+        self.solution = solution
+        return summary
 
     def _is_trial_due(self, rows: int) -> bool:
         if not self._policy.replayable:
@@ -132,10 +162,16 @@ class AdaptiveAccumulator:
             layout,
             precision,
             keys=None if folds is None else folds.labels(batch, self._next_row),
-            preferred_centre=None if earlier is None else earlier.scaling.centre[0],
+            earlier=earlier,
             may_compile=self._policy.in_memory,
         )
         return part if earlier is None else add_summaries(earlier, part)
+
+
+def serial_blas_for(layout: Layout, rows: int) -> AbstractContextManager[None]:
+    """Keep BLAS to one thread for a narrow model, in products of this many rows."""
+    is_narrow = len(layout.design.terms) <= FEW_TERMS and not layout.design.categories
+    return serial_blas(is_narrow and rows * layout.size**2 > _FEW_PRODUCTS)
 
 
 @np.errstate(all="ignore")

@@ -68,7 +68,7 @@ class Solution:
 
     @property
     def is_within_tolerance(self) -> bool:
-        return bool(self.accuracy.is_within_tolerance.all())
+        return not np.count_nonzero(self.accuracy.verdict)  # the best verdict is 0
 
     @property
     def keeps_aliased_terms(self) -> bool:

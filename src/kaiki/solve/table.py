@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kaiki.data.passes import Table
-from kaiki.numerics.threads import FEW_TERMS, serial_blas
+from kaiki.numerics.threads import serial_blas
 from kaiki.solve.accuracy import is_small
-from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy
+from kaiki.solve.precision import AdaptiveAccumulator, PrecisionPolicy, serial_blas_for
 from kaiki.solve.selection import Choice, Search, choose, make_folds, number_rows
 from kaiki.solve.solution import Solution
 from kaiki.solve.solver import solve, solve_groups
@@ -44,9 +44,13 @@ def solve_table(
 
     table = number_rows(table, search.scheme)
     folds = None if search.scheme is None else make_folds(search.scheme, table, design)
-    policy = PrecisionPolicy(folds=folds, in_memory=table.in_memory, replayable=table.replayable)
-    with serial_blas(len(design.terms) <= FEW_TERMS and not design.categories):
-        return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
+    policy = PrecisionPolicy(
+        folds=folds,
+        in_memory=table.in_memory,
+        replayable=table.replayable,
+        is_least_squares=folds is None and not (search.ridge or search.lasso),
+    )
+    return _sum_and_solve(table, search, policy, earlier, stop_if_wide=stop_if_wide)
 
 
 def _solve_within_levels(table: Table, search: Search, earlier: Summary | None) -> Optimum:
@@ -79,16 +83,17 @@ def _sum_and_solve(
     # The rows can stand in for the summary only if it holds no others.
     has_rows = table.can_replay_now and table.spread is None and earlier is None
     read_rows = table.batches if has_rows else None
-    total = pool_keys(by_fold)
-    choice = choose(search, policy.folds, by_fold, total, read_rows)
-    summary = restrict(total, search.designs[choice.degree])
+    with serial_blas_for(by_fold.layout, rows=by_fold.layout.size):
+        total = pool_keys(by_fold)
+        choice = choose(search, policy.folds, by_fold, total, read_rows)
+        summary = restrict(total, search.designs[choice.degree])
 
-    # The last trial's solution serves, unless a lower degree was chosen or a penalty applies.
-    solution = accumulator.solution
-    if solution is None or summary is not total or choice.penalty.applies:
-        if can_sum_finer and not is_small(summary):
-            read_rows = None  # a pass in double-double is far cheaper than one in decimals
-        (solution,) = solve(summary, choice.penalty, read_rows)
+        # The last trial's solution serves, unless a lower degree was chosen or a penalty applies.
+        solution = accumulator.solution
+        if solution is None or summary is not total or choice.penalty.applies:
+            if can_sum_finer and not is_small(summary):
+                read_rows = None  # a pass in double-double is far cheaper than one in decimals
+            (solution,) = solve(summary, choice.penalty, read_rows)
     if can_sum_finer and not solution.is_within_tolerance:
         finer = replace(policy, allow_floats=False)
         return _sum_and_solve(table, search, finer, earlier, stop_if_wide=stop_if_wide)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from kaiki.formula.design import Feature, Powers
-from kaiki.numerics.arrays import Decimals, Floats, Ints
+from kaiki.numerics.arrays import Decimals, Floats, Ints, all_of
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import Real, concatenate, in_precision_of, submatrix, sum_runs, to_floats
 from kaiki.summary.layout import Layout
@@ -34,56 +33,15 @@ class Entry(NamedTuple):
 class BasisChange:
     """The entries of T, in order of row. Every row has at least one, and repeated entries add.
 
-    T has its own values for each key. It must be made in the precision that it is applied in, or in
-    double-double for use on floats.
+    T has its own values for each key. They must be in the precision that it is applied in, or in
+    double-double for use on floats, or be floats that are exact.
     """
 
     rows: Ints
     columns: Ints
     values: Floats | DoubleDouble | Decimals | None  # (keys, entries, 1), or None if all are 1
 
-    @staticmethod
-    def identity(size: int) -> BasisChange:
-        positions = np.arange(size)
-        return BasisChange(rows=positions, columns=positions, values=None)
-
-    @staticmethod
-    def of(entries: Sequence[Entry], layout: Layout, offsets: Real) -> BasisChange:
-        """Evaluate some entries at offsets of shape (variables, keys)."""
-        rows, columns, factors, monomials = zip(*entries, strict=True)
-        has_factors = set(factors) != {1}
-        if not has_factors and not any(monomials):
-            return BasisChange(rows=np.array(rows), columns=np.array(columns), values=None)
-
-        ones = in_precision_of(offsets, np.ones((1, offsets.shape[1])))
-        every_monomial = layout.evaluate_monomials(concatenate([ones, offsets]))
-        values = every_monomial[np.array([layout.monomials[powers] for powers in monomials])]
-        if has_factors:
-            values = values * in_precision_of(offsets, np.array(factors, np.float64)[:, None])
-        return BasisChange(
-            rows=np.array(rows), columns=np.array(columns), values=values.mT[..., None]
-        )
-
-    @staticmethod
-    def shifting(
-        features: Sequence[Feature], shifted: Sequence[Powers], layout: Layout, offsets: Real
-    ) -> BasisChange:
-        """Write features in terms of a layout's, after z + offset is put for z in `shifted`.
-
-        `shifted` has one factor of each feature. For z² shifted wholly by d, the row of T says
-        (z + d)² = 1·z² + 2d·z + d²·1.
-        """
-        index = layout.index
-        entries = []
-        for row, (feature, factor) in enumerate(zip(features, shifted, strict=True)):
-            if feature not in index:  # its cell is empty, so it is 0 on every row
-                entries.append(Entry(row, column=0, factor=0, monomial=()))
-                continue
-            for kept, monomial, count in expand_shift(feature.powers, factor):
-                entries.append(Entry(row, index[Feature(kept, feature.cell)], count, monomial))
-        return BasisChange.of(entries, layout, offsets)
-
-    @cached_property
+    @property
     def row_count(self) -> int:
         return int(self.rows[-1]) + 1
 
@@ -101,8 +59,10 @@ class BasisChange:
         if self._is_crowded and len(self.rows) * matrix.shape[-1] > _MANY_FLOATS:
             product: Real = self._dense(matrix) @ matrix
             return product
-        gathered = matrix[..., self.columns, :]
-        if self.values is not None:
+        gathered = matrix.take(self.columns, axis=-2)
+        if isinstance(gathered, DoubleDouble) and self.values is not None:
+            gathered = gathered * self.values
+        elif self.values is not None:
             gathered = gathered * self._values_for(matrix)
         return self._sum_by_row(gathered)
 
@@ -142,9 +102,9 @@ class BasisChange:
         return self.values is None and len(self.rows) == self.row_count
 
     def _is_identity_for(self, size: int) -> bool:
-        if size != self.row_count or not self._only_selects:
+        if not self._only_selects or size != len(self.rows):
             return False
-        return self.columns is self.rows or bool((self.columns == self.rows).all())
+        return all_of(self.columns == self.rows)
 
     def _values_for(self, matrix: Real) -> Real:
         values = np.ones((1, len(self.rows), 1)) if self.values is None else self.values
@@ -170,3 +130,59 @@ class BasisChange:
         dense = in_precision_of(matrix, np.zeros((values.shape[0], self.row_count * width)))
         dense[:, distinct] = sum_runs(values[:, order], starts)[:, :, 0]
         return dense.reshape(-1, self.row_count, width)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expansion:
+    """A change of basis for any offsets between two centres. It depends on no row."""
+
+    layout: Layout
+    unit: BasisChange  # the places of the entries, with the value 1 in each
+    factors: Floats | None  # (entries, 1), or None if all are 1
+    monomials: Ints | None  # (entries,): positions in the layout, or None if every value is 1
+
+    @staticmethod
+    def of(entries: Sequence[Entry], layout: Layout) -> Expansion:
+        rows, columns, factors, monomials = zip(*entries, strict=True)
+        has_factors = set(factors) != {1}
+        positions = None
+        if has_factors or any(monomials):
+            positions = np.array([layout.monomials[powers] for powers in monomials])
+        return Expansion(
+            layout=layout,
+            unit=BasisChange(rows=np.array(rows), columns=np.array(columns), values=None),
+            factors=np.array(factors, np.float64)[:, None] if has_factors else None,
+            monomials=positions,
+        )
+
+    @staticmethod
+    def shifting(
+        features: Sequence[Feature], shifted: Sequence[Powers], layout: Layout
+    ) -> Expansion:
+        """Write features in terms of a layout's, after z + offset is put for z in `shifted`.
+
+        `shifted` has one factor of each feature. For z² shifted wholly by d, the row of T says
+        (z + d)² = 1·z² + 2d·z + d²·1.
+        """
+        index = layout.index
+        entries = []
+        for row, (feature, factor) in enumerate(zip(features, shifted, strict=True)):
+            if feature not in index:  # its cell is empty, so it is 0 on every row
+                entries.append(Entry(row, column=0, factor=0, monomial=()))
+                continue
+            for kept, monomial, count in expand_shift(feature.powers, factor):
+                entries.append(Entry(row, index[Feature(kept, feature.cell)], count, monomial))
+        return Expansion.of(entries, layout)
+
+    def at(self, offsets: Real) -> BasisChange:
+        """Return T for offsets of shape (variables, keys), in their precision."""
+        if self.monomials is None:
+            return self.unit
+        ones = in_precision_of(offsets, np.ones((1, offsets.shape[1])))
+        every_monomial = self.layout.evaluate_monomials(concatenate([ones, offsets]))
+        values = every_monomial.take(self.monomials, axis=0)
+        if self.factors is not None:
+            values = values * in_precision_of(offsets, self.factors)
+        return BasisChange(
+            rows=self.unit.rows, columns=self.unit.columns, values=values.mT[..., None]
+        )

@@ -10,12 +10,11 @@ from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
-from kaiki.numerics.arrays import Floats
+from kaiki.numerics.arrays import Floats, all_of, any_of
 from kaiki.summary.chunked import sum_in_chunks
 from kaiki.summary.dummies import can_sum_with_dummies, sum_with_dummies
 from kaiki.summary.in_place import can_sum_in_place, sum_in_place
 from kaiki.summary.layout import Layout
-from kaiki.summary.monomials import degree
 from kaiki.summary.rearrange import trim
 from kaiki.summary.rounding import Precision
 from kaiki.summary.scaling import Scaling, choose_centre, guess_scaling
@@ -24,6 +23,8 @@ from kaiki.summary.task import Task, worth_compiling
 
 _SAMPLE_ROWS = 256
 _SAMPLE_ROWS_PER_VARIABLE = 3  # so that a pilot can be fitted to the sample
+_FEW_CELLS = 2**14  # a batch with no more is its own sample, which spares a second look at it
+_SMALL_ADDITION = 1 / 8  # of the earlier rows' weight
 _FAR_CENTRE = 4  # in ranges: a centre farther than this from a key's rows costs them digits
 _MOST_SCALE_ERROR = 200  # in powers of two: a feature scaled worse than this may soon overflow
 
@@ -36,12 +37,14 @@ def summarise_batch(
     *,
     keys: Labels | None = None,
     preferred_centre: Floats | None = None,
+    earlier: Summary | None = None,
     may_compile: bool = False,
+    must_compile: bool = False,
 ) -> Summary:
     """Return the summary of a batch, with an entry for each of the `keys` that label its rows.
 
-    `layout` must have the batch's levels. The `preferred_centre` is taken if it is near enough,
-    which makes it cheap to add the result to a summary that has that centre.
+    `layout` must have the batch's levels. The scaling of an `earlier` summary is kept as far as it
+    suits, which makes it cheap to add the two.
     """
     key_count = 1 if keys is None else len(keys.names)
     layout.require_room(key_count)
@@ -49,24 +52,30 @@ def summarise_batch(
     if batch.matrix is not None:
         design = as_matrix_design(design, batch.matrix.shape[1])
         preferred_centre = None
+        earlier = None
 
     sample = sample_rows(design, batch)
-    scaling = guess_scaling(
-        sample, len(design.variables), key_count=key_count, preferred=preferred_centre
-    )
+    scaling_is_a_guess = keys is not None or _sample_step(design, batch) > 1
+    if earlier is not None and not scaling_is_a_guess and _is_small_addition(sample, earlier):
+        scaling = earlier.scaling
+    else:
+        centre = preferred_centre if earlier is None else earlier.scaling.centre[0]
+        scaling = guess_scaling(
+            sample, len(design.variables), key_count=key_count, preferred=centre
+        )
+    is_worth_compiling = may_compile and worth_compiling(batch.size, len(layout.monomials))
     task = Task(
         batch=batch,
         keys=keys,
         layout=layout,
         scaling=scaling,
         precision=precision,
-        compiled=may_compile and worth_compiling(batch.size, len(layout.monomials)),
+        compiled=must_compile or is_worth_compiling,
         sample=sample,
     )
     kernel = choose_kernel(task)
     summary = kernel(task)
 
-    scaling_is_a_guess = keys is not None or _sample_step(design, batch) > 1
     if scaling_is_a_guess and batch.matrix is None:
         better = _correct_scaling(summary)
         if better is not None:
@@ -95,7 +104,7 @@ def sample_rows(design: Design, batch: Batch) -> Rows:
 
 
 def require_finite(summary: Summary) -> None:
-    if not np.isfinite(summary.gram.values.hi).all():
+    if not all_of(np.isfinite(summary.gram.values.hi)):
         raise PrecisionError(
             "The values or weights span too wide a range for float64. Rescale the largest of them."
         )
@@ -110,8 +119,26 @@ def _sum_with_dummies_unless_gaps(task: Task) -> Summary:
 
 
 def _sample_step(design: Design, batch: Batch) -> int:
+    if batch.size * len(design.variables) <= _FEW_CELLS:
+        return 1
     wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_VARIABLE * len(design.variables))
     return max(1, batch.size // wanted)
+
+
+def _is_small_addition(rows: Rows, earlier: Summary) -> bool:
+    """Whether some rows lie within a summary's scale, and weigh too little to move its mean far.
+
+    Summing them in its scaling then costs no digits.
+    """
+    scaling = earlier.scaling
+    count = scaling.variable_count
+    if len(earlier.keys) > 1 or not all_of((earlier.stats.low < earlier.stats.high)[:, :count]):
+        return False
+    weight = rows.values.shape[1] if rows.weights is None else rows.weights.sum()
+    scaled_weight = np.ldexp(float(weight), -2 * scaling.weight_exponent)
+    if scaled_weight > _SMALL_ADDITION * earlier.pooled_gram.total_weight[0]:
+        return False
+    return all_of(np.abs(rows.values[:count].T - scaling.centre) * scaling.scale < 1)
 
 
 def _correct_scaling(summary: Summary) -> Scaling | None:
@@ -123,11 +150,11 @@ def _correct_scaling(summary: Summary) -> Scaling | None:
     centre = scaling.centre
     distance = np.maximum(high - centre, centre - low)
     is_far = (low <= high) & (distance > _FAR_CENTRE * (high - low))
-    if is_far.any():
+    if any_of(is_far):
         midrange = choose_centre(low / 2 + high / 2, deviation=high / 4 - low / 4)
         centre = np.where(is_far, np.where(low == high, low, midrange), centre)
     better = Scaling.covering(low, high, centre=centre, weight_exponent=scaling.weight_exponent)
 
-    highest_degree = max(map(degree, summary.layout.monomials))
+    highest_degree = summary.layout.highest_degree
     scale_error = np.abs(better.exponent - scaling.exponent).max() * highest_degree
-    return better if is_far.any() or scale_error > _MOST_SCALE_ERROR else None
+    return better if any_of(is_far) or scale_error > _MOST_SCALE_ERROR else None

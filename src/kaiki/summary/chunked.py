@@ -18,7 +18,13 @@ from kaiki.summary.cells import assemble, block_pairs, bound_float_sums, find_bi
 from kaiki.summary.in_place import sum_evaluated_rows
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import ColumnStats, Gram, Summary
-from kaiki.summary.task import LEAST_COMPILED_ROWS, Task, float_monomials, precise_monomials
+from kaiki.summary.task import (
+    LEAST_COMPILED_ROWS,
+    LEAST_KERNEL_ROWS,
+    Task,
+    float_monomials,
+    precise_monomials,
+)
 
 _SLICE_ARRAYS = 6  # a double-double product holds this many copies of its factor
 _FEW_KEYS = 32  # up to this many, each key's rows are worth gathering and summing by themselves
@@ -87,7 +93,9 @@ class _ChunkSummer:
 
     def _sum_chunk(self, span: slice) -> _ChunkSums:
         task = self._task
-        rows = observations(task.layout.design, task.batch, span, compiled=task.compiled)
+        rows = task.sample
+        if not span.stop - span.start == task.batch.size == rows.values.shape[1]:
+            rows = observations(task.layout.design, task.batch, span, compiled=task.compiled)
         keys = task.keys_of(rows)
         if keys is None:
             return self._sum_one_key(rows, key=0)
@@ -100,7 +108,7 @@ class _ChunkSummer:
 
     def _sum_one_key(self, rows: Rows, key: int) -> _ChunkSums:
         task = self._task
-        if self.uses_dense_kernel and rows.values.shape[1] >= LEAST_COMPILED_ROWS:
+        if self.uses_dense_kernel and rows.values.shape[1] >= LEAST_KERNEL_ROWS:
             tiles = [sum_evaluated_rows(task, rows, key).reshape(-1, 1)]
             return _ChunkSums(tiles, ColumnStats.of(rows))
 

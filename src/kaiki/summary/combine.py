@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from kaiki.numerics import double_double
-from kaiki.numerics.arrays import Floats
+from kaiki.numerics.arrays import Floats, all_of
 from kaiki.summary.rearrange import rearrange
 from kaiki.summary.rescale import recentre, rescale
 from kaiki.summary.scaling import Scaling, choose_centre
@@ -28,15 +28,23 @@ def add_summaries(first: Summary, second: Summary) -> Summary:
     second = rearrange(second, layout, keys)
 
     stats = first.stats + second.stats
+    if first.scaling is second.scaling:
+        total = _add_alike(first, second, stats)
+        mean, std = total.moments
+        if all_of(np.abs(total.scaling.centre - mean) <= std / 2):
+            return total
     scaling = _common_scaling(first, second, stats)
-    first = rescale(first, scaling)
-    second = rescale(second, scaling)
+    return _add_alike(rescale(first, scaling), rescale(second, scaling), stats)
+
+
+def _add_alike(first: Summary, second: Summary, stats: ColumnStats) -> Summary:
+    """Add summaries that have the same features, keys and scaling."""
     a = first.pooled_gram
     b = second.pooled_gram
     gram = Gram(a.values + b.values, a.error + b.error).add_rounding(_ADDITION_ROUNDING)
     level_sums = None
     if first.level_sums is not None and second.level_sums is not None:
-        level_sums = first.level_sums.add(second.level_sums, layout)
+        level_sums = first.level_sums.add(second.level_sums, first.layout)
     return replace(first, stats=stats, stored_gram=gram, level_sums=level_sums)
 
 

@@ -31,6 +31,7 @@ from kaiki.summary.task import (
 if TYPE_CHECKING:
     from kaiki.kernels.gram import Job
 
+_LEAST_THREAD_PRODUCTS = 2**20  # fewer take less time than waking a thread
 _CHUNKS_AT_ONCE = 4  # a call of the kernel costs as much as summing some 20,000 rows
 
 
@@ -118,7 +119,8 @@ def sum_columns(
         parts = split_into_chunks(span, width=1, parts=_CHUNKS_AT_ONCE)
         return reduce(_add_pairs, map(sum_span, parts))
 
-    parts = map_threads(sum_range, task.batch.size, LEAST_COMPILED_ROWS)
+    least_rows = max(_LEAST_THREAD_PRODUCTS // task.layout.size**2, LEAST_COMPILED_ROWS)
+    parts = map_threads(sum_range, task.batch.size, least_rows)
     values, stats = reduce(_add_pairs, parts)
     return (values, stats) if np.isfinite(values.hi.sum() + stats.log_weights[0]) else None
 

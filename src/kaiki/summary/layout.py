@@ -53,9 +53,9 @@ class Block(NamedTuple):
         return np.arange(self.start, self.stop).reshape(len(self.monomials), self.cell_count)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Layout:
-    """The features of one design on some levels."""
+    """The features of one design on some levels. Fits of the same model share one."""
 
     design: Design
     levels: tuple[tuple[str, ...], ...]  # of each category, in order
@@ -72,29 +72,12 @@ class Layout:
         combinations: Mapping[Categories, Iterable[Combination]] | None = None,
     ) -> Layout:
         """Levels and combinations may come in any order."""
-        monomials, members = _close_under_division(design.terms, len(design.variables))
-        possible_cells = {among: math.prod([len(levels[i]) for i in among]) for among in members}
-        width = sum([len(members[among]) * possible_cells[among] for among in members])
-        require_width(width + design.matrix_width, _width_advice(design, levels))
+        given = tuple([(among, tuple(found)) for among, found in (combinations or {}).items()])
+        is_large = len(design.terms) + sum(map(len, levels)) > MAX_FEATURES  # too large to keep
+        arrange = _arrange_features if is_large else _recall_layout
+        return arrange(design, tuple(map(tuple, levels)), given)
 
-        ordered = tuple(
-            design.order_levels(column, found)
-            for found, column in zip(levels, design.categories, strict=True)
-        )
-        cells = {
-            among: _order_combinations(found, [ordered[i] for i in among])
-            for among, found in (combinations or {}).items()
-            if among in members
-        }
-        blocks: list[Block] = []
-        for among, own in members.items():
-            cell_count = len(cells[among]) if among in cells else possible_cells[among]
-            blocks.append(Block(among, own, cell_count, start=blocks[-1].stop if blocks else 0))
-        return Layout(
-            design=design, levels=ordered, combinations=cells, monomials=monomials, blocks=blocks
-        )
-
-    @property
+    @cached_property
     def size(self) -> int:
         """How many features there are."""
         return self.blocks[-1].stop
@@ -154,6 +137,10 @@ class Layout:
             pairs.append((self.monomials[rest], self.monomials[last_variable]))
         return pairs
 
+    @cached_property
+    def highest_degree(self) -> int:
+        return max(map(degree, self.monomials))
+
     def evaluate_monomials(self, linear: Real) -> Real:
         """Given a row for 1 and for each variable, return a row for each monomial."""
         if not self.factors:
@@ -177,7 +164,7 @@ class Layout:
         }
         return Layout.of(self.design, levels, combinations)
 
-    @property
+    @cached_property
     def is_wide(self) -> bool:
         """Whether it has too many features for a Gram matrix."""
         return self.size + self.design.matrix_width > MAX_FEATURES
@@ -232,6 +219,37 @@ def require_width(width: int, advice: str = "Use fewer terms.") -> None:
             f"The model needs at least {width:,} columns of numbers; the limit is {MAX_WIDTH:,}. "
             + advice
         )
+
+
+def _arrange_features(
+    design: Design,
+    levels: Levels,
+    combinations: Sequence[tuple[Categories, Sequence[Combination]]],
+) -> Layout:
+    monomials, members = _close_under_division(design.terms, len(design.variables))
+    possible_cells = {among: math.prod([len(levels[i]) for i in among]) for among in members}
+    width = sum([len(members[among]) * possible_cells[among] for among in members])
+    require_width(width + design.matrix_width, _width_advice(design, levels))
+
+    ordered = tuple(
+        design.order_levels(column, found)
+        for found, column in zip(levels, design.categories, strict=True)
+    )
+    cells = {
+        among: _order_combinations(found, [ordered[i] for i in among])
+        for among, found in combinations
+        if among in members
+    }
+    blocks: list[Block] = []
+    for among, own in members.items():
+        cell_count = len(cells[among]) if among in cells else possible_cells[among]
+        blocks.append(Block(among, own, cell_count, start=blocks[-1].stop if blocks else 0))
+    return Layout(
+        design=design, levels=ordered, combinations=cells, monomials=monomials, blocks=blocks
+    )
+
+
+_recall_layout = lru_cache(maxsize=16)(_arrange_features)
 
 
 @lru_cache(maxsize=8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.double_double import DoubleDouble
-from kaiki.summary.basis_change import BasisChange
+from kaiki.summary.basis_change import BasisChange, Expansion
 from kaiki.summary.scaling import Scaling
 from kaiki.summary.summary import Gram, Summary
 
@@ -44,7 +44,7 @@ class Rescaling:
             tuple([(variable, power) for variable, power in feature.powers if variable in moving])
             for feature in features
         ]
-        shift = BasisChange.shifting(features, shifted, summary.layout, offsets.mT)
+        shift = Expansion.shifting(features, shifted, summary.layout).at(offsets.mT)
         return Rescaling(factors, shift)
 
     @property

@@ -53,10 +53,12 @@ class Scaling:
     def feature_exponents(self, features: Iterable[Feature]) -> Ints:
         """Return the power of two that each feature is divided by."""
         exponent = self.exponent.tolist()
-        totals = [
-            sum([exponent[variable] * power for variable, power in feature.powers])
-            for feature in features
-        ]
+        totals = []
+        for feature in features:
+            total = 0
+            for variable, power in feature.powers:
+                total += exponent[variable] * power
+            totals.append(total)
         return np.array(totals, np.intp)
 
     def scale_weights(self, weights: Floats | None) -> Floats:

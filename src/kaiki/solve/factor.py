@@ -29,6 +29,7 @@ _LEAST_PANEL = 32  # features that are reduced together, by matrix products
 _MOST_PANELS = 16
 # As a share of the squares that cancel in it: well above what floats leave of a pivot that is 0.
 _FLOAT_ZERO = 1e-13
+_SECOND_ORDER = 4.0  # a Newton step leaves this many products of two first-order errors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +101,46 @@ def refine(factors: Factors[Floats], gram: DoubleDouble) -> Factors[Floats]:
     pivots = factors.pivots.copy()
     pivots[:, -1] = np.vecdot(last_row + correction, products)
     return replace(factors, pivots=pivots, correction=correction)
+
+
+def largest_inflation(factors: Factors[Floats], gram: Floats) -> float:
+    """For one key: how many times the squares that cancel in a term's pivot exceed it, at most.
+
+    Floats lose that factor in accuracy. It is near the largest variance inflation factor.
+    """
+    cancelled = np.square(factors.inverse[0]) @ gram[0].diagonal()
+    return float(np.maximum.reduce((cancelled / factors.pivots[0])[:-1], initial=1.0))
+
+
+def refine_all_rows(
+    factors: Factors[Floats], gram: DoubleDouble
+) -> tuple[Factors[DoubleDouble], Floats]:
+    """For one key: double the correct digits of all of L⁻¹, by a Newton step.
+
+    M = L⁻¹·G·L⁻ᵀ should be diagonal. Taking M[i, j]/M[i, i] of each row i from each later row j
+    leaves entries of the second order. Those act as an error in G, whose bound B is returned too.
+    """
+    inverse = factors.inverse
+    scale = balancing_scale(gram.hi)[:, :, None]
+    balanced = gram.scaled(scale * scale.mT) @ DoubleDouble.of(inverse.mT / scale)
+    products = inverse @ (balanced.hi / scale)  # M. Nothing cancels here above the diagonal
+    pivots = diagonal(products)
+    slopes = np.triu(products, 1) / pivots[:, :, None]
+    refined_inverse = DoubleDouble.sum_of(inverse, -slopes.mT @ inverse)
+    target_row = balanced.hi[:, -1] / scale[:, -1]  # each row's product with the target
+    with_target = target_row - np.vecmat(target_row, slopes)
+    refined = Factors(
+        inverse=refined_inverse,
+        pivots=pivots,
+        aliased=factors.aliased,
+        explained=(with_target**2 / pivots)[:, :-1],
+    )
+
+    # `skew` is the norm of the cosines between the rows. The step itself is rounded to floats.
+    skew = np.sqrt(np.sum(slopes**2 * pivots[:, :, None] / np.abs(pivots[:, None])))
+    rounding = CHOLESKY_ROUNDING * np.sqrt(largest_inflation(factors, gram.hi) * inverse.shape[-1])
+    at_least_gram = add_to_diagonal(gram.hi, CHOLESKY_ROUNDING * diagonal(gram.hi))
+    return refined, _SECOND_ORDER * skew * (skew + rounding) * at_least_gram
 
 
 def find_plain_aliases(gram: DoubleDouble, negligible: Floats) -> Factors[Floats] | None:

@@ -34,7 +34,14 @@ from kaiki.solve.equations import (
     filled_terms,
 )
 from kaiki.solve.error_bounds import solve_factored
-from kaiki.solve.factor import factor_in_floats, factor_revealing_rank, find_plain_aliases, refine
+from kaiki.solve.factor import (
+    factor_in_floats,
+    factor_revealing_rank,
+    find_plain_aliases,
+    largest_inflation,
+    refine,
+    refine_all_rows,
+)
 from kaiki.solve.input_noise import has_faint_noise, noise_covariance
 from kaiki.solve.solution import Solution
 from kaiki.summary.summary import Summary
@@ -44,6 +51,10 @@ ReadRows: TypeAlias = Callable[[], Iterable[Batch]]
 Method: TypeAlias = Callable[[Summary], list[Solution]]
 
 _MANY_TERMS = 50  # with more, double-double is slow enough to be worth avoiding
+# Past the first, a small table's standard errors need refining too. Past the second, one step of
+# that cannot give every digit.
+_MILD_INFLATION = 6.0
+_SEVERE_INFLATION = 1e9
 _MOST_DECIMAL_TERMS = 50  # with more, decimals would take minutes
 # A zero pivot shows aliasing only if the summary resolves the inputs' noise, or this share of the
 # squares that cancel in it. Double-double sums do, and so do sums by cell.
@@ -93,6 +104,10 @@ def solve_equations_in_floats(
         may_help = solution.accuracy.verdict[0] in (Verdict.NEGLIGIBLE_ERROR, Verdict.INACCURATE)
         if len(solution.keys) > 1 or not may_help:
             return solution
+    elif _MILD_INFLATION < largest_inflation(factors, equations.gram.hi) < _SEVERE_INFLATION:
+        precise, error = refine_all_rows(factors, equations.gram)
+        equations = replace(equations, error=equations.error + error)
+        return solve_factored(equations, precise, tolerance, penalised=penalised)
     refined = refine(factors, equations.gram)
     return solve_factored(equations, refined, tolerance, penalised=penalised)
 
@@ -176,7 +191,7 @@ def _solve_without_aliased(
         kept = list(compress(terms, ~aliased[keys[0]]))
         if unproven[keys[0]].any():
             found = [_rank_uncertain(replace(basis, scaling=part.scaling), unproven[keys])]
-        elif len(kept) > _MANY_TERMS:
+        elif len(kept) > _MANY_TERMS or tolerance.every_digit:
             in_floats = partial(solve_in_floats, terms=kept, tolerance=tolerance)
             found = _try_in_turn(part, [in_floats, partial(solve_kept, kept=kept)])
         else:

@@ -46,6 +46,7 @@ class Fit:
     summary: Summary
     solutions: Sequence[Solution]  # each key is in one at most; a group that failed is in none
     covariance: Covariance = CLASSICAL
+    confidence: float = 0.95  # of the coefficients' intervals. It is for showing, and is not saved
     descent: Descent | None = None
     validation: Validation | None = None
     learner: LearnerState | None = None  # if the model came from a learner
@@ -116,7 +117,7 @@ class Fit:
     def results(self) -> Results:
         """Those of a single model, with an entry for each of the layout's terms."""
         (statistics,) = self.statistics
-        table = tabulate_coefficients(self.solution, statistics)
+        table = tabulate_coefficients(self.solution, statistics, self.confidence)
         overall = assess_overall(self.summary, self.solution, statistics, self.covariance)
         return Results(
             formula=self.formula,

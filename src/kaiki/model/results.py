@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from kaiki.descent.record import Descent
     from kaiki.solve.selection.validation import Validation
 
-_CONFIDENCE = 0.95
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Results(Record):
@@ -137,7 +135,9 @@ def _for_all_terms(solution: Solution, values: Floats, absent: float) -> Floats:
     return result
 
 
-def tabulate_coefficients(solution: Solution, statistics: Statistics) -> CoefficientTable:
+def tabulate_coefficients(
+    solution: Solution, statistics: Statistics, confidence: float
+) -> CoefficientTable:
     layout = solution.basis.layout
     matrix_width = layout.design.matrix_width
     terms = layout.design.names(layout.terms) + column_names(matrix_width)
@@ -163,7 +163,7 @@ def tabulate_coefficients(solution: Solution, statistics: Statistics) -> Coeffic
         from scipy import special
 
         p = p_values(t, df_t)
-        half_width = error * special.stdtrit(df_t, (1 + _CONFIDENCE) / 2)
+        half_width = error * special.stdtrit(df_t, (1 + confidence) / 2)
     return CoefficientTable(
         terms=tuple(terms),
         coef=coef,

@@ -29,7 +29,7 @@ from kaiki.summary.layout import Layout
 from kaiki.summary.rearrange import trim
 from kaiki.summary.rescale import recentre
 from kaiki.summary.scaling import Scaling
-from kaiki.summary.summary import ColumnStats, Gram, Summary
+from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
 
 _CACHE_LINE = 8  # floats
 _CELLS_AT_ONCE = 2**20  # of the rows that are evaluated before the kernel runs
@@ -69,6 +69,9 @@ class SumsByKey:
 
         self._records = np.zeros((0, width))
         self._log_weights = np.zeros(0)
+        self._totals = (
+            np.zeros((0, len(layout.design.tracked))) if needs_totals(layout.design) else None
+        )
         self._record_of: dict[str, int] = {}
         self._carried: dict[int, DoubleDouble] = {}  # sums that were moved out of their records
         self._most_pending = 0  # no record holds the sums of more rows than this
@@ -94,6 +97,9 @@ class SumsByKey:
                 self._dropped += part.rows.dropped
                 if part.rows.weights is not None:
                     np.add.at(self._log_weights, part.records, np.log(part.rows.weights))
+                if self._totals is not None:
+                    for total, values in zip(self._totals.T, part.rows.values, strict=True):
+                        np.add.at(total, part.records, values)
             self._most_pending += size
             if self._most_pending > rounding.ROWS_PER_CARRY:
                 self._carry()
@@ -120,6 +126,7 @@ class SumsByKey:
                 log_weights=self._log_weights[: len(count)],
                 low=-negated_low,
                 high=high,
+                totals=None if self._totals is None else self._totals[: len(count)],
                 dropped=self._dropped,
             ),
             stored_gram=Gram.with_rounding(values, rounding.row_by_row(count)[:, None]),
@@ -210,6 +217,8 @@ class SumsByKey:
         records[:held] = self._records
         self._records = records
         self._log_weights = np.pad(self._log_weights, (0, capacity - held))
+        if self._totals is not None:
+            self._totals = np.pad(self._totals, ((0, capacity - held), (0, 0)))
 
 
 def _whole_cache_lines(floats: int) -> int:

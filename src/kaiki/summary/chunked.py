@@ -17,7 +17,7 @@ from kaiki.summary import rounding
 from kaiki.summary.cells import assemble, block_pairs, bound_float_sums, find_bins, sum_tile
 from kaiki.summary.in_place import sum_evaluated_rows
 from kaiki.summary.rounding import Precision
-from kaiki.summary.summary import ColumnStats, Gram, Summary
+from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
 from kaiki.summary.task import (
     LEAST_COMPILED_ROWS,
     LEAST_KERNEL_ROWS,
@@ -72,6 +72,7 @@ class _ChunkSummer:
         self._pairs = block_pairs(layout)
         self._recodings = level_codes(layout.design, layout.levels, task.batch)
         self._key_count = len(task.key_names)
+        self._with_totals = needs_totals(layout.design)
         self.uses_dense_kernel = task.compiled and not layout.design.categories
 
         self.floats_per_row = len(layout.monomials)
@@ -104,13 +105,15 @@ class _ChunkSummer:
 
         monomials = self._monomials(rows, centre=task.scaling.centre.T[:, keys])
         tiles = self._sum_into_bins(rows, monomials, keys)
-        return _ChunkSums(tiles, ColumnStats.by_key(rows, keys, self._key_count))
+        stats = ColumnStats.by_key(rows, keys, self._key_count, with_totals=self._with_totals)
+        return _ChunkSums(tiles, stats)
 
     def _sum_one_key(self, rows: Rows, key: int) -> _ChunkSums:
         task = self._task
+        stats = ColumnStats.of(rows, with_totals=self._with_totals)
         if self.uses_dense_kernel and rows.values.shape[1] >= LEAST_KERNEL_ROWS:
             tiles = [sum_evaluated_rows(task, rows, key).reshape(-1, 1)]
-            return _ChunkSums(tiles, ColumnStats.of(rows))
+            return _ChunkSums(tiles, stats)
 
         monomials = self._monomials(rows, centre=task.scaling.centre[key, :, None])
         if isinstance(monomials, DoubleDouble):
@@ -118,7 +121,7 @@ class _ChunkSummer:
         else:
             plain = DoubleDouble.of(monomials @ monomials.T)
         tiles = [plain.reshape(-1, 1), *self._sum_into_bins(rows, monomials, keys=None)]
-        return _ChunkSums(tiles, ColumnStats.of(rows))
+        return _ChunkSums(tiles, stats)
 
     def _sum_each_key(self, rows: Rows, keys: Ints) -> _ChunkSums:
         parts = [
@@ -128,12 +131,14 @@ class _ChunkSummer:
         tiles = [
             concatenate([part.tiles[i] for part in parts], axis=1) for i in range(len(self._pairs))
         ]
+        totals = [part.stats.totals for part in parts if part.stats.totals is not None]
         stats = ColumnStats(
             count=np.concatenate([part.stats.count for part in parts]),
             forgotten=np.zeros(len(parts)),
             log_weights=np.concatenate([part.stats.log_weights for part in parts]),
             low=np.concatenate([part.stats.low for part in parts]),
             high=np.concatenate([part.stats.high for part in parts]),
+            totals=np.concatenate(totals) if totals else None,
             dropped=rows.dropped,
         )
         return _ChunkSums(tiles, stats)

@@ -60,12 +60,14 @@ def pool_keys(summary: Summary) -> Summary:
     """Return the summary of all the keys' rows together."""
     if summary.keys == WHOLE_TABLE:
         return summary
+    totals = summary.stats.totals
     stats = ColumnStats(
         count=summary.stats.count.sum(keepdims=True),
         forgotten=summary.stats.forgotten.sum(keepdims=True),
         log_weights=summary.stats.log_weights.sum(keepdims=True),
         low=summary.stats.low.min(axis=0, keepdims=True),
         high=summary.stats.high.max(axis=0, keepdims=True),
+        totals=None if totals is None else totals.sum(axis=0, keepdims=True),
         dropped=summary.stats.dropped,
     )
     centres = summary.scaling.centre

@@ -25,10 +25,12 @@ def forget_rows(summary: Summary, factor: float) -> Summary:
     summary = _drop_faded_cells(summary)
     values, error = summary.gram
     gram = Gram(values * DoubleDouble.of(np.array(factor)), error * factor).add_rounding()
+    totals = summary.stats.totals
     stats = replace(
         summary.stats,
         forgotten=summary.stats.count - factor * summary.stats.effective_count,
         log_weights=factor * summary.stats.log_weights,
+        totals=None if totals is None else factor * totals,
     )
     return replace(summary, stats=stats, stored_gram=gram)
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kaiki.data import Batch
-from kaiki.formula.expression import Expression, Name
+from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import Rows
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.double_double import DoubleDouble
@@ -19,7 +19,7 @@ from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.summary import rounding
 from kaiki.summary.pilot import fit_pilot, restore_target
 from kaiki.summary.rounding import Precision
-from kaiki.summary.summary import ColumnStats, Gram, Summary
+from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
 from kaiki.summary.task import (
     LEAST_COMPILED_ROWS,
     Task,
@@ -101,12 +101,17 @@ def sum_columns(
             more[:, 0] -= span.start * more[:, 1]  # where the batch's first row would be
             columns = np.concatenate([variables, more])
         values, low, high = cross_products(job, columns, span, _weight_roots(task, weights))
+        totals = None
+        if needs_totals(design):
+            own = [task.batch.numbers[name][span] for name in names(*design.variables)]
+            totals = np.array([[column.sum(dtype=np.float64) for column in own]])
         stats = ColumnStats(
             count=np.array([span.stop - span.start]),
             forgotten=np.zeros(1),
             log_weights=np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True),
             low=low[None, : len(variables)],
             high=high[None, : len(variables)],
+            totals=totals,
             dropped=Counter(),
         )
         return values, stats

@@ -55,6 +55,7 @@ def rearrange(summary: Summary, layout: Layout, keys: tuple[str, ...]) -> Summar
             log_weights=move_keys(stats.log_weights, 0),
             low=move_keys(stats.low, np.inf),
             high=move_keys(stats.high, -np.inf),
+            totals=None if stats.totals is None else move_keys(stats.totals, 0),
             dropped=stats.dropped,
         ),
         stored_gram=Gram(
@@ -127,6 +128,7 @@ def reorder(summary: Summary, design: Design) -> Summary:
         level_sums = level_sums.select([old.absorbed.index(column) for column in design.absorbed])
     values, error = summary.pooled_gram
     stats = summary.stats
+    totals = None if stats.totals is None else stats.totals[:, tracked]
     return Summary(
         layout=layout,
         keys=summary.keys,
@@ -135,7 +137,7 @@ def reorder(summary: Summary, design: Design) -> Summary:
             exponent=summary.scaling.exponent[variables],
             weight_exponent=summary.scaling.weight_exponent,
         ),
-        stats=replace(stats, low=stats.low[:, tracked], high=stats.high[:, tracked]),
+        stats=replace(stats, low=stats.low[:, tracked], high=stats.high[:, tracked], totals=totals),
         stored_gram=Gram(submatrix(values, order), submatrix(error, order)),
         level_sums=level_sums,
     )

@@ -42,9 +42,11 @@ class ColumnStats:
     low: Floats  # (keys, columns): the least value of each of `Design.tracked`
     high: Floats
     dropped: Counter[str | None]  # the rows that were not used, by cause, as in `Rows`
+    # (keys, columns): the sum of each, with no weights. It may be absent unless `needs_totals`.
+    totals: Floats | None = None
 
     @staticmethod
-    def of(rows: Rows) -> ColumnStats:
+    def of(rows: Rows, *, with_totals: bool = True) -> ColumnStats:
         """Return those of rows that all have one key."""
         log_weights = 0.0 if rows.weights is None else np.log(rows.weights).sum()
         return ColumnStats(
@@ -53,11 +55,12 @@ class ColumnStats:
             log_weights=np.array([log_weights]),
             low=np.minimum.reduce(rows.values, axis=1, initial=np.inf)[None],
             high=np.maximum.reduce(rows.values, axis=1, initial=-np.inf)[None],
+            totals=np.einsum("ij->i", rows.values)[None] if with_totals else None,
             dropped=rows.dropped,
         )
 
     @staticmethod
-    def by_key(rows: Rows, keys: Ints, key_count: int) -> ColumnStats:
+    def by_key(rows: Rows, keys: Ints, key_count: int, *, with_totals: bool = True) -> ColumnStats:
         """Return those of rows whose keys are given, one for each row."""
         low = np.full((len(rows.values), key_count), np.inf)
         high = -low
@@ -67,12 +70,16 @@ class ColumnStats:
         log_weights = np.zeros(key_count)
         if rows.weights is not None:
             log_weights += np.bincount(keys, np.log(rows.weights), key_count)
+        totals = None
+        if with_totals:
+            totals = np.array([np.bincount(keys, values, key_count) for values in rows.values]).T
         return ColumnStats(
             count=np.bincount(keys, minlength=key_count),
             forgotten=np.zeros(key_count),
             log_weights=log_weights,
             low=low.T,
             high=high.T,
+            totals=totals,
             dropped=rows.dropped,
         )
 
@@ -89,18 +96,29 @@ class ColumnStats:
             log_weights=self.log_weights[keys],
             low=self.low[keys],
             high=self.high[keys],
+            totals=None if self.totals is None else self.totals[keys],
             dropped=Counter(),
         )
 
     def __add__(self, other: ColumnStats) -> ColumnStats:
+        totals = None
+        if self.totals is not None and other.totals is not None:
+            totals = self.totals + other.totals
         return ColumnStats(
             count=self.count + other.count,
             forgotten=self.forgotten + other.forgotten,
             log_weights=self.log_weights + other.log_weights,
             low=np.minimum(self.low, other.low),
             high=np.maximum(self.high, other.high),
+            totals=totals,
             dropped=self.dropped + other.dropped,
         )
+
+
+def needs_totals(design: Design) -> bool:
+    """Whether adjusted means need a column's plain mean that the Gram matrix does not give."""
+    has_inner_columns = len(design.tracked) > len(design.variables)
+    return bool(design.categories) and (design.weights is not None or has_inner_columns)
 
 
 class Gram(NamedTuple):

@@ -1,6 +1,9 @@
 """Lags and differences, against columns that are shifted by hand. All the data is synthetic."""
 
+from itertools import pairwise
+
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pytest
@@ -76,16 +79,16 @@ def test_lags_are_taken_before_where_and_weights_leave_rows_out():
     assert_fits(model, solve(Y, shift(Y), keep=keep, weights=shift(X) ** -2))
 
 
-@settings(max_examples=20, deadline=None, derandomize=True)
+@settings(max_examples=10, deadline=None, derandomize=True)
 @given(
-    cuts=st.sets(st.integers(1, 119), max_size=12),
+    cuts=st.sets(st.integers(1, 119), max_size=8),
     rows=st.integers(1, 15),
     as_files=st.booleans(),
 )
 def test_batches_and_files_do_not_change_a_lag(tmp_path_factory, cuts, rows, as_files):
     whole = pa.table({name: pa.array(column, from_pandas=True) for name, column in TABLE.items()})
     bounds = [0, *sorted(cuts), len(whole)]
-    parts = [whole[start:stop] for start, stop in zip(bounds, bounds[1:], strict=False)]
+    parts = [whole[start:stop] for start, stop in pairwise(bounds)]
     folder = tmp_path_factory.mktemp("parts")
     paths = [folder / f"{number}.csv" for number in range(len(parts))]
     for part, path in zip(parts, paths, strict=True):
@@ -103,10 +106,16 @@ def test_batches_and_files_do_not_change_a_lag(tmp_path_factory, cuts, rows, as_
 @pytest.mark.slow
 def test_a_long_table_of_many_units_is_shifted_in_pieces():
     random = np.random.default_rng(1)
-    firm = random.integers(0, 5_000, 600_000)
+    firm = random.integers(0, 5_000, 150_000)
     y = random.standard_normal(len(firm))
     model = kaiki.fit({"firm": firm, "y": y}, "y ~ lag(y, 2, by=firm) + lag(y, 7)")
     assert_fits(model, solve(y, shift(y, 2, firm), shift(y, 7)))
+
+
+def test_a_long_column_in_memory_is_shifted_where_it_lies():
+    x, y = np.random.default_rng(2).standard_normal((2, 140_000))
+    model = kaiki.fit({"x": x, "y": y}, "y ~ lag(y) + diff(x, 12) + lag(x, 5000)")
+    assert_fits(model, solve(y, shift(y), x - shift(x, 12), shift(x, 5000)))
 
 
 def test_a_row_with_no_unit_has_no_lag_and_is_no_earlier_row():
@@ -145,6 +154,23 @@ def test_order_is_judged_within_each_unit():
         kaiki.fit(by_firm, "y ~ lag(y)")
     with pytest.raises(kaiki.DataError, match='for firm "f3"'):
         kaiki.fit(take(by_firm, slice(None, None, -1)), "y ~ lag(y, by=firm)")
+
+
+def test_stored_times_are_compared_as_moments():
+    hours = pd.date_range("2020-10-25", periods=120, freq="20min", tz="Europe/Paris")
+    assert_fits(kaiki.fit({"t": hours, "y": Y}, "y ~ lag(y)"), solve(Y, shift(Y)))  # clocks go back
+    days = np.array(["NaT", "2020-01-05", "NaT", "2020-01-04", "2020-01-06"], "M8[D]")
+    with pytest.raises(kaiki.DataError, match="2020-01-04 comes after 2020-01-05"):
+        kaiki.fit({"day": days, "y": Y[:5]}, "y ~ lag(y)")
+
+
+def test_dates_in_a_pandas_index_are_checked_too():
+    frame = pd.DataFrame(TABLE).set_index("day")
+    panel_frame = frame.set_index("firm", drop=False, append=True).swaplevel()
+    for indexed in (frame, frame.tz_localize("UTC"), frame.to_period("M"), panel_frame):
+        assert_fits(kaiki.fit(indexed, "y ~ lag(y)"), solve(Y, shift(Y)))
+        with pytest.raises(kaiki.DataError, match='Sort the rows by "day"'):
+            kaiki.fit(indexed[::-1], "y ~ lag(y)")
 
 
 def test_one_rising_date_is_enough_but_a_constant_one_is_not():

@@ -40,9 +40,20 @@ class Model(Results):
     _fit: Fit
 
     def __init__(self, fit: Fit) -> None:
-        vars(self).update(vars(fit.shown), _fit=fit)
-        if fit.descent is not None:
-            vars(self).update(descent=attach_subject(fit.descent, fit))
+        descent = None if fit.descent is None else attach_subject(fit.descent, fit)
+        vars(self).update(_fit=fit, coef=fit.coef[fit.shown_terms], descent=descent)
+
+    if not TYPE_CHECKING:  # or a type checker would accept any name
+
+        def __getattr__(self, name):
+            """Work out the statistics when one is first read. They take time, and load SciPy."""
+            if name not in Results.__dataclass_fields__:
+                raise AttributeError(f"'Model' object has no attribute {name!r}")
+            vars(self).update(vars(self._fit.shown) | vars(self))
+            return vars(self)[name]
+
+    def __dir__(self) -> set[str]:
+        return {*super().__dir__(), *Results.__dataclass_fields__}
 
     @property
     def knots(self) -> dict[str, tuple[float, ...]]:

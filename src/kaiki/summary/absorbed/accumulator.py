@@ -91,7 +91,7 @@ class AbsorbingAccumulator:
             batch,
             layout,
             Precision.DOUBLE_DOUBLE,
-            preferred_centre=None if before is None else before.scaling.centre[0],
+            earlier=before,
             may_compile=compiled,
         )
         after = add_optional(before, part)

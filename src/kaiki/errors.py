@@ -1,6 +1,8 @@
 """Every failure that Kaiki reports, and the safe quoting of users' text in messages."""
 
+import sys
 import unicodedata
+import warnings
 from collections.abc import Sequence
 
 
@@ -48,6 +50,16 @@ class ClusterError(KaikiError):
 
 class KaikiWarning(UserWarning):
     """Something about a result that the caller may not expect."""
+
+
+def warn(text: str) -> None:
+    """Give a `KaikiWarning` that points at the user's own line, however deep the call is."""
+    frame = sys._getframe()
+    level = 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kaiki."):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(text, KaikiWarning, stacklevel=level)
 
 
 # Unicode's categories for controls, formatting, surrogates, and line and paragraph separators.

@@ -55,6 +55,20 @@ def refuse_read_only(path: str | os.PathLike[str]) -> None:
         )
 
 
+def require_writable(path: str, inputs: Iterable[str]) -> None:
+    """Before long work, refuse an output that could not be written or would replace an input."""
+    refuse_to_overwrite(checked_path(path), inputs)
+    refuse_read_only(path)
+    folder = os.path.dirname(os.path.realpath(path))
+    is_device = os.path.exists(path) and not os.path.isfile(path)
+    if os.path.isdir(path):
+        raise OutputError(f"Cannot write {printable(path)}: it is a folder.")
+    if not os.path.isdir(folder):
+        raise OutputError(f"Cannot write {printable(path)}: its folder does not exist.")
+    if not (is_device or os.access(folder, os.W_OK)):
+        raise OutputError(f"Cannot write {printable(path)}: you may not write to its folder.")
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Yield a new file, which takes the place of `path` once the block ends well.

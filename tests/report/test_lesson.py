@@ -351,6 +351,18 @@ def test_a_finger_drags_the_start_and_not_the_page(explore_function):
     assert "From (2, 0." in page.inner_text("#runs")
 
 
+def test_the_largest_model_that_the_page_runs_is_under_3_mb(tmp_path):
+    random = np.random.default_rng(0)
+    table = {f"x{i}": random.normal(50, 9, size=2100) for i in range(49)}
+    terms = [f"{name} + {name}^2" for name in table]
+    table["y"] = sum(table.values()) + random.normal(size=2100)
+    solver = GradientDescent(0.1, orthogonal=True, steps=200)
+    model = kaiki.fit(table, f"y ~ x0^3 + {' + '.join(terms)}", ridge=0.01, solver=solver)
+    model.report(table, tmp_path / "page.html")
+    assert '"isLive":true' in (tmp_path / "page.html").read_text("utf-8")
+    assert (tmp_path / "page.html").stat().st_size < 3e6
+
+
 def test_what_the_page_cannot_run_is_shown_as_recorded(explore, explore_function):
     page, run = explore_function(lambda x, y: (x - 1) ** 2 + 3 * y**2, [0, 1], 0.1)
     enter(page, "step", 4)

@@ -7,7 +7,7 @@ from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.report.lesson.markup import Json
 
-_MOST_NUMBERS = 12_000  # in all of a run's paths, which is about 240 kB of the page
+_MOST_NUMBERS = 6_000  # in all of a run's paths, which is about 120 kB of the page
 _MOST_POINTS = 1_200  # on one path
 _LEAST_POINTS = 8
 

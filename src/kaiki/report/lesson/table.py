@@ -29,8 +29,8 @@ from kaiki.report.lesson.record import describe_run
 from kaiki.summary.monomials import has_products
 
 # These keep the page under 3 MB. The cost takes a number for each pair of terms.
-_MOST_TERMS = 120
-_MOST_CELLS = 36_000  # in the design matrices of all kinds of column together
+_MOST_TERMS = 100
+_MOST_CELLS = 20_000  # in the design matrices of all kinds of column together
 _CELL_DIGITS = 12
 
 _CURVE_POINTS = 48
@@ -123,9 +123,11 @@ def _describe_space(
 ) -> Json:
     objective = space.objective
     ridge = ridge_hessian(surface, space)
+    # A rotation leaves |Fθ − e| as it is, and this one makes half of F zeros.
+    rotation, triangle = np.linalg.qr(objective.root)
     return {
-        "root": _compact(objective.root),
-        "goal": objective.goal.tolist(),
+        "root": _compact(triangle),
+        "goal": (objective.goal @ rotation).tolist(),
         "optimum": nearest_optimum(objective, start @ space.from_raw).tolist(),
         "flattest": objective.curvature.flattest,
         "steepest": objective.curvature.steepest,

@@ -134,7 +134,7 @@ def test_a_stochastic_step_names_its_row(explore, seed):
     row = np.random.default_rng(seed).permutation(4)[1]
     size = FOUR_HOUSES["size"][row]
     price = FOUR_HOUSES["price"][row]
-    assert f"on the row with size = {size:,}, y = {price}." in page.inner_text("#mechanism")
+    assert f"on the row with size = {size}, y = {price}." in page.inner_text("#mechanism")
     error = run.theta[1] @ [1, size] - price
     assert_allclose(worked(page, "slope"), [error, error * size])
     assert is_in_view(page, "#model-chart .used")

@@ -63,7 +63,7 @@ function followPath(settings, start, { stopsOnArrival = true } = {}) {
 
 function defaultSteps({ method, columns, rate }) {
   if (method === "batch") return BATCH_STEPS;
-  const toSettle = Math.ceil(SETTLING / (rate * spaces[columns].steepest));
+  const toSettle = Math.ceil(SETTLING / (rate * spaces[columns].flattest));
   return clamp(Math.max(toSettle, STOCHASTIC_EPOCHS * problem.rowCount), ...STOCHASTIC_STEPS);
 }
 

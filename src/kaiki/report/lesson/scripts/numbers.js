@@ -36,9 +36,10 @@ function written(x, digits = 4) {
   if (!Number.isFinite(x)) return "overflow";
   const size = Math.abs(x);
   if (size === 0) return "0";
+  const useGrouping = size >= 1e4; // so that a year has no comma
   const isPlain = size >= 1e-4 && size < 1e9;
   const text = isPlain
-    ? x.toLocaleString("en", { maximumSignificantDigits: digits })
+    ? x.toLocaleString("en", { maximumSignificantDigits: digits, useGrouping })
     : rounded(x, digits).toExponential().replace("e+", "e");
   return text.replaceAll("-", "−");
 }

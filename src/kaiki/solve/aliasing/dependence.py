@@ -134,7 +134,7 @@ class Dependence:
         coefficients[:, shared.searchsorted(used[is_term])] = -self.fits[:, is_term]
         is_shared = np.isin(feature, shared)
         places = np.s_[:, shared.searchsorted(feature[is_shared]), vector[is_shared]]
-        if not isinstance(change.values, DoubleDouble):
+        if change.values is None:
             coefficients[places] += np.ones(1)
         else:
             coefficients[places] += change.values[:, entries[is_shared], 0]

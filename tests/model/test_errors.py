@@ -232,15 +232,16 @@ def test_one_cluster_is_refused():
         kaiki.fit(make_panel(firms=1), "y ~ a", cluster=["year", "firm"])
 
 
-def test_a_negative_two_way_variance_is_repaired_whatever_the_units():
+@pytest.mark.parametrize("unit", [1, 1000])
+def test_a_negative_two_way_variance_is_repaired_as_fixest_does(unit):
     panel = make_panel(size=30, firms=3, years=3, seed=3)
+    panel["a"] = panel["a"] * unit
     _, covariance, _ = sandwich(panel, cluster=["firm", "year"])
-    assert np.linalg.eigvalsh(covariance)[0] < 0
+    variances, axes = np.linalg.eigh(covariance)
+    assert variances[0] < 0
     model = kaiki.fit(panel, "y ~ a + b", cluster=["firm", "year"])
-    assert (model.stderr**2 > np.maximum(covariance.diagonal(), 0)).all()
+    np.testing.assert_allclose(model.cov, axes * np.maximum(variances, 0) @ axes.T, rtol=1e-6)
     assert any("negative variance" in note for note in model.notes)
-    other = kaiki.fit(panel, "y ~ I(1000*a + 5) + b", cluster=["firm", "year"])
-    np.testing.assert_allclose(other.t[1:], model.t[1:], rtol=1e-9)
 
 
 @every_kind

@@ -12,11 +12,14 @@ from kaiki.data import Batch, Source
 from kaiki.data.date_order import find_unordered_dates
 from kaiki.errors import quoted
 from kaiki.model.clustered import estimate_clustered
-from kaiki.model.covariance import Covariance, CovarianceKind
+from kaiki.model.covariance import Covariance, CovarianceKind, coefficient_directions
 from kaiki.model.fit import Fit
 from kaiki.model.newey_west import estimate_hac
 from kaiki.model.notes import Note, NoteKind
 from kaiki.model.robust import estimate_hc
+from kaiki.numerics.arrays import Floats
+
+_LEAST_SIZE = 1e-60  # of one coefficient's error beside another's, so that no product underflows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +57,7 @@ def estimate_errors(
     else:
         covariance = estimate_hc(fit, batches, settings.kind)
     if fit.results.sigma > 0:
-        covariance, more_notes = _check_meat(covariance, hides_intercept=bool(fit.design.absorbed))
+        covariance, more_notes = _check_meat(fit, covariance)
         notes += more_notes
     return replace(
         fit,
@@ -72,24 +75,23 @@ def _describe_order(source: Source) -> Iterator[str]:
         )
 
 
-def _check_meat(covariance: Covariance, *, hides_intercept: bool) -> tuple[Covariance, list[str]]:
-    """Return a covariance with no negative variance, and a note if it has no inverse.
-
-    Negative eigenvalues become 0 (Cameron, Gelbach and Miller, 2011, section 2.3). On orthonormal
-    axes, that does not depend on the terms' units or baselines.
-    """
+def _check_meat(fit: Fit, covariance: Covariance) -> tuple[Covariance, list[str]]:
+    """Return a covariance with no negative variance, and a note if it has no inverse."""
     assert covariance.meat is not None
-    first = int(hides_intercept)  # beside absorbed levels, its scores are all 0
-    variances, axes = np.linalg.eigh(covariance.meat[first:, first:])
-    if (variances > covariance.least_variance).all():
+    first = 1 if fit.design.absorbed else 0  # beside absorbed levels, the intercept has no scores
+    meat = covariance.meat[first:, first:]
+    least = np.linalg.eigvalsh(meat).min(initial=np.inf)
+    if least > covariance.least_variance:
         return covariance, []
-    if variances[0] < -covariance.least_variance:
+    if least < -covariance.least_variance:
+        exponents = fit.solution.basis.unit_exponents[first:, None]
+        directions = coefficient_directions(fit.solution)[first:, first:]
+        meat = _remove_negative_variance(meat, np.ldexp(directions, exponents - exponents.max()))
         note = (
             "Clustering two ways gave a negative variance to some combination of the coefficients. "
             "It was raised to 0, so the errors are larger, and there may be no F."
         )
-        meat = np.pad(axes * np.maximum(variances, 0) @ axes.T, (first, 0))
-        return replace(covariance, meat=meat), [note]
+        return replace(covariance, meat=np.pad(meat, (first, 0))), [note]
 
     cause = "a term rests on a single row, or on rows that are fitted exactly"
     if covariance.clusters:
@@ -99,3 +101,20 @@ def _check_meat(covariance: Covariance, *, hides_intercept: bool) -> tuple[Covar
         f"as when {cause}. The errors of such terms are blank or too small, and there may be no F."
     )
     return covariance, [note]
+
+
+def _remove_negative_variance(meat: Floats, directions: Floats) -> Floats:
+    """Return the meat M for which the coefficients' covariance D·M·Dᵀ has no negative eigenvalue.
+
+    Those become 0, as in fixest (Cameron, Gelbach and Miller, 2011, section 2.3). With D = U·S·Aᵀ,
+    they are the eigenvalues of S·(AᵀMA)·S. Its entries fall in size from the first to the last, and
+    the QR algorithm then finds the small eigenvalues too.
+    """
+    from scipy import linalg
+
+    _, sizes, axes = np.linalg.svd(directions)
+    sizes = np.maximum(sizes / sizes[0], _LEAST_SIZE)[:, None]
+    variances, vectors = linalg.eigh(sizes * (axes @ meat @ axes.T) * sizes.T, driver="ev")
+    is_negative = variances < 0
+    lack = axes.T @ (vectors[:, is_negative] * np.sqrt(-variances[is_negative]) / sizes)
+    return meat + lack @ lack.T

@@ -42,7 +42,7 @@ def test_a_level_of_one_row_has_no_robust_error(trial):
     means = kaiki.fit(table, "y ~ a + x", errors="hc3").means("a")
     assert np.isnan(means.stderr).tolist() == [True, False, False, False]
     assert np.isnan(means.pairs.p).tolist() == [first == "lone" for first in means.pairs.first]
-    assert "rests on one row" in str(means.pairs)
+    assert "only one row" in str(means.pairs)
 
 
 def test_a_date_is_held_at_a_date(trial):
@@ -51,11 +51,45 @@ def test_a_date_is_held_at_a_date(trial):
     assert model.means("a", at={"day": "2024-03-01"}).mean == pytest.approx(expected)
 
 
-def test_numbers_are_held_at_their_weighted_means(trial):
-    model = kaiki.fit(trial, "y ~ a + x + sqrt(x) + log(z)", weights="w")
-    x = np.average(trial["x"], weights=trial["w"])
-    z = np.exp(np.average(np.log(trial["z"]), weights=trial["w"]))
-    assert model.means("a").mean == pytest.approx(model.means("a", at={"x": x, "z": z}).mean)
+def test_weighted_means_of_a_logarithm_agree_with_emmeans(trial):
+    """emmeans(lm(y ~ a*log(x) + z, weights = w), "a") in R, on these synthetic rows."""
+    means = kaiki.fit(trial, "y ~ a*log(x) + z", weights="w").means("a")
+    assert means.mean == pytest.approx([6.0657325638, 7.7586369946, 6.2612579437], rel=1e-9)
+    assert means.stderr == pytest.approx([0.2521869041, 0.40604806087, 0.25972917499], rel=1e-9)
+
+
+def assert_held_at_plain_means(model, rows):
+    point = {name: [rows[name].mean()] * 3 for name in "xz"}
+    assert model.means("a").mean == pytest.approx(model.predict(point | {"a": ["p", "q", "r"]}))
+
+
+def select(table, rows):
+    return {name: column[rows] for name, column in table.items()}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ a + x + z", {"weights": "w"}),
+        ("y ~ a + log(x) + I(x/z)", {}),
+        ("y ~ a + sqrt(x) + z^2", {"weights": "1/x", "cv": 3}),
+    ],
+)
+@pytest.mark.parametrize("copies", [1, 600])
+def test_numbers_are_held_at_their_plain_means(trial, formula, options, copies):
+    rows = {name: np.tile(trial[name], copies) for name in "axzwy"}
+    assert_held_at_plain_means(kaiki.fit(rows, formula, **options), rows)
+
+
+def test_plain_means_follow_the_rows_into_any_model(trial):
+    formula = "y ~ a + log(x) + z"
+    first = kaiki.fit(select(trial, slice(50)), formula, weights="w")
+    rest = select(trial, slice(50, None))
+    assert_held_at_plain_means(first.update(rest), trial)
+    reordered = kaiki.fit(rest, "y ~ z + log(x) + a", weights="w")
+    assert_held_at_plain_means(kaiki.merge([first, reordered]), trial)
+    groups = kaiki.fit_groups(trial, formula, by="c", weights="w")
+    assert_held_at_plain_means(groups["n"], select(trial, trial["c"] == "n"))
 
 
 @pytest.mark.parametrize(("other", "lacking"), [("e", "q"), ("h", "p")])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -16,12 +16,13 @@ from kaiki.data import Kind
 from kaiki.data.grammar.dates import read_date
 from kaiki.errors import LimitError, UsageError, listed, printable, quoted, series, short_repr
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, Name, Spline, evaluate, names
+from kaiki.formula.expression import Expression, Name, evaluate, names
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.basis import Basis
 from kaiki.summary.monomials import divide
+from kaiki.summary.summary import Summary, needs_totals
 
 _MOST_NAMES = 8  # that a note lists
 
@@ -145,8 +146,8 @@ def _find_level(column: str, value: Any, levels: Sequence[str]) -> str:
 def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]:
     """Return each variable's value less its centre, and where that is, in words.
 
-    A variable is computed from its columns, where `at` or the summary's means give all of them.
-    The summary has no mean of x if the model has only log(x), so that is held at its own mean.
+    A variable is computed from its columns, each at its plain mean or where `at` says. A file of
+    format 3 or earlier has no such means, only each variable's own weighted one.
     """
     design = fit.design
     variables = design.variables[:-1]
@@ -154,19 +155,23 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
     sums = fit.summary.pooled_gram.values.hi[0, 0]
     centre = scaling.centre[0, :-1]
     centred = sums[1 : len(variables) + 1] / sums[0] / scaling.scale[:-1]
-    means = centre + centred
+    own_means = centre + centred
 
     given = {name: _to_number(design, name, at[name]) for name in names(*variables) if name in at}
-    values = _column_means(variables, means) | given
-    held = [_describe_value(design, name, value) for name, value in values.items()]
+    chosen = _plain_means(fit.summary) | given
+    values = _by_column(variables, own_means) | chosen
+    held = [
+        _describe_value(design, name, values[name]) for name in names(*variables) if name in values
+    ]
     for variable, node in enumerate(variables):
         needed = names(node)
-        if isinstance(node, Name) and node.name not in given:
-            continue
+        if isinstance(node, Name) and node.name not in chosen:
+            continue  # its mean has more digits before the centre is added
         if lacking := [name for name in needed if name not in values]:
             if not given.keys().isdisjoint(needed):
                 raise UsageError(f"To compute {quoted(node.text)}, at needs {listed(lacking)} too.")
-            held.append(_describe_value(design, design.variable_name(variable), means[variable]))
+            name = design.variable_name(variable)
+            held.append(_describe_value(design, name, own_means[variable]))
             continue
         centred[variable] = evaluate(node, values) - centre[variable]
         if not np.isfinite(centred[variable]):
@@ -177,22 +182,17 @@ def _hold_variables(fit: Fit, at: Mapping[str, Any]) -> tuple[Floats, list[str]]
     return centred, held
 
 
-def _column_means(variables: Sequence[Expression], means: Floats) -> dict[str, float]:
-    """Return those that follow from the variables' means.
+def _plain_means(summary: Summary) -> dict[str, float]:
+    """Return the columns' means with no weights, where the Gram matrix does not give them."""
+    stats = summary.stats
+    if not needs_totals(summary.design) or stats.totals is None:
+        return {}
+    return _by_column(summary.design.tracked, stats.totals[0] / stats.effective_count[0])
 
-    A spline's columns add up to its argument less the first knot, so they give that mean too.
-    """
-    mean_of = dict(zip(variables, means.tolist(), strict=True))
-    column_means = {}
-    for node, mean in mean_of.items():
-        if isinstance(node, Name):
-            column_means[node.name] = mean
-        elif isinstance(node, Spline) and isinstance(node.argument, Name) and node.term == 1:
-            columns = [replace(node, term=term) for term in range(1, len(node.knots))]
-            if all(column in mean_of for column in columns):
-                total = sum(mean_of[column] for column in columns)
-                column_means.setdefault(node.argument.name, node.knots[0] + total)
-    return column_means
+
+def _by_column(nodes: Sequence[Expression], values: Floats) -> dict[str, float]:
+    pairs = zip(nodes, values.tolist(), strict=True)
+    return {node.name: value for node, value in pairs if isinstance(node, Name)}
 
 
 def _describe_value(design: Design, name: str, value: float) -> str:

@@ -25,7 +25,7 @@ from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.record import Record
 
 MAX_PAIRED_LEVELS = 1_000  # which have half a million pairs
-_UNMEASURED = "A level that rests on one row or one cluster has no measure of its error."
+_UNMEASURED = "A level with only one row or one cluster has no standard error."
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

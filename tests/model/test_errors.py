@@ -227,6 +227,14 @@ def test_few_clusters_bring_a_warning_and_no_f():
     assert "only 2 clusters" in model.notes[0]
 
 
+def test_lone_rows_do_not_hide_that_the_clusters_are_few():
+    i = np.arange(100)
+    table = {"firm": np.where(i < 60, i % 5, i), "x": np.sin(i), "y": np.cos(i * i)}
+    model = kaiki.fit(table, "y ~ x | firm", cluster="firm")
+    assert model.n_clusters == (45,)
+    assert "only 5 clusters" in model.notes[-1]
+
+
 def test_one_cluster_is_refused():
     with pytest.raises(kaiki.DataError, match='same "firm"'):
         kaiki.fit(make_panel(firms=1), "y ~ a", cluster=["year", "firm"])

@@ -15,7 +15,7 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.data.label_coder import LabelCoder
-from kaiki.errors import DataError, quoted
+from kaiki.errors import DataError, counted, quoted
 from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
 from kaiki.model.nesting import Nesting
@@ -25,6 +25,7 @@ from kaiki.summary.task import worth_compiling
 
 # With fewer, 95% intervals cover noticeably less (Cameron and Miller, 2015, section VI).
 _FEW_CLUSTERS = 30
+_NO_SCORE = 1e-20  # a squared score below this, in units of sigma², is rounding error
 _CODE_BITS = 32  # a pair's key holds the first code above so many bits of the second
 _LEAST_UNSORTED_PAIRS = 2**18  # fewer take too little memory to be worth sorting early
 
@@ -47,13 +48,24 @@ def estimate_clustered(fit: Fit, batches: Iterable[Batch]) -> tuple[Covariance, 
     meat *= count / (count - 1) * (fit.results.n - 1) / max(nesting.df_resid(), 1)
     covariance = Covariance(kind=CovarianceKind.CLUSTER, meat=meat, clusters=counts)
 
-    notes = []
-    if count < _FEW_CLUSTERS:
-        notes.append(
-            f"{quoted(sparsest)} has only {count} clusters. With fewer than about {_FEW_CLUSTERS}, "
-            "clustered errors and their p-values tend to be too small."
-        )
+    notes: list[str] = []
+    for name, sums in zip(names, by_column, strict=True):
+        notes += _warn_of_few_clusters(name, sums)
     return covariance, notes
+
+
+def _warn_of_few_clusters(name: str, sums: _ClusterSums) -> Iterator[str]:
+    """A cluster that is fitted exactly, as a lone row with its own level is, tells nothing."""
+    if sums.count < _FEW_CLUSTERS:
+        few = counted(sums.count, "cluster")
+    elif 0 < sums.count_with_scores() < _FEW_CLUSTERS:
+        few = f"{counted(sums.count_with_scores(), 'cluster')} whose rows are not fitted exactly"
+    else:
+        return
+    yield (
+        f"{quoted(name)} has only {few}. With fewer than about {_FEW_CLUSTERS}, clustered errors "
+        "and their p-values tend to be too small."
+    )
 
 
 def _sum_scores(
@@ -110,6 +122,10 @@ class _ClusterSums:
     @property
     def count(self) -> int:
         return int(np.count_nonzero(self._has_rows))
+
+    def count_with_scores(self) -> int:
+        squares = np.einsum("ij,ij->i", self._totals, self._totals)
+        return int(np.count_nonzero(squares > _NO_SCORE))
 
     def make_room(self, size: int) -> None:
         """Grow by half at least, so that a table of ever new codes is seldom copied."""

@@ -89,13 +89,13 @@ def _check_meat(fit: Fit, covariance: Covariance) -> tuple[Covariance, list[str]
         meat = _remove_negative_variance(meat, np.ldexp(directions, exponents - exponents.max()))
         note = (
             "Clustering two ways gave a negative variance to some combination of the coefficients. "
-            "It was raised to 0, so the errors are larger, and there may be no F."
+            "It was raised to 0, so there may be no F. The errors are only approximate."
         )
         return replace(covariance, meat=np.pad(meat, (first, 0))), [note]
 
-    cause = "a term rests on a single row, or on rows that are fitted exactly"
+    cause = "a term depends on a single row, or on rows that are fitted exactly"
     if covariance.clusters:
-        cause = "a term rests on a single cluster, or there are too few clusters for the terms"
+        cause = "a term depends on a single cluster, or there are too few clusters for the terms"
     note = (
         f"The {covariance.kind.label} errors cannot measure some combinations of the coefficients, "
         f"as when {cause}. The errors of such terms are blank or too small, and there may be no F."

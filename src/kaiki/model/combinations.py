@@ -10,7 +10,6 @@ from kaiki.errors import UsageError
 from kaiki.model.covariance import coefficient_directions
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
-from kaiki.numerics.double_double import DoubleDouble
 
 
 @dataclass(frozen=True)
@@ -37,23 +36,8 @@ class Combinations:
         return Combinations(fit, np.ldexp(directions, fit.solution.basis.unit_exponents[:, None]))
 
     @staticmethod
-    def of_coefficients(fit: Fit, weights: Floats) -> Combinations:
-        """Each row of `weights`, (count, terms), multiplies the coefficients as they are printed.
-
-        Far from zero, an intercept and a slope nearly cancel. So this is done in double-double.
-        """
-        basis = fit.solution.basis
-        axes = DoubleDouble.of(np.pad(fit.solution.inverse_cholesky.mT, ((0, 0), (0, 1), (0, 0))))
-        written = basis.to_written(axes).apply(axes)[0, :-1]
-        directions = DoubleDouble.of(np.ldexp(weights, basis.unit_exponents)) @ written
-        return Combinations(fit, directions.hi * _scaled_sigma(fit))
-
-    @staticmethod
     def of_rows(fit: Fit, features: Floats) -> Combinations:
-        """The predictions at rows of working features, (count, terms), or their differences.
-
-        `solution.encoder.encode(...).dense(terms).T` gives such rows.
-        """
+        """The predictions at rows of working features, (count, terms), or their differences."""
         sigma = _scaled_sigma(fit) / fit.solution.basis.scaling.scale[-1]
         return Combinations(fit, features @ fit.solution.inverse_cholesky[0].T * sigma)
 

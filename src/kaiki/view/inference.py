@@ -128,7 +128,7 @@ class Means(Tabular, means.Means):
 
 class Pairs(Tabular, means.Pairs):
     def _title(self) -> str:
-        return _name_errors("Differences, first less second, with Tukey's p", self.errors)
+        return _name_errors("Differences, first minus second, with Tukey's p", self.errors)
 
     def _columns(self) -> list[Column]:
         return [

@@ -73,6 +73,12 @@ def test_a_whole_terms_name_tests_all_its_coefficients(trial):
     assert result.f_statistic == pytest.approx(wald(model, np.eye(8)[4:], np.zeros(4)))
 
 
+def test_a_whole_term_is_found_by_its_columns_in_any_order(trial):
+    model = kaiki.fit(trial, 'y ~ x*C(a, ref="r")')
+    assert model.test("a").hypotheses == ("C(a)[p] = 0", "C(a)[q] = 0")
+    assert model.test("a:x").hypotheses == ("x:C(a)[p] = 0", "x:C(a)[q] = 0")
+
+
 def test_a_name_that_is_a_number_takes_backticks(trial):
     model = kaiki.fit({"2020": trial["x"], "y": trial["y"]}, "y")
     assert model.test("`2020` = 2020").estimate == pytest.approx(model.coef[1] - 2020)

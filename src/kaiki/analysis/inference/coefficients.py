@@ -1,7 +1,7 @@
 """The coefficients by name, their intervals at any level, and their covariance."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from kaiki.model.intervals import Interval
 from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
 
-_USUAL_LEVEL = 0.95  # of a model's own `ci_low` and `ci_high`
 _LEVELS_IN_A_HINT = 3
 _BASELINE_HINT = (
     "is the baseline, so it has no coefficient. Each other level's coefficient is already its "
@@ -55,25 +54,23 @@ class Coefficient(Record):
     aliased: tuple[str, ...]
 
 
-@np.errstate(all="ignore")
+def set_confidence(fit: Fit, level: float) -> Fit:
+    """Return the fit with its coefficients' intervals at this level."""
+    interval = Interval("confidence", level)
+    if interval.level == fit.confidence:
+        return fit
+    require_errors(fit, "Intervals")
+    return replace(fit, confidence=float(interval.level))
+
+
 def select_coefficients(fit: Fit, terms: Sequence[str], level: float) -> Coefficients:
     """Return the rows of some terms, or of all if none is named."""
-    results = fit.shown
-    interval = Interval("confidence", level)
+    results = set_confidence(fit, level).shown
     positions = list(range(len(results.terms)))
     if terms:
         require_text(terms, 'A term is given by its name, such as "x"')
         positions = list(map(term_names(fit).position, terms))
 
-    low = results.ci_low
-    high = results.ci_high
-    if level != _USUAL_LEVEL:
-        require_errors(fit, "Intervals")
-        # After a descent, this error is more than `stderr`: it has the gap to the optimum in it.
-        error = np.where(results.t == 0, results.stderr, np.abs(results.coef / results.t))
-        half_width = interval.quantile(fit.statistics[0].df_t) * error
-        low = results.coef - half_width
-        high = results.coef + half_width
     names = tuple(results.terms[position] for position in positions)
     aliased = set(results.aliased)
     return Coefficients(
@@ -82,8 +79,8 @@ def select_coefficients(fit: Fit, terms: Sequence[str], level: float) -> Coeffic
         stderr=results.stderr[positions],
         t=results.t[positions],
         p=results.p[positions],
-        ci_low=low[positions],
-        ci_high=high[positions],
+        ci_low=results.ci_low[positions],
+        ci_high=results.ci_high[positions],
         confidence=float(level),
         errors=fit.covariance.description,
         aliased=tuple(name for name in names if name in aliased),

@@ -12,6 +12,7 @@ from kaiki.analysis.inference.estimands import group_features, require_errors, s
 from kaiki.analysis.inference.hypotheses import ONE, Hypothesis, Linear, parse_hypotheses
 from kaiki.analysis.inference.restrictions import Centring, eliminate, find_pivot
 from kaiki.errors import UsageError, listed, quoted
+from kaiki.formula.design import Feature
 from kaiki.model.combinations import Combinations
 from kaiki.model.fit import Fit
 from kaiki.record import Record
@@ -52,15 +53,26 @@ def _read_hypotheses(fit: Fit, texts: Sequence[str]) -> list[Hypothesis]:
     terms = fit.shown.terms
     names = term_names(fit)
     position_of = {feature: position for position, feature in enumerate(shown_features(fit))}
-    whole_terms = {":".join(factors): own for factors, own in group_features(fit).items()}
     hypotheses = []
     for text in texts:
-        if text in whole_terms and text not in terms:
-            for position in map(position_of.__getitem__, whole_terms[text]):
+        if text not in terms and (features := _find_whole_term(fit, text)):
+            for position in map(position_of.__getitem__, features):
                 hypotheses.append(Hypothesis(f"{terms[position]} = 0", {position: Fraction(1)}))
         else:
             hypotheses += parse_hypotheses(text, names)
     return hypotheses
+
+
+def _find_whole_term(fit: Fit, text: str) -> list[Feature]:
+    """Return the features of the term that a text names, if it does. "b:g" names C(g):b too."""
+    design = fit.design
+    column_of = {design.category_name(i): column.name for i, column in enumerate(design.categories)}
+    wanted = sorted(text.strip().split(":"))
+    for factors, features in group_features(fit).items():
+        columns = [column_of.get(name, name) for name in factors]
+        if any(sorted(":".join(names).split(":")) == wanted for names in (factors, columns)):
+            return features
+    return []
 
 
 def _test(fit: Fit, hypotheses: Sequence[Hypothesis]) -> WaldTest:
@@ -128,7 +140,7 @@ def _require_testable(
         )
     if not can_estimate:
         raise UsageError(
-            f"{quoted(hypothesis.text)} cannot be estimated: the rows do not tell its terms apart "
+            f"{quoted(hypothesis.text)} cannot be estimated: the rows cannot separate its terms "
             f"from others. The aliased terms are {listed(fit.results.aliased)}. Leave those out "
             "of the model, or test a combination that the rows determine."
         )
@@ -144,5 +156,5 @@ def explain_undefined_f(fit: Fit) -> str:
     if not fit.results.sigma:
         return "F is undefined, because the model fits every row exactly."
     if fit.covariance.clusters:
-        return "F is undefined where the clusters are too few to measure all that is tested."
-    return "F is undefined where the rows leave no measure of the error, as a lone row does."
+        return "F is undefined where there are too few clusters for the number of hypotheses."
+    return "F is undefined where a term depends on a single row, so its noise is unknown."

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from kaiki.api.functions import wrap
+from kaiki.api.functions import unwrap, wrap
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.fit_options import SECTIONS
@@ -21,6 +21,7 @@ from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.fitting import run_plan
+from kaiki.model.intervals import Interval
 from kaiki.output import refuse_read_only, refuse_to_overwrite
 from kaiki.plan import Options, make_plan
 
@@ -61,6 +62,7 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
 
     form = options.chosen_form(given["form"], given["as_json"])
     checked = _check_options(given | {"diagnose": diagnose}, held_out)
+    _check_level(given)
     if save is not None:
         refuse_to_overwrite(save, inputs)
         refuse_read_only(save)
@@ -89,11 +91,24 @@ def command(arguments: Sequence[str], save: str | None, diagnose: bool, **given:
         if isinstance(model, Model):
             found = pictures.of_model(model, file, held_out) if pictures else None
             diagnostics = (found or model.diagnose(file, per_row=False)) if diagnose else None
+            if given["level"] is not None:
+                from kaiki.analysis.inference.coefficients import set_confidence
+
+                model = Model(set_confidence(unwrap(model), given["level"]))
     finally:  # a long fit's result is not lost with a full disk, nor its file with a closed pipe
         if given["trace"] and isinstance(model, Model):
             show_with_steps(model, form, diagnostics)
         else:
             show(model, form, diagnostics)
+
+
+def _check_level(given: dict[str, Any]) -> None:
+    """Refuse a bad level before any row is read."""
+    if given["level"] is None:
+        return
+    Interval("confidence", given["level"])
+    if given["by"]:
+        raise UsageError("--level cannot be combined with --by. Choose one group with --where.")
 
 
 def _check_options(given: dict[str, Any], held_out: File | None) -> Options:

@@ -44,6 +44,7 @@ _ERRORS = [
         help="classical (the default), hc0 to hc3 for unequal variance, or hac for a time series.",
     ),
     option("--robust", is_flag=True, help="The same as --errors hc3."),
+    option("--level", type=float, metavar="L", help="The intervals' level. By default 0.95."),
     option("--lags", type=int, metavar="N", help="For hac: how many rows apart errors correlate."),
     option(
         "--cluster",

@@ -73,12 +73,13 @@ def coefficient_columns(model: Fit, *, brief: bool = False) -> list[list[str]]:
             columns.append(["Scaled θ", *_numbers(model.descent.scaled_theta[-1], 6)])
     elif (results.stderr > 0).any():
         kind = model.covariance.kind.heading if results.robust else "Std."
+        percent = f"{100 * model.confidence:.10g}%"
         columns += [
             [f"{kind} error", *_numbers(results.stderr, 4)],
             ["t", *map(t_value, results.t)],
             ["p", *map(p_value, results.p)],
-            ["95% low", *map(interval_end, results.ci_low, results.stderr)],
-            ["95% high", *map(interval_end, results.ci_high, results.stderr)],
+            [f"{percent} low", *map(interval_end, results.ci_low, results.stderr)],
+            [f"{percent} high", *map(interval_end, results.ci_high, results.stderr)],
         ]
     return columns
 

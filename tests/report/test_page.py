@@ -17,7 +17,9 @@ def test_every_shape_of_model_fits_a_phone(name, visit, visit_lesson, tmp_path):
     model.report(TABLE, tmp_path / "page.html")
     page = (visit_lesson if model.descent else visit)(tmp_path / "page.html", width=360)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert not re.search(r"\b(nan|NaN|undefined\b[^.]|None(?! [a-z])|null)", page.inner_text("main"))
+    assert not re.search(
+        r"\b(nan|NaN|undefined\b[^.]|None(?! [a-z])|null)", page.inner_text("main")
+    )
 
 
 def test_the_page_leads_with_the_answer(houses, visit, tmp_path):

@@ -148,7 +148,7 @@ def _describe_slice(
     optimum = nearest_optimum(space.objective, path[0])
     travel = np.abs(path[0] - optimum) * np.linalg.norm(root, axis=0)
     pair = np.sort(np.argsort(-travel, kind="stable")[:2])
-    plane = np.linalg.qr(root[:, pair], mode="r")
+    _, plane = np.linalg.qr(root[:, pair])
     cost = {
         "root": plane.tolist(),
         "goal": (plane @ optimum[pair]).tolist(),

@@ -47,7 +47,7 @@ class Derivation:
     definitions: Mapping[str, Expression]
     design: Design
     strict: bool  # whether a value that is not finite is an error, in a pass that is fitting
-    dates: Sequence[str]  # the columns by which lags check the order of the rows
+    dates: Sequence[Column]  # those by which lags check the order of the rows
     matcher: LabelMatcher
 
     def inputs(self, columns: Sequence[Column]) -> list[Column]:
@@ -69,7 +69,7 @@ class Derivation:
         self, batches: Iterable[Batch], columns: Sequence[Column], *, fitting: bool
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into batches of just these columns."""
-        shifter = Shifter(self.dates)
+        shifter = Shifter([name for name, _ in self.dates])
         if fitting and any(map(is_lag, self.definitions.values())):
             batches = split_for_lags(batches)
         elif fitting:
@@ -83,8 +83,7 @@ class Derivation:
             case Call(part, (Name(name),)) if part in calendar.PARTS:
                 return [Column(name, Kind.CLOCK)]
             case Call() if is_lag(definition):
-                dates = [Column(name, Kind.DATE) for name in self.dates]
-                return Lag.of(definition).columns(self.design) + dates
+                return [*Lag.of(definition).columns(self.design), *self.dates]
             case Comparison(Name(name), _, Text(text)):
                 return [Column(name, kind_to_compare(self.design.raw[name], text))]
         return [Column(name, self.design.number_kind(name)) for name in names(definition)]

@@ -15,7 +15,6 @@ from kaiki.formula.design import Design
 from kaiki.formula.expression import is_lag
 from kaiki.formula.lags.calls import find_lags, refuse_lags, refuse_lags_across_groups
 from kaiki.formula.lags.frame_index import WithIndexDates
-from kaiki.formula.lags.order import find_dates
 from kaiki.formula.texts import LabelMatcher
 
 
@@ -39,9 +38,8 @@ def with_derived(
     if any(map(is_lag, definitions.values())):
         refuse_lags_across_groups(design)
         allow_running_labels(source, [lag.unit for lag in find_lags(design) if lag.unit])
-        indexed = WithIndexDates(source)
-        dates = [*find_dates(source), *indexed.dates]
-        source = indexed
+        source = WithIndexDates(source)
+        dates = source.date_columns()
     derivation = Derivation(
         definitions=definitions,
         design=design,

@@ -115,6 +115,7 @@ def test_the_condition_applies_where_the_target_is_known_and_not_in_predict():
     model = kaiki.fit(FRAME, "y ~ z", where=WHERE)
     expected = kaiki.fit(CHOSEN, "y ~ z")
     assert model.score(FRAME).rmse == pytest.approx(expected.score(CHOSEN).rmse)
+    assert NOTE in model.score(FRAME).notes
     assert model.diagnose(FRAME).durbin_watson == expected.diagnose(CHOSEN).durbin_watson
     np.testing.assert_allclose(model.predict(FRAME[["z"]]), expected.predict(FRAME))
 

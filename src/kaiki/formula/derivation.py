@@ -33,7 +33,7 @@ from kaiki.formula.texts import LabelMatcher, compare_times, kind_to_compare
 from kaiki.numerics.threads import map_threads, split_into_chunks
 
 # Columns in memory come as one batch. Cut to this length, what is derived from them stays small.
-MOST_ROWS = 2**20
+_MOST_ROWS = 2**20
 LEAST_THREAD_ROWS = 2**15
 _FLOATS_PER_ROW = 4  # that evaluating a usual expression holds at once
 
@@ -73,7 +73,7 @@ class Derivation:
         if fitting and any(map(is_lag, self.definitions.values())):
             batches = split_for_lags(batches)
         elif fitting:
-            batches = (part for whole in batches for part in whole.split(MOST_ROWS))
+            batches = (part for whole in batches for part in whole.split(_MOST_ROWS))
         for batch in batches:
             yield self._apply(batch, columns, shifter, fitting=fitting)
         shifter.finish()

@@ -13,12 +13,13 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Kind, Progress, Source
 from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
-from kaiki.formula.derivation import LEAST_THREAD_ROWS, MOST_ROWS, compute_in_chunks
+from kaiki.formula.derivation import LEAST_THREAD_ROWS, compute_in_chunks
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Expression, decide, names
 from kaiki.numerics.arrays import Mask
 from kaiki.numerics.threads import map_threads
 
+_MOST_ROWS = 2**19  # of a batch. Longer copies would each need fresh memory, which is slow
 _LEAST_COMPILED_ROWS = 2**17  # a fit of so many loads Numba anyway
 
 
@@ -117,7 +118,7 @@ class _Filter:
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into the chosen rows of just these columns."""
         for whole in batches:
-            for batch in whole.split(MOST_ROWS):
+            for batch in whole.split(_MOST_ROWS):
                 is_chosen = self._choose(batch)
                 count = int(np.count_nonzero(is_chosen))
                 counts.chosen += count

@@ -34,7 +34,7 @@ from kaiki.solve.solution import Solution
 from kaiki.summary.layout import Layout
 from kaiki.summary.monomials import degree, divide
 from kaiki.summary.scaling import Scaling
-from kaiki.summary.summary import WHOLE_TABLE, ColumnStats, Gram, Summary
+from kaiki.summary.summary import WHOLE_TABLE, ColumnStats, Gram, Summary, needs_totals
 
 # No float64 needs a larger power of two to scale it, or to scale its square root.
 _MOST_EXPONENT = 1024
@@ -138,6 +138,12 @@ def summary_to_json(summary: Summary) -> Json:
     }
     if stats.forgotten.any():
         saved["forgotten"] = pack(stats.forgotten)
+    if (
+        needs_totals(summary.design)
+        and stats.totals is not None
+        and np.isfinite(stats.totals).all()
+    ):
+        saved["totals"] = pack(stats.totals)
     if summary.is_wide:
         return saved | {"filled": pack_bits(summary.filled), "products": None}
     if summary.level_sums is not None:
@@ -281,6 +287,7 @@ def _read_stats(saved: Json, key_count: int, column_count: int) -> ColumnStats:
         log_weights=unpack(saved["log_weights"], key_count),
         low=np.where(has_rows, unpack(saved["low"], key_count, column_count), np.inf),
         high=np.where(has_rows, unpack(saved["high"], key_count, column_count), -np.inf),
+        totals=unpack(saved["totals"], key_count, column_count) if "totals" in saved else None,
         dropped=dropped,
     )
 

@@ -374,3 +374,17 @@ def test_what_the_page_cannot_run_is_shown_as_recorded(explore, explore_function
     page, run = explore(table, solver="gd")
     assert "With 130 terms" in page.inner_text("#lesson-note")
     assert is_in_view(page, "#landscape .trail.main")
+
+
+def test_the_page_holds_nothing_that_the_model_ignores(tmp_path):
+    table = {
+        "name": [f"private_{i}" for i in range(61)],
+        "x": [*TABLE["x"], 987654.0],
+        "g": [*TABLE["g"], "private_level"],
+        "y": [*TABLE["y"], np.nan],
+    }
+    kaiki.fit(table, "y ~ x + g", solver=SGD(0.01, epochs=2)).report(table, tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text("utf-8")
+    assert '"levels":["a","b","c"]' in text
+    assert "private_" not in text
+    assert "987654.0" not in text

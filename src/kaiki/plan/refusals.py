@@ -85,9 +85,9 @@ def refuse_for_wide_model(options: Options) -> None:
     refused = _given(needs_gram)
     if refused:
         raise UsageError(
-            f"{refused[0]} cannot be combined with more than {MAX_FEATURES:,} columns of numbers, "
-            "counting each level of a category. Use fewer terms, or the exact solver with a ridge "
-            "that you choose."
+            f"{refused[0]} cannot be combined with more than {MAX_FEATURES:,} columns of the "
+            "design matrix, counting each level of a category. Use fewer terms, or the exact "
+            "solver with a ridge that you choose."
         )
 
 

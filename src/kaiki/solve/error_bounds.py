@@ -6,6 +6,9 @@ coefficient. To first order, an error E in the Gram matrix moves
     that coefficient by gᵀEv,   its variance by gᵀEg,   and the residual sum of squares by vᵀEv.
 
 The bound B on E (see `summary.Gram`) turns these into √(gᵀBg · vᵀBv), gᵀBg and vᵀBv.
+
+Each g is a combination of the rows rᵢ of the inverse Cholesky factor, whose squared weights add up
+to the coefficient's variance. So gᵀBg is also at most that variance times Σ rᵢᵀBrᵢ.
 """
 
 from __future__ import annotations
@@ -38,10 +41,12 @@ def solve_factored(
     tolerance: Tolerance,
     *,
     penalised: bool = False,
+    roughly: bool = False,
 ) -> Solution:
     """Read the solution from the factors, and judge it.
 
     With `penalised`, the residual sum is kept even where there are no more rows than terms.
+    `roughly` gives wider bounds, and spares the product of two matrices that finds each g.
     """
     summary = equations.summary
     basis = equations.basis
@@ -53,14 +58,15 @@ def solve_factored(
     written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None]
     variance = np.vecdot(written_cholesky, written_cholesky)
 
-    # The rows of `directions` are each g, and then v.
+    # The rows of `directions` are each g, or each axis that they are made of, and then v.
     directions = np.zeros(inverse.shape)
-    directions[:, :-1, :-1] = written_cholesky @ inverse_cholesky
+    directions[:, :-1, :-1] = inverse_cholesky if roughly else written_cholesky @ inverse_cholesky
     directions[:, -1] = inverse[:, -1]
     squares = diagonal(to_floats(equations.gram))
-    coef_error, variance_error, rss_error = _bound_errors(
-        directions, equations.error, squares, factors
-    )
+    forms = _measure_directions(directions, equations.error, squares, factors)
+    if roughly:
+        forms[:, :, :-1] = variance * forms[:, :, :-1].sum(axis=-1, keepdims=True)
+    coef_error, variance_error, rss_error = _bound_errors(forms)
 
     coef = -written_inverse[:, :-1, -1]
     coef[np.abs(coef) <= coef_error] = 0.0
@@ -131,29 +137,32 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
     return written, working, to_floats(precise - in_precision_of(precise, working))
 
 
-def _bound_errors(
+def _measure_directions(
     directions: Floats, bound: Floats, squares: Floats, factors: Factors[Real]
-) -> tuple[Floats, Floats, Floats]:
-    """Return the errors of the coefficients, of their variances, and of the residual sum.
+) -> Floats:
+    """Return uᵀBu for each direction u and each cause of error: (causes, keys, directions).
 
     `squares` is the diagonal of the Gram matrix.
     """
     from_sums = _quadratic_forms(directions, bound)
-    roots = np.sqrt(from_sums)
-    coef_error = roots[:, :-1] * roots[:, -1:]
     is_in_floats = isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
     if not is_in_floats:
-        return coef_error, from_sums[:, :-1], from_sums[:, -1]  # the bound covers the factoring
+        return from_sums[None]  # the bound covers the factoring
 
     # Factoring in floats acts as a further error in the Gram matrix. After refinement it acts on
     # the correction alone, and no longer on all of v.
-    squared_directions = directions**2
+    squared_directions = np.square(directions)
     if factors.correction is not None:
-        squared_directions[:, -1] = factors.correction**2
+        squared_directions[:, -1] = np.square(factors.correction)
     from_factors = np.matvec(squared_directions, CHOLESKY_ROUNDING * np.abs(squares))
-    roots = np.sqrt(from_factors)
-    coef_error += roots[:, :-1] * roots[:, -1:]
-    total = from_sums + from_factors
+    return np.array([from_sums, from_factors])
+
+
+def _bound_errors(forms: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the errors of the coefficients, of their variances, and of the residual sum."""
+    roots = np.sqrt(forms)
+    coef_error = np.vecdot(roots[:, :, :-1], roots[:, :, -1:], axis=0)
+    total = np.add.reduce(forms)
     return coef_error, total[:, :-1], total[:, -1]
 
 

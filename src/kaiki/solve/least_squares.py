@@ -55,6 +55,7 @@ _MANY_TERMS = 50  # with more, double-double is slow enough to be worth avoiding
 # that cannot give every digit.
 _MILD_INFLATION = 6.0
 _SEVERE_INFLATION = 1e9
+_MOST_CLOSELY_BOUNDED = 300  # with more, close error bounds take as long as the factorisation
 _MOST_DECIMAL_TERMS = 50  # with more, decimals would take minutes
 # A zero pivot shows aliasing only if the summary resolves the inputs' noise, or this share of the
 # squares that cancel in it. Double-double sums do, and so do sums by cell.
@@ -98,6 +99,10 @@ def solve_equations_in_floats(
     factors = factor_in_floats(equations.gram.hi)
     if factors is None:
         return Solution.failure(equations.basis, Accuracy.of_verdict(Verdict.RANK_UNCERTAIN))
+    if len(equations.basis.features) > _MOST_CLOSELY_BOUNDED:
+        solution = solve_factored(equations, factors, tolerance, penalised=penalised, roughly=True)
+        if solution.is_within_tolerance:
+            return solution
     if not tolerance.every_digit:  # which floats alone never give
         solution = solve_factored(equations, factors, tolerance, penalised=penalised)
         # Refining cannot settle a rank. Among many keys, the few that fail are cheaper to redo.

@@ -27,6 +27,7 @@ from kaiki.summary.batch import summarise_batch
 from kaiki.summary.combine import add_summaries, pool_keys
 from kaiki.summary.folds import ROWS_PER_PARTITION, Folds
 from kaiki.summary.layout import Layout
+from kaiki.summary.pilot import NEARLY_PERFECT
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
 from kaiki.summary.task import has_earned_compiling
@@ -38,6 +39,7 @@ _ONE_PASS_MARGIN = 30.0
 # This many rows times features take some 20 ms in double-double. At so small a price, a table is
 # summed finely enough for any later update too.
 _CHEAP_ENTRIES = 400_000
+_ROWS_FOR_CHEAP_PILOT = 100  # for each feature. With fewer, a pilot waits until a trial calls for it
 # Whether a small table takes the compiled kernel depends on the process's earlier work, and its
 # coefficients must not. An error this far below their last bit does not change how they round.
 _SAME_ROUNDING = Tolerance(every_digit=True, margin=2.0**20)
@@ -68,6 +70,7 @@ class AdaptiveAccumulator:
         self._next_row = first_row  # counting dropped rows too, since they take their turn in folds
         self._rows_at_last_trial = 0
         self._last_trial_passed = True
+        self._needs_pilot = False
         self.used_floats = False
         # The least-squares solution of all the rows so far, if the last batch's trial found it.
         self.solution: Solution | None = None
@@ -139,21 +142,36 @@ class AdaptiveAccumulator:
 
     def _try_floats(self, batch: Batch, layout: Layout) -> Summary | None:
         """Return the summary with this batch summed in floats, if that is accurate enough."""
-        summary = self._sum(batch, layout, Precision.FLOAT)
+        piloted = self._needs_pilot or not self._is_pilot_costly(batch, layout)
+        summary = self._sum(batch, layout, Precision.FLOAT, piloted=piloted)
         if is_small(summary):  # so many rows were dropped that it is owed every digit after all
             return None
         total = pool_keys(summary)
+        if not total.row_count:
+            return None
         is_cheap = total.row_count * total.layout.size <= _CHEAP_ENTRIES
         tolerance = Tolerance(
             margin=1.0 if self._policy.replayable else _ONE_PASS_MARGIN,
             leave_room_for_updates=self._is_update or is_cheap,
         )
-        self.solution = _solve_trial(total, tolerance)
+        solution = _solve_trial(total, tolerance)
+        if solution.is_within_tolerance:
+            self.solution = solution
+        elif not piloted and solution.rss[0] < NEARLY_PERFECT * solution.explained[0]:
+            self._needs_pilot = True
+            return self._try_floats(batch, layout)
         self._rows_at_last_trial = total.row_count
         self._last_trial_passed = self.solution is not None
         return summary if self._last_trial_passed else None
 
-    def _sum(self, batch: Batch, layout: Layout, precision: Precision) -> Summary:
+    def _is_pilot_costly(self, batch: Batch, layout: Layout) -> bool:
+        """Whether a pilot would be fitted, and to a large share of the rows."""
+        has_pilot = self._policy.in_memory and layout.size == 1 + len(layout.design.variables)
+        return has_pilot and batch.size < _ROWS_FOR_CHEAP_PILOT * layout.size
+
+    def _sum(
+        self, batch: Batch, layout: Layout, precision: Precision, *, piloted: bool = True
+    ) -> Summary:
         """Return the summary so far, with a batch added."""
         folds = self._policy.folds
         earlier = self._summary
@@ -164,6 +182,7 @@ class AdaptiveAccumulator:
             keys=None if folds is None else folds.labels(batch, self._next_row),
             earlier=earlier,
             may_compile=self._policy.in_memory,
+            piloted=piloted,
         )
         return part if earlier is None else add_summaries(earlier, part)
 
@@ -175,16 +194,14 @@ def serial_blas_for(layout: Layout, rows: int) -> AbstractContextManager[None]:
 
 
 @np.errstate(all="ignore")
-def _solve_trial(summary: Summary, tolerance: Tolerance) -> Solution | None:
-    """Return the least-squares solution if it is within tolerance.
+def _solve_trial(summary: Summary, tolerance: Tolerance) -> Solution:
+    """Return the least-squares solution, good or bad.
 
     The sums' rounding exceeds the solve's, so a finer solve cannot rescue an inaccurate trial.
     Double-double is tried only to settle the rank, which sums over categories are exact enough for.
     """
-    if not summary.row_count:
-        return None
     terms = filled_terms(summary)
     (solution,) = solve_in_floats(summary, terms=terms, tolerance=tolerance)
     if solution.accuracy.verdict[0] == Verdict.RANK_UNCERTAIN:
         (solution,) = solve_in_double_double(summary, terms=terms, tolerance=tolerance)
-    return solution if solution.is_within_tolerance else None
+    return solution

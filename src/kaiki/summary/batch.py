@@ -40,6 +40,7 @@ def summarise_batch(
     earlier: Summary | None = None,
     may_compile: bool = False,
     must_compile: bool = False,
+    piloted: bool = True,
 ) -> Summary:
     """Return the summary of a batch, with an entry for each of the `keys` that label its rows.
 
@@ -54,8 +55,9 @@ def summarise_batch(
         preferred_centre = None
         earlier = None
 
-    sample = sample_rows(design, batch)
-    scaling_is_a_guess = keys is not None or _sample_step(design, batch) > 1
+    step = _sample_step(design, batch, piloted=piloted)
+    sample = observations(design, batch, slice(0, batch.size, step), strict=False)
+    scaling_is_a_guess = keys is not None or step > 1
     if earlier is not None and not scaling_is_a_guess and _is_small_addition(sample, earlier):
         scaling = earlier.scaling
     else:
@@ -71,6 +73,7 @@ def summarise_batch(
         scaling=scaling,
         precision=precision,
         compiled=must_compile or is_worth_compiling,
+        piloted=piloted,
         sample=sample,
     )
     kernel = choose_kernel(task)
@@ -99,7 +102,7 @@ def choose_kernel(task: Task) -> Callable[[Task], Summary]:
 
 def sample_rows(design: Design, batch: Batch) -> Rows:
     """Return a few hundred observations, evenly spaced through a batch."""
-    span = slice(0, batch.size, _sample_step(design, batch))
+    span = slice(0, batch.size, _sample_step(design, batch, piloted=False))
     return observations(design, batch, span, strict=False)
 
 
@@ -118,11 +121,11 @@ def _sum_with_dummies_unless_gaps(task: Task) -> Summary:
     return sum_with_dummies(task) or sum_in_chunks(task)
 
 
-def _sample_step(design: Design, batch: Batch) -> int:
+def _sample_step(design: Design, batch: Batch, *, piloted: bool) -> int:
     if batch.size * len(design.variables) <= _FEW_CELLS:
         return 1
-    wanted = max(_SAMPLE_ROWS, _SAMPLE_ROWS_PER_VARIABLE * len(design.variables))
-    return max(1, batch.size // wanted)
+    for_pilot = _SAMPLE_ROWS_PER_VARIABLE * len(design.variables) if piloted else 0
+    return max(1, batch.size // max(_SAMPLE_ROWS, for_pilot))
 
 
 def _is_small_addition(rows: Rows, earlier: Summary) -> bool:

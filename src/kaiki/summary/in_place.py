@@ -64,7 +64,7 @@ def has_plain_rows(task: Task) -> bool:
 def sum_in_place(task: Task) -> Summary | None:
     """Return the batch's summary, or None if some row must be dropped."""
     pilot = None
-    if task.precision is Precision.FLOAT and not task.layout.factors:
+    if task.piloted and task.precision is Precision.FLOAT and not task.layout.factors:
         centre = task.scaling.centre.T
         pilot = fit_pilot(float_monomials(task.layout, task.scaling, task.sample, centre))
     sums = sum_columns(task, _make_job(task, key=0, pilot=pilot))

@@ -11,7 +11,7 @@ from kaiki.numerics.arrays import Floats
 from kaiki.summary.summary import Gram
 
 # A pilot is used if its residual sum of squares is below this share of the sums that cancel in it.
-_NEARLY_PERFECT = 1e-4
+NEARLY_PERFECT = 1e-4
 _UNIT_ROUNDOFF_SQUARED = 2.0**-106
 _OTHER_ROUNDINGS = 4  # allowed to each residual for centring and weighting, beside its subtractions
 
@@ -28,7 +28,7 @@ def fit_pilot(sample: Floats) -> Floats | None:
         return None
     residual = gram[-1, -1] - pilot @ gram[:-1, -1]
     cancelled = gram[-1, -1] + pilot**2 @ gram.diagonal()[:-1]
-    return pilot if residual < _NEARLY_PERFECT * cancelled else None
+    return pilot if residual < NEARLY_PERFECT * cancelled else None
 
 
 def restore_target(gram: Gram, pilot: Floats) -> Gram:

@@ -53,6 +53,7 @@ class Task:
     scaling: Scaling
     precision: Precision
     compiled: bool  # whether Numba may be loaded, which takes half a second
+    piloted: bool = True  # whether a pilot may be fitted to the sample
     sample: Rows  # a few hundred of the batch's observations
 
     @property

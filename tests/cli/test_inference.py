@@ -61,3 +61,12 @@ def test_bad_usage(run, words, message):
     code, out, err = run(*words.split())
     assert (code, out) == (2, "")
     assert message in err
+
+
+def test_fit_prints_its_intervals_at_any_level(run):
+    Path("t.csv").write_text("x,y\n1,2\n2,3\n3,7\n4,8\n")
+    expected = kaiki.fit("t.csv").coefficients(level=0.8).ci_low.tolist()
+    assert json.loads(run("fit", "t.csv", "--level", "0.8", "--json")[1])["ci_low"] == expected
+    assert "80% low" in run("fit", "t.csv", "--level", "0.8")[1]
+    assert "between 0 and 1" in run("fit", "t.csv", "--level", "80")[2]
+    assert "--by" in run("fit", "t.csv", "y ~ 1", "--level", "0.8", "--by", "x")[2]

@@ -135,6 +135,12 @@ def test_many_levels_agree_with_scipy():
     assert "4,850 more rows" in str(pairs)
 
 
+@pytest.mark.parametrize(("name", "formula"), [("w", "C(w) + w:x"), ("b", 'b + x:I(b == "s")')])
+def test_a_category_that_is_also_a_number_is_refused(trial, name, formula):
+    with pytest.raises(kaiki.UsageError, match="as a number"):
+        kaiki.fit(trial, f"y ~ {formula}").means(name)
+
+
 def test_too_many_pairs_are_refused():
     i = np.arange(200)
     model = kaiki.fit({"g": i % 40, "h": i % 31, "y": np.sin(i)}, "y ~ C(g) + C(h)")

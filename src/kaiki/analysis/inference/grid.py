@@ -65,6 +65,7 @@ def make_grid(fit: Fit, columns: Sequence[str], at: Mapping[str, Any]) -> Grid:
         )
     points = list(product(*[levels[category] for category in compared]))
     _require_known_columns(fit, at, compared)
+    _require_only_categories(design, compared)
 
     shares: dict[tuple[int, str], Floats | float] = {}
     held = []
@@ -130,6 +131,18 @@ def _require_known_columns(fit: Fit, at: Mapping[str, Any], compared: Sequence[i
         if name not in known:
             advice = f"It can hold {listed(known)}." if known else "The model has no other column."
             raise UsageError(f"at cannot hold {quoted(str(name))}. {advice}")
+
+
+def _require_only_categories(design: Design, compared: Sequence[int]) -> None:
+    """A variable has one value for all the points, so it must not depend on their levels."""
+    for node in design.variables[:-1]:
+        for name in (design.categories[category].name for category in compared):
+            if name in design.table_columns(names(node)):
+                raise UsageError(
+                    f"Means cannot compare the levels of {quoted(name)}, because the model also "
+                    f"has {quoted(node.text)} as a number. Use it only as a category, or predict "
+                    "a row for each level."
+                )
 
 
 def _find_level(column: str, value: Any, levels: Sequence[str]) -> str:

@@ -117,4 +117,5 @@ def _remove_negative_variance(meat: Floats, directions: Floats) -> Floats:
     variances, vectors = linalg.eigh(sizes * (axes @ meat @ axes.T) * sizes.T, driver="ev")
     is_negative = variances < 0
     lack = axes.T @ (vectors[:, is_negative] * np.sqrt(-variances[is_negative]) / sizes)
-    return meat + lack @ lack.T
+    repaired: Floats = meat + lack @ lack.T
+    return repaired

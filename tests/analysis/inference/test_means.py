@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -79,6 +81,17 @@ def select(table, rows):
 def test_numbers_are_held_at_their_plain_means(trial, formula, options, copies):
     rows = {name: np.tile(trial[name], copies) for name in "axzwy"}
     assert_held_at_plain_means(kaiki.fit(rows, formula, **options), rows)
+
+
+def test_plain_means_are_saved_and_checked(trial, tmp_path):
+    path = tmp_path / "m.json"
+    kaiki.fit(trial, "y ~ a + log(x) + z", weights="w").save(path)
+    assert_held_at_plain_means(kaiki.load(path), trial)
+    saved = json.loads(path.read_text("utf-8"))
+    saved["summary"]["totals"] = ""
+    path.write_text(json.dumps(saved), "utf-8")
+    with pytest.raises(kaiki.KaikiError, match="damaged"):
+        kaiki.load(path)
 
 
 def test_plain_means_follow_the_rows_into_any_model(trial):

@@ -148,7 +148,7 @@ def _require_testable(
 
 def denominator_df(fit: Fit) -> float:
     """Return the degrees of freedom of t, as an int if they are whole."""
-    df = float(fit.statistics[0].df_t[0])
+    df = float(fit.results.df_t)
     return int(df) if df.is_integer() else df
 
 

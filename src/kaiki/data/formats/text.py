@@ -12,8 +12,7 @@ from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial
-from itertools import islice
+from functools import cache, cached_property, partial
 
 import pyarrow as pa
 import pyarrow.csv
@@ -150,14 +149,20 @@ class TextTable(RawTable):
             table = self._parse(checker.write_regular(rows) + ending, request)
         body_rows = table.num_rows - len(last_rows)
 
+        # A report locates many rows of a block, so its lines are found only once.
+        counted = replace(block, count_lines_above=cache(block.count_lines_above))
+
+        @cache
+        def find_body_lines() -> Sequence[int]:
+            if is_regular and count_lines(body.data) == body_rows:  # each row is one line
+                return range(body_rows)
+            # Arrow keeps rows of bare separators, as predicting does.
+            return [row.line for row in checker.rows(body, fitting=fitting and not is_regular)]
+
         def locate(row: int) -> str:
             if row >= body_rows:
-                return self._file.where(block, last_rows[row - body_rows].line)
-            if is_regular and count_lines(body.data) == body_rows:  # each row is one line
-                return self._file.where(block, row)
-            # Arrow keeps rows of bare separators, as predicting does.
-            rows = checker.rows(body, fitting=fitting and not is_regular)
-            return self._file.where(block, next(islice(rows, row, None)).line)
+                return self._file.where(counted, last_rows[row - body_rows].line)
+            return self._file.where(counted, find_body_lines()[row])
 
         named = self._positions[: len(self.header)]
         return replace(

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Literal, NoReturn
 
@@ -13,6 +14,7 @@ from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.data import Progress
 from kaiki.data.passes import Table
+from kaiki.descent.record import ConvergenceError, Descent, DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import PrecisionError, UsageError
 from kaiki.formula.where import count_left_out
@@ -24,7 +26,6 @@ from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan
 from kaiki.solve.table import Optimum, solve_table
-from kaiki.summary.rescale import rescale
 
 
 def fit(
@@ -141,7 +142,6 @@ def _fit_at_rates(
 ) -> Fit:
     """Return the fit at the best rate. Its descent holds the run at each."""
     from kaiki.descent.rates import run_at_rates
-    from kaiki.descent.record import DescentError
 
     def attempt(rate: float) -> Fit:
         options = replace(plan.options, descent=replace(settings, rate=rate))
@@ -152,7 +152,7 @@ def _fit_at_rates(
         best, descent = run_at_rates(attempt, rates, lambda result: result.descent)
     except DescentError as error:
         if error.model is not None:
-            error.model = Model(replace(unwrap(error.model), descent=error.descent))
+            _attach_fit(error, replace(unwrap(error.model), descent=error.descent))
         raise
     return replace(best, descent=descent)
 
@@ -184,19 +184,30 @@ def _fit_table(plan: Plan, table: Table) -> Fit:
 
 
 def _fit_by_sgd(plan: Plan, table: Table, exact: Optimum | None) -> Fit:
-    from kaiki.descent.record import DescentError
-    from kaiki.descent.sgd import fit_by_sgd
+    from kaiki.descent.sgd.fitting import prepare_sgd, run_sgd
 
     settings = plan.options.descent
     assert isinstance(settings, SGD)
-    try:
-        end, descent = fit_by_sgd(settings, plan.source, table, plan.search, exact)
-    except DescentError as error:
-        if error.optimum is not None:
-            error.model = Model(build_fit(error.optimum, _origin(plan), descent=error.descent))
-            error.optimum = None
-        raise
+    setup = prepare_sgd(settings, plan.source, table, plan.search, exact)
+    with _keep_exact_fit(plan, setup.optimum):
+        end, descent = run_sgd(setup)
     return build_fit(end, _origin(plan), descent=descent)
+
+
+@contextmanager
+def _keep_exact_fit(plan: Plan, optimum: Optimum | None) -> Iterator[None]:
+    """If a descent fails, give its error the exact fit, whose pictures show what went wrong."""
+    try:
+        yield
+    except DescentError as error:
+        if optimum is not None:
+            _attach_fit(error, build_fit(optimum, _origin(plan), descent=error.descent))
+        raise
+
+
+def _attach_fit(error: DescentError, exact: Fit) -> None:
+    error.model = Model(exact)
+    error.descent = error.model.descent or error.descent  # the model's can draw the contours
 
 
 def _origin(plan: Plan) -> Origin:
@@ -212,22 +223,17 @@ def _origin(plan: Plan) -> Origin:
 
 
 def _fit_by_batch_descent(plan: Plan, optimum: Optimum) -> Fit:
-    """The optimum is the run's yardstick."""
+    """The optimum serves to measure the run."""
     from kaiki.descent.batch import descend_on_summary
-    from kaiki.descent.record import DescentError
     from kaiki.descent.surface import Surface
 
     settings = plan.options.descent
     assert isinstance(settings, GradientDescent)
-    (exact,) = optimum.solutions
-    summary = rescale(optimum.summary, exact.basis.scaling)
-    try:
-        with serial_blas(len(summary.layout.terms) <= FEW_TERMS):
-            solution, descent = descend_on_summary(Surface(summary, exact), settings)
-    except DescentError as error:
-        error.model = Model(build_fit(optimum, _origin(plan), descent=error.descent))
-        raise
-    return build_fit(Optimum(summary, [solution], optimum.choice), _origin(plan), descent=descent)
+    surface = Surface.of(optimum.summary, *optimum.solutions)
+    with _keep_exact_fit(plan, optimum), serial_blas(len(surface.features) <= FEW_TERMS):
+        solution, descent = descend_on_summary(surface, settings)
+    end = Optimum(surface.summary, [solution], optimum.choice)
+    return build_fit(end, _origin(plan), descent=descent)
 
 
 def _fit_on_rows(plan: Plan, table: Table) -> Fit:
@@ -250,8 +256,6 @@ def _fit_on_rows(plan: Plan, table: Table) -> Fit:
 
 
 def _refuse_unfinished(costs: Floats) -> NoReturn:
-    from kaiki.descent.record import ConvergenceError, Descent
-
     steps = len(costs) - 1
     reason = (
         f"Conjugate gradients did not reach the optimum in {steps:,} steps, because the terms are "

@@ -80,7 +80,7 @@ def test_minimize_compares_rates_too():
 
 
 def test_a_learner_refuses_several_rates():
-    assert "one --rate" in run("learn", "-", "--rate", "0.1", "--rate", "0.2").stderr
+    assert "one rate" in run("learn", "-", "--rate", "0.1", "--rate", "0.2").stderr
 
 
 def test_the_report_says_who_chose_the_rate(points, tmp_path):

@@ -272,8 +272,8 @@ def test_a_wandering_run_below_the_suggested_rate_is_not_told_to_lower_it(houses
         for x in (0.05, 0.1)
     )
     assert low.rate < low.best_rate < high.rate
-    assert "the rate must fall as the run goes on" in str(low)
-    assert "A lower rate" in str(high)
+    assert "The rate must fall" in str(low)
+    assert "a lower rate" in str(high)
     assert "lower rate" not in str(low)
     assert "the best" not in str(low) + str(high)
 
@@ -315,4 +315,4 @@ def test_the_rates_and_costs_of_many_terms(sizes, shared):
         run.cost, np.mean((run.theta @ design.T - y) ** 2, axis=1) / 2, rtol=1e-10
     )
     if sizes > 1 or shared:
-        assert f"{greatest / least:.1e} times as curved" in str(run)
+        assert f"condition number {greatest / least:.1e}" in str(run)

@@ -80,3 +80,9 @@ def test_mistakes_are_named_before_any_row_is_read(arguments, message):
     done = learn("rows.csv", *arguments)
     assert done.returncode != 0
     assert message in done.stderr
+
+
+def test_a_condition_that_no_row_meets_is_named_as_the_cause():
+    done = learn("rows.csv", "y ~ x", "--where", "x > 100")
+    assert done.returncode != 0
+    assert "x > 100" in done.stderr

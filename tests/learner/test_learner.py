@@ -197,8 +197,8 @@ def test_a_sparse_matrix(tmp_path):
     [
         ("x", np.inf, "row 150.*infinite"),
         ("w", -1, "row 150.*negative"),
-        ("y", 1e200, "row 150.*too large"),
-        ("x", 1e200, "row 150.*too large"),
+        ("y", 1e200, "row 150.*so large"),
+        ("x", 1e200, "row 150.*so large"),
     ],
 )
 @pytest.mark.parametrize("earlier", [30, 3000])
@@ -290,3 +290,13 @@ def test_very_many_levels_in_several_files(tmp_path):
     from_files = kaiki.Learner("y ~ x + g").learn(paths).model()
     assert from_files.terms == whole.terms
     np.testing.assert_array_equal(from_files.coef, whole.coef)
+
+
+def test_a_named_baseline_that_has_not_come_yet_is_reported():
+    learner = kaiki.Learner("y ~ C(g, ref='c')").learn({"g": ["a", "b"], "y": [1.0, 2.0]})
+    note = 'No row so far has "c" in column "g". Until one does, the baseline is "a".'
+    assert note in learner.model().notes
+
+    later = kaiki.Learner.resume(learner.model()).learn({"g": "c", "y": 3.0}).model()
+    assert note not in later.notes
+    assert later.terms == ("Intercept", "C(g)[a]", "C(g)[b]")

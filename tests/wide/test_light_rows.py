@@ -62,7 +62,7 @@ def test_batch_descent_fits_light_levels_or_says_that_it_cannot():
     table = draw_table(9, -9)
     model = kaiki.fit(table, "y ~ 0 + C(g) + x", weights="w", solver="gd")
     assert_fitted(model, table, fit_within(table, table.x))
-    with pytest.raises(kaiki.ConvergenceError, match="weigh very little"):
+    with pytest.raises(kaiki.ConvergenceError, match="very small weights"):
         kaiki.fit(table, "y ~ x + C(g)", weights="w", solver="gd")
 
 

@@ -104,7 +104,7 @@ def _choose_sizes(fit: Fit, most: int) -> Ints:
 
 
 class _Order:
-    """Deals the rows into bands of given sizes as they come. Every deal is equally likely."""
+    """Assigns rows to bands of given sizes as they come. Every assignment is equally likely."""
 
     def __init__(self, band_rows: Ints, seed: int) -> None:
         self._room = band_rows.copy()  # how many more rows each band takes
@@ -115,15 +115,15 @@ class _Order:
         rows = observations(fit.design, batch, slice(0, batch.size))
         count = rows.values.shape[1]
         if count > self._room.sum():
-            raise _other_rows()
+            raise _other_rows_error()
         if not count:
             return
-        dealt = self._random.multivariate_hypergeometric(self._room, count)
-        self._room -= dealt
+        counts = self._random.multivariate_hypergeometric(self._room, count)
+        self._room -= counts
         bands = np.zeros(batch.size, np.intp)  # a dropped row counts in no band
-        bands[rows.positions] = self._random.permutation(np.arange(len(dealt)).repeat(dealt))
+        bands[rows.positions] = self._random.permutation(np.arange(len(counts)).repeat(counts))
 
-        keys = Labels(bands, [str(band) for band in range(len(dealt))])
+        keys = Labels(bands, [str(band) for band in range(len(counts))])
         layout = find_layout(fit.design, batch)
         part = summarise_batch(batch, layout, Precision.DOUBLE_DOUBLE, keys=keys, may_compile=True)
         self._summary = add_optional(self._summary, part)
@@ -131,15 +131,15 @@ class _Order:
     def finish(self, fit: Fit) -> Summary:
         """Return the summary, with a key for each band. The last band is the rows set aside."""
         if self._summary is None or self._room.any():
-            raise _other_rows()
+            raise _other_rows_error()
         mean, spread = fit.summary.moments
         gap = abs(pool_keys(self._summary).moments.mean[0, -1] - mean[0, -1])
         if gap > _SAME_TARGET * (spread[0, -1] or abs(mean[0, -1])):
-            raise _other_rows()
+            raise _other_rows_error()
         return self._summary
 
 
-def _other_rows() -> DataError:
+def _other_rows_error() -> DataError:
     return DataError(
         "These are not the rows that the model was fitted on. Give those, and give a held-out "
         "table with validate=."

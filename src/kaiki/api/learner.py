@@ -1,4 +1,4 @@
-"""A model that goes on learning."""
+"""A model that continues to learn."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class Learner:
     """Stochastic gradient descent on rows as they come. Unlike a `Model`, it changes in place.
 
     formula: as for `kaiki.fit`. With none, the target is the `y` of `learn`, or the last column.
-    solver: "sgd" needs no tuning. `SGD(rate=...)` is the classroom rule.
-    half_life: after this many more rows, a row counts half as much. By default none fades.
+    solver: "sgd" needs no tuning. `SGD(rate=...)` is the plain rule, at that rate.
+    half_life: after this many more rows, a row counts half as much. By default all count alike.
     weights: the name of their column, or an expression.
     where, degree, intercept, ridge, standardize: as for `kaiki.fit`, but with no "auto".
     """
@@ -62,7 +62,7 @@ class Learner:
 
     @classmethod
     def resume(cls, model: Model) -> Self:
-        """Return a learner that goes on from a learner's `model()`, which stays as it is."""
+        """Return a learner that continues from a learner's `model()`, which stays as it is."""
         if not isinstance(model, Model) or unwrap(model).learner is None:
             raise UsageError(
                 "Only a model that came from a learner can be resumed. To add rows to a fitted "
@@ -80,7 +80,7 @@ class Learner:
 
     @property
     def rmse(self) -> float:
-        """The running error: each row was predicted before it was learned. It fades as rows do."""
+        """The error of predicting each row before it was learned. Any half-life applies to it."""
         stream = self._session.stream
         return math.nan if stream is None else math.sqrt(stream.mean_square_error)
 
@@ -104,7 +104,7 @@ class Learner:
 
     def model(self) -> Model:
         """Return the model as it now stands. It carries the state that `resume` needs."""
-        return Model(self._session.freeze())
+        return Model(self._session.to_fit())
 
     def __repr__(self) -> str:
         formula = printable(self._session.formula or "no formula yet")

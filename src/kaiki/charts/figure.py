@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import warnings
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,12 +14,12 @@ from rich.cells import cell_len
 from kaiki.charts.axis import Json, fold, vega_text
 from kaiki.charts.chart import ASPECT, CONFIG, GREY, INK, JAPANESE_FONTS, WIDTH, Chart, Key
 from kaiki.charts.renderer import render
-from kaiki.errors import KaikiWarning, UsageError, listed, printable
+from kaiki.errors import UsageError, listed, printable, warn
 from kaiki.output import checked_path, refuse_to_overwrite, replacing
 from kaiki.view.layout import folded
 
 # Sizes are in pixels.
-_WIDTHS = {1: 560, 2: 400}  # of a chart, by how many stand abreast
+_WIDTHS = {1: 560, 2: 400}  # of a chart, by how many are in a row
 _TITLE_SIZE = 14
 _CAPTION_SIZE = 11
 _LETTER_WIDTH = 0.5  # of the font's size, on average. A Japanese character counts as two letters
@@ -46,24 +45,22 @@ class Figure:
         refuse_to_overwrite(path, self.inputs)
         drawing = render(self.to_dict(), kind)
         if drawing.missing_characters:
-            warnings.warn(
+            warn(
                 f"No font on this machine has {listed(drawing.missing_characters, 5)}, so the "
                 "picture shows empty boxes. Install a font that has them (for Japanese, Noto Sans "
-                "CJK), or save the picture as SVG.",
-                KaikiWarning,
-                stacklevel=2,
+                "CJK), or save the picture as SVG."
             )
         with replacing(path) as file:
             file.write(drawing.content)
 
     def to_dict(self) -> Json:
         """Return the Vega-Lite specification, data included."""
-        abreast = max(map(len, self.rows))
-        width = _WIDTHS.get(abreast, WIDTH)
+        in_row = max(map(len, self.rows))
+        width = _WIDTHS.get(in_row, WIDTH)
         cells = []
         for row in self.rows:
             cells += _row_specs(row, width)
-            cells += [_BLANK_CELL] * (abreast - len(row))
+            cells += [_BLANK_CELL] * (in_row - len(row))
 
         config = CONFIG
         if _JAPANESE.search(json.dumps([self.heading, cells], ensure_ascii=False)):
@@ -74,13 +71,13 @@ class Figure:
             "config": config,
             "padding": 18,
             "concat": cells,
-            "columns": abreast,
+            "columns": in_row,
             "spacing": {"row": 30, "column": 36},
             "resolve": {"scale": {"color": "independent", "shape": "independent"}},
         }
         if self.heading:
             spec["title"] = {
-                "text": _wrap(self.heading, abreast * width, _TITLE_SIZE),
+                "text": _wrap(self.heading, in_row * width, _TITLE_SIZE),
                 "color": INK,
                 "fontSize": _TITLE_SIZE,
                 "fontWeight": "normal",

@@ -36,7 +36,7 @@ from kaiki.view.text import with_degree
 KINDS = ("fit", "residuals", "descent", "surface", "learning", "all")
 DESCENT_KINDS = ("descent", "surface")  # those that a run has by itself
 _MOST_STEPS = 12
-_CHARTS_ABREAST = 3
+_CHARTS_IN_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -121,13 +121,13 @@ class Picture:
             rows += descent.rows
             heading = failure(fit) or descent.heading
         elif failure(fit):
-            heading = f"{failure(fit)} This is the exact fit that it was heading for."
+            heading = f"{failure(fit)} The picture shows the exact fit instead."
 
         if self.kind in ("fit", "all"):
             charts = [*fit_charts(sample), *selection_charts(sample)]
             makes_square = len(charts) == 4 and self.kind == "fit"
-            abreast = 2 if makes_square else _CHARTS_ABREAST
-            rows += [charts[i : i + abreast] for i in range(0, len(charts), abreast)]
+            in_row = 2 if makes_square else _CHARTS_IN_ROW
+            rows += [charts[i : i + in_row] for i in range(0, len(charts), in_row)]
         if self.kind in ("residuals", "all"):
             rows.append(residual_charts(sample))
         return Figure([row for row in rows if row], heading, sample.files)
@@ -135,7 +135,7 @@ class Picture:
     def _draw_table_descent(self, fit: Fit, run: Descent | None, sample: Sample | None) -> Figure:
         fit.summary.require_gram("Pictures")
         if fit.penalty.lasso:
-            raise UsageError("The lasso's cost has corners, and is not drawn. Use ridge instead.")
+            raise UsageError("The lasso's cost is not quadratic, and is not drawn. Use ridge.")
         if fit.design.absorbed:
             raise UsageError(
                 "The cost cannot be drawn with absorbed effects. Write those categories before "
@@ -225,7 +225,7 @@ def _draw_learning_curves(
 
 
 def _describe_run(run: Descent) -> str:
-    """Of a sound run on a table, the outcome and the end are enough."""
+    """Of a run on a table that did not diverge, the outcome and the end are enough."""
     if run.status == "diverged":
         return " ".join(run.diagnosis)
     best = [f"The best of these rates is {run.rate:g}."] if run.by_rate else []

@@ -21,7 +21,8 @@ from kaiki.data.passes import release_read_buffers
 from kaiki.data.table import EmptyTableError
 from kaiki.descent.settings import SGD
 from kaiki.errors import DataError, KaikiError, OutputError, UsageError, counted, printable
-from kaiki.output import checked_path, locked, refuse_read_only, refuse_to_overwrite
+from kaiki.formula.where import NoRowChosenError
+from kaiki.output import locked, require_writable
 
 if TYPE_CHECKING:
     from kaiki.api.learner import Learner
@@ -36,23 +37,34 @@ Examples:
 @click.command("learn", epilog=EXAMPLES)
 @argument("arguments", metavar="FILE... [FORMULA]", nargs=-1, required=True)
 @options.save
-@option("--resume", metavar="MODEL", help="Go on from this model, and replace it unless --save.")
+@option(
+    "--resume",
+    metavar="MODEL",
+    help="Continue from this model. It is replaced, unless --save names another file.",
+)
 @option(
     "--save-every",
     type=click.IntRange(min=1),
     metavar="ROWS",
-    help="Also save after every so many rows.",
+    help="Also save each time this many rows have been learned.",
 )
-@option("--half-life", type=float, metavar="ROWS", help="Let old rows fade, to follow drift.")
+@option(
+    "--half-life",
+    type=float,
+    metavar="ROWS",
+    help="A row counts half as much after this many more rows.",
+)
 @option(
     "--rate",
     "rates",
     type=float,
     multiple=True,
     metavar="R",
-    help="A fixed rate. Without one, no tuning is needed.",
+    help="A fixed learning rate. By default Kaiki chooses the steps.",
 )
-@option("--degree", type=int, metavar="N", help="Add the powers of each number up to this one.")
+@option(
+    "--degree", type=int, metavar="N", help="Add the powers of each numeric column up to this one."
+)
 @option("--no-intercept", is_flag=True, default=None, help="Leave out the intercept.")
 @option("--weights", metavar="COLUMN", help="The column of weights, or an expression.")
 @option("--where", metavar="CONDITION", help="Learn only the rows that meet this condition.")
@@ -78,20 +90,16 @@ def command(
     """Learn from rows as they come, by SGD.
 
     It reads each row once, in order, and needs no tuning. FILE may be - for standard input, which
-    need never end. Ctrl-C saves what has been learned.
+    may be endless. Ctrl-C saves what has been learned.
     """
     from kaiki.api.learner import Learner
 
-    if len(set(rates)) > 1:
-        raise UsageError(
-            "A learner takes one --rate. To compare rates, use kaiki fit --solver sgd."
-        )
-    rate = rates[0] if rates else None
+    rate = rates or None
     paths, formula = options.split_formula(arguments)
     shown = options.chosen_form(form, as_json)
     output = resume if save is None else save
     if output is not None:
-        _check_output(output, paths)
+        require_writable(output, paths)  # now, since a stream's rows would be lost with the model
     elif save_every is not None:
         raise UsageError("--save-every needs --save MODEL.")
     file = CommandLineFile(paths, **reading)
@@ -123,9 +131,7 @@ def command(
                 }
             )
             learner = Learner.resume(load(resume))
-        is_pipe = any(
-            path == "-" or not (os.path.isfile(path) or os.path.isdir(path)) for path in paths
-        )
+        is_pipe = any(map(_is_pipe, paths))
         model = _learn(learner, file, _Saver(learner, output), save_every, is_pipe=is_pipe)
     show(model, shown)
 
@@ -160,7 +166,7 @@ def _learn(
 ) -> Model:
     """A pipe's rows cannot be read again, so those before a bad one are saved.
 
-    A file can be mended and given again, and its first rows must not then count twice.
+    A file can be corrected and given again, and its first rows must not then count twice.
     """
     try:
         with suppress(EmptyTableError):
@@ -184,27 +190,23 @@ def _read(learner: Learner, file: File, saver: _Saver, save_every: int | None) -
 
     with progress_bar("Learning") as progress:
         feed = session_of(learner).open(file)
-        for batch in feed.batches():
-            feed.learn([batch])
-            if save_every and learner.n // save_every > saver.saved_rows // save_every:
-                saver.save_and_tell()
-            progress(batch.progress)
+        try:
+            for batch in feed.batches():
+                feed.learn([batch])
+                if save_every and learner.n // save_every > saver.saved_rows // save_every:
+                    saver.save_and_tell()
+                progress(batch.progress)
+        except NoRowChosenError as error:
+            if not learner.n:
+                raise DataError(str(error)) from None
         feed.learn([])  # the notes on a table are complete only at its end
 
 
-def _check_output(output: str, paths: Sequence[str]) -> None:
-    """Before any row is read, since a stream's rows would be lost with the model."""
-    refuse_to_overwrite(checked_path(output), paths)
-    refuse_read_only(output)
-    folder = os.path.dirname(os.path.realpath(output))
-    is_device = os.path.exists(output) and not os.path.isfile(output)
-    if os.path.isdir(output) or not (is_device or os.access(folder, os.W_OK)):
-        raise OutputError(
-            f"Cannot write {printable(output)}. Name a file in a folder that you may write to."
-        )
+def _is_pipe(path: str) -> bool:
+    return path == "-" or not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _refuse_settings(settings: dict[str, object]) -> None:
     for name, value in settings.items():
         if value is not None:
-            raise UsageError(f"--resume goes on with the model's own settings. Leave out {name}.")
+            raise UsageError(f"--resume continues with the model's own settings. Leave out {name}.")

@@ -29,11 +29,14 @@ Examples:
     "--start",
     multiple=True,
     metavar="X,Y,...",
-    help="A start, in the variables' alphabetical order. May be repeated.",
+    help="A starting point, with the variables in alphabetical order. May be repeated.",
 )
 @options.descent
 @option(
-    "--noise", default=0.0, metavar="SD", help="Add random noise of this size to each gradient."
+    "--noise",
+    default=0.0,
+    metavar="SD",
+    help="Add noise with this standard deviation to each gradient.",
 )
 @option("--trace", is_flag=True, help="Print every step.")
 @options.as_json
@@ -52,7 +55,7 @@ def command(
 ) -> None:
     """Run gradient descent on a function.
 
-    The expression has one or more variables, as in "(x - 1)^2". The path is shown.
+    The expression has one or more variables, as in "(x - 1)^2". The steps are printed.
     """
     from kaiki.minimization.minimizing import minimize
 

@@ -14,9 +14,9 @@ from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark
 from kaiki.data import File
 from kaiki.descent.record import Descent
-from kaiki.errors import KaikiWarning, OutputError, UsageError, printable
+from kaiki.errors import KaikiWarning, UsageError
 from kaiki.model.reading import open_known_rows
-from kaiki.output import checked_path, refuse_read_only, refuse_to_overwrite
+from kaiki.output import checked_path, require_writable
 
 if TYPE_CHECKING:
     from kaiki.analysis.diagnostics.run import Diagnostics
@@ -95,12 +95,7 @@ def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
     if len(set(map(os.path.realpath, paths))) < len(paths):
         raise UsageError("--plot, --report and --save each need a file of their own.")
     for path in paths:
-        refuse_to_overwrite(path, inputs)
-        refuse_read_only(path)
-        if os.path.isdir(path):
-            raise OutputError(f"Cannot write {printable(path)}: it is a folder.")
-        if not os.path.isdir(os.path.dirname(path) or "."):
-            raise OutputError(f"Cannot write {printable(path)}: its folder does not exist.")
+        require_writable(path, inputs)
 
 
 def _parse_steps(text: str | None) -> list[int]:

@@ -108,7 +108,7 @@ def find_scaled_rate(surface: Surface, run: Run) -> float | None:
 
 
 def guess_scaled_rate(summary: Summary, run: Run) -> float | None:
-    """The same with no yardstick, from the ranges of the variables alone."""
+    """The same where the optimum is unknown, from the ranges of the variables alone."""
     design = summary.design
     sizes = np.maximum(-summary.stats.low[0], summary.stats.high[0])
     largest = np.append(sizes[: len(design.variables) - 1], sizes[len(design.tracked) :])
@@ -129,14 +129,13 @@ def refuse_shortfall(descent: Descent, curvature: Curvature) -> NoReturn:
     """For a run with no rate that did not reach the optimum."""
     descent = replace(descent, status="stopped")
     steps = expected_steps(curvature)
-    obstacle = "rounding hides the way down"
+    obstacle = "its steps are lost in rounding errors"
     if steps > descent.steps:
         obstacle = f"it would need about {steps:.0e} steps"
     reason = (
         "Batch descent cannot reach the optimum, because some terms are nearly collinear. The "
-        f"cost is a valley, {_format_ratio(curvature.condition)} times as curved across as along, "
-        f"and {obstacle}. Use the exact solver, add a little ridge, or leave out a term that "
-        "nearly repeats others."
+        f"cost is {_describe_valley(curvature)}, and {obstacle}. Use the exact solver, add a "
+        "little ridge, or leave out a term that nearly repeats others."
     )
     raise ConvergenceError(
         reason, replace(descent, diagnosis=(describe_outcome(descent, None), reason))
@@ -165,8 +164,10 @@ def explain_slowness(surface: Surface, run: Run) -> tuple[str, int | None]:
     if not (has_arrived or run.is_stochastic or run.momentum):
         rate = _rate(run) * run.cost_factor
         more = run.objective.steps_to(surface.near, run.path.theta[-1], rate)
-        fate = "never arrive" if more is None else f"need a further {_format_steps(more)}"
-        sentences.append(f"At this rate it would {fate}.")
+        if more is None:
+            sentences.append("At this rate it would never reach the optimum.")
+        else:
+            sentences.append(f"At this rate it would need a further {_format_steps(more)}.")
     if scaled_steps is not None:
         sentences.append(
             f"On standardised columns ({_SCALE}), batch descent at its best rate would need "
@@ -187,15 +188,12 @@ def _is_wandering(surface: Surface, run: Run, objective: Quadratic) -> bool:
 
 
 def _explain_wandering(run: Run) -> str:
-    remedy = "A lower rate, a decay that suits it, or larger batches calm it."
+    remedy = "Use a lower rate, a decay, or larger batches."
     if _rate(run) <= run.best_rate:
-        remedy = (
-            "To settle, the rate must fall as the run goes on: give it a decay that suits it, or "
-            "larger batches."
-        )
+        remedy = "The rate must fall during the run. Use a suitable decay, or larger batches."
     return (
-        "Each update follows only its own rows, so the path wanders around the optimum without "
-        f"settling. {remedy}"
+        "Each update uses only its own rows, so the path wanders around the optimum and does not "
+        f"converge. {remedy}"
     )
 
 
@@ -212,8 +210,7 @@ def _find_causes(surface: Surface, run: Run, curvature: Curvature) -> Iterator[s
         cause = "the terms are correlated"
         if not run.is_scaled and surface.scaled.curvature.condition < condition / _MARKEDLY:
             cause = "the columns differ in size or lie far from zero"
-        times = _format_ratio(condition)
-        yield f"{cause}: the cost is a valley, {times} times as curved across as along"
+        yield f"{cause}: the cost is {_describe_valley(curvature)}"
 
 
 def _rate(run: Run) -> float:
@@ -230,9 +227,11 @@ def _mean_rate(run: Run) -> float:
     return _rate(run) * math.log1p(fading) / fading if fading else _rate(run)
 
 
-def _format_ratio(ratio: float) -> str:
-    return f"{ratio:,.0f}" if ratio < 1e6 else f"{ratio:.1e}"
+def _describe_valley(curvature: Curvature) -> str:
+    condition = curvature.condition
+    number = f"{condition:,.0f}" if condition < 1e6 else f"{condition:.1e}"
+    return f"a narrow valley (condition number {number})"
 
 
 def _format_steps(count: int) -> str:
-    return counted(count, "step") if count < 1e9 else f"{count:.0e} steps or so"
+    return counted(count, "step") if count < 1e9 else f"about {count:.0e} steps"

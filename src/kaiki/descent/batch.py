@@ -10,19 +10,20 @@ import numpy as np
 from kaiki.descent.advice import refuse_shortfall
 from kaiki.descent.columns import Columns
 from kaiki.descent.diagnosis import diagnose
-from kaiki.descent.loop import BLOW_UP, MOST_STEPS, NO_CEILING, Path, Stretch, descend
+from kaiki.descent.loop import MOST_STEPS, Path, Stretch, descend, descend_unstably
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.record import Descent
 from kaiki.descent.run import Run, describe_batch
-from kaiki.descent.settings import GradientDescent, standardises
+from kaiki.descent.settings import GradientDescent, read_start, standardises
 from kaiki.descent.surface import Surface
 from kaiki.descent.tuning import Rule, choose_rule, expected_steps
-from kaiki.errors import DataError, PrecisionError
+from kaiki.errors import PrecisionError
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.solve.accuracy import COEFFICIENT_TOLERANCE
 from kaiki.solve.basis import Basis
 from kaiki.solve.equations import written_norms
+from kaiki.solve.iterative.columns import UNSQUARABLE
 from kaiki.solve.solution import Solution
 from kaiki.summary.monomials import has_products
 
@@ -42,17 +43,12 @@ _HOPELESS_STEPS = 2_000  # a run that would need more than the most shows only i
 
 @np.errstate(all="ignore")
 def descend_on_summary(surface: Surface, settings: GradientDescent) -> tuple[Solution, Descent]:
-    if not surface.kept.any():
-        raise DataError(
-            "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
-        )
+    surface.require_terms()
     exponents = surface.summary.scaling.feature_exponents(surface.basis.features)
     if np.abs(exponents).max() > _LARGEST_EXPONENT:
-        raise PrecisionError(
-            "The squares of these columns are beyond float64. Change their units, or solve exactly."
-        )
+        raise PrecisionError(UNSQUARABLE)
     if settings.plain:
-        return diagnose(surface, _run_as_asked(surface, settings))
+        return diagnose(surface, _run_plain(surface, settings))
 
     run = _run_tuned(surface, settings)
     solution, descent = diagnose(surface, run)
@@ -62,9 +58,9 @@ def descend_on_summary(surface: Surface, settings: GradientDescent) -> tuple[Sol
     return solution, descent
 
 
-def _run_as_asked(surface: Surface, settings: GradientDescent) -> Run:
-    """The classroom rule, with nothing added that was not asked for."""
-    written_start = surface.start(settings.start)
+def _run_plain(surface: Surface, settings: GradientDescent) -> Run:
+    """The plain rule, with nothing added that was not asked for."""
+    written_start = read_start(settings.start, surface.names)
     scaled = standardises(settings)
     if settings.orthogonal:
         columns = Columns.orthogonal(surface)
@@ -74,7 +70,7 @@ def _run_as_asked(surface: Surface, settings: GradientDescent) -> Run:
         objective = surface.objective(scaled)
         start = surface.to_scaled(written_start) if scaled else written_start
     rule = choose_rule(settings, objective.curvature, surface.weight)
-    path = _follow(surface, objective, start, rule, settings)
+    path = _descend_at_rate(surface, objective, start, rule, settings)
 
     run = replace(describe_batch(settings, rule, path), objective=objective)
     if settings.orthogonal:
@@ -84,16 +80,15 @@ def _run_as_asked(surface: Surface, settings: GradientDescent) -> Run:
     return run
 
 
-def _follow(
+def _descend_at_rate(
     surface: Surface, objective: Quadratic, start: Floats, rule: Rule, settings: GradientDescent
 ) -> Path:
     is_open_ended = settings.tol is None and settings.steps is None
     stretches = _stretches(objective, start, rule, by_change=not is_open_ended)
     steps = MOST_STEPS if settings.steps is None else settings.steps
-    if not rule.is_stable:  # its cost may pause before it grows, so no stopping rule applies
-        ceiling = BLOW_UP * (float(objective.excess(start)) + surface.least)
-        path = descend(stretches, steps=steps, tol=0.0, ceiling=min(ceiling, NO_CEILING))
-        return path._replace(status="diverged")
+    if not rule.is_stable:
+        first_cost = float(objective.excess(start)) + surface.least
+        return descend_unstably(stretches, steps=steps, first_cost=first_cost)
 
     settled = _SETTLED * surface.near
     tol = settled if is_open_ended else (settings.tol or 0.0) / rule.cost_factor
@@ -138,7 +133,7 @@ def _run_tuned(surface: Surface, settings: GradientDescent) -> Run:
     columns, is_orthogonal = _choose_columns(surface, settings)
     objective = columns.objective
     rule = choose_rule(settings, objective.curvature, surface.weight)
-    written_start = surface.start(settings.start)
+    written_start = read_start(settings.start, surface.names)
     if is_orthogonal or not written_start.any():
         start = columns.from_written(written_start)
     else:
@@ -216,18 +211,18 @@ def _precise_stretches(
         if by_change:
             change = np.abs(np.diff(cost, prepend=before))
         else:
-            steepness = np.linalg.norm(gradient + offsets @ objective.hessian, axis=1)
+            gradient_norm = np.linalg.norm(gradient + offsets @ objective.hessian, axis=1)
             rounding = _EPSILON * curvature.steepest * np.linalg.norm(offsets, axis=1)
-            error = (steepness + rounding) / curvature.flattest
+            error = (gradient_norm + rounding) / curvature.flattest
             largest = np.abs(anchor.hi @ to_standardised).max(initial=columns.surface.target_spread)
             change = error * magnification / largest
-            change[steepness + rounding <= _FINEST * np.abs(anchor.hi).max()] = 0.0
+            change[gradient_norm + rounding <= _FINEST * np.abs(anchor.hi).max()] = 0.0
         points = np.hstack([theta.hi, theta.lo])
         yield Stretch(np.arange(first, first + length), points, cost, change)
 
 
 def _has_arrived(surface: Surface, run: Run) -> bool:
-    """Whether the run met its own rule, and the yardstick agrees where the optimum is unique."""
+    """Whether the run met its own rule, and matches the exact solution where that is unique."""
     if run.path.status != "converged":
         return False
     if not surface.kept.all():

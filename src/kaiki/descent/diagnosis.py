@@ -1,4 +1,4 @@
-"""What a run on a table came to, in numbers and in plain words."""
+"""How a run on a table ended, in numbers and in plain words."""
 
 import math
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ def diagnose(surface: Surface, run: Run) -> tuple[Solution, Descent]:
 
 
 def diagnose_unmeasured(run: Run, summary: Summary) -> Descent:
-    """Return the record of a run that has no yardstick. Raise an error if it diverged."""
+    """Return the record of a run whose optimum is unknown. Raise an error if it diverged."""
     descent = _record(run, run.path.cost)
     if descent.status == "diverged":
         advice.refuse_divergence(run, descent, advice.guess_scaled_rate(summary, run))
@@ -109,8 +109,9 @@ def _describe_end(surface: Surface, run: Run, descent: Descent) -> str:
         )
     worst = int(np.argmax(np.abs(reached - best) / surface.exact.unit_stderr[0]))
     return (
-        f"It ended with {cost}. Farthest off is {quoted(surface.names[worst])}: "
-        f"{reached[worst]:.6g}, where the optimum has {best[worst]:.6g}."
+        f"It ended with {cost}. The coefficient farthest from the optimum is "
+        f"{quoted(surface.names[worst])}: it is {reached[worst]:.6g}, and the optimum has "
+        f"{best[worst]:.6g}."
     )
 
 
@@ -133,5 +134,8 @@ def _describe_inference(surface: Surface, run: Run, solution: Solution) -> Itera
         if gap > _NOTABLE_GAP:
             text = f"That leaves a coefficient {gap:.2g} standard errors from the optimum."
             if prints_tests:
-                text += " t, p and the intervals allow for it; the exact solver would sharpen them."
+                text += (
+                    " t, p and the intervals allow for that. The exact solver gives narrower "
+                    "intervals."
+                )
             yield text

@@ -18,7 +18,7 @@ _FIRST_KEPT = 100
 _SPACED_KEPT = 2_000
 
 BLOW_UP = 1e12  # a cost that has grown this much will not come back
-NO_CEILING = float(np.finfo(np.float64).max)  # only an overflow passes it
+_NO_CEILING = float(np.finfo(np.float64).max)  # only an overflow passes it
 
 
 class Stretch(NamedTuple):
@@ -59,7 +59,7 @@ class _History(NamedTuple):
 
 @np.errstate(all="ignore")
 def descend(
-    stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceiling: float = NO_CEILING
+    stretches: Iterable[Stretch], *, steps: int | None, tol: float, ceiling: float = _NO_CEILING
 ) -> Path:
     """Follow a run until a change is below `tol`, its cost passes `ceiling`, or its steps end."""
     parts: list[_History] = []
@@ -74,6 +74,15 @@ def descend(
             parts = [_thin(parts)]
             held = len(parts[0].step)
     return Path("stopped", *_thin(parts))
+
+
+def descend_unstably(stretches: Iterable[Stretch], *, steps: int, first_cost: float) -> Path:
+    """Follow a run whose rate is past the stable limit.
+
+    Its cost may pause before it grows, so no stopping rule applies.
+    """
+    path = descend(stretches, steps=steps, tol=0.0, ceiling=min(BLOW_UP * first_cost, _NO_CEILING))
+    return path._replace(status="diverged")
 
 
 def worth_recording(after: int, last: int, width: int) -> Ints:

@@ -16,7 +16,7 @@ from kaiki.data.passes import Table
 from kaiki.descent.advice import refuse_shortfall
 from kaiki.descent.columns import find_families, orthogonalising
 from kaiki.descent.diagnosis import diagnose_unmeasured
-from kaiki.descent.loop import BLOW_UP, NO_CEILING, Path, Stretch, descend
+from kaiki.descent.loop import Path, Stretch, descend, descend_unstably
 from kaiki.descent.record import ConvergenceError, Descent
 from kaiki.descent.run import describe_batch
 from kaiki.descent.settings import GradientDescent, read_start, standardises
@@ -57,18 +57,19 @@ def descend_on_rows(
     as_written = not (is_orthogonal or can_centre)
     if as_written and multiplies and penalty.ridge and penalty.standardize:
         raise UsageError(
-            "With no summary, a ridge on powers or interactions needs them centred. Add "
-            "--orthogonal, or orthogonal=True."
+            "In a model with no summary, a ridge on powers or interactions needs centred "
+            "variables. Add --orthogonal, or orthogonal=True."
         )
 
     with open_system(design, table, penalty, as_written=as_written) as system, serial_blas():
         columns = _Columns.of(system, is_scaled=standardises(settings), is_orthogonal=is_orthogonal)
-        curvature = _probe(columns, _MOST_PROBES if settings.rate is None else _FEW_PROBES)
+        most_probes = _MOST_PROBES if settings.rate is None else _FEW_PROBES
+        curvature = _estimate_curvature(columns, most_probes)
         weight = math.ldexp(system.weight, 2 * system.summary.scaling.weight_exponent)
         rule = choose_rule(settings, curvature, weight)
         ball = _HeavyBall(columns, rule, curvature, theta=columns.read_start(settings))
 
-        path = _follow(ball, settings, table.progress)
+        path = ball.descend(settings, table.progress)
         run = replace(describe_batch(settings, rule, path), is_orthogonal=is_orthogonal)
         descent = diagnose_unmeasured(run, system.summary)
         slopes, constant = columns.to_system(ball.theta)
@@ -77,19 +78,6 @@ def descend_on_rows(
                 refuse_shortfall(descent, curvature)
             _require_arrival(system, slopes, descent, table.progress)
         return system.summary, system.solution(slopes, constant), descent
-
-
-def _follow(ball: _HeavyBall, settings: GradientDescent, progress: Progress) -> Path:
-    stretches = ball.stretches(progress, by_change=bool(settings.tol))
-    steps = _limit_steps(settings, ball.curvature)
-    if not ball.rule.is_stable:
-        _, first_cost = ball.columns.measure(ball.theta)
-        path = descend(stretches, steps=steps, tol=0, ceiling=min(BLOW_UP * first_cost, NO_CEILING))
-        return path._replace(status="diverged")
-    if settings.tol:
-        return descend(stretches, steps=steps, tol=settings.tol / ball.rule.cost_factor)
-    takes_every_step = settings.plain and settings.steps is not None
-    return descend(stretches, steps=steps, tol=0.0 if takes_every_step else 1.0)
 
 
 def _limit_steps(settings: GradientDescent, curvature: Curvature) -> int:
@@ -140,7 +128,10 @@ class _Columns:
             return theta
         design = system.summary.design
         if has_products(design.terms) or settings.orthogonal:
-            raise UsageError("With no summary, start cannot be used with powers or interactions.")
+            raise UsageError(
+                "In a model with no summary, start cannot be used with powers or interactions. "
+                "Leave it out."
+            )
         names = [*design.names(system.summary.layout.terms), *column_names(design.matrix_width)]
         given = read_start(settings.start, names)
         slopes = given[system.first_slope :] / system.units
@@ -153,16 +144,16 @@ class _Columns:
     def measure(self, theta: Floats) -> tuple[Floats, float]:
         """Return the gradient, and the cost in the user's units."""
         slopes, constant = self.to_system(theta)
-        downhill, cost = self.system.downhill(slopes)
+        downhill, cost = self.system.negative_gradient(slopes)
         mean_residual = constant - self.system.constant(slopes) if self.system.intercept else 0.0
         cost += mean_residual**2 / 2
         return self._to_gradient(mean_residual, -downhill), cost / self.system.target_scale**2
 
-    def curve(self, direction: Floats) -> Floats:
+    def hessian_times(self, direction: Floats) -> Floats:
         """Return the Hessian times a direction."""
         slopes = self._mix(direction[1:]) * self.scale
         level = float(direction[0] + self.mean @ slopes) if self.system.intercept else 0.0
-        return self._to_gradient(level, self.system.curve(slopes))
+        return self._to_gradient(level, self.system.hessian_times(slopes))
 
     def _to_gradient(self, by_level: float, by_slopes: Floats) -> Floats:
         return np.append(by_level, self._mix((by_slopes + by_level * self.mean) * self.scale))
@@ -181,14 +172,25 @@ class _Columns:
 
 @dataclass
 class _HeavyBall:
-    """A run in progress. `theta` is the last point that it has reported."""
+    """A run of the rule in `tuning`. `theta` is the last point that it has reported."""
 
     columns: _Columns
     rule: Rule
     curvature: Curvature
     theta: Floats
 
-    def stretches(self, progress: Progress, *, by_change: bool) -> Iterator[Stretch]:
+    def descend(self, settings: GradientDescent, progress: Progress) -> Path:
+        stretches = self._stretches(progress, by_change=bool(settings.tol))
+        steps = _limit_steps(settings, self.curvature)
+        if not self.rule.is_stable:
+            _, first_cost = self.columns.measure(self.theta)
+            return descend_unstably(stretches, steps=steps, first_cost=first_cost)
+        if settings.tol:
+            return descend(stretches, steps=steps, tol=settings.tol / self.rule.cost_factor)
+        takes_every_step = settings.plain and settings.steps is not None
+        return descend(stretches, steps=steps, tol=0.0 if takes_every_step else 1.0)
+
+    def _stretches(self, progress: Progress, *, by_change: bool) -> Iterator[Stretch]:
         """The stopping rule looks at the change in the cost, or else at |∇J| over its goal."""
         velocity = np.zeros(len(self.theta))
         before = math.inf
@@ -215,11 +217,12 @@ def _measure_powers(system: System) -> Iterator[tuple[Ints, Floats]]:
     for family in find_families([terms[position] for position in shared]):
         members = np.array(shared)[family]
         positions = np.arange(len(system.shift))
-        products = [system.curve(np.where(positions == own, 1.0, 0.0))[members] for own in members]
+        axes = (np.where(positions == own, 1.0, 0.0) for own in members)
+        products = [system.hessian_times(axis)[members] for axis in axes]
         yield members[None], np.array([products])
 
 
-def _probe(columns: _Columns, most_passes: int) -> Curvature:
+def _estimate_curvature(columns: _Columns, most_passes: int) -> Curvature:
     """Estimate the extreme eigenvalues by Lanczos's method (Golub and Van Loan, 2013, §10.1).
 
     The probe starts as the Hessian times a seeded random vector, so it never sees the target, and
@@ -228,7 +231,7 @@ def _probe(columns: _Columns, most_passes: int) -> Curvature:
     """
     from scipy.linalg import eigvalsh_tridiagonal
 
-    vector = columns.curve(np.random.default_rng(0).standard_normal(len(columns.scale) + 1))
+    vector = columns.hessian_times(np.random.default_rng(0).standard_normal(len(columns.scale) + 1))
     if not vector.any():
         return Curvature(flattest=1.0, steepest=1.0)
     vector /= np.linalg.norm(vector)
@@ -238,7 +241,7 @@ def _probe(columns: _Columns, most_passes: int) -> Curvature:
     pivot = 1.0
     unexplored = 1.0
     while unexplored > _PROBED and len(diagonal) < most_passes:
-        image = columns.curve(vector) - beside[-1] * previous
+        image = columns.hessian_times(vector) - beside[-1] * previous
         diagonal.append(float(vector @ image))
         pivot = diagonal[-1] - beside[-1] ** 2 / pivot
         if not pivot > 0:  # the Hessian is singular to within rounding
@@ -256,7 +259,7 @@ def _probe(columns: _Columns, most_passes: int) -> Curvature:
 def _require_arrival(system: System, slopes: Floats, descent: Descent, progress: Progress) -> None:
     """Measure the end against the optimum, which takes fewer passes to find than the run took.
 
-    Neither the probe nor the gradient feels a direction that is almost flat.
+    Neither Lanczos's method nor the gradient shows a direction that is almost flat.
     """
     if descent.status == "converged":
         best = find_minimum(system, progress)
@@ -265,7 +268,7 @@ def _require_arrival(system: System, slopes: Floats, descent: Descent, progress:
             return
     reason = (
         "Batch descent cannot reach the optimum, because the cost is almost flat in some "
-        "direction. Some terms are nearly collinear, or some rows weigh very little. Use the exact "
-        "solver, or add a little ridge."
+        "direction. Some terms are nearly collinear, or some rows have very small weights. Use "
+        "the exact solver, or add a little ridge."
     )
     raise ConvergenceError(reason, replace(descent, status="stopped", diagnosis=(reason,)))

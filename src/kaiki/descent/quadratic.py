@@ -10,8 +10,8 @@ import numpy as np
 from kaiki.descent.tuning import Curvature
 from kaiki.numerics.arrays import Floats
 
-# Up to this many terms, the most accurate way to the curvature takes no time to speak of.
-FEW_TERMS = 200
+# Up to this many terms, the most accurate way to the curvature is quick enough.
+ALWAYS_PRECISE_TERMS = 200
 _RESOLVED_BY_EIGH = 1e-10  # of the greatest eigenvalue: a smaller one needs the singular values
 _RESOLVED_BY_SVD = 1e-34  # likewise: a smaller one is rounding even then
 _NEVER = 10**18  # steps
@@ -68,14 +68,14 @@ class Quadratic:
     @cached_property
     def _eigenvalues(self) -> Floats:
         """Those of FFᵀ, to within the rounding of the greatest."""
-        if len(self.root) <= FEW_TERMS:
+        if len(self.root) <= ALWAYS_PRECISE_TERMS:
             return self._axes[1]
         return np.linalg.eigvalsh(self.root @ self.root.T)
 
     @cached_property
     def _axes(self) -> tuple[Floats, Floats]:
         """The eigenvectors and eigenvalues of FFᵀ. Factoring F is slower, and more accurate."""
-        if len(self.root) > FEW_TERMS:
+        if len(self.root) > ALWAYS_PRECISE_TERMS:
             estimates = self._eigenvalues
             if estimates.min() > _RESOLVED_BY_EIGH * estimates.max():
                 eigenvalues, directions = np.linalg.eigh(self.root @ self.root.T)

@@ -1,4 +1,4 @@
-"""What a descent leaves behind."""
+"""The record of a descent, and the errors that carry one."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from kaiki.record import Record
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from kaiki.api.model import Model
     from kaiki.charts import Figure
 
 BATCH_METHOD = "batch gradient descent"
@@ -122,22 +123,11 @@ class DescentError(KaikiError):
     Its `plot` and `report` show what went wrong.
     """
 
-    optimum: Any = None  # the `Optimum` that `model` is made from, where SGD had a yardstick
-    _model: Any = None
+    model: Model | None = None
 
     def __init__(self, message: str, descent: Descent) -> None:
         super().__init__(message, descent)
         self.descent = descent
-
-    @property
-    def model(self) -> Any:
-        """A `Model`, which comes in a later stage, or None."""
-        return self._model
-
-    @model.setter
-    def model(self, model: Any) -> None:
-        self._model = model
-        self.descent = model.descent  # which can draw the cost's contours
 
     def __str__(self) -> str:
         return str(self.args[0])

@@ -13,7 +13,7 @@ from kaiki.numerics.arrays import Floats
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """The path's costs are means. With a yardstick, they are excesses over the minimum."""
+    """The path's costs are means. Where the optimum is known, they are less its cost."""
 
     method: str
     path: Path
@@ -33,7 +33,7 @@ class Run:
     is_orthogonal: bool = False
     scaled_theta: Floats | None = None  # the path on standardised columns
 
-    # With a yardstick, one of these two places the end of the run:
+    # Where the optimum is known, one of these two places the end of the run:
     objective: Quadratic | None = None  # the cost on the columns that the steps were taken on
     working_end: Floats | None = None  # in the exact solution's basis
     precise_end: Coefficients | None = None

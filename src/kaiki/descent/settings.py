@@ -48,7 +48,7 @@ class GradientDescent:
 
     @property
     def plain(self) -> bool:
-        """Whether the classroom rule is asked for. Without a rate it then runs at the best one."""
+        """Whether the plain rule is asked for. Without a rate it then runs at the best one."""
         return self.rate is not None or self.momentum > 0 or self.scale is False
 
 
@@ -84,7 +84,7 @@ class SGD:
 
     @property
     def plain(self) -> bool:
-        """Whether the classroom rule is asked for. Without a rate it then runs at the best one."""
+        """Whether the plain rule is asked for. Without a rate it then runs at the best one."""
         return self.rate is not None or self.decay > 0 or self.scale is False
 
 
@@ -111,7 +111,7 @@ def only_rate(settings: GradientDescent | SGD) -> float | None:
 
 
 def standardises(settings: GradientDescent | SGD) -> bool:
-    """Whether the classroom rule runs on standardised columns."""
+    """Whether the plain rule runs on standardised columns."""
     if isinstance(settings, GradientDescent) and settings.orthogonal:
         return True
     return settings.rate is None if settings.scale is None else settings.scale

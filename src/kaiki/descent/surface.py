@@ -1,17 +1,16 @@
-"""The cost as a function of the coefficients, with the optimum as a yardstick."""
+"""The cost as a function of the coefficients, and its exact optimum."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.descent.quadratic import FEW_TERMS, Quadratic
-from kaiki.descent.settings import read_start
+from kaiki.descent.quadratic import ALWAYS_PRECISE_TERMS, Quadratic
+from kaiki.errors import DataError
 from kaiki.formula.design import Feature
 from kaiki.numerics.arrays import Floats, Mask, reciprocal_or_zero
 from kaiki.numerics.double_double import DoubleDouble
@@ -19,6 +18,7 @@ from kaiki.solve.basis import Basis
 from kaiki.solve.solution import Solution
 from kaiki.solve.standardise import moments_from_sums, standardising_change
 from kaiki.summary.basis_change import BasisChange
+from kaiki.summary.rescale import rescale
 from kaiki.summary.summary import Summary
 
 # A run has reached the optimum when its cost is within this share of the minimum.
@@ -63,6 +63,17 @@ class Surface:
     summary: Summary
     exact: Solution
 
+    @staticmethod
+    def of(summary: Summary, exact: Solution) -> Surface:
+        """From a summary at any scaling. It is brought to the solution's own."""
+        return Surface(rescale(summary, exact.basis.scaling), exact)
+
+    def require_terms(self) -> None:
+        if not self.kept.any():
+            raise DataError(
+                "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
+            )
+
     @property
     def features(self) -> list[Feature]:
         """All of the model's, aliased or not."""
@@ -102,7 +113,7 @@ class Surface:
         (mean,), (spread,) = self.summary.moments
         return abs(float(spread[-1] or mean[-1] or 1.0))
 
-    # The yardstick.
+    # The optimum.
 
     @cached_property
     def optimum(self) -> Floats:
@@ -128,7 +139,7 @@ class Surface:
         return NEAR * self.least
 
     def is_at_optimum(self, excess: float) -> bool:
-        """Whether an excess is too small to speak of."""
+        """Whether an excess is negligible."""
         return excess <= _NEGLIGIBLE * self.near
 
     # The cost on each kind of column.
@@ -197,9 +208,6 @@ class Surface:
         return mean, reciprocal_or_zero(spread)
 
     # From one kind of coefficient to another.
-
-    def start(self, given: float | Sequence[float] | None) -> Floats:
-        return read_start(given, self.names)
 
     def standardising(self) -> tuple[Floats, Floats]:
         """Return `find_standardising` for the written terms, in the user's units."""
@@ -310,7 +318,7 @@ class Surface:
     def _whiten(self, cross: DoubleDouble) -> Floats:
         """Turn products with the working features into coordinates on orthonormal axes."""
         whitening: Floats = self.exact.inverse_cholesky[0]
-        if len(whitening) > FEW_TERMS:
+        if len(whitening) > ALWAYS_PRECISE_TERMS:
             squares = self._working_gram.hi[0].diagonal()[:-1]
             inflation = np.vecdot(whitening.T, whitening.T) * squares
             if inflation.max() < _MILD_INFLATION:

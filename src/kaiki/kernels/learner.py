@@ -34,9 +34,8 @@ _SLOWING_ROWS = 1_000.0  # the least rate then falls as (1 + rows/this)^(-1/4)
 _HARMLESS_OVERSHOOTS = 50.0  # this many halve it
 _RECENCY = 3.0  # in the average, the θ after row t counts in proportion to t^(this − 1)
 _LEAST_ROWS_FOR_VARIANCE = 4  # fewer may be close by chance, which would make the step huge
-_REFRESH_ROWS = (
-    64  # dense columns are rescaled after each of the first so many, then once in so many
-)
+# Dense columns are rescaled after each of the first so many rows, and then once in so many.
+_REFRESH_ROWS = 64
 _OUTLYING = 100.0  # a value with this many times the squares of all before it starts a new average
 _LEAST_SQUARE = 1e-290  # whose reciprocal is finite. A column that stops varying can fade below it
 # A fixed rate has diverged if it overshoots a row whose squared error is this many times y².
@@ -78,7 +77,7 @@ def learn(
         gain = weight * totals[at.COUNT] / totals[at.TOTAL_WEIGHT]
         if is_untuned:
             totals[at.OVERSHOOTS] *= fade
-            if gain * length > 1 and _experience(totals) * totals[at.LEAST_RATE] > 1:
+            if gain * length > 1 and _row_count(totals) * totals[at.LEAST_RATE] > 1:
                 _count_overshoot(rows, row, table, totals, gain, length)
             gain = cap(gain, length)
         else:
@@ -124,9 +123,9 @@ def _view_coefficients(table: Floats, settings: Floats) -> Coefficients:
 
 
 @_part
-def _experience(totals: Floats) -> float:
-    """Return how many rows stand behind θ."""
-    return float(totals[at.COUNT] + totals[at.HEAD_START])
+def _row_count(totals: Floats) -> float:
+    """Return how many rows θ was learned from, with those of any earlier fit."""
+    return float(totals[at.COUNT] + totals[at.EARLIER_ROWS])
 
 
 @_part
@@ -163,11 +162,11 @@ def _start(rows: EncodedRows, row: int, table: Floats, totals: Floats, settings:
             table[at.CENTRE, j] = rows.cells[row * rows.pitch + j - 1]
             table[at.THETA, 0] += table[at.THETA, j] * table[at.CENTRE, j]
     table[at.AVERAGE, 0] = table[at.THETA, 0]
-    if settings[at.RATE] == 0 and settings[at.INTERCEPT] and not totals[at.HEAD_START]:
+    if settings[at.RATE] == 0 and settings[at.INTERCEPT] and not totals[at.EARLIER_ROWS]:
         table[at.THETA, 0] = rows.target[row]
     table[at.STEP, 0] = settings[at.INTERCEPT]
     if settings[at.RATE] == 0:
-        table[at.STEP, 0] /= 1 + totals[at.HEAD_START]
+        table[at.STEP, 0] /= 1 + totals[at.EARLIER_ROWS]
     for j in range(1, 1 + rows.dense_count):
         table[at.STEP, j] = 1 - settings[at.SCALES]
     totals[at.LEAST_RATE] = _STEP_SHARE
@@ -240,7 +239,7 @@ def _rescale_sparse(
             continue
         # A rare level's own values say little about their size, but its slot's say more.
         usual = slot_squares[slot] / total_weight if len(slot_squares) else 0.0
-        squares = table[at.SQUARES, j] * _experience(totals) / total_weight
+        squares = table[at.SQUARES, j] * _row_count(totals) / total_weight
         step = max(1 / (squares + max(mean_square, usual)), totals[at.LEAST_RATE] / mean_square)
         table[at.STEP, j] = step / (1 + drag)
 
@@ -287,13 +286,13 @@ def _average(rows: EncodedRows, row: int, table: Floats, totals: Floats, setting
     # Once rows fade, that alone must set how long the average remembers.
     recency = 1 + (_RECENCY - 1) * max(1 + totals[at.COUNT] * settings[at.LOG_FADE], 0.0)
     settling = 1 / totals[at.LEAST_RATE]
-    share = recency / (recency + max(_experience(totals) - settling, 0.0))
+    share = recency / (recency + max(_row_count(totals) - settling, 0.0))
     for j in range(1 + rows.dense_count):
         average[j] += share * centred(theta[j], average[j])
     for entry in sparse_entries(rows, row):
         if rows.values[entry]:
             j = sparse_position(rows, entry)
-            count = table[at.WEIGHT, j] * _experience(totals) / totals[at.TOTAL_WEIGHT]
+            count = table[at.WEIGHT, j] * _row_count(totals) / totals[at.TOTAL_WEIGHT]
             share = recency / (recency + max(count - settling, 0.0))
             average[j] += share * centred(theta[j], average[j])
 
@@ -326,12 +325,12 @@ def _rescale_dense(dense_count: int, table: Floats, totals: Floats, settings: Fl
     count = totals[at.COUNT]
     total_weight = totals[at.TOTAL_WEIGHT]
     nonzeros = 1 + dense_count + totals[at.NONZEROS] / count
-    slowing = math.sqrt(math.sqrt(1 + _experience(totals) / _SLOWING_ROWS))
+    slowing = math.sqrt(math.sqrt(1 + _row_count(totals) / _SLOWING_ROWS))
     # A shortened step counts its row too little. Uneven weights and long tails would make that
     # common, so they lower the rate.
     slowing *= totals[at.UNEVENNESS] / count * (1 + totals[at.OVERSHOOTS] / _HARMLESS_OVERSHOOTS)
     totals[at.LEAST_RATE] = _STEP_SHARE / nonzeros / slowing
-    rate = 1.0 if settings[at.RATE] else max(1 / (_experience(totals) + 1), totals[at.LEAST_RATE])
+    rate = 1.0 if settings[at.RATE] else max(1 / (_row_count(totals) + 1), totals[at.LEAST_RATE])
     table[at.STEP, 0] = rate * settings[at.INTERCEPT]
 
     for j in range(1, 1 + dense_count):

@@ -21,7 +21,7 @@ TARGET_SQUARES = 6  # about that mean
 ERROR_WEIGHT = 7  # Σw over the rows that were predicted before they were learned: all but the first
 ERROR_SQUARES = 8
 UNEVENNESS = 9  # Σ(w / mean w)², which is the count if all weights are equal
-HEAD_START = 10  # the rows of an earlier fit that gave the first θ; it does not fade
+EARLIER_ROWS = 10  # the rows of an earlier fit that gave the first θ; it does not fade
 OVERSHOOTS = 11  # the rows that the dense columns' step alone would have overshot
 TOTAL_COUNT = 12
 

@@ -26,7 +26,7 @@ from kaiki.formula.terms import check_degree
 from kaiki.formula.where import NoRowChosenError, count_left_out
 from kaiki.learner.settings import LearnerSettings
 from kaiki.learner.shortcuts import Shortcuts
-from kaiki.learner.snapshot import freeze, thaw
+from kaiki.learner.snapshot import restore_stream, to_fit
 from kaiki.learner.stream import Stream
 from kaiki.model.building import Origin, reading_notes
 from kaiki.model.fit import Fit
@@ -68,7 +68,7 @@ class Session:
     @staticmethod
     def resume(fit: Fit) -> Session:
         assert fit.learner is not None
-        stream = thaw(fit, fit.learner)
+        stream = restore_stream(fit, fit.learner)
         session = Session(None, fit.design.weights, stream.settings)
         session._adopt(stream, fit.formula)
         session.conventions = fit.conventions
@@ -89,10 +89,8 @@ class Session:
             if rows is not None and self.stream.try_rows(rows):
                 return
         if _is_one_row(data):
-            y = [y] if np.isscalar(y) else y
-            weights = (
-                [weights] if np.isscalar(weights) and not isinstance(weights, str) else weights
-            )
+            y = _as_column(y)
+            weights = weights if isinstance(weights, str) else _as_column(weights)
         with suppress(EmptyTableError):
             feed = self.open(_as_table(data), y, weights)
             feed.learn(feed.batches())
@@ -125,13 +123,13 @@ class Session:
         batches = source.batches([] if is_whole else stream.design.inputs)
         return np.concatenate([np.empty(0), *map(stream.predict, batches)])
 
-    def freeze(self) -> Fit:
+    def to_fit(self) -> Fit:
         stream = self._require_stream()
         assert self.formula is not None
         origin = Origin(
             formula=self.formula, notes=self._notes, conventions=self.conventions, files=self._files
         )
-        return freeze(stream, origin)
+        return to_fit(stream, origin)
 
     def record(self, feed: Feed) -> None:
         """Keep what a table has shown so far of how it is written."""
@@ -144,7 +142,7 @@ class Session:
         self._files = tuple(dict.fromkeys([*self._files, *source.files]))[-_MOST_FILES:]
 
     def __getstate__(self) -> dict[str, Any]:
-        """A shortcut's arrays are views of one another, which a copy would part."""
+        """A shortcut's arrays are views of one another, which a copy would separate."""
         return vars(self) | {"_shortcuts": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -183,7 +181,7 @@ class Session:
 
 
 class Feed:
-    """One table on its way into a session."""
+    """One open table, which a session learns in one step or batch by batch."""
 
     def __init__(
         self, session: Session, source: Source, stream: Stream, formula: str, notes: Iterable[str]
@@ -229,6 +227,10 @@ def _is_one_row(data: Any) -> bool:
 
 def _is_column(values: Any) -> bool:
     return hasattr(values, "__len__") and not isinstance(values, str | bytes)
+
+
+def _as_column(value: Any) -> Any:
+    return [value] if np.isscalar(value) else value
 
 
 def _as_table(data: Any) -> Any:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from kaiki.descent.settings import SGD, only_rate, solver_settings, standardises
+from kaiki.descent.settings import SGD, Range, only_rate, solver_settings, standardises
 from kaiki.errors import UsageError, short_repr
 from kaiki.kernels import learner_fields as at
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.penalised import Penalty
 
-_LEAST_HALF_LIFE = 1.0
+_HALF_LIVES = Range("a number of rows, 1 or more", Real, 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +41,7 @@ class LearnerSettings:
 
 
 def check_solver(solver: object) -> SGD:
-    """Refuse by name what has no meaning for rows that come once, one by one."""
+    """Refuse the settings that have no meaning for rows that come once, one by one."""
     settings = solver_settings(solver)
     if not isinstance(settings, SGD):
         raise UsageError(
@@ -64,15 +65,15 @@ def check_solver(solver: object) -> SGD:
     return settings
 
 
-def check_half_life(half_life: object, solver: SGD) -> float | None:
+def check_half_life(half_life: Any, solver: SGD) -> float | None:
     if half_life is None:
         return None
-    is_number = isinstance(half_life, Real) and not isinstance(half_life, bool)
-    if not (is_number and _LEAST_HALF_LIFE <= half_life < math.inf):  # type: ignore[operator]
+    if isinstance(half_life, bool) or not _HALF_LIVES.holds(half_life):
         shown = short_repr(half_life)
-        raise UsageError(f"The half-life is a number of rows, 1 or more; {shown} is not.")
+        raise UsageError(f"The half-life is {_HALF_LIVES.description}; {shown} is not.")
     if solver.rate is not None:
         raise UsageError(
-            "A half-life cannot be combined with a rate, which already sets how fast old rows fade."
+            "A half-life cannot be combined with a rate, since a rate already sets how soon old "
+            "rows are forgotten. Leave out one of them."
         )
-    return float(half_life)  # type: ignore[arg-type]
+    return float(half_life)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from kaiki.data import Kind
-from kaiki.formula.design import Design
 from kaiki.formula.expression import Name
 from kaiki.kernels.sgd_rows import encode_rows
 from kaiki.kernels.sgd_rule import EncodedRows
@@ -50,19 +49,19 @@ class Shortcuts:
 
     @staticmethod
     def of(terms: Terms) -> Shortcuts | None:
-        return Shortcuts(terms) if _is_plain(terms.design, terms) else None
+        return Shortcuts(terms) if _is_plain(terms) else None
 
     def from_dict(self, row: Mapping[Any, Any], *, has_target: bool) -> EncodedRows | None:
         """The result is good until the next call. A new level goes the usual way."""
         names = self._names if has_target else self._names[:-1]
-        values = [row.get(name) for name in names]
+        values: list[Any] = [row.get(name) for name in names]
         if not has_target:
             values.append(0.0)
         values.append(row.get(self._weights) if self._weights and has_target else 1.0)
         for value in values:
-            if type(value) not in _NUMBERS or not abs(value) < _LARGEST_EXACT:  # type: ignore[arg-type]
+            if type(value) not in _NUMBERS or not abs(value) < _LARGEST_EXACT:
                 return None
-        if values[-1] <= 0:  # type: ignore[operator]
+        if values[-1] <= 0:
             return None
         for slot, (name, columns) in enumerate(self._levels):
             level = row.get(name)
@@ -92,8 +91,9 @@ def _is_floats(values: Any) -> bool:
     return type(values) is np.ndarray and values.dtype == np.float64
 
 
-def _is_plain(design: Design, terms: Terms) -> bool:
+def _is_plain(terms: Terms) -> bool:
     """Marks for missing cells, and dates, must go through the reader."""
+    design = terms.design
     if design.matrix_width or design.na or set(design.numbers.values()) != {Kind.NUMBER}:
         return False
     if design.derived or design.where:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from kaiki.descent.settings import SGD, only_rate
+from kaiki.errors import quoted
 from kaiki.formula.design import INTERCEPT, Design, Term
 from kaiki.kernels import learner_fields as at
 from kaiki.learner.settings import LearnerSettings
@@ -17,7 +18,7 @@ from kaiki.learner.terms import CellIndex
 from kaiki.model.building import Origin
 from kaiki.model.fit import Fit, conventions_in_use
 from kaiki.model.learner_state import LearnerState
-from kaiki.model.notes import describe_learner
+from kaiki.model.notes import Note, NoteKind, describe_learner
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.solve.basis import Basis
 from kaiki.solve.unmeasured import unmeasured_solution
@@ -30,7 +31,7 @@ from kaiki.summary.summary import WHOLE_TABLE, ColumnStats, Summary
 Grids = dict[Term, Floats]
 
 
-def freeze(stream: Stream, origin: Origin) -> Fit:
+def to_fit(stream: Stream, origin: Origin) -> Fit:
     """Return the model that predicts as the stream does, on the levels that it has seen."""
     stream.release_memory()
     design = stream.design
@@ -42,7 +43,7 @@ def freeze(stream: Stream, origin: Origin) -> Fit:
     first_sparse = 1 + len(stream.terms.dense)
     order = [np.arange(first_sparse + design.matrix_width)]
     order += [first_sparse + columns.ravel() for _, columns in cells]
-    table = stream.copy_columns(np.concatenate(order))
+    table = stream.reorder_table(np.concatenate(order))
     table[at.STEP, first_sparse:] = 0  # each row sets these anew
     table[at.DRAG, first_sparse:] = 0
     table[at.LAG, :first_sparse] = 0
@@ -67,9 +68,7 @@ def freeze(stream: Stream, origin: Origin) -> Fit:
         written = _drop_baselines(design, _uncentre(grids, stream.terms.origin))
 
     terms = layout.terms
-    centred = (
-        [term.powers for term in terms] if stream.terms.centres_variables else [()] * len(terms)
-    )
+    centred = [term.powers if stream.terms.centres_variables else () for term in terms]
     basis = Basis(
         layout=layout,
         scaling=summary.scaling,
@@ -87,20 +86,21 @@ def freeze(stream: Stream, origin: Origin) -> Fit:
         mean_square=target_square if math.isnan(error) else error,
         target_square=target_square,
     )
+    notes = describe_learner(summary, math.sqrt(error), state.half_life)
     return Fit(
         formula=origin.formula,
         degree=stream.settings.degree,
         penalty=stream.settings.penalty,
         summary=summary,
         solutions=[solution],
-        notes=(*origin.notes, *describe_learner(summary, math.sqrt(error), state.half_life)),
+        notes=(*origin.notes, *_describe_unseen_baselines(layout), *notes),
         conventions=conventions_in_use(origin.conventions, summary),
         files=origin.files,
         learner=state,
     )
 
 
-def thaw(fit: Fit, state: LearnerState) -> Stream:
+def restore_stream(fit: Fit, state: LearnerState) -> Stream:
     design = fit.design
     settings = LearnerSettings(
         solver=SGD(state.rate, decay=state.decay, scale=state.scale),
@@ -134,7 +134,19 @@ def start_from(stream: Stream, fit: Fit) -> None:
         grids = _uncentre(grids, -stream.terms.origin)
     theta = np.append(list(grids.values()), coef[len(grids) :])
     stream.table[[at.THETA, at.AVERAGE], int(not design.intercept) :] = theta
-    stream.totals[at.HEAD_START] = fit.summary.row_count
+    stream.totals[at.EARLIER_ROWS] = fit.summary.row_count
+
+
+def _describe_unseen_baselines(layout: Layout) -> Iterator[Note]:
+    """A fit refuses a baseline that no row has. In a stream it may still come."""
+    for name, level in layout.design.baselines(layout.levels).items():
+        wanted = layout.design.references.get(name, level)
+        if wanted != level:
+            yield Note(
+                NoteKind.FIT,
+                f"No row so far has {quoted(wanted)} in column {quoted(name)}. Until one does, the "
+                f"baseline is {quoted(level)}.",
+            )
 
 
 def _sort_cells(index: CellIndex, layout: Layout) -> tuple[Ints, Ints]:
@@ -236,12 +248,12 @@ def _drop_baselines(design: Design, grids: Grids) -> Floats:
         kept = []
         for axis, category in enumerate(term.categories):
             margin = Term(term.powers, tuple(i for i in term.categories if i != category))
-            heir = covering.get(margin, term)
-            kept.append(slice(None) if heir == term else slice(1, None))
-            if heir != term:
+            cover = covering.get(margin, term)
+            kept.append(slice(None) if cover == term else slice(1, None))
+            if cover != term:
                 baseline = grids[term].take([0], axis)
                 grids[term] -= baseline
-                grids[heir] += baseline.squeeze(axis)
+                grids[cover] += baseline.squeeze(axis)
         if any(part.start for part in kept):
             grids[term] = grids[term][tuple(kept)]
     return np.concatenate([np.empty(0), *(grids[term].ravel("F") for term in design.terms)])

@@ -16,7 +16,13 @@ from kaiki.descent.record import Descent, DivergenceError
 from kaiki.descent.settings import only_rate
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.design import Design
-from kaiki.formula.rows import bad_value_error, count_missing, evaluate_variables, observations
+from kaiki.formula.rows import (
+    Rows,
+    bad_value_error,
+    count_missing,
+    evaluate_variables,
+    observations,
+)
 from kaiki.kernels import learner_fields as at
 from kaiki.kernels.sgd_rows import encode_rows
 from kaiki.kernels.sgd_rule import EncodedRows
@@ -31,7 +37,7 @@ _GROWTH = 1.125  # of the table, when new levels need room
 
 
 class Tally(NamedTuple):
-    """What the model says of the rows, beside what it learned from them."""
+    """Facts about the rows that the model reports, and that the update does not use."""
 
     ranges: Floats  # (2, columns): the least and the greatest of each tracked or matrix column
     dropped: Counter[str | None]
@@ -136,21 +142,11 @@ class Stream:
                 continue
             target = found.values[len(design.variables) - 1]
             if design.matrix_width:
-                matrix = (
-                    batch.matrix if len(target) == batch.size else batch.matrix[found.positions]
-                )
+                is_whole = len(target) == batch.size
+                matrix = batch.matrix if is_whole else batch.matrix[found.positions]
                 rows = _encode_matrix(matrix, target, found.weights)
             else:
-                is_first = not (self.row_count or self.totals[at.HEAD_START])
-                if is_first and self.terms.centres_variables:
-                    self.terms.origin[:-1] = found.values[: len(design.variables) - 1, 0]
-                labels = [
-                    replace(batch.labels[column.name], codes=codes)
-                    for column, codes in zip(design.categories, found.codes, strict=True)
-                ]
-                rows = self.terms.encode(
-                    found.values, labels, target, found.weights, adds_cells=True
-                )
+                rows = self._encode_terms(batch, found, target)
             self._make_room()
             undo.protect(rows)
             self._widen_ranges(found.values, rows)
@@ -159,15 +155,26 @@ class Stream:
                 (position,) = found.positions_of(np.array([failed])).tolist()
                 raise self._overflow_error(batch.locate(position))
 
+    def _encode_terms(self, batch: Batch, found: Rows, target: Floats) -> EncodedRows:
+        design = self.design
+        is_first = not (self.row_count or self.totals[at.EARLIER_ROWS])
+        if is_first and self.terms.centres_variables:
+            self.terms.origin[:-1] = found.values[: len(design.variables) - 1, 0]
+        labels = [
+            replace(batch.labels[column.name], codes=codes)
+            for column, codes in zip(design.categories, found.codes, strict=True)
+        ]
+        return self.terms.encode(found.values, labels, target, found.weights, adds_cells=True)
+
     def copy_table(self, width: int) -> Floats:
         """Return a copy of the first columns, which is good until the next call."""
         if self._spare.shape != self.table.shape:  # fresh memory would take longer than copying
             self._spare = np.zeros(self.table.shape)
-        self._copy_columns(self._spare, width)
+        self._copy_into(self._spare, width)
         return self._spare[:, :width]
 
-    def copy_columns(self, order: Ints) -> Floats:
-        """Return the table with its sparse columns in another order."""
+    def reorder_table(self, order: Ints) -> Floats:
+        """Return a copy of the table with its sparse columns in another order."""
         table = np.zeros((at.FIELD_COUNT, len(order)))
         first_sparse = 1 + len(self.terms.dense)
         table[:, :first_sparse] = self.table[:, :first_sparse]
@@ -179,7 +186,7 @@ class Stream:
         """Give back what only speeds the next batch."""
         self._spare = np.empty((0, 0))
 
-    def _copy_columns(self, out: Floats, width: int) -> None:
+    def _copy_into(self, out: Floats, width: int) -> None:
         first_sparse = 1 + len(self.terms.dense)
         out[:, :first_sparse] = self.table[:, :first_sparse]
         if width > first_sparse:
@@ -203,7 +210,7 @@ class Stream:
         if self.terms.width > capacity:
             self.release_memory()
             larger = np.zeros((at.FIELD_COUNT, max(self.terms.width, int(_GROWTH * capacity))))
-            self._copy_columns(larger, capacity)
+            self._copy_into(larger, capacity)
             self.table = larger
 
     def _widen_ranges(self, values: Floats, rows: EncodedRows) -> None:
@@ -220,8 +227,8 @@ class Stream:
         undone = "No row of this batch was learned."
         if rate is None:
             return DataError(
-                f"{place}: its numbers are too large for their squares to be summed. Check their "
-                f"units. {undone}"
+                f"{place}: its numbers are so large that float64 cannot hold their squares. Check "
+                f"their units. {undone}"
             )
         message = (
             f"{place}: the learner has diverged, because the rate {rate:g} is too large for these "
@@ -258,19 +265,19 @@ class Undo:
         self._dropped = stream.tally.dropped.copy() if stream.tally.dropped else None
         self._ranges = stream.tally.ranges.copy()
         self._columns: list[tuple[Any, Floats]] = []  # which of the table's, and their values
-        self._left = (
-            self._width // _SINGLE_COST
-        )  # how many more to keep singly, before keeping them all is cheaper
+        # How many more columns to keep one by one, before keeping them all is cheaper.
+        self._budget = self._width // _SINGLE_COST
+        self._has_all = False
 
     def protect(self, rows: EncodedRows) -> None:
         """Keep the columns of the table that these rows will change."""
-        if self._left < 0:
+        if self._has_all:
             return
         table = self._stream.table
         first_sparse = 1 + rows.dense_count
-        self._left -= first_sparse + len(rows.columns)
-        if self._left <= 0:
-            self._left = -1
+        self._budget -= first_sparse + len(rows.columns)
+        if self._budget <= 0:
+            self._has_all = True
             self._columns.append((slice(self._width), self._stream.copy_table(self._width)))
             return
         columns = np.append(np.arange(first_sparse), rows.columns.astype(np.intp) + first_sparse)

@@ -31,7 +31,7 @@ _TRIAL_FLATTENING = 0.9  # and its gradient must fall below this share of the fi
 _AT_MINIMUM = "That is a local minimum: no point near it is lower."
 _NEAR_MINIMUM = "That is near a local minimum."
 _AT_SADDLE = (
-    "That is a peak or a saddle, not a minimum: the slope is 0 there. "
+    "That is a maximum or a saddle point, not a minimum, although the gradient is 0 there. "
     "Start elsewhere, or add noise."
 )
 _VERBS = {"converged": "reached", "stopped": "stopped at", "cycling": "cycled through"}
@@ -56,14 +56,15 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
         return replace(run, diagnosis=tuple(lines))
 
     lines.append(_describe_end(objective, path))
-    curvature = _measure_curvature(objective, path)
-    lines += _classify_end(objective, path, settings, curvature)
-    if curvature.is_minimum:
+    shape = _measure_shape(objective, path)
+    lines += _classify_end(objective, path, settings, shape)
+    if shape.is_minimum:
         # These hold for a quadratic function with that Hessian (Polyak, 1964).
-        limit = float(2 * (1 + settings.momentum) / curvature.greatest)
-        best = float(limit / (1 + curvature.least / curvature.greatest))
+        limit = float(2 * (1 + settings.momentum) / shape.greatest)
+        best = float(limit / (1 + shape.least / shape.greatest))
         lines.append(
-            f"Near that point, rates below {limit:.4g} are stable, and the best is {best:.4g}."
+            f"Near that point, learning rates below {limit:.4g} are stable, and the best is "
+            f"{best:.4g}."
         )
         run = replace(run, max_stable_rate=limit, best_rate=best)
     if path.status == "stopped":
@@ -99,7 +100,7 @@ def _summarise(run: Descent, best: Descent) -> str:
         kind = "a local minimum" if _AT_MINIMUM in run.diagnosis else "near a local minimum"
         return f"{text}: {kind}, {'and the lowest found' if is_lowest else 'but not the lowest'}"
     if _AT_SADDLE in run.diagnosis:
-        return f"{text}: a peak or a saddle, not a minimum"
+        return f"{text}: a maximum or a saddle point, not a minimum"
     return f"{text}: the lowest found" if is_lowest else text
 
 
@@ -108,7 +109,7 @@ def _stopping_rule(objective: Objective, path: Path, settings: Settings) -> str:
         return f"the value changed by less than {settings.tol:g}"
     if objective.has_kink(path.theta[-1]):
         return "that is a kink or an edge, and no direction that was tried goes lower"
-    return "the slope vanished"
+    return "the gradient vanished"
 
 
 def _describe_failure(path: Path) -> str:
@@ -121,7 +122,7 @@ def _describe_failure(path: Path) -> str:
         return f"It keeps jumping between {points}."
     if np.isnan(path.cost[-1]):
         return "It left the region where the function has a value."
-    return "It ran away."
+    return "Its steps grew without limit."
 
 
 def _describe_end(objective: Objective, path: Path) -> str:
@@ -134,45 +135,43 @@ def _explain_stop(objective: Objective, path: Path, settings: Settings) -> list[
     lines = []
     if not settings.noise:
         _, gradient = objective.evaluate(path.theta[-1])
-        lines.append(f"The slope there is still {format_point(gradient)}.")
+        lines.append(f"The gradient there is still {format_point(gradient)}.")
     if has_stalled(path):
         if settings.rate is None:
-            cause = "the function has a kink or an edge there, or is too flat for floats"
+            cause = "the function has a kink or an edge there, or is too flat for float64"
         else:
             cause = "the rate is too small"
         lines.append(f"No step can move it further, because {cause}.")
     return lines
 
 
-class _Curvature(NamedTuple):
+class _Shape(NamedTuple):
     """The shape of the function at the end of a path."""
 
     least: float  # of the Hessian's eigenvalues
     greatest: float
     is_minimum: bool  # whether it curves up in every direction
     bends_down: bool  # whether it curves down in some direction
-    rises_around: bool  # whether neither probe is lower, which a ledge such as x³ at 0 fails
+    rises_around: bool  # whether neither probe is lower, which is false for x³ at 0
 
 
-def _classify_end(
-    objective: Objective, path: Path, settings: Settings, curvature: _Curvature
-) -> list[str]:
+def _classify_end(objective: Objective, path: Path, settings: Settings, shape: _Shape) -> list[str]:
     """Return the sentence that says what kind of point the path ends at, if that is known."""
-    if path.status == "converged" and curvature.bends_down and not curvature.is_minimum:
+    if path.status == "converged" and shape.bends_down and not shape.is_minimum:
         return [_AT_SADDLE]
-    if path.status == "converged" and settings.tol is None and curvature.rises_around:
+    if path.status == "converged" and settings.tol is None and shape.rises_around:
         return [_AT_MINIMUM]
     # Where the function curves up by at least λ, a minimum lies within |∇f|/λ.
     end = evaluate_at(objective, path.theta[-1])
-    reach = curvature.least * _probe_distance(end.x)
-    return [_NEAR_MINIMUM] if curvature.is_minimum and end.steepness <= reach else []
+    reach = shape.least * _probe_distance(end.x)
+    return [_NEAR_MINIMUM] if shape.is_minimum and end.gradient_size <= reach else []
 
 
 def _probe_distance(point: Floats) -> float:
     return float(_PROBE_DISTANCE * (1 + np.abs(point).max()))
 
 
-def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
+def _measure_shape(objective: Objective, path: Path) -> _Shape:
     """Take the Hessian by differences of the gradient, and check it on the function itself.
 
     Second differences may be mere rounding. So along the axis of the least eigenvalue λ,
@@ -189,7 +188,7 @@ def _measure_curvature(objective: Objective, path: Path) -> _Curvature:
     rise = ahead + behind - 2 * value
     ratio = rise / (least * (move @ move))
     is_trusted = 1 / _CURVATURE_AGREEMENT < ratio < _CURVATURE_AGREEMENT
-    return _Curvature(
+    return _Shape(
         least=least,
         greatest=eigenvalues[-1],
         is_minimum=is_trusted and least > 0,
@@ -210,8 +209,8 @@ def _advise_rate(objective: Objective, failed: Path, settings: Settings) -> str:
                 return f"Try a rate of {rate:g}."
     if failed.status == "cycling":
         return (
-            "A lower rate narrows the jumps, but the function has a kink there that every fixed "
-            "rate steps across."
+            "A lower rate makes the jumps shorter. But the function has a kink there, and every "
+            "fixed rate jumps across it."
         )
     return "The function may have no minimum in that direction."
 
@@ -223,4 +222,4 @@ def _goes_steadily_down(objective: Objective, path: Path) -> bool:
         return False
     start = evaluate_at(objective, path.theta[0])
     end = evaluate_at(objective, path.theta[-1])
-    return end.steepness < _TRIAL_FLATTENING * start.steepness
+    return end.gradient_size < _TRIAL_FLATTENING * start.gradient_size

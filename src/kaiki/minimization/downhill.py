@@ -16,7 +16,7 @@ _DEFAULT_NOISY_STEPS = 1_000  # a noisy run never converges, so it takes all its
 # With no `tol`, a run has converged when its gradient is below this, and below this share of its
 # first gradient.
 _FLAT = 1e-9
-_RUNAWAY_POINTS = 4  # how many of its last points show that a run is running away
+_DIVERGING_POINTS = 4  # how many of its last points show that a run is diverging
 _LONGEST_CYCLE = 32
 _SAME_POINT = 1e-7  # a relative distance below this may be only rounding
 
@@ -28,20 +28,20 @@ def run_downhill(
     start = evaluate_at(objective, x)
     if not np.isfinite(start.value + start.gradient.sum()):
         raise UsageError(
-            f"The function or its slope has no finite value at {format_point(x)}. "
+            f"The function or its gradient has no finite value at {format_point(x)}. "
             "Choose another start."
         )
     path = descend(
         _as_stretches(start, take_steps(objective, start, settings, random)),
         steps=_step_limit(settings),
         tol=_tolerance(settings),
-        ceiling=BLOW_UP * (1 + abs(start.value) + start.steepness),
+        ceiling=BLOW_UP * (1 + abs(start.value) + start.gradient_size),
     )
     if path.status != "stopped" or settings.noise:
         return path
     if find_cycle(path) is not None:
         return path._replace(status="cycling")
-    if _is_running_away(path):
+    if _is_diverging(path):
         return path._replace(status="diverged")
     if settings.tol is None and _ends_flat(objective, start, path):
         return path._replace(status="converged")
@@ -84,7 +84,7 @@ def _as_stretches(start: Iterate, steps: Iterator[tuple[Iterate, float]]) -> Ite
     """Yield the run as `descend` takes it. A point with no finite gradient has a cost of NaN."""
     yield Stretch.at_start(start.x, start.value)
     for step, (current, change) in enumerate(steps, start=1):
-        cost = current.value if np.isfinite(current.steepness) else np.nan
+        cost = current.value if np.isfinite(current.gradient_size) else np.nan
         yield Stretch(
             step=np.array([step]),
             theta=current.x[None],
@@ -93,22 +93,22 @@ def _as_stretches(start: Iterate, steps: Iterator[tuple[Iterate, float]]) -> Ite
         )
 
 
-def _is_running_away(path: Path) -> bool:
+def _is_diverging(path: Path) -> bool:
     """Whether the last steps grow longer and climb, to above the start."""
-    moves = np.diff(path.theta[-_RUNAWAY_POINTS:], axis=0)
+    moves = np.diff(path.theta[-_DIVERGING_POINTS:], axis=0)
     if len(moves) < 2:
         return False
     lengths = np.abs(moves).max(axis=1, initial=0)
     grows = (np.diff(lengths) > 0).all()
-    climbs = (np.diff(path.cost[-_RUNAWAY_POINTS:]) > 0).all()
+    climbs = (np.diff(path.cost[-_DIVERGING_POINTS:]) > 0).all()
     return bool(grows and climbs and path.cost[-1] > path.cost[0])
 
 
 def _ends_flat(objective: Objective, start: Iterate, path: Path) -> bool:
     """Whether the gradient is nearly 0. A run that floats can no longer move is asked for less."""
     end = evaluate_at(objective, path.theta[-1])
-    scale = start.steepness
+    scale = start.gradient_size
     if objective.has_kink(start.x) or objective.has_kink(end.x):
         scale = min(scale, 1.0)  # an edge may be so steep that any slope is small beside it
     share = _FLAT**0.5 if has_stalled(path) else _FLAT
-    return bool(end.steepness <= share * scale)
+    return bool(end.gradient_size <= share * scale)

@@ -53,12 +53,12 @@ class Iterate(NamedTuple):
     x: Floats
     value: float
     gradient: Floats
-    steepness: float  # the largest |entry| of the gradient
+    gradient_size: float  # the largest |entry| of the gradient
 
 
 def evaluate_at(objective: Objective, x: Floats) -> Iterate:
     value, gradient = objective.evaluate(x)
-    return Iterate(x=x, value=value, gradient=gradient, steepness=float(np.abs(gradient).max()))
+    return Iterate(x=x, value=value, gradient=gradient, gradient_size=float(np.abs(gradient).max()))
 
 
 def take_steps(
@@ -83,7 +83,7 @@ def take_steps(
             rate *= _RATE_GROWTH
 
         if settings.tol is None:
-            yield current, _relative_steepness(start, previous, current, settings)
+            yield current, _relative_gradient_size(start, previous, current, settings)
         else:
             yield current, _change_in_value(previous, current)
         if settings.steps is None and not _has_moved(previous, current):
@@ -92,7 +92,7 @@ def take_steps(
 
 def _first_rate(start: Iterate) -> float:
     size = 1 + float(np.abs(start.x).max())
-    return _FIRST_STEP * size / (start.steepness or 1.0)
+    return _FIRST_STEP * size / (start.gradient_size or 1.0)
 
 
 def _has_moved(previous: Iterate, current: Iterate) -> bool:
@@ -108,21 +108,21 @@ def _is_good_step(previous: Iterate, current: Iterate, step: Floats) -> bool:
     return bool(current.gradient @ gradient >= -_MOST_OVERSHOOT * (gradient @ gradient))
 
 
-def _relative_steepness(
+def _relative_gradient_size(
     start: Iterate, previous: Iterate, current: Iterate, settings: Settings
 ) -> float:
     """Return the gradient's size, or its share of the first gradient's if that is more."""
-    if start.steepness == 0:
+    if start.gradient_size == 0:
         return 0.0
-    steepness = current.steepness
+    gradient_size = current.gradient_size
     if settings.momentum:  # the run may only be passing through a flat point
-        steepness = max(steepness, previous.steepness)
-    return steepness / min(start.steepness, 1.0)
+        gradient_size = max(gradient_size, previous.gradient_size)
+    return gradient_size / min(start.gradient_size, 1.0)
 
 
 def _change_in_value(previous: Iterate, current: Iterate) -> float:
     """A bounce across a valley leaves the value unchanged, but is not convergence."""
     turned_round = current.gradient @ previous.gradient < 0
-    if turned_round and current.steepness > _BOUNCE * previous.steepness:
+    if turned_round and current.gradient_size > _BOUNCE * previous.gradient_size:
         return np.inf
     return abs(current.value - previous.value)

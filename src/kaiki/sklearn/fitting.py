@@ -15,20 +15,20 @@ from kaiki.descent.settings import SGD
 from kaiki.errors import DataError
 from kaiki.fitting import fit
 from kaiki.learner.snapshot import start_from
-from kaiki.sklearn.samples import Samples, refusing_gaps
+from kaiki.sklearn.samples import Samples, explain_missing
 from kaiki.summary.rearrange import reorder
 
 
 def fit_target(rows: Samples, target: int, names: list[str], options: dict[str, Any]) -> Model:
     table, formula_or_y = rows.as_table(target, names)
-    return _without_gaps(rows, lambda: fit(table, formula_or_y, weights=rows.weights, **options))
+    return _refuse_missing(rows, lambda: fit(table, formula_or_y, weights=rows.weights, **options))
 
 
 def update_target(rows: Samples, target: int, model: Model) -> Model:
     unwrap(model).summary.require_gram("Updates")
-    model, weights = _agree_on_weights(rows, model)
+    model, weights = _match_weights(rows, model)
     table = rows.features.table_for(model)
-    return _without_gaps(rows, lambda: model.update(table, rows.targets[target], weights=weights))
+    return _refuse_missing(rows, lambda: model.update(table, rows.targets[target], weights=weights))
 
 
 def start_learner(
@@ -65,12 +65,12 @@ def learn_target(rows: Samples, target: int, names: list[str], solver: SGD, mode
             "intercept": unwrap(model).design.intercept,
         }
         return start_learner(rows, target, names, solver, options, earlier=model)
-    model, weights = _agree_on_weights(rows, model)
+    model, weights = _match_weights(rows, model)
     table = rows.features.table_for(model)
     return Learner.resume(model).learn(table, rows.targets[target], weights=weights).model()
 
 
-def _agree_on_weights(rows: Samples, model: Model) -> tuple[Model, Any]:
+def _match_weights(rows: Samples, model: Model) -> tuple[Model, Any]:
     """Rows that came with no weights, earlier or now, each have the weight 1."""
     earlier = unwrap(model)
     design = earlier.design
@@ -88,8 +88,8 @@ def _agree_on_weights(rows: Samples, model: Model) -> tuple[Model, Any]:
     return Model(replace(earlier, summary=summary)), rows.weights
 
 
-def _without_gaps(rows: Samples, make_model: Callable[[], Model]) -> Model:
-    with refusing_gaps(rows.require_finite):
+def _refuse_missing(rows: Samples, make_model: Callable[[], Model]) -> Model:
+    with explain_missing(rows.require_finite):
         model = make_model()
         causes = unwrap(model).summary.stats.dropped.keys()
         if causes - {None}:  # None counts the rows of weight 0

@@ -1,6 +1,5 @@
 """The estimator: its parameters, and its fitted attributes."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from kaiki.api.functions import unwrap
 from kaiki.api.model import Model
 from kaiki.descent.settings import SGD, GradientDescent, solver_settings
-from kaiki.errors import DataError, KaikiWarning, PrecisionError, UsageError, counted
+from kaiki.errors import DataError, PrecisionError, UsageError, counted, warn
 from kaiki.numerics.arrays import Floats
 from kaiki.sklearn.fitting import fit_target, learn_target, start_learner, update_target
 from kaiki.sklearn.samples import Features, Samples, as_numbers, plain_columns
@@ -83,7 +82,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         rows = Samples.of(self._check_features(X, y), y, sample_weight)
         if rows.is_weightless:
             raise DataError("Every sample weight is zero, so there are no rows to fit.")
-        self._keep(self._fit_afresh(rows, self.solver), is_flat=rows.is_flat)
+        self._keep(self._fit_targets(rows, self.solver), is_flat=rows.is_flat)
         return self
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -173,8 +172,20 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
     def _names(self) -> list[str]:
         return list(getattr(self, "feature_names_in_", ()))
 
+    @property
+    def _learner_options(self) -> dict[str, Any]:
+        """Those that `Learner` and `fit` both take."""
+        return {
+            "degree": self.degree,
+            "ridge": self.ridge,
+            "standardize": self.standardize,
+            "intercept": self.fit_intercept,
+        }
+
     def _keep(self, models: list[Model], *, is_flat: bool) -> None:
-        self._least_norm = {model: _with_least_norm(model) for model in models if _is_open(model)}
+        self._least_norm = {
+            model: _with_least_norm(model) for model in models if _has_many_optima(model)
+        }
         self.model_ = models[0] if is_flat else models
 
     def _check_features(self, X: Any, y: Any) -> Features:
@@ -183,7 +194,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         return self._read_features(X)
 
     def _read_features(self, X: Any) -> Features:
-        """Check X as scikit-learn does, but with no copy and no search for gaps."""
+        """Check X as scikit-learn does, but with no copy and no search for NaN."""
         reset = not self.__sklearn_is_fitted__()
         columns = plain_columns(X)
         if columns:
@@ -198,16 +209,11 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         """Return the models of the first call of `partial_fit`."""
         solver = solver_settings(self.solver)
         if not isinstance(solver, SGD):
-            return self._fit_afresh(rows, "exact")
+            return self._fit_targets(rows, "exact")
         if self.positive or self.lasso or "auto" in (self.degree, self.ridge):
-            return self._fit_afresh(rows, self.solver)  # only a fit can choose, or say why not
+            return self._fit_targets(rows, self.solver)  # only a fit can choose, or say why not
         rows.require_finite()
-        options = {
-            "degree": self.degree,
-            "ridge": self.ridge,
-            "standardize": self.standardize,
-            "intercept": self.fit_intercept,
-        }
+        options = self._learner_options
         targets = range(len(rows.targets))
         return [start_learner(rows, target, self._names, solver, options) for target in targets]
 
@@ -229,22 +235,18 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
             for target, model in enumerate(models)
         ]
 
-    def _fit_afresh(self, rows: Samples, solver: str | GradientDescent | SGD) -> list[Model]:
+    def _fit_targets(self, rows: Samples, solver: str | GradientDescent | SGD) -> list[Model]:
         if self.positive:
             raise UsageError(
-                "Kaiki cannot hold the coefficients above 0. For positive=True, use "
+                "Kaiki cannot force coefficients to be positive. For positive=True, use "
                 "LinearRegression."
             )
         seed = self._draw_seed()
-        options = {
-            "degree": self.degree,
-            "ridge": self.ridge,
+        options = self._learner_options | {
             "lasso": self.lasso,
-            "standardize": self.standardize,
             "errors": self.errors,
             "lags": self.lags,
             "robust": self.robust,
-            "intercept": self.fit_intercept,
             "cv": self.folds,
             "seed": seed,
             "solver": SGD(seed=seed) if solver == "sgd" else solver,
@@ -257,12 +259,10 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
                 raise
         options |= {"ridge": _FAINT_RIDGE, "standardize": True}
         models = [fit_target(rows, target, self._names, options) for target in targets]
-        warnings.warn(
-            "Some columns so nearly repeat others that their coefficients cannot be found exactly, "
+        warn(
+            "Some columns are so nearly collinear that their coefficients cannot be found exactly, "
             f"so this fit has ridge={_FAINT_RIDGE:g} and no standard errors. Give a ridge "
-            "yourself, or leave such columns out.",
-            KaikiWarning,
-            stacklevel=3,
+            "yourself, or leave such columns out."
         )
         return models
 
@@ -272,7 +272,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
 
-def _is_open(model: Model) -> bool:
+def _has_many_optima(model: Model) -> bool:
     """Whether other coefficients would fit as well. A run at a given rate stays where it ended."""
     fit = unwrap(model)
     if fit.descent is not None and fit.solution.keeps_aliased_terms:

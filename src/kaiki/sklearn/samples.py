@@ -1,4 +1,4 @@
-"""X, y and weights by scikit-learn's rules, as tables. Nothing is copied or searched for gaps."""
+"""X, y and weights by scikit-learn's rules, as tables. Nothing is copied or searched for NaN."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from kaiki.data.spelling import free_name
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.expression import Name
 from kaiki.formula.terms import MAX_FEATURES
-from kaiki.model.prediction import Predictor
 from kaiki.model.reading import open_new_rows
+from kaiki.model.scale import FITTED, ScaledPredictor
 from kaiki.numerics.arrays import Floats
 from kaiki.sources import open_source
 
@@ -37,10 +37,10 @@ class Features:
         return hasattr(self.values, "tocsr")
 
     def predict_by(self, model: Model) -> Floats:
-        predictor = Predictor(unwrap(model))
-        with refusing_gaps(self.require_finite):
+        predictor = ScaledPredictor(unwrap(model), FITTED)
+        with explain_missing(self.require_finite):
             source = open_new_rows(unwrap(model), self.table_for(model))
-            predictions = predictor.predict_all(source).mean
+            predictions = predictor.predict_all(source).value
             if predictor.tally.missing.total():
                 raise DataError("X has missing values.")
         return predictions
@@ -117,8 +117,8 @@ class Samples:
 
 
 @contextmanager
-def refusing_gaps(require_finite: Callable[[], None]) -> Iterator[None]:
-    """Kaiki finds gaps at no cost. scikit-learn searches only after a failure, for its message."""
+def explain_missing(require_finite: Callable[[], None]) -> Iterator[None]:
+    """Kaiki finds NaN at no cost. scikit-learn searches only after a failure, for its message."""
     try:
         yield
     except KaikiError:

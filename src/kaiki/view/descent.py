@@ -11,7 +11,7 @@ from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats
 from kaiki.view.layout import aligned, number, paragraphs
 
-# A short table of steps has so many of the first and of the last, and θ only if it is so short.
+# A short table has this many first and last steps. It shows θ only up to this many coefficients.
 _FIRST_STEPS = 11
 _LAST_STEPS = 3
 _MOST_COEFFICIENTS = 8
@@ -58,7 +58,7 @@ def describe_steps(run: Descent) -> str:
     names, columns = _step_series(run)
     headings = [name.capitalize() for name in names[: names.index("step") + 1]]
     headings += [*names[len(headings) : -1], run.cost_name]
-    return aligned([_written(*pair) for pair in zip(headings, columns, strict=True)])
+    return aligned([_format_column(*pair) for pair in zip(headings, columns, strict=True)])
 
 
 def short_step_columns(run: Descent) -> list[list[str]]:
@@ -68,9 +68,9 @@ def short_step_columns(run: Descent) -> list[list[str]]:
         series += zip(run.names, run.theta.T, strict=False)
     series.append((run.cost_name, run.cost))
     if len(run.step) <= _FIRST_STEPS + 1 + _LAST_STEPS:
-        return [_written(name, values) for name, values in series]
+        return [_format_column(name, values) for name, values in series]
     return [
-        _written(name, values[:_FIRST_STEPS]) + _written("...", values[-_LAST_STEPS:])
+        _format_column(name, values[:_FIRST_STEPS]) + _format_column("...", values[-_LAST_STEPS:])
         for name, values in series
     ]
 
@@ -112,5 +112,5 @@ def _coefficients(run: Descent) -> Floats:
     return np.hstack([run.theta, run.scaled_theta])
 
 
-def _written(heading: str, values: Sequence[float]) -> list[str]:
+def _format_column(heading: str, values: Sequence[float]) -> list[str]:
     return [printable(heading), *(number(value, _DIGITS) for value in values)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import DASHES, INK, Chart, Key, Layer, guide
-from kaiki.charts.descents.paths import Trace, count_in_view, keys_of, sound_or_all
+from kaiki.charts.descents.paths import Trace, count_in_view, keys_of, traces_to_frame
 
 _MANY_STEPS = 1_000  # with more, the early steps need a log scale to be seen
 _UNEQUAL_LENGTHS = 20  # and so does a run that is this many times shorter than another
@@ -37,7 +37,7 @@ def cost_chart(traces: Sequence[Trace]) -> Chart:
         layers.append(trace.draw(steps, cost))
         if trace.has_diverged and len(traces) > 1:
             layers.append(trace.mark_exit(np.column_stack([steps, cost]), x, y))
-    if len(sound_or_all(traces)) < len(traces):
+    if len(traces_to_frame(traces)) < len(traces):
         caption += " A triangle marks where a diverging run leaves the chart."
     last = max(trace.run.steps for trace in traces)
     return Chart(f"The {run.cost_name.lower()} by step", caption, x, y, layers, key, step=last)
@@ -52,7 +52,7 @@ def _step_axis(traces: Sequence[Trace]) -> Axis:
 
 
 def _cost_axis(traces: Sequence[Trace], floor: float) -> Axis:
-    framed = sound_or_all(traces)
+    framed = traces_to_frame(traces)
     costs = np.concatenate([np.maximum(trace.run.cost, floor) for trace in framed])
     if floor == 0:  # the run started on a perfect fit
         return Axis.around("Cost", costs, [0, costs.max() or 1], margin=0.07)
@@ -63,7 +63,7 @@ def _cost_axis(traces: Sequence[Trace], floor: float) -> Axis:
 
 def _value_axis(traces: Sequence[Trace]) -> Axis:
     """For a run whose minimum is not known. Its values may be negative."""
-    runs = [trace.run for trace in sound_or_all(traces)]
+    runs = [trace.run for trace in traces_to_frame(traces)]
     name = runs[0].cost_name
     values = np.concatenate([run.cost for run in runs])
     least = np.nanmin(values)

@@ -10,7 +10,7 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import CROSS, GREY, INK, PALE, Key, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape, Minimum
-from kaiki.charts.descents.paths import Trace, count_in_view, sound_or_all
+from kaiki.charts.descents.paths import Trace, count_in_view, traces_to_frame
 from kaiki.descent.record import Descent
 from kaiki.minimization.diagnosis import ends_as_low, ends_at_minimum
 from kaiki.minimization.function import Objective, objective
@@ -32,7 +32,7 @@ _RING = "M-.8,0A.8,.8 0 1 0 .8,0A.8,.8 0 1 0 -.8,0ZM-.6,0A.6,.6 0 1 1 .6,0A.6,.6
 def frame_function(function: Function, best: Descent, traces: Sequence[Trace]) -> Landscape:
     """Of more than two variables, show the two that moved most. The rest are where `best` ended."""
     problem = _rebuild_objective(function, best)
-    framed = [trace.run for trace in sound_or_all(traces)]
+    framed = [trace.run for trace in traces_to_frame(traces)]
     points = np.concatenate([run.theta[: count_in_view(run)] for run in framed])
     values = np.concatenate([run.cost[: count_in_view(run)] for run in framed])
     starts = np.array([trace.run.theta[0] for trace in traces])

@@ -67,7 +67,7 @@ def _prediction_charts(sample: Sample, surface: Surface, theta: Floats, colour: 
     actual = sample.actual[chosen]
     target = sample.model.results.target
     x = Axis.around(f"Actual {target}", actual)
-    caption = "As the fit improves, the rows close in on the dashed line."
+    caption = "As the fit improves, the points move towards the dashed line."
     key = [Key("Rows at this step", colour, DOT), Key("Predicted exactly", INK, DASHES)]
 
     charts = []
@@ -84,7 +84,7 @@ def _fit_axis(title: str, actual: Floats, predicted: Floats) -> tuple[Axis, str]
     axis = Axis.around(title, actual, predicted)
     if axis.span < _FLATTENING * Axis.around(title, actual).span:
         return axis, ""
-    return axis, " The rows look flat, because this step is so far off."
+    return axis, " The rows look flat, because this step's predictions are so far from them."
 
 
 def _label(chart: Chart, run: Descent, row: int) -> Chart:

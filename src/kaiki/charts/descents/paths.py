@@ -32,7 +32,7 @@ _MOST_KEYS = 2 * len(_COLOURS)  # solid, then dashed
 _MOST_NAMED_VARIABLES = 3  # a longer start is known by its number
 # A diverging run stays in view until its cost is this many times as far from the least as at first.
 _GROWTH_IN_VIEW = 12
-# Batch descent overshoots from its first step, and a longer zigzag would be only a blot.
+# Batch descent overshoots from its first step, and a longer zigzag would be unreadable.
 _ZIGZAG_STEPS = 16
 _LARGEST_COST = 1e300  # no axis reaches further
 _FARTHEST_SPANS = 3  # how far beyond the chart a path that leaves it is drawn
@@ -81,13 +81,13 @@ class Trace:
     def draw_within(self, points: Floats, x: Axis, y: Axis) -> Layer:
         """The same from (rows, 2) points. A diverging path ends once it has left the chart.
 
-        It would hatch the chart otherwise.
+        Otherwise its lines would cover the chart.
         """
         inside = is_inside(points, x, y)
         if not self.has_diverged or inside.all():
             return self.draw(points[:, 0], points[:, 1])
         shown = points[: inside.argmin() + 1].copy()
-        if len(shown) > 1:  # a far point is brought nearer along its step, which keeps its bearing
+        if len(shown) > 1:  # a far point is brought nearer along its step, in the same direction
             stride = shown[-1] - shown[-2]
             spans = np.abs(stride / [x.span, y.span]).max()
             shown[-1] = shown[-2] + stride / max(1.0, spans / _FARTHEST_SPANS)
@@ -135,7 +135,7 @@ def keys_of(traces: Sequence[Trace]) -> list[Key]:
     return [trace.key(is_alone=len(traces) == 1) for trace in traces]
 
 
-def sound_or_all(traces: Sequence[Trace]) -> Sequence[Trace]:
+def traces_to_frame(traces: Sequence[Trace]) -> Sequence[Trace]:
     """Return the runs that the axes make room for. One that diverged would dwarf the others."""
     return [trace for trace in traces if not trace.has_diverged] or traces
 
@@ -175,8 +175,9 @@ def is_inside(points: Floats, x: Axis, y: Axis) -> Mask:
 
 def _to_share(values: Floats, axis: Axis) -> Floats:
     """Return how far along the axis each value is drawn, from 0 to 1."""
-    low, high, *places = _SCALES.get(axis.scale, _LINEAR)[0](np.append(axis.ends, values))
-    shares: Floats = (np.array(places) - low) / (high - low)
+    forwards, _ = _SCALES.get(axis.scale, _LINEAR)
+    low, high = forwards(np.array(axis.ends))
+    shares: Floats = (forwards(values) - low) / (high - low)
     return shares
 
 

@@ -10,14 +10,13 @@ import numpy as np
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import ASPECT, BLUE, CROSS, INK, Key, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape, Minimum
-from kaiki.charts.descents.paths import Trace, count_finite, count_in_view, row_at, sound_or_all
+from kaiki.charts.descents.paths import Trace, count_finite, count_in_view, row_at, traces_to_frame
 from kaiki.data import Batch
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.surface import Surface
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.solve.solver import solve
-from kaiki.summary.rescale import rescale
 
 # The contours' sizes, as shares of the one through the chart's farthest corner.
 _RINGS = np.linspace(0, 1, 12)[:0:-1] ** 1.6
@@ -29,7 +28,7 @@ _ROOM_BEYOND = 0.3  # of the way from the start, on the far side of the optimum
 # A point whose cost is this share above the minimum must not seem to lie on the optimum. It does
 # if it is within the second share of the chart. The chart then starts later in the run, where the
 # cost is at most this many times as far above the minimum.
-_BAD_EXCESS = 0.5
+_VISIBLE_EXCESS = 0.5
 _TOUCHING = 0.05
 _ZOOMED_EXCESS = 100
 
@@ -40,7 +39,7 @@ def exact_surface(fit: Fit, rows: Batch | None = None) -> Surface:
     read_rows = (lambda: [rows]) if rows is not None and has_all_rows else None
     (exact,) = solve(fit.summary, fit.penalty, read_rows)
     exact.require_usable()
-    return Surface(rescale(fit.summary, exact.basis.scaling), exact)
+    return Surface.of(fit.summary, exact)
 
 
 def frame_runs(
@@ -50,13 +49,13 @@ def frame_runs(
 
     If it is `centred`, the optimum is in the middle. With no runs, it shows the optimum alone.
     """
-    bowl = _Slice.of(surface, traces)
+    cost_slice = _Slice.of(surface, traces)
     if not traces:
-        return bowl.frame(bowl.surround(), centred=True)
+        return cost_slice.frame(cost_slice.surround(), centred=True)
 
     paths = []
     positions = []
-    for trace in sound_or_all(traces):
+    for trace in traces_to_frame(traces):
         # A run that is alone is followed as far as it has a cost, if its step is asked for.
         count = count_finite(trace.run) if len(traces) == 1 else count_in_view(trace.run)
         path = trace.coordinates[:count]
@@ -64,15 +63,15 @@ def frame_runs(
         paths.append(so_far if trace.has_diverged else path)  # later steps would dwarf this one
         positions.append(so_far[-1])
     points = np.concatenate(paths)
-    landscape = bowl.frame(points, centred=centred)
+    landscape = cost_slice.frame(points, centred=centred)
 
     here = np.array(positions)
-    excess = bowl.objective.excess(here)
-    bad = here[excess > max(_BAD_EXCESS * surface.least, surface.near)]
-    near = points[bowl.objective.excess(points) <= _ZOOMED_EXCESS * excess.max()]
+    excess = cost_slice.objective.excess(here)
+    bad = here[excess > max(_VISIBLE_EXCESS * surface.least, surface.near)]
+    near = points[cost_slice.objective.excess(points) <= _ZOOMED_EXCESS * excess.max()]
     for fewer in (near, here):
-        if len(fewer) < len(points) and bowl.seems_optimal(bad, landscape).any():
-            landscape = bowl.frame(fewer, centred=centred, zoomed=True)
+        if len(fewer) < len(points) and cost_slice.seems_optimal(bad, landscape).any():
+            landscape = cost_slice.frame(fewer, centred=centred, zoomed=True)
     return landscape
 
 
@@ -97,15 +96,15 @@ class _Slice:
         return _Slice(surface, is_scaled, objective, optimum)
 
     @property
-    def steepness(self) -> Floats:
+    def column_sizes(self) -> Floats:
         """For each coefficient, the root mean square of its column."""
         norms: Floats = np.linalg.norm(self.objective.root, axis=0)
         return np.where(norms > 0, norms, 1.0)
 
     def surround(self) -> Floats:
         """Return points to frame when there is no run: θ = 0, and a rise of the minimum's size."""
-        rise = np.sqrt(2 * max(self.surface.least, self.surface.near)) / self.steepness
-        reach = np.abs(self.optimum * self.steepness).max() / self.steepness
+        rise = np.sqrt(2 * max(self.surface.least, self.surface.near)) / self.column_sizes
+        reach = np.abs(self.optimum * self.column_sizes).max() / self.column_sizes
         return np.array([np.zeros(len(rise)), self.optimum + rise, self.optimum + reach])
 
     def seems_optimal(self, points: Floats, landscape: Landscape) -> Mask:
@@ -117,10 +116,10 @@ class _Slice:
     def frame(self, points: Floats, *, centred: bool, zoomed: bool = False) -> Landscape:
         """Show the two coefficients in which these points are furthest from the optimum."""
         surface = self.surface
-        travel = np.abs(points - self.optimum).max(axis=0) * self.steepness
+        travel = np.abs(points - self.optimum).max(axis=0) * self.column_sizes
         by_travel = np.argsort(np.where(surface.kept, -travel, np.inf), kind="stable")
         shown = np.sort(by_travel[:2])
-        room = _LEAST_ROOM * max(travel[shown].max(), surface.near**0.5) / self.steepness
+        room = _LEAST_ROOM * max(travel[shown].max(), surface.near**0.5) / self.column_sizes
         axes = [self._axis(i, points[:, i], room[i], centred=centred) for i in shown]
 
         def cost(on_slice: Floats) -> Floats:

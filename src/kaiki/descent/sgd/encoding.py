@@ -21,6 +21,7 @@ from kaiki.kernels.sgd_rule import EncodedRows
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.threads import split_into_chunks
 from kaiki.solve.design_matrix import RowEncoder
+from kaiki.solve.iterative.columns import subtract_centres
 
 
 @contextmanager
@@ -49,13 +50,9 @@ def subtract_from_sparse(rows: EncodedRows, centres: Floats) -> EncodedRows:
     """Return the rows with a centre subtracted from each sparse column, which fills its zeros."""
     from scipy import sparse
 
-    row_count = len(rows.target)
-    shape = (row_count, len(centres))
-    columns = np.flatnonzero(centres)
-    starts = np.arange(row_count + 1) * len(columns)
-    filled = (np.tile(centres[columns], row_count), np.tile(columns, row_count), starts)
-    own = (rows.values, rows.columns.view(np.int32), rows.starts)
-    result = sparse.csr_array(own, shape) - sparse.csr_array(filled, shape)
+    arrays = (rows.values, rows.columns.view(np.int32), rows.starts)
+    matrix = sparse.csr_array(arrays, (len(rows.target), len(centres)))
+    result = subtract_centres(matrix, centres)
     return with_arrays(rows, sparse=(result.indptr, result.indices, result.data))
 
 

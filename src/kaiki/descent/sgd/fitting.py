@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,21 +11,22 @@ from kaiki.data import Source
 from kaiki.data.passes import Table
 from kaiki.descent.record import Descent
 from kaiki.descent.settings import SGD, standardises
-from kaiki.descent.sgd import census
+from kaiki.descent.sgd import counting
 from kaiki.descent.sgd.coordinates import Coordinates
+from kaiki.descent.sgd.diagnosis import diagnose_with_optimum, diagnose_without_optimum
 from kaiki.descent.sgd.encoding import open_rows
 from kaiki.descent.sgd.fixed import count_epochs
 from kaiki.descent.sgd.in_place import InPlace, find_in_place
+from kaiki.descent.sgd.optimum import ALWAYS_SOLVED_TERMS, is_worth_solving, try_to_solve
 from kaiki.descent.sgd.passes import Passes
-from kaiki.descent.sgd.report import conclude, judge
 from kaiki.descent.sgd.runs import Job, run_fixed, run_untuned
-from kaiki.descent.sgd.scaling import find_ridge, require_squarable
-from kaiki.descent.sgd.yardstick import FEW_TERMS, Yardstick, is_worth_solving, try_to_solve
-from kaiki.errors import DataError
+from kaiki.descent.sgd.scaling import find_ridge
+from kaiki.descent.surface import Surface
 from kaiki.formula.design import Design
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.numerics.arrays import Floats
-from kaiki.numerics.threads import serial_blas
+from kaiki.numerics.threads import FEW_TERMS, serial_blas
+from kaiki.solve.iterative.columns import require_squarable
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice, Search
 from kaiki.solve.table import Optimum
@@ -36,116 +36,134 @@ from kaiki.summary.summary import Summary
 _SHORT_RUN = 50_000  # rows times terms: plain Python is done with these before Numba has loaded
 _SMALL_MATRIX = 2**22  # cells. A larger sparse matrix is treated as a wide model is
 _USUAL_EPOCHS = 5  # of an untuned run
-_FEW_FOR_BLAS = 300  # up to this many terms, BLAS would only take the cores from our own threads
 
 
-class Finished(NamedTuple):
-    """Where a descent ended, in the form of an optimum, and its record."""
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What is known of a table before a run starts."""
 
-    end: Optimum
-    descent: Descent
+    settings: SGD
+    table: Table
+    choice: Choice
+    summary: Summary  # with no Gram matrix, unless the optimum is known
+    optimum: Optimum | None
+    in_place: InPlace | None
 
 
 @np.errstate(all="ignore")
-def fit_by_sgd(
-    settings: SGD, source: Source, table: Table, search: Search, exact: Optimum | None = None
-) -> Finished:
-    """`exact` is the optimum, if another option needed it. The table must be replayable."""
-    choice = search.fixed_choice if exact is None else exact.choice
+def prepare_sgd(
+    settings: SGD, source: Source, table: Table, search: Search, optimum: Optimum | None
+) -> Setup:
+    """Count the rows, and find the optimum if that is cheap. The table must be replayable.
+
+    `optimum` is given if another option has already needed it.
+    """
+    choice = search.fixed_choice if optimum is None else optimum.choice
     design = search.designs[choice.degree]
-    array = find_in_place(design, source, table)
+    in_place = find_in_place(design, source, table)
 
     summary = None
-    if exact is None:
-        if len(design.terms) > FEW_TERMS or design.categories or design.matrix_width:
-            summary = _count(design, table, array)
+    if optimum is None:
+        if len(design.terms) > ALWAYS_SOLVED_TERMS or design.categories or design.matrix_width:
+            summary = _count(design, table, in_place)
         if summary is None or _is_cheap_to_solve(settings, summary, table):
-            exact = try_to_solve(table, search)
-    yardstick = None if exact is None else Yardstick.of(exact)
-    if yardstick is not None and not yardstick.optimum.solutions[0].basis.terms:
-        raise DataError(
-            "Every term is 0 on every row, so the cost is flat and there is nothing to descend."
-        )
-    if yardstick is not None:
-        summary = yardstick.optimum.summary
+            optimum = try_to_solve(table, search)
+    if optimum is not None:
+        summary = optimum.summary
     elif summary is None:
-        summary = census.count_rows(design, table)
-
-    run = partial(_run, settings, table, choice, yardstick)
-    if array is not None and not summary.stats.dropped:
-        with suppress(_GapError):
-            return run(summary, array)
-    if array is not None and yardstick is None:
-        summary = census.count_rows(design, table)
-    return run(summary, None)
-
-
-def _count(design: Design, table: Table, array: InPlace | None) -> Summary:
-    if array is None:
-        return census.count_rows(design, table)
-    return census.count_targets(design, array)
+        summary = counting.count_rows(design, table)
+    return Setup(
+        settings=settings,
+        table=table,
+        choice=choice,
+        summary=summary,
+        optimum=optimum,
+        in_place=in_place,
+    )
 
 
-class _GapError(Exception):
-    """An array that was to be used where it lies has a cell that is not finite."""
+@np.errstate(all="ignore")
+def run_sgd(setup: Setup) -> tuple[Optimum, Descent]:
+    """Return where the run ended, in the form of an optimum, and its record."""
+    if setup.in_place is None:
+        return _run(setup)
+    if not setup.summary.stats.dropped:
+        with suppress(_NotFiniteError):
+            return _run(setup)
+
+    # Some rows must be left out, so the others are copied.
+    if setup.optimum is None:
+        setup = replace(setup, summary=counting.count_rows(setup.summary.design, setup.table))
+    return _run(replace(setup, in_place=None))
 
 
-def _run(
-    settings: SGD,
-    table: Table,
-    choice: Choice,
-    yardstick: Yardstick | None,
-    summary: Summary,
-    array: InPlace | None,
-) -> Finished:
+def _count(design: Design, table: Table, in_place: InPlace | None) -> Summary:
+    if in_place is None:
+        return counting.count_rows(design, table)
+    return counting.count_targets(design, in_place)
+
+
+class _NotFiniteError(Exception):
+    """An array that was to be read in place has a cell that is not finite."""
+
+
+def _run(setup: Setup) -> tuple[Optimum, Descent]:
+    settings = setup.settings
+    table = setup.table
+    penalty = setup.choice.penalty
+    summary = setup.summary
+    surface = None
+    if setup.optimum is not None:
+        surface = Surface.of(summary, *setup.optimum.solutions)
+        surface.require_terms()
+        summary = surface.summary
+
     is_large = _is_large(summary, table)
-    coordinates = _choose_coordinates(settings, summary, choice.penalty, is_large=is_large)
+    coordinates = _choose_coordinates(settings, summary, penalty, is_large=is_large)
     random = np.random.default_rng(settings.seed)
     with (
-        open_rows(table, array, coordinates, summary.row_count, random) as buffer,
-        serial_blas(coordinates.width <= _FEW_FOR_BLAS),
+        open_rows(table, setup.in_place, coordinates, summary.row_count, random) as buffer,
+        serial_blas(coordinates.width <= FEW_TERMS),
     ):
         ridge_matrix = None
         if settings.plain and not is_large:
-            ridge_matrix = _find_ridge_matrix(summary, table, choice.penalty)
+            ridge_matrix = _find_ridge_matrix(summary, table, penalty)
         work_in_row = coordinates.width if ridge_matrix is None else ridge_matrix.size
         epochs = max(count_epochs(settings, summary.row_count, is_large=is_large), 1)
         is_short = settings.plain and epochs * summary.row_count * work_in_row <= _SHORT_RUN
         passes = Passes(buffer=buffer, width=coordinates.width, is_compiled=not is_short)
 
         require_squarable(summary.stats.low, summary.stats.high)
-
-        def check_columns() -> None:
-            if (
-                yardstick is None
-                and not np.isfinite(passes.columns.mean).all()
-                and array is not None
-            ):
-                raise _GapError
-            if yardstick is None or has_products(summary.design.terms):
-                require_squarable(passes.columns.low, passes.columns.high)
-
         # On the columns as given, the pass that measures the first epoch also describes them.
         if standardises(settings):
-            check_columns()
+            _check_columns(setup, passes)
         job = Job(
             settings=settings,
             coordinates=coordinates,
             passes=passes,
-            penalty=choice.penalty,
+            penalty=penalty,
             random=random,
             progress=table.progress,
-            yardstick=yardstick,
+            surface=surface,
             is_large=is_large,
         )
         outcome = run_fixed(job, ridge_matrix) if settings.plain else run_untuned(job)
-        check_columns()
-        if yardstick is not None:
-            solution, descent = judge(job, outcome, yardstick)
+        _check_columns(setup, passes)
+        if surface is not None:
+            solution, descent = diagnose_with_optimum(job, outcome, surface)
         else:
-            summary = census.complete(summary, passes, table)
-            solution, descent = conclude(job, outcome, summary)
-    return Finished(Optimum(summary, [solution], choice), descent)
+            summary = counting.complete(summary, passes, table)
+            solution, descent = diagnose_without_optimum(job, outcome, summary)
+    return Optimum(summary, [solution], setup.choice), descent
+
+
+def _check_columns(setup: Setup, passes: Passes) -> None:
+    """Check what the summary could not show of the encoded columns."""
+    is_unread = setup.optimum is None and setup.in_place is not None
+    if is_unread and not np.isfinite(passes.columns.mean).all():
+        raise _NotFiniteError
+    if setup.optimum is None or has_products(setup.summary.design.terms):
+        require_squarable(passes.columns.low, passes.columns.high)
 
 
 def _is_cheap_to_solve(settings: SGD, summary: Summary, table: Table) -> bool:
@@ -204,6 +222,6 @@ def _find_ridge_matrix(summary: Summary, table: Table, penalty: Penalty) -> Floa
         ridge = find_ridge(passes, penalty)[centred.positions]
     identity = np.eye(len(centred.basis.features))[None]
     change = centred.basis.from_written(identity).apply(identity)[0, :-1, :-1]
-    matrix = np.empty((centred.width, centred.width))
+    matrix = np.zeros((centred.width, centred.width))
     matrix[np.ix_(centred.positions, centred.positions)] = change.T @ (ridge[:, None] * change)
     return matrix

@@ -101,7 +101,7 @@ class FixedRate:
         return float(np.linalg.norm(self.ridge * scale * scale[:, None], 2))
 
 
-def follow(
+def take_epochs(
     stepper: Stepper,
     sampler: Sampler,
     epochs: int,

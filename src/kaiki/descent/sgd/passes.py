@@ -23,7 +23,7 @@ _LEAST_THREAD_CELLS = 2**18
 
 
 @dataclass(frozen=True, kw_only=True)
-class Columns:
+class ColumnMoments:
     """Weighted statistics, with one entry for each entry of θ. The first column is the constant."""
 
     nonzero: Floats  # in how many rows
@@ -54,7 +54,7 @@ class Passes:
     buffer: ShuffleBuffer
     width: int  # the length of θ
     is_compiled: bool
-    _columns: Columns | None = field(default=None, init=False)
+    _columns: ColumnMoments | None = field(default=None, init=False)
 
     @property
     def kernels(self) -> ModuleType:
@@ -90,13 +90,13 @@ class Passes:
         return float(means[0]), means[1:]
 
     @property
-    def columns(self) -> Columns:
+    def columns(self) -> ColumnMoments:
         """A column with a value that is not finite gets such a mean."""
         if self._columns is None:
             self._columns, _ = self._survey(UNUSED, UNUSED)
         return self._columns
 
-    def _survey(self, theta: Floats, centre: Floats) -> tuple[Columns, float]:
+    def _survey(self, theta: Floats, centre: Floats) -> tuple[ColumnMoments, float]:
         """Return the columns' statistics and, if `theta` is not empty, its `mean_square`."""
         n = self.buffer.row_count
         first = self.buffer.load(0)
@@ -131,7 +131,7 @@ class Passes:
         high = np.where(has_zeros, np.maximum(total[HIGH], 0), total[HIGH])
         shift = total[SUM] / n
         is_constant = (low == high) & np.isfinite(shift)
-        columns = Columns(
+        columns = ColumnMoments(
             nonzero=total[NONZERO],
             mean=np.where(is_constant, low, origin + shift),
             variance=np.where(is_constant, 0.0, np.maximum(total[SQUARES] / n - shift**2, 0)),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -11,14 +12,14 @@ from kaiki.data import Progress
 from kaiki.descent.loop import BLOW_UP, Path, descend
 from kaiki.descent.settings import SGD, only_rate, standardises
 from kaiki.descent.sgd.coordinates import Coordinates
-from kaiki.descent.sgd.fixed import FixedRate, count_epochs, find_rates, follow
+from kaiki.descent.sgd.fixed import FixedRate, count_epochs, find_rates, take_epochs
 from kaiki.descent.sgd.passes import Passes
 from kaiki.descent.sgd.powers import OrthogonalPowers
 from kaiki.descent.sgd.sampler import Sampler
 from kaiki.descent.sgd.scaling import Centring, find_ridge, find_steps
 from kaiki.descent.sgd.stepper import NO_EXTRAS
 from kaiki.descent.sgd.untuned import Problem, descend_untuned
-from kaiki.descent.sgd.yardstick import Yardstick
+from kaiki.descent.surface import Surface
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
 from kaiki.solve.penalised import Penalty
 
@@ -34,32 +35,31 @@ class Job:
     penalty: Penalty
     random: np.random.Generator
     progress: Progress
-    yardstick: Yardstick | None
+    surface: Surface | None  # the cost with its optimum, if that is known
     # Whether the model is so wide or so sparse that no update may touch all of θ. Each row then
     # carries the ridge of its own terms, and `scale` keeps the zeros.
     is_large: bool
 
     @property
     def records_path(self) -> bool:
-        """Whether to keep θ between the passes. Only a yardstick can tell its cost there."""
-        return self.yardstick is not None and not self.is_large
+        """Whether to keep θ between the passes. Only the `surface` gives its cost there."""
+        return self.surface is not None and not self.is_large
 
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
     """`path.theta` has the coefficients of `Coordinates.basis`.
 
-    `path.cost` is the whole J, except that a run at a rate that has a yardstick gives its excess.
+    `path.cost` is the whole J, but with a rate and a known optimum it is J less the minimum.
     """
 
     path: Path
-    mean_square: float  # of the residuals at the end, where there is no yardstick
+    mean_square: float  # of the residuals at the end, where the optimum is unknown
     rate: float | None
     max_stable_rate: float
     best_rate: float
     scaled_theta: Floats | None = None  # the path on standardised columns
     epochs: float
-    last_gain: float = np.nan  # how far the last round of an untuned run lowered the cost
 
 
 def run_untuned(job: Job) -> Outcome:
@@ -82,7 +82,7 @@ def run_untuned(job: Job) -> Outcome:
         intercept=design.intercept,
     )
     start = centring.apply(powers.from_powers(coordinates.read_start(job.settings.start)))
-    trace = descend_untuned(
+    path, epochs = descend_untuned(
         problem,
         job.settings,
         start,
@@ -90,29 +90,34 @@ def run_untuned(job: Job) -> Outcome:
         records_path=job.records_path,
         report=lambda: job.progress(None),
     )
-    if job.yardstick is None:
-        trace.cost[0] = problem.measure(start).cost
-    working = coordinates.to_working(powers.to_powers(centring.undo(trace.theta)))
+    if job.surface is None:
+        path.cost[0] = problem.measure(start).cost
+    working = coordinates.to_working(powers.to_powers(centring.undo(path.theta)))
     limit, best = _bound_plain_rates(job)
     return Outcome(
-        path=Path("converged" if trace.is_settled else "stopped", trace.step, working, trace.cost),
-        mean_square=2 * trace.cost[-1] - float(np.sum(problem.ridge * trace.theta[-1] ** 2)),
+        path=path._replace(theta=working),
+        mean_square=2 * path.cost[-1] - float(np.sum(problem.ridge * path.theta[-1] ** 2)),
         rate=None,
         max_stable_rate=limit,
         best_rate=best,
-        epochs=trace.epochs,
-        last_gain=trace.last_gain,
+        epochs=epochs,
     )
 
 
 def _bound_plain_rates(job: Job) -> tuple[float, float]:
     """Return rates for a user who goes on to give one, from the ranges of the variables alone."""
-    if job.yardstick is None:
+    if job.surface is None:
         return np.nan, np.nan
     heaviest = max(float(rows.weights.max(initial=1.0)) for rows in job.passes.buffer)
+    summary = job.surface.summary
+    farthest = np.maximum(-summary.stats.low[0], summary.stats.high[0])
+    longest = sum(
+        math.prod(farthest[variable] ** (2 * power) for variable, power in powers)
+        for powers, _ in summary.design.terms
+    )
     return find_rates(
-        longest=heaviest * job.yardstick.longest_possible_row,
-        mean_length=job.yardstick.mean_length(scaled=False),
+        longest=heaviest * float(longest),
+        mean_length=float(job.surface.raw.hessian.trace()),
         steepest=0.0,
         batch_size=1,
         row_count=job.passes.buffer.row_count,
@@ -133,12 +138,12 @@ def run_fixed(job: Job, ridge_matrix: Floats | None) -> Outcome:
         return job.coordinates.to_working(thetas * np.sqrt(reciprocal_or_zero(rule.step)))
 
     def measure(thetas: Floats) -> Floats:
-        """With a yardstick, the costs are their excess over the least."""
-        if job.yardstick is None:
+        """Where the optimum is known, the costs are less the minimum."""
+        if job.surface is None:
             return rule.measure(thetas)
         if is_standardised:
-            return job.yardstick.excess(to_scaled(thetas), scaled=True)
-        return job.yardstick.excess(job.coordinates.to_written(to_working(thetas)), scaled=False)
+            return job.surface.scaled.excess(to_scaled(thetas))
+        return job.surface.raw.excess(job.coordinates.to_written(to_working(thetas)))
 
     start = centring.apply(job.coordinates.read_start(settings.start))
     if is_standardised:
@@ -146,12 +151,15 @@ def run_fixed(job: Job, ridge_matrix: Floats | None) -> Outcome:
     elif settings.start is None and not job.coordinates.design.intercept:
         start[:] = 0  # where a category stands in for the intercept, that is at the target's mean
     rates = _find_rates_by(job, rule, is_standardised=is_standardised)
-    stepper = rule.start(start, only_rate(settings) or rates(rule.longest_row)[1], settings)
+    rate = only_rate(settings)
+    if rate is None:
+        _, rate = rates(rule.longest_row)
+    stepper = rule.start(start, rate, settings)
     epochs = count_epochs(settings, row_count, is_large=job.is_large)
-    least = 0.0 if job.yardstick is None else job.yardstick.least
+    least = 0.0 if job.surface is None else job.surface.least
     usual_cost = float(measure(np.array([start, 0 * start])).sum()) + least
 
-    stretches = follow(
+    stretches = take_epochs(
         stepper,
         Sampler(rule.passes.buffer, job.random, settings.sampling),
         epochs,
@@ -164,19 +172,15 @@ def run_fixed(job: Job, ridge_matrix: Floats | None) -> Outcome:
     epochs_done = path.steps / stepper.count_updates(row_count)
     saw_every_row = settings.sampling == "shuffle" and epochs_done >= 1
     limit, best = rates(stepper.longest if saw_every_row else rule.longest_row)
-    rate = stepper.rule.rate
     has_diverged = rate >= limit and path.cost[-1] > _GROWTH * usual_cost
-    if job.yardstick is not None and not job.is_large:
+    if job.surface is not None and not job.is_large:
         # Past batch descent's limit even the mean path grows, unless a decay brings the rate back.
         last_rate = rate / (1 + settings.decay * path.steps)
-        has_diverged |= last_rate >= job.yardstick.batch_rates(scaled=is_standardised)[0]
+        batch_limit, _ = job.surface.objective(is_standardised).curvature.rates()
+        has_diverged |= last_rate >= batch_limit
+    status = "diverged" if has_diverged else path.status
     return Outcome(
-        path=Path(
-            "diverged" if has_diverged else path.status,
-            path.step,
-            to_working(path.theta),
-            path.cost,
-        ),
+        path=path._replace(status=status, theta=to_working(path.theta)),
         mean_square=2 * float(path.cost[-1]) - rule.penalty(path.theta[-1]),
         rate=rate,
         max_stable_rate=limit,
@@ -222,16 +226,17 @@ def _find_rates_by(
     batch_size = min(job.settings.batch_size or 1, row_count)
 
     def rates(longest: float) -> tuple[float, float]:
-        if job.yardstick is None or job.is_large:
+        if job.surface is None or job.is_large:
             squares = rule.passes.columns.mean_square(rule.centre)
             squares[: len(rule.extras.offsets)] -= rule.extras.offsets**2
             mean_length = float(np.sum(rule.step * squares)) + rule.ridge_curvature
             steepest = mean_length  # which it cannot exceed
-        elif batch_size == row_count and job.settings.sampling == "shuffle":
-            return job.yardstick.batch_rates(scaled=is_standardised)
         else:
-            mean_length = job.yardstick.mean_length(scaled=is_standardised)
-            steepest = job.yardstick.steepest(scaled=is_standardised)
+            objective = job.surface.objective(is_standardised)
+            if batch_size == row_count and job.settings.sampling == "shuffle":
+                return objective.curvature.rates()
+            mean_length = float(objective.hessian.trace())
+            steepest = objective.curvature.steepest
         return find_rates(
             longest=longest + rule.ridge_curvature,
             mean_length=mean_length,

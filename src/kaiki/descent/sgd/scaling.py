@@ -8,11 +8,8 @@ import numpy as np
 
 from kaiki.descent.sgd.encoding import subtract_from_sparse
 from kaiki.descent.sgd.passes import Passes
-from kaiki.errors import PrecisionError
 from kaiki.numerics.arrays import Floats, reciprocal_or_zero
 from kaiki.solve.penalised import Penalty
-
-_LARGEST = 1e140  # sums of squares of larger numbers overflow, and those of 1/this underflow
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,16 +78,6 @@ def find_ridge(passes: Passes, penalty: Penalty) -> Floats:
     ridge = penalty.ridge * sizes
     ridge[0] = 0
     return ridge
-
-
-def require_squarable(low: Floats, high: Floats) -> None:
-    """Refuse columns with these ranges if float64 cannot hold their squares."""
-    sizes = np.maximum(-low, high)
-    if not (sizes.max(initial=0) < _LARGEST and sizes[sizes > 0].min(initial=1) > 1 / _LARGEST):
-        raise PrecisionError(
-            "The squares of these columns are beyond float64. Change their units, or use the exact "
-            "solver."
-        )
 
 
 def _split(passes: Passes, values: Floats) -> tuple[Floats, Floats]:

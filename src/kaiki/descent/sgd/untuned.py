@@ -20,10 +20,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kaiki.descent.loop import Path
 from kaiki.descent.settings import SGD
 from kaiki.descent.sgd.passes import Passes
 from kaiki.descent.sgd.sampler import Sampler
-from kaiki.descent.sgd.stepper import Stepper
+from kaiki.descent.sgd.stepper import NO_MARKS, Stepper
 from kaiki.kernels.sgd_rule import Coefficients, EncodedRows, Rule
 from kaiki.numerics.arrays import Floats, Ints, reciprocal_or_zero
 
@@ -32,7 +33,7 @@ _LONGEST_COPY = 1.5  # mean squared lengths. A longer row is split, once the run
 
 # The mean over t rows leaves the cost about p/t above the least, for p coefficients.
 _FIRST_ROWS_PER_TERM = 1_000
-_FIRST_EPOCHS = (1 / 8, 2)  # at least enough to be worth a pass, and no more than teaches anything
+_FIRST_EPOCHS = (1 / 8, 2)  # at least enough to be worth a pass, and at most what can still help
 _LEAST_FIRST_ROWS = 64
 _SLOW_GAIN = 0.1  # a round that gains more than this share of the last one's gain was too short
 
@@ -41,7 +42,7 @@ _ROW_WORK = 10
 # A run has settled when a round gains less than this share of the cost. A slow direction shows
 # only in a long round, so a round of less work must gain less in proportion.
 _SETTLED = 1e-4
-_TELLING_WORK = 2**29
+_LONG_ROUND_WORK = 2**29
 # A run gives up after this much work, some seconds, or this many epochs if that is more.
 _MOST_WORK = 2**31
 _MOST_EPOCHS = 200
@@ -51,25 +52,13 @@ _NEGLIGIBLE = 1e-7
 
 _FIRST_RECORDED = 100  # updates
 _RECORDED_IN_ROUND = 32
-_NO_EPOCHS = 2**62
+_NO_EPOCHS = 2**62  # an epoch so long that no batch is cut short by its end
 
 
 class Point(NamedTuple):
     theta: Floats
     cost: float
     gradient: Floats
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trace:
-    """The recorded points of a run. A cost that was not measured is NaN."""
-
-    is_settled: bool
-    step: Ints
-    theta: Floats
-    cost: Floats
-    epochs: float
-    last_gain: float  # how far the last round lowered the cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,8 +84,11 @@ def descend_untuned(
     *,
     records_path: bool,
     report: Callable[[], None],
-) -> Trace:
-    """Without `records_path`, only the end of each round is recorded."""
+) -> tuple[Path, float]:
+    """Return the path, and how many epochs it took. A cost that was not measured is NaN.
+
+    Without `records_path`, only the end of each round is recorded.
+    """
     n = problem.passes.buffer.row_count
     target_mean, target_variance = problem.passes.target_moments
     usual_cost = (target_variance or target_mean**2 or 1.0) / 2
@@ -108,9 +100,8 @@ def descend_untuned(
     rounds = _Rounds(problem, settings, sampler, records_path=records_path)
     point = Point(start.copy(), np.inf, np.zeros(len(start)))
     if problem.intercept and most_rows:  # this is what centring the target comes to
-        point.theta[0] += target_mean - np.sum(
-            (problem.passes.columns.mean - problem.centre) * start
-        )
+        column_means = problem.passes.columns.mean - problem.centre
+        point.theta[0] += target_mean - np.sum(column_means * start)
 
     length = _first_round_length(n, rounds.term_count)
     rows_done = 0
@@ -125,13 +116,13 @@ def descend_untuned(
         report()
 
         # A short round can miss the few rows that matter, but the gradient shows what they hold.
-        gain = max(earlier_cost - point.cost, rounds.evident_gain(point))
+        gain = max(earlier_cost - point.cost, rounds.best_single_gain(point))
         if settings.tol:
             is_settled = gain < settings.tol
         else:
-            is_long = rows_done >= most_rows and settings.epochs is None
-            strictness = 1.0 if is_long else min(1.0, length * row_work / _TELLING_WORK)
-            zero = _NEGLIGIBLE if rows_done * row_work > _TELLING_WORK / 4 else _ROUNDING
+            is_last = rows_done >= most_rows and settings.epochs is None
+            strictness = 1.0 if is_last else min(1.0, length * row_work / _LONG_ROUND_WORK)
+            zero = _NEGLIGIBLE if rows_done * row_work > _LONG_ROUND_WORK / 4 else _ROUNDING
             is_settled = (
                 gain <= _SETTLED * strictness * point.cost or point.cost < zero * usual_cost
             )
@@ -140,14 +131,13 @@ def descend_untuned(
             rounds.split_long_rows()
 
     steps, thetas, costs = zip((0, start, np.nan), *rounds.history, strict=True)
-    return Trace(
-        is_settled=is_settled,
+    path = Path(
+        status="converged" if is_settled else "stopped",
         step=np.array(steps, np.intp),
         theta=np.array(thetas),
         cost=np.array(costs),
-        epochs=rows_done / n,
-        last_gain=gain,
     )
+    return path, rows_done / n
 
 
 def _first_round_length(row_count: int, term_count: int) -> int:
@@ -168,9 +158,11 @@ class _Rounds:
         self._updates = 0
         self._has_split = False
 
-        mean_square = problem.passes.columns.mean_square(problem.centre)
+        columns = problem.passes.columns
+        row_count = problem.passes.buffer.row_count
+        mean_square = columns.mean_square(problem.centre)
         if problem.intercept:  # which does the work of every other constant column
-            mean_square[1:] *= problem.passes.columns.variance[1:] > 0
+            mean_square[1:] *= columns.variance[1:] > 0
         else:
             mean_square[0] = 0
         self.term_count = max(1, int(np.count_nonzero(mean_square)))
@@ -178,10 +170,8 @@ class _Rounds:
         self._step = reciprocal_or_zero((mean_square + problem.ridge) * (mean_square > 0))
 
         # The rows of a batch add up only where they share columns, so sparse ones allow more.
-        batch_size = min(settings.batch_size or 1, problem.passes.buffer.row_count)
-        nonzeros = (
-            problem.passes.columns.nonzero[mean_square > 0].sum() / problem.passes.buffer.row_count
-        )
+        batch_size = min(settings.batch_size or 1, row_count)
+        nonzeros = columns.nonzero[mean_square > 0].sum() / row_count
         length = (self.term_count + (batch_size - 1) * nonzeros) / batch_size
         self._rule = Rule(
             rate=_STEP_SHARE / length,
@@ -192,7 +182,7 @@ class _Rounds:
             is_capped=True,
         )
 
-    def evident_gain(self, point: Point) -> float:
+    def best_single_gain(self, point: Point) -> float:
         """Return the most that changing one coefficient alone would lower the cost."""
         return float(np.max(self._step * point.gradient**2)) / 2
 
@@ -242,7 +232,7 @@ class _Rounds:
         return reached
 
     def _run(self, stepper: Stepper, length: int, anchor: Floats) -> None:
-        marks = np.empty(0, np.intp)
+        marks = NO_MARKS
         if self._records_path:
             total = stepper.count_updates(length)
             spaced = np.linspace(0, total, _RECORDED_IN_ROUND // 2 + 1).astype(np.intp)

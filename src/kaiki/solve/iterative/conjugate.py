@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.numerics.arrays import Floats
+from kaiki.solve.iterative.columns import PERFECT
 from kaiki.solve.iterative.preconditioning import Preconditioner, SharedTerms, precondition_by_level
-from kaiki.solve.iterative.system import PERFECT, System
+from kaiki.solve.iterative.system import System
 
 # A run has converged when the standardised gradient is this small beside the target's spread.
 FLAT = 1e-12
@@ -33,7 +34,7 @@ _DRIFT = 1e3  # slopes that change this much more than any fitted value are canc
 class Point(NamedTuple):
     slopes: Floats
     cost: float
-    steepness: float = math.inf  # the size of the standardised gradient, as FLAT measures it
+    gradient_norm: float = math.inf  # the size of the standardised gradient, as FLAT measures it
 
 
 class _Step(NamedTuple):
@@ -51,12 +52,14 @@ def conjugate_gradients(system: System) -> Iterator[Point]:
     precondition = precondition_by_level(system)
     shared = SharedTerms(system)
     points = _iterate(system, slopes, shared.improve(precondition))
-    while not (point := next(points)).steepness <= FLAT:
+    for point in points:
+        if point.gradient_norm <= FLAT:
+            break
         yield point
     for later in _refine(system, point, precondition, shared):
-        yield point._replace(steepness=math.inf)
+        yield point._replace(gradient_norm=math.inf)
         point = later
-    yield point._replace(steepness=0.0)
+    yield point._replace(gradient_norm=0.0)
 
 
 def _iterate(system: System, slopes: Floats, precondition: Preconditioner) -> Iterator[Point]:
@@ -65,20 +68,20 @@ def _iterate(system: System, slopes: Floats, precondition: Preconditioner) -> It
     Where the fit is close, a gradient that is flat beside the target may hide most of what is
     left. The run then begins again on its residuals.
     """
-    downhill, cost = system.downhill(slopes)
-    size = max(math.sqrt(2 * cost), system.steepness(downhill)) or 1.0
+    downhill, cost = system.negative_gradient(slopes)
+    size = max(math.sqrt(2 * cost), system.gradient_norm(downhill)) or 1.0
     perfect = PERFECT * cost
     steps = _take_steps(system, downhill, precondition)
     for number in count():
-        steepness = system.steepness(downhill) / size
-        is_close = steepness <= FLAT and 2 * cost < _CLOSE_FIT * size**2
+        gradient_norm = system.gradient_norm(downhill) / size
+        is_close = gradient_norm <= FLAT and 2 * cost < _CLOSE_FIT * size**2
         if number and (cost <= perfect or is_close):
-            downhill, cost = system.downhill(slopes)
+            downhill, cost = system.negative_gradient(slopes)
             has_fallen = perfect < cost < size**2 / 4
             size = math.sqrt(2 * cost)
-            steepness = system.steepness(downhill) / size if has_fallen else 0.0
+            gradient_norm = system.gradient_norm(downhill) / size if has_fallen else 0.0
             steps = _take_steps(system, downhill, precondition)
-        yield Point(slopes, cost, steepness)
+        yield Point(slopes, cost, gradient_norm)
         change, downhill, fall = next(steps)
         slopes = slopes + change
         cost = max(cost - fall, 0.0)
@@ -108,12 +111,12 @@ def _refine(
         goal = tolerance * math.sqrt(share * max(share, system.least_ridge))
         if goal >= FLAT * spread:
             return
-        downhill = system.precise_downhill(point.slopes)
+        downhill = system.precise_negative_gradient(point.slopes)
         damping = _DAMPING * share
         steps = _take_steps(system, downhill, shared.improve(precondition, damping), damping)
         start = point.slopes
         correction = np.zeros(len(start))
-        while system.steepness(downhill) > goal:
+        while system.gradient_norm(downhill) > goal:
             change, downhill, _ = next(steps)
             correction += change
             point = Point(start + correction, point.cost)
@@ -129,21 +132,23 @@ def _refine(
 def _take_steps(
     system: System, downhill: Floats, precondition: Preconditioner, damping: float = 0.0
 ) -> Iterator[_Step]:
-    """Each step goes to the lowest point along the preconditioned gradient, made conjugate to the
-    step before. In that form the preconditioner may change from step to step (Notay, 2000).
+    """Yield steps, each to the lowest point along the preconditioned gradient.
+
+    That direction is first made conjugate to the last one. In this form the preconditioner may
+    change from step to step (Notay, 2000).
     """
     last: tuple[Floats, Floats] | None = None
     while True:
         direction = precondition(downhill)
         if last is not None:
-            last_direction, last_bend = last
-            direction = direction - (direction @ last_bend) * last_direction
-        bend = system.curve(direction, damping)
-        curvature = float(direction @ bend)
+            last_direction, last_product = last
+            direction = direction - (direction @ last_product) * last_direction
+        product = system.hessian_times(direction, damping)
+        curvature = float(direction @ product)
         if curvature > 0:
             length = float(direction @ downhill) / curvature
-            downhill = downhill - length * bend
-            last = direction, bend / curvature
+            downhill = downhill - length * product
+            last = direction, product / curvature
             yield _Step(length * direction, downhill, fall=length**2 * curvature / 2)
         else:
             last = None

@@ -10,7 +10,6 @@ from scipy import sparse
 from kaiki.data import Batch
 from kaiki.data.passes import recorded
 from kaiki.formula.rows import level_codes
-from kaiki.numerics.arrays import Floats
 from kaiki.solve.basis import Basis
 from kaiki.solve.design_matrix import DesignMatrix, RowEncoder
 from kaiki.summary.sparse import SparseRows, observed_matrix
@@ -58,14 +57,6 @@ def _compress(rows: DesignMatrix, *, width: int, first: int) -> Any:
     starts = np.append(0, stored.sum(axis=1).cumsum()).astype(np.int32)
     arrays = (rows.values.T[stored], columns.T[stored] - first, starts)
     return sparse.csr_array(arrays, shape=(size, width - first))
-
-
-def subtract_from_rows(piece: SparseRows, shift: Floats) -> SparseRows:
-    columns = np.flatnonzero(shift)
-    size = len(piece.target)
-    starts = np.arange(size + 1) * len(columns)
-    arrays = (np.tile(shift[columns], size), np.tile(columns, size), starts)
-    return piece._replace(matrix=piece.matrix - sparse.csr_array(arrays, piece.matrix.shape))
 
 
 @contextmanager

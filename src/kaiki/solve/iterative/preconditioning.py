@@ -1,4 +1,4 @@
-"""Cheap guesses at the inverse of a wide cost's curvature."""
+"""Cheap approximations to the inverse Hessian of a wide model's cost."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
@@ -31,7 +31,7 @@ def measure_levels(system: System) -> Iterator[tuple[Ints, Floats]]:
             # No row has two levels, so one pass along all the levels of a term serves each.
             direction = _along(system, own)
             between_levels = mean[columns] * (mean @ direction - mean[own])
-            products.append(system.curve(direction)[columns] + between_levels)
+            products.append(system.hessian_times(direction)[columns] + between_levels)
         yield columns.T, np.transpose(products, (2, 0, 1))
 
 
@@ -53,11 +53,10 @@ def precondition_by_level(system: System) -> Preconditioner:
 
 
 class SharedTerms:
-    """The exact step within a few directions: each term that every row has, and all a term's levels
-    at once.
+    """The exact step within a few directions.
 
-    These hold the flattest ways through the cost: nearly equal powers, and whatever moves only a
-    baseline's rows.
+    Those are each term that every row has, and all the levels of a term at once. The cost is
+    flattest among them: along nearly equal powers, and where only a baseline's rows move.
     """
 
     def __init__(self, system: System) -> None:
@@ -76,8 +75,8 @@ class SharedTerms:
     def improve(self, precondition: Preconditioner, damping: float = 0.0) -> Preconditioner:
         """Add that step to a preconditioner.
 
-        With `damping`, as in `System.curve`, the directions that rounding left flat are measured
-        again on their own, and get their step too.
+        With `damping`, as in `System.hessian_times`, the directions that rounding left flat are
+        measured again on their own, and get their step too.
         """
         if not self._sets:
             return precondition
@@ -98,9 +97,10 @@ class SharedTerms:
         return precondition_and_step
 
     def _measure(self, directions: Floats, damping: float = 0.0) -> Floats:
-        """V'·curvature·V, for V of shape (sets, directions). Each direction takes a pass."""
-        bends = [self._system.curve(self._spread(steps), damping) for steps in directions.T]
-        products: Floats = np.array([self._gather(bend) for bend in bends]) @ directions
+        """Vᵀ·Hessian·V, for V of shape (sets, directions). Each direction takes a pass."""
+        multiply = self._system.hessian_times
+        sums = [self._gather(multiply(self._spread(steps), damping)) for steps in directions.T]
+        products: Floats = np.array(sums) @ directions
         return products
 
     def _gather(self, vector: Floats) -> Floats:

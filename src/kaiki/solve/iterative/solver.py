@@ -41,10 +41,10 @@ def find_minimum(system: System, progress: Progress) -> Iterations:
     for point in islice(conjugate_gradients(system), _MOST_STEPS + 1):
         progress(None)
         costs.append(point.cost)
-        if point.steepness <= FLAT:
+        if point.gradient_norm <= FLAT:
             break
     return Iterations(
         slopes=point.slopes,
         costs=np.array(costs) / system.target_scale**2,
-        has_converged=point.steepness <= FLAT,
+        has_converged=point.gradient_norm <= FLAT,
     )

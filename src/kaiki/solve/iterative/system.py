@@ -12,7 +12,6 @@ from typing import TypeVar
 import numpy as np
 
 from kaiki.data.passes import Table
-from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design, read_as_matrix
 from kaiki.kernels.wide import add_gradient, add_precise_gradient
@@ -21,7 +20,8 @@ from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads
 from kaiki.solve.accuracy import Accuracy, Verdict
 from kaiki.solve.basis import Basis
-from kaiki.solve.iterative.pieces import Pieces, encode_pieces, hold, subtract_from_rows
+from kaiki.solve.iterative.columns import PERFECT, require_squarable, subtract_centres
+from kaiki.solve.iterative.pieces import Pieces, encode_pieces, hold
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.penalised.terms import penalised_basis
 from kaiki.solve.solution import Solution
@@ -30,8 +30,6 @@ from kaiki.summary.sparse import ColumnSums, SparseRows
 from kaiki.summary.summary import Summary
 from kaiki.summary.wide import summarise_wide
 
-PERFECT = 1e-22  # residual squares below this share of the target's count as 0
-_LARGEST = 1e140  # sums of the squares of larger values could overflow
 _LEAST_THREAD_ROWS = 1024
 
 Result = TypeVar("Result")
@@ -53,16 +51,18 @@ def open_system(
         encoded = encode_pieces(table.batches(), summary, basis)
         pieces = stack.enter_context(hold(encoded, in_memory=table.in_memory))
         columns = ColumnSums.of(pieces(), width)
-        _require_squarable(columns)
+        require_squarable(columns.low, columns.high)
         if design.matrix_width:
             summary = _add_ranges(summary, columns)
-        weight = float(sum(piece.weights.sum() or len(piece.target) for piece in pieces()))
+        weight = float(sum(piece.total_weight for piece in pieces()))
 
         shift: Floats = np.zeros(width)
         if design.intercept and not as_written:
             shift = columns.choose_centres(weight)
         if shift.any():
-            centred = (subtract_from_rows(piece, shift) for piece in pieces())
+            centred = (
+                piece._replace(matrix=subtract_centres(piece.matrix, shift)) for piece in pieces()
+            )
             pieces = stack.enter_context(hold(centred, in_memory=table.in_memory))
             columns = ColumnSums.of(pieces(), width)
         yield System(
@@ -82,12 +82,6 @@ def _choose_basis(summary: Summary, penalty: Penalty, *, as_written: bool) -> Ba
         may_centre = penalty.standardize and not as_written
         return penalised_basis(layout, summary.scaling, layout.terms, may_centre)
     return Basis.of(layout, summary.scaling, layout.terms)
-
-
-def _require_squarable(columns: ColumnSums) -> None:
-    sizes = np.maximum(-columns.low, columns.high)
-    if sizes.max(initial=0) > _LARGEST or sizes[sizes > 0].min(initial=1) < 1 / _LARGEST:
-        raise PrecisionError("The squares of these columns are beyond float64. Change their units.")
 
 
 def _add_ranges(summary: Summary, columns: ColumnSums) -> Summary:
@@ -182,7 +176,7 @@ class System:
             variance -= (total / self.weight) ** 2
         return math.sqrt(max(variance, 0.0))
 
-    def steepness(self, downhill: Floats) -> float:
+    def gradient_norm(self, downhill: Floats) -> float:
         """The length of a gradient, on standardised columns."""
         return float(np.linalg.norm(downhill * self._scale))
 
@@ -192,6 +186,7 @@ class System:
 
     @cached_property
     def _target_sums(self) -> tuple[float, float]:
+        """Σw·y and Σw·y²."""
         sums = [(y @ w, y**2 @ w) if len(w) else (y.sum(), y @ y) for _, y, w in self.pieces()]
         total, squares = np.sum(sums, axis=0).tolist()
         return total, squares
@@ -202,24 +197,24 @@ class System:
             return 0.0
         return self._target_sums[0] / self.weight - float(self.mean @ slopes)
 
-    def downhill(self, slopes: Floats) -> tuple[Floats, float]:
+    def negative_gradient(self, slopes: Floats) -> tuple[Floats, float]:
         """Return the negative gradient, and the cost."""
         gradient, squares = self._pass(slopes, self.constant(slopes), target_factor=1.0)
         return -gradient, (squares / self.weight + float(self.shrinkage @ slopes**2)) / 2
 
-    def curve(self, direction: Floats, damping: float = 0.0) -> Floats:
-        """(curvature + damping·diagonal) times a direction."""
-        bend, _ = self._pass(direction, -float(self.mean @ direction), target_factor=0.0)
+    def hessian_times(self, direction: Floats, damping: float = 0.0) -> Floats:
+        """Return (Hessian + damping·diagonal) times a direction."""
+        product, _ = self._pass(direction, -float(self.mean @ direction), target_factor=0.0)
         if damping:
-            bend += damping * self.diagonal * direction
-        return bend
+            product += damping * self.diagonal * direction
+        return product
 
     def greatest_move(self, change: Floats) -> float:
         """How far a change in the slopes moves any row's fitted value."""
         offset = self.mean @ change
         return max(float(np.abs(piece.matrix @ change - offset).max()) for piece in self.pieces())
 
-    def precise_downhill(self, slopes: Floats) -> Floats:
+    def precise_negative_gradient(self, slopes: Floats) -> Floats:
         """The negative gradient, from sums in double-double. It costs a few passes."""
         constant = self.constant(slopes)
 
@@ -258,7 +253,8 @@ class System:
         outs: dict[int, Floats] = {}
 
         def add_span(span: slice) -> Result:
-            thread = 0 if span.start == 0 else round(span.start / (span.stop - span.start))
+            length = span.stop - span.start  # about the same for each thread
+            thread = round(span.start / length) if span.start else 0
             if thread not in outs:
                 outs[thread] = np.zeros(shape)
             return add(outs[thread], piece, (span.start, span.stop))

@@ -1,35 +1,32 @@
-"""What a stochastic descent came to: its solution, and its record with a diagnosis."""
+"""The end of a stochastic descent: its solution, and its record with a diagnosis."""
 
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from kaiki.descent.diagnosis import diagnose, diagnose_unmeasured
-from kaiki.descent.record import Descent, DescentError
+from kaiki.descent.record import Descent
 from kaiki.descent.run import Run
 from kaiki.descent.settings import standardises
 from kaiki.descent.sgd.runs import Job, Outcome
-from kaiki.descent.sgd.yardstick import Yardstick
-from kaiki.descent.surface import NEAR
-from kaiki.errors import KaikiWarning
+from kaiki.descent.surface import NEAR, Surface
+from kaiki.errors import warn
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.basis import Basis
+from kaiki.solve.iterative.columns import PERFECT
 from kaiki.solve.solution import Solution
 from kaiki.solve.unmeasured import unmeasured_solution
 from kaiki.summary.summary import Summary
 
 _METHOD = "stochastic gradient descent"
-_PERFECT = 1e-22  # residual squares below this share of the target's are mere rounding
-_MOST_HISTORY = 2**21  # numbers, in the record of a run that has no yardstick
+_MOST_HISTORY = 2**21  # numbers, in the record of a run whose optimum is unknown
 
 
-def judge(job: Job, outcome: Outcome, yardstick: Yardstick) -> tuple[Solution, Descent]:
+def diagnose_with_optimum(job: Job, outcome: Outcome, surface: Surface) -> tuple[Solution, Descent]:
     """Measure a run against the optimum."""
-    surface = yardstick.surface
     path = outcome.path
     written = job.coordinates.to_written(path.theta)
     written[0] = job.settings.start or 0.0
@@ -40,22 +37,20 @@ def judge(job: Job, outcome: Outcome, yardstick: Yardstick) -> tuple[Solution, D
     elif job.settings.plain and not job.is_large:
         run = replace(run, path=path._replace(theta=written), objective=surface.raw)
     else:
-        working = _in_working_basis(job.coordinates.basis, path.theta, written, yardstick)
+        working = _in_working_basis(job.coordinates.basis, path.theta, written, surface)
         path = path._replace(cost=surface.working.excess(working))
         if not job.settings.plain and not job.settings.tol:
             path = path._replace(status="converged" if path.cost[-1] <= surface.near else "stopped")
         run = replace(run, path=path, working_end=working[-1])
 
-    try:
-        solution, descent = diagnose(surface, run)
-    except DescentError as error:
-        error.optimum = yardstick.optimum
-        raise
+    solution, descent = diagnose(surface, run)
     return solution, _explain_shortfall(job, outcome, descent)
 
 
-def conclude(job: Job, outcome: Outcome, summary: Summary) -> tuple[Solution, Descent]:
-    """Say what a run with no yardstick measured, and no more."""
+def diagnose_without_optimum(
+    job: Job, outcome: Outcome, summary: Summary
+) -> tuple[Solution, Descent]:
+    """Say what a run measured itself, and no more."""
     coordinates = job.coordinates
     path = outcome.path
     is_short = path.theta.size <= _MOST_HISTORY and not summary.layout.is_wide
@@ -70,7 +65,7 @@ def conclude(job: Job, outcome: Outcome, summary: Summary) -> tuple[Solution, De
     mean, total = job.passes.target_moments
     if not summary.design.intercept:
         total += (mean + float(coordinates.basis.target_centre[0])) ** 2
-    mean_square = outcome.mean_square if outcome.mean_square > _PERFECT * total else 0.0
+    mean_square = outcome.mean_square if outcome.mean_square > PERFECT * total else 0.0
     solution = unmeasured_solution(
         replace(coordinates.basis, scaling=summary.scaling),
         working=path.theta[-1],
@@ -101,12 +96,12 @@ def _describe(job: Job, outcome: Outcome, theta: Floats) -> Run:
     )
 
 
-def _in_working_basis(own: Basis, theta: Floats, written: Floats, yardstick: Yardstick) -> Floats:
+def _in_working_basis(own: Basis, theta: Floats, written: Floats, surface: Surface) -> Floats:
     """The written coefficients of high powers cancel, so they serve only where they must."""
-    exact = yardstick.surface.exact.basis
+    exact = surface.exact.basis
     if exact.kept.all() and list(exact.centred) == list(own.centred):
         return np.ldexp(theta, -exact.unit_exponents)
-    return np.array([yardstick.surface.to_working(point) for point in written])
+    return np.array([surface.to_working(point) for point in written])
 
 
 def _explain_shortfall(job: Job, outcome: Outcome, descent: Descent) -> Descent:
@@ -118,11 +113,11 @@ def _explain_shortfall(job: Job, outcome: Outcome, descent: Descent) -> Descent:
         seen = "the cost had almost stopped falling"
     else:
         seen = f"the cost was still falling after {math.ceil(outcome.epochs):,} epochs"
-    claim = "may not be" if job.yardstick is None else "is not"
+    claim = "may not be" if job.surface is None else "is not"
     text = (
         f"The result {claim} within {NEAR:.1%} of the minimum cost: {seen}. Some terms are so "
-        "nearly collinear that steps along the gradient cannot tell them apart. Use the exact "
-        "solver, add a little ridge, or leave out such terms."
+        "nearly collinear that descent is very slow. Use the exact solver, add a little ridge, or "
+        "leave out such terms."
     )
-    warnings.warn(text, KaikiWarning, stacklevel=10)
+    warn(text)
     return replace(descent, diagnosis=(*descent.diagnosis, text))

@@ -1,6 +1,7 @@
 """The report's words give each driver's true effect, whichever terms hold it."""
 
 import html
+import json
 import re
 
 import numpy as np
@@ -189,3 +190,20 @@ def test_influential_rows_carry_their_cells():
     assert (row.actual, row.inputs) == (table["y"][4], {"x": X[4], "g": "south"})
     assert row.predicted == pytest.approx(model.predict(table)[4])
     assert "row 5" in found._repr_html_()
+
+
+@pytest.mark.parametrize(("rows", "where"), [(3_000, "x >= 1000"), (600_000, None)])
+def test_each_sampled_point_names_its_own_row(rows, where, tmp_path):
+    table = {"x": np.arange(rows), "y": np.arange(rows) % 7}
+    kaiki.fit(table, where=where).report(table, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    tooltips = json.loads(re.search('id="data">(.*?)</script>', page)[1])["tooltips"]
+    numbers = [int(place.split()[1]) for place in tooltips["places"]]
+    assert len(numbers) > 1_800
+    assert numbers == [int(x) + 1 for x in tooltips["columns"][2]["cells"]]
+
+
+def test_an_indicator_that_the_sample_misses_keeps_its_effect(answer):
+    row = np.arange(100_000)
+    table = {"x": row % 10, "rare": row == 7, "y": row % 10 + 50.0 * (row == 7)}
+    assert "a rise of 50" in line_with(answer(table), "rare from 0 to 1")

@@ -40,7 +40,7 @@ class Split:
             position_of = {level: i for i, level in enumerate(levels)}
             return Split(column, levels, np.array([position_of.get(cell, -1) for cell in cells]))
 
-        values = np.unique(cells)
+        values = np.unique(sample.numbers(column))
         low, high = np.quantile(cells, _LOW_AND_HIGH, method="nearest")
         if len(values) > _FEW_VALUES:
             values = np.array([low, high]) if low < high else values[[0, -1]]
@@ -48,9 +48,8 @@ class Split:
 
     def cells_along(self, sample: Sample, along: str, series: int) -> Floats:
         """Return the values of `along` in the rows of one curve, or in all if those do not vary."""
-        every = sample.cells(along)
-        own = every[self.nearest == series]
-        return own if len(own) and np.ptp(own) else every
+        own = sample.cells(along)[self.nearest == series]
+        return own if len(own) and np.ptp(own) else sample.numbers(along)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +80,7 @@ class Profile:
             partner = categories[0].name
 
         split = None
-        ranges = [sample.cells(column)]
+        ranges = [sample.numbers(column)]
         held = {}
         if partner is not None:
             split = Split.of(sample, partner, along=column)
@@ -123,7 +122,7 @@ class Profile:
     def axis(self) -> Axis:
         is_date = self.sample.model.design.numbers[self.column] is Kind.DATE
         scale: Scale = "date" if is_date else "linear"
-        return Axis.around(self.column, self.sample.cells(self.column), scale=scale)
+        return Axis.around(self.column, self.sample.numbers(self.column), scale=scale)
 
     def adjusted_targets(self) -> Floats:
         """Return each sampled row's residual plus the height of its curve: a partial residual."""
@@ -152,7 +151,7 @@ def format_cell(sample: Sample, column: str, value: float | str) -> str:
     """Write a value with the digits that place it within its column, such as all four of a year."""
     if isinstance(value, str):
         return value
-    span = float(np.ptp(sample.cells(column))) or 1.0
+    span = float(np.ptp(sample.numbers(column))) or 1.0
     if sample.model.design.numbers[column] is Kind.DATE:
         return as_iso(round(value) if span > 7 else value)  # within a week, the hour matters
     digits = 3 + int(math.log10(max(abs(value) / span, 1)))
@@ -165,9 +164,7 @@ def _choose_levels(sample: Sample, column: str, along: str) -> list[str]:
     levels = levels_of(sample.model, column)
     if len(levels) <= len(SERIES):
         return levels
-    if along in sample.rows.labels:
-        return levels[:1]
-    cells = sample.cells(along)
+    cells = sample.numbers(along)
     start, end = (
         predict_rows(sample.model, make_rows(sample, {column: levels, along: value})).mean
         for value in (cells.min(), cells.max())

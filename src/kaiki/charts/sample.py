@@ -16,6 +16,7 @@ from kaiki.analysis.diagnostics.influence import InfluentialRow
 from kaiki.analysis.diagnostics.run import Diagnostics, diagnose
 from kaiki.data import Batch, Source
 from kaiki.data.passes import release_read_buffers
+from kaiki.formula.expression import Name
 from kaiki.formula.rows import evaluate_variables, observations, observed_batch
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
@@ -26,8 +27,8 @@ from kaiki.solve.selection import Choice
 from kaiki.summary.summary import Summary
 
 SAMPLE_ROWS = 2_000
-# Finding a row's line means reading the text above it again, which is too slow for more rows.
-_MOST_LOCATED_ROWS = 20_000
+# Finding a row's line means reading the text above it again, which is slow in a larger table.
+_MOST_LOCATED_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,6 +89,19 @@ class Sample:
             return levels
         return self.rows.numbers[column].astype(np.float64)
 
+    def numbers(self, column: str) -> Floats:
+        """Return values that show a column's spread: the sample's, unless those are all the same.
+
+        A sample may miss every 1 of a rare indicator. The table's extremes are then added.
+        """
+        cells = self.cells(column)
+        if np.ptp(cells):
+            return cells
+        names = [node.name if isinstance(node, Name) else "" for node in self.model.design.tracked]
+        position = names.index(column)
+        stats = self.model.summary.stats
+        return np.append(cells, [stats.low[0, position], stats.high[0, position]])
+
     def note(self, shown: int | None = None) -> str:
         """Return the sentence that ends a caption, if its chart shows only some of the rows."""
         if shown is None:
@@ -105,7 +119,7 @@ def take_sample(
 ) -> Sample:
     """Read the table once. Raise DataError if it is not the one that the model was fitted on."""
     design = model.design
-    sampler = _Sampler(model)
+    sampler = _Sampler(model, source)
     batches = sampler.watch(source.batches(design.columns, fitting=True), progress)
     diagnostics = None
     if model.solution.is_optimum and model.results.df_resid > 0:
@@ -152,12 +166,13 @@ def select_rows(batch: Batch, rows: Ints) -> Batch:
 class _Sampler:
     """Keeps each fitted row with the same chance. The seed is fixed, so that pictures repeat."""
 
-    def __init__(self, model: Fit) -> None:
+    def __init__(self, model: Fit, source: Source) -> None:
         self.batches: list[Batch] = []
         self.places: list[str] = []
         self._design = model.design
         self._chance = min(SAMPLE_ROWS / model.results.n, 1.0)
-        self._finds_lines = model.results.n <= _MOST_LOCATED_ROWS
+        table_rows = model.results.n + model.summary.stats.dropped.total()
+        self._finds_lines = table_rows * len(source.names) <= _MOST_LOCATED_CELLS
         self._random = np.random.default_rng(0)
 
     def watch(
@@ -179,24 +194,7 @@ class _Sampler:
         kept = drawn[observations(self._design, batch.picked(drawn), slice(None)).positions]
         self.batches.append(observed_batch(self._design, [select_rows(batch, kept)]))
         if self._finds_lines:
-            self.places += _locate_rows(batch, kept.tolist())
+            self.places += map(batch.locate, kept.tolist())
         else:
-            self.places += [f"row {rows_before + row + 1} of the data" for row in kept.tolist()]
-
-
-def _locate_rows(batch: Batch, rows: list[int]) -> list[str]:
-    """Return the places of rows in rising order, with few of the slow calls to `batch.locate`.
-
-    A place ends with a number: "houses.csv, line 412". If the first and last of some rows are as
-    many lines apart as rows apart, then the rows between them have one line each.
-    """
-    if not rows:
-        return []
-    prefix, _, first_line = batch.locate(rows[0]).rpartition(" ")
-    if not first_line.isdecimal():
-        return [batch.locate(row) for row in rows]
-    places = [f"{prefix} {int(first_line) + row - rows[0]}" for row in rows]
-    if len(rows) == 1 or places[-1] == batch.locate(rows[-1]):
-        return places
-    half = len(rows) // 2
-    return _locate_rows(batch, rows[:half]) + _locate_rows(batch, rows[half:])
+            among = "the data" if self._design.where is None else "those chosen"
+            self.places += [f"row {rows_before + row + 1} of {among}" for row in kept.tolist()]

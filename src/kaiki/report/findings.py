@@ -61,7 +61,7 @@ def _describe_numbers(sample: Sample, driver: Driver) -> Finding:
     target = Target.of(sample.model)
     if not driver.partners:
         return Finding(
-            _as_sentence(Trend(sample, column, {}, target).describe(sample.cells(column)))
+            _as_sentence(Trend(sample, column, {}, target).describe(sample.numbers(column)))
         )
 
     split = Split.of(sample, driver.partners[0], along=column)

@@ -48,7 +48,7 @@ class Trend:
         if len(distinct) < 2:
             how = f"how {self.target.name} changes with {self.column} alone"
             return f"the rows do not determine {how}"
-        if len(distinct) == 2 == len(np.unique(self.sample.cells(self.column))):
+        if len(distinct) == 2 == len(np.unique(self.sample.numbers(self.column))):
             return self._describe_two_values(distinct)
 
         # Between the table's own values, the model may be undetermined.
@@ -156,7 +156,7 @@ class Trend:
 
     def _choose_step(self) -> tuple[float, str]:
         """Return a change in the column that a reader can picture, and its name."""
-        span = float(np.ptp(self.sample.cells(self.column)))
+        span = float(np.ptp(self.sample.numbers(self.column)))
         if self._is_date:
             return (_DAYS_PER_YEAR, "year") if span > 2 * _DAYS_PER_YEAR else (1.0, "day")
         if 1 <= span <= _WIDEST_UNIT_RANGE:

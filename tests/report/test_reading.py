@@ -92,7 +92,7 @@ def test_a_lasso_names_its_outliers_and_each_point_shows_its_row(visit, tmp_path
     warning = page.locator(".warning").first.inner_text()
     assert "line 11 (y 5000, predicted" in warning
     assert "line 33 (y -2000, predicted" in warning
-    first_row = page.locator(".labelled tbody tr").first.locator("th, td").all_inner_texts()
+    first_row = page.locator(".cards tbody tr").first.locator("th, td").all_inner_texts()
     assert first_row[:2] == ["line 11 ⚠", "5000"]
 
     # This row stands after the blank line and the dropped row.

@@ -53,7 +53,7 @@ class Page:
                 file.writelines(part.encode() for part in self._write_scripts())
             file.write(tail.encode())
 
-    def _write_scripts(self) -> list[str]:
+    def _write_data(self) -> str:
         data = {
             "config": CONFIG,
             "charts": [chart.spec() for chart in self.charts],
@@ -61,10 +61,12 @@ class Page:
         }
         text = json.dumps(data, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
         # With no "<" in it, no name can close the script or open a comment.
-        text = text.replace("<", r"\u003c")
+        return text.replace("<", r"\u003c")
+
+    def _write_scripts(self) -> list[str]:
         script = asset("page.js") + asset("tooltip.js")
         return [
-            f'<script type="application/json" id="data">{text}</script>\n',
+            f'<script type="application/json" id="data">{self._write_data()}</script>\n',
             f'<script type="module">{bundle_runtime()}</script>\n',
             f'<script type="module">{script}</script>',
         ]

@@ -69,7 +69,7 @@ def write_suspects(sample: Sample, drivers: Sequence[Driver]) -> str:
             "residual is the row's error in typical errors. Leverage, from 0 to 1, is how unusual "
             "its inputs are."
         )
-    return _write_labelled_table(columns) + (tag("p", legend.strip(), "aside") if legend else "")
+    return _write_cards(columns) + (tag("p", legend.strip(), "aside") if legend else "")
 
 
 def tabulate_tooltips(sample: Sample, drivers: Sequence[Driver]) -> Json:
@@ -112,8 +112,8 @@ def _encode_column(name: str, cells: list[str]) -> Json:
     return {"name": printable(name), "cells": list(position_of), "positions": positions}
 
 
-def _write_labelled_table(columns: Sequence[Sequence[str]]) -> str:
-    """Each cell carries its heading, so that a phone can show a row as a list."""
+def _write_cards(columns: Sequence[Sequence[str]]) -> str:
+    """Each cell carries its heading, so that the page can show each row as a card."""
     headings, *rows = zip(*columns, strict=True)
     head = "".join(tag("th", heading) for heading in headings)
     body = ""
@@ -122,7 +122,7 @@ def _write_labelled_table(columns: Sequence[Sequence[str]]) -> str:
         values = "".join(f'<td data-heading="{heading}">{cell}</td>' for heading, cell in pairs)
         body += f"<tr>{tag('th', name)}{values}</tr>"
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'<div class="scroll labelled">{table}</div>'
+    return f'<div class="cards">{table}</div>'
 
 
 def _short_place(sample: Sample, place: str) -> str:

@@ -56,7 +56,8 @@ def warn(text: str) -> None:
     """Give a `KaikiWarning` that points at the user's own line, however deep the call is."""
     frame = sys._getframe()
     level = 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("kaiki."):
+    own = ("kaiki.", "numpy.")  # np.errstate, as a decorator, stands between Kaiki's frames
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(own):
         frame = frame.f_back
         level += 1
     warnings.warn(text, KaikiWarning, stacklevel=level)

@@ -103,8 +103,8 @@ def quality(model: Fit, width: int, *, brief: bool = False) -> str:
     if not brief and (tests := ", ".join(_tests(model))):
         lines.append(tests)
     if results.absorbed:
-        pairs = zip(results.absorbed, results.n_levels, strict=True)
-        names = [f"{quoted(name)} ({counted(count, 'level')})" for name, count in pairs]
+        sizes = zip(results.absorbed, results.n_levels, strict=True)
+        names = [f"{quoted(name)} ({counted(count, 'level')})" for name, count in sizes]
         lines.append(f"Absorbed: {series(names)}")
     if results.cluster or results.lags is not None:  # which the table's heading cannot tell
         lines.append(f"Standard errors: {model.covariance.description}")

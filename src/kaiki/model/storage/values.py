@@ -54,7 +54,7 @@ def pack_positions(positions: Ints) -> str:
 
 def unpack_positions(text: str, size: int) -> Ints:
     """Return positions in a list of this size."""
-    positions = np.frombuffer(base64.b64decode(text, validate=True), "<i4").astype(np.int32)
+    positions = np.frombuffer(base64.b64decode(text, validate=True), "<i4").astype(np.intp)
     require(((positions >= 0) & (positions < size)).all())
     return positions
 

@@ -148,7 +148,7 @@ class AbsorbingAccumulator:
     def _require_one_large(self, layout: Layout) -> None:
         """Labels that only dropped rows have are no levels, but take time to tell apart."""
         if not has_one_large([len(coder.names) for coder in self._coders]):
-            counts = [np.count_nonzero(table.sums.hi[:, 0]) for table in self._tables]
+            counts = [int(np.count_nonzero(table.sums.hi[:, 0])) for table in self._tables]
             require_one_large(layout, counts)
 
     def _collect(self) -> LevelSums:

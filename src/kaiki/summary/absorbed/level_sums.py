@@ -37,7 +37,7 @@ class LevelSums:
 
     def weights(self, category: int) -> Floats:
         """Return each level's Σw."""
-        return self.sums[category].hi[0]
+        return self.sums[category][0].hi
 
     def between(self, first: int, second: int) -> Pairs:
         if first < second:

@@ -136,7 +136,7 @@ class SmallLevels:
         """
         is_redundant = ~self.inverse_root.any(axis=0)
         count = np.count_nonzero(is_redundant)
-        free = np.zeros(len(is_redundant))
+        free = np.zeros(len(self.complement))
         free[is_redundant] = np.arange(1, count + 1) + np.random.default_rng(0).random(count) / 2
         small = free - (self.inverse_root @ (self.complement @ free)) @ self.inverse_root
         signatures = self.split(small)

@@ -103,7 +103,9 @@ def levels_job():
     """The peer stops iterating early, so only the numeric slopes are compared, and loosely."""
     X, y = draw(20_000, 7)
     levels = np.array([f"level {i}" for i in range(1_000)], object)
-    frame = pd.DataFrame(X).add_prefix("c").assign(g=np.random.default_rng(0).choice(levels, len(y)))
+    frame = (
+        pd.DataFrame(X).add_prefix("c").assign(g=np.random.default_rng(0).choice(levels, len(y)))
+    )
 
     def encode_and_fit():
         encoder = make_column_transformer(

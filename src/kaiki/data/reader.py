@@ -1,11 +1,12 @@
 """One table with its columns named and read: a whole source, or one of its files."""
 
+import math
 import os
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -52,6 +53,7 @@ class TableReader:
         self.names = self._name_columns(names, positional)
         self.header = table.header if table.named and names is None else self.names
         self._columns: dict[int, ColumnReader] = {}
+        self._ready_samples: dict[int, Any] = {}
         self._label_readers: dict[tuple[int, Kind, bool], LabelReader | RunningLabelReader] = {}
         if table.notes:
             self.note(*table.notes)
@@ -83,23 +85,22 @@ class TableReader:
 
     def kind(self, index: int) -> Kind | None:
         """None if the cells are all missing."""
-        if index not in self._columns and is_ready(self.table.sample(index)):
+        if index not in self._columns and self._ready_sample(index) is not None:
             return Kind.NUMBER
         return self.column(index).find_kind()
 
     def is_empty(self, index: int) -> bool:
         if index not in self._columns and not self._rules.na:
-            sample = self.table.sample(index)
-            if is_ready(sample) and len(sample) and sample[0] == sample[0]:  # which NaN is not
+            sample = self._ready_sample(index)
+            if sample is not None and len(sample) and not math.isnan(sample[0]):
                 return False
         return self.column(index).is_empty()
 
     def is_index(self, index: int) -> bool:
         """Whether a column was a frame's index, or holds row numbers."""
         name = self.header[index]
-        if self.table.header[index] in self.table.stored_index or identifiers.is_nameless_index(
-            name, index
-        ):
+        is_stored = self.table.header[index] in self.table.stored_index
+        if is_stored or identifiers.is_nameless_index(name, index):
             return True
         if not identifiers.may_number_rows(name):
             return False
@@ -198,6 +199,13 @@ class TableReader:
         if errors:
             raise self._first_error(errors)
         return Batch(chunk.size, numbers, labels, chunk.locate, chunk.progress, clocks=clocks)
+
+    def _ready_sample(self, index: int) -> Any:
+        """Give a column's first cells, if they are numbers that need no reading, or else None."""
+        if index not in self._ready_samples:
+            sample = self.table.sample(index)
+            self._ready_samples[index] = sample if is_ready(sample) else None
+        return self._ready_samples[index]
 
     def _has_rules_for(self, index: int) -> bool:
         return bool(self._rules.na or self._rules.remembered(self.names[index]))

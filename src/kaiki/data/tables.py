@@ -1,9 +1,10 @@
 """The usual `Source`: one or more tables read as one, with more columns beside."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -198,13 +199,14 @@ class Tables:
             (self.first, position) if position < self._own else self._beside[position - self._own]
         )
 
-    def _each_holder(self, name: str) -> Iterator[tuple[TableReader, int]]:
+    def _each_holder(self, name: str) -> Iterable[tuple[TableReader, int]]:
         """Give a column in the first table, and then in the later ones."""
         position = self._position(name)
-        yield self._holder(position)
-        for open_reader in self._later if position < self._own else ():
-            reader = open_reader()
-            yield reader, self._locate(reader, position)
+        first = [self._holder(position)]
+        if not self._later or position >= self._own:
+            return first
+        later = islice(self._readers(), 1, None)
+        return chain(first, ((reader, self._locate(reader, position)) for reader in later))
 
     def _readers(self) -> Iterator[TableReader]:
         yield self.first

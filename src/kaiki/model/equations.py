@@ -172,7 +172,8 @@ class Equations:
         """Return a batch's values, and which rows have a value though the fit cannot estimate them.
 
         `recodings` is from `level_codes`. Without `keys` there is one equation. `outside` may mark
-        more rows than are outside. The mask is empty for a fit of full rank.
+        more rows than are outside. The mask is empty for a fit of full rank. The caller must have
+        NumPy ignore floating-point errors.
         """
         result = Predicted.allocate(batch.size, wanted)
         rejected = np.zeros(0 if self.null_space is None else batch.size, bool)
@@ -188,7 +189,6 @@ class Equations:
         is_for_mean = wanted.interval is not None and wanted.interval.kind == "confidence"
         covariance = self._covariance if is_for_mean else CLASSICAL
 
-        @np.errstate(all="ignore")
         def predict_range(whole: slice) -> None:
             for span in split_into_chunks(whole, floats_per_row):
                 own_keys = 0 if keys is None else keys[span]

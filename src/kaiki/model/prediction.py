@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -20,7 +21,7 @@ from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
 from kaiki.model.reading import find_weight_column
 from kaiki.model.tally import Tally
-from kaiki.numerics.arrays import Ints, Mask
+from kaiki.numerics.arrays import Ints, Mask, any_of
 from kaiki.summary.groups import group_keys
 
 
@@ -131,9 +132,10 @@ class Predictor:
         )
         self._explain_blanks(equations, batch, result, recodings)
 
-        suspects = np.flatnonzero(result.outside)
-        result.outside[suspects] = False
-        suspects = suspects[~np.isnan(result.mean[suspects])]
+        (suspects,) = result.outside.nonzero()
+        if len(suspects):
+            result.outside[suspects] = False
+            suspects = suspects[~np.isnan(result.mean[suspects])]
         self._reject(result, rejected)
         if equations.absorbed is not None:
             self._reject_unconnected(equations.absorbed, batch, result)
@@ -159,7 +161,7 @@ class Predictor:
 
     def _reject(self, result: Predicted, rejected: Mask) -> None:
         """Blank the rows that the fit cannot estimate."""
-        if rejected.any():
+        if any_of(rejected):
             self._blank(result, rejected)
             self.tally.not_estimable += int(np.count_nonzero(rejected))
 
@@ -205,7 +207,7 @@ class Predictor:
         self, equations: Equations, batch: Batch, result: Predicted, recodings: Sequence[Ints]
     ) -> None:
         """Count each blank row under its first cause. One with no cause has an unusable value."""
-        if np.isfinite(np.add.reduce(result.mean)):
+        if math.isfinite(np.add.reduce(result.mean)):
             return
         missing, blank = count_missing(batch, np.flatnonzero(~np.isfinite(result.mean)))
         self.tally.missing += missing

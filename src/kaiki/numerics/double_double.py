@@ -6,7 +6,6 @@ each factor is cut into slices of so few bits that BLAS multiplies them without 
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import EllipsisType
@@ -195,8 +194,9 @@ class DoubleDouble:
         middle = crossed + crossed.T
         crossed = a.first @ a.third.T
         small = crossed + crossed.T + a.second @ a.second.T
-        crossed = a.first @ a.after_third.T + a.second @ a.after_second.T
-        smallest = crossed + crossed.T + a.after_second @ a.after_second.T
+        # With its transpose, this takes in the square of what follows the second slice.
+        crossed = a.first @ a.after_third.T + (a.second + 0.5 * a.after_second) @ a.after_second.T
+        smallest = crossed + crossed.T
         return _add_by_size(a.first @ a.first.T, middle, small, smallest, unit=a.sizes * a.sizes.T)
 
 
@@ -244,14 +244,16 @@ def _add_by_size(
 
     Each of the first three lies on a grid that is coarser than the last bit of the next.
     """
-    rows = max(1, _CACHED_FLOATS // max(math.prod(large.shape[1:]), 1))
-    for start in range(0, len(large), rows):
-        span = slice(start, start + rows)
-        top = _normalise(large[span], middle[span])
-        lower = _normalise(top.hi, small[span])
-        total = _normalise(lower.hi, (top.lo + lower.lo) + smallest[span])
-        np.multiply(total.hi, unit[span], out=large[span])
-        np.multiply(total.lo, unit[span], out=middle[span])
+    rows = len(large)
+    if large.size > _CACHED_FLOATS and rows > 1:
+        for half in (slice(rows // 2), slice(rows // 2, rows)):
+            _add_by_size(large[half], middle[half], small[half], smallest[half], unit=unit[half])
+    else:
+        top = _normalise(large, middle)
+        lower = _normalise(top.hi, small)
+        total = _normalise(lower.hi, (top.lo + lower.lo) + smallest)
+        np.multiply(total.hi, unit, out=large)
+        np.multiply(total.lo, unit, out=middle)
     return DoubleDouble(large, middle)
 
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from threading import Lock
 from typing import TYPE_CHECKING, TypeVar
@@ -83,7 +83,10 @@ def split_into_chunks(span: slice, width: int, parts: int = 1) -> list[slice]:
 def map_threads(
     work: Callable[[slice], Result], size: int, least: int, *, serial: bool = False
 ) -> list[Result]:
-    """Split range(size) between the threads, at least `least` to each. Results come in order."""
+    """Split range(size) between the threads, at least `least` to each. Results come in order.
+
+    Each thread has the caller's context, and so its `np.errstate`.
+    """
     count = size // least
     if count > 1:
         count = min(count, thread_count())
@@ -92,7 +95,7 @@ def map_threads(
     first, *rest = split_range(0, size, count)
     with serial_blas():
         try:
-            futures = [_pool().submit(work, span) for span in rest]
+            futures = [_pool().submit(copy_context().run, work, span) for span in rest]
         except RuntimeError:  # the pool takes no work once the main thread has ended
             return [work(span) for span in (first, *rest)]
         return [work(first), *(future.result() for future in futures)]

@@ -18,10 +18,10 @@ from kaiki.data import Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.pairing import find_own_column
 from kaiki.errors import DataError, FormulaError, UsageError, quoted
-from kaiki.formula.binding import bind
 from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.expression import Dot, Expression, Name, names, walk
 from kaiki.formula.parser import parse_expression, parse_formula
+from kaiki.formula.recall import bind_or_recall
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.sources import open_source
 from kaiki.summary.layout import require_width
@@ -52,15 +52,15 @@ class Problem:
         """Return the design at one degree, and notes on the columns that it leaves out."""
         if self.matrix_width:
             return self._make_matrix_design(degree, intercept), []
-        return bind(
+        return bind_or_recall(
             (self.target, self.terms),
             self.source,
             degree=degree,
             intercept=intercept,
             weights=self.weights,
             where=self.where,
-            by=self.by,
-            clusters=self.clusters,
+            by=tuple(self.by),
+            clusters=tuple(self.clusters),
         )
 
     def _make_matrix_design(self, degree: int, intercept: bool) -> Design:

@@ -81,7 +81,7 @@ class Basis:
         differences: Ints = exponents[-1] - exponents[:-1]
         return differences
 
-    @property
+    @cached_property
     def target_centre(self) -> Floats:
         """What is subtracted from the target, for each key."""
         centre = self.scaling.centre[:, -1]

@@ -10,7 +10,7 @@ from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
-from kaiki.numerics.arrays import Floats, all_of, any_of
+from kaiki.numerics.arrays import all_of, any_of
 from kaiki.summary.chunked import sum_in_chunks
 from kaiki.summary.dummies import can_sum_with_dummies, sum_with_dummies
 from kaiki.summary.in_place import can_sum_in_place, sum_in_place
@@ -36,7 +36,6 @@ def summarise_batch(
     precision: Precision,
     *,
     keys: Labels | None = None,
-    preferred_centre: Floats | None = None,
     earlier: Summary | None = None,
     may_compile: bool = False,
     must_compile: bool = False,
@@ -52,7 +51,6 @@ def summarise_batch(
     design = layout.design
     if batch.matrix is not None:
         design = as_matrix_design(design, batch.matrix.shape[1])
-        preferred_centre = None
         earlier = None
 
     step = _sample_step(design, batch, piloted=piloted)
@@ -61,7 +59,7 @@ def summarise_batch(
     if earlier is not None and not scaling_is_a_guess and _is_small_addition(sample, earlier):
         scaling = earlier.scaling
     else:
-        centre = preferred_centre if earlier is None else earlier.scaling.centre[0]
+        centre = None if earlier is None else earlier.scaling.centre[0]
         scaling = guess_scaling(
             sample, len(design.variables), key_count=key_count, preferred=centre
         )

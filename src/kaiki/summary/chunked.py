@@ -86,7 +86,6 @@ class _ChunkSummer:
         few_keys = min(_FEW_KEYS, task.batch.size // LEAST_COMPILED_ROWS)
         self._key_by_key = 1 < self._key_count <= max(few_keys, len(layout.monomials) ** 2 // 8)
 
-    @np.errstate(all="ignore")
     def sum_range(self, span: slice) -> _ChunkSums:
         parts = self._key_count if self._key_by_key else 1
         chunks = split_into_chunks(span, self.floats_per_row, parts)

@@ -37,12 +37,18 @@ _CHUNKS_AT_ONCE = 4  # a call of the kernel costs as much as summing some 20,000
 
 def column_addresses(variables: tuple[Expression, ...], batch: Batch) -> Ints | None:
     """Return where the variables lie, or None unless each is a column that a kernel can read."""
-    from kaiki.kernels.buffer import DTYPES, addresses
+    from kaiki.kernels.buffer import addresses
+
+    columns = _find_plain_columns(variables, batch)
+    return None if columns is None else addresses(columns)
+
+
+def _find_plain_columns(variables: tuple[Expression, ...], batch: Batch) -> list[Floats] | None:
+    from kaiki.kernels.buffer import DTYPES
 
     columns = [batch.numbers[node.name] for node in variables if isinstance(node, Name)]
-    if len(columns) < len(variables) or any(column.dtype not in DTYPES for column in columns):
-        return None
-    return addresses(columns)
+    is_plain = len(columns) == len(variables) and {each.dtype for each in columns} <= DTYPES.keys()
+    return columns if is_plain else None
 
 
 def can_sum_in_place(task: Task) -> bool:
@@ -58,7 +64,7 @@ def has_plain_rows(task: Task) -> bool:
         return False
     if any(task.batch.labels[name].codes.min() < 0 for name, _ in design.labels):
         return False  # the kernel would not notice that a label is missing
-    return column_addresses(design.variables, task.batch) is not None
+    return _find_plain_columns(design.variables, task.batch) is not None
 
 
 def sum_in_place(task: Task) -> Summary | None:
@@ -116,7 +122,6 @@ def sum_columns(
         )
         return values, stats
 
-    @np.errstate(all="ignore")
     def sum_range(span: slice) -> tuple[DoubleDouble, ColumnStats]:
         if design.weights is None and make_columns is None:
             return sum_span(span)

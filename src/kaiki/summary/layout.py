@@ -173,16 +173,16 @@ class Layout:
         """Refuse a layout that is past the limits for this many Gram matrices."""
         if self.is_wide:
             raise LimitError(
-                f"The model needs at least {self.size + self.design.matrix_width:,} columns of "
-                "numbers; the limit for updates, merges, groups, clusters and absorbed effects is "
-                f"{MAX_FEATURES:,}. {_width_advice(self.design, self.levels)}"
+                f"The model needs at least {self.size + self.design.matrix_width:,} columns of the "
+                "design matrix; the limit for updates, merges, groups, clusters and absorbed "
+                f"effects is {MAX_FEATURES:,}. {_width_advice(self.design, self.levels)}"
             )
         if key_count * self.size**2 > _MOST_GRAM_ENTRIES:
             keys = "groups" if self.design.by else "folds"
             raise LimitError(
-                f"{key_count:,} {keys} of {self.size:,} columns of numbers are past the limit: the "
-                f"{keys} times the square of the columns may be {_MOST_GRAM_ENTRIES:,}. Use fewer "
-                f"{keys} or terms."
+                f"{key_count:,} {keys} of {self.size:,} columns of the design matrix are past the "
+                f"limit: the {keys} times the square of the columns may be {_MOST_GRAM_ENTRIES:,}. "
+                f"Use fewer {keys} or terms."
             )
 
 
@@ -216,8 +216,8 @@ def require_width(width: int, advice: str = "Use fewer terms.") -> None:
     """Refuse a model that is too wide for any solver."""
     if width > MAX_WIDTH:
         raise LimitError(
-            f"The model needs at least {width:,} columns of numbers; the limit is {MAX_WIDTH:,}. "
-            + advice
+            f"The model needs at least {width:,} columns of the design matrix; the limit is "
+            f"{MAX_WIDTH:,}. {advice}"
         )
 
 

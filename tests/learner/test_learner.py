@@ -300,3 +300,23 @@ def test_a_named_baseline_that_has_not_come_yet_is_reported():
     later = kaiki.Learner.resume(learner.model()).learn({"g": "c", "y": 3.0}).model()
     assert note not in later.notes
     assert later.terms == ("Intercept", "C(g)[a]", "C(g)[b]")
+
+
+def test_rows_before_the_first_usable_one_are_counted():
+    xs = [0.0, None, 1.0, 2.0, 3.0, 0.0, 4.0]
+    ys = [1.0, 1.0, 1.0, None, 1.0, 1.0, 2.0]
+    one_by_one = kaiki.Learner("y ~ x", where="x > 1")
+    for x, y in zip(xs, ys, strict=True):
+        one_by_one.learn({"x": x, "y": y})
+    at_once = kaiki.Learner("y ~ x", where="x > 1").learn({"x": xs, "y": ys})
+    assert one_by_one.model().notes == at_once.model().notes
+    assert "of 7 rows" in at_once.model().notes[0]
+
+
+def test_given_weights_are_not_taken_from_a_term_of_that_name():
+    x, y, weights = np.random.default_rng(0).uniform(1, 5, (3, 50))
+    got, want = (
+        kaiki.Learner(f"y ~ {name}").learn({name: x}, y, weights=weights).model().coef
+        for name in ("weights", "x")
+    )
+    np.testing.assert_array_equal(got, want)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ import numpy as np
 
 from kaiki.data import Batch, Source
 from kaiki.data.matrix import Matrix
+from kaiki.data.spelling import free_name
 from kaiki.data.style import Conventions, joined_conventions
 from kaiki.data.table import EmptyTableError
 from kaiki.data.tables import allow_running_labels
@@ -62,6 +64,7 @@ class Session:
         self._where = where
         self._settings = settings
         self._shortcuts: Shortcuts | None = None
+        self._dropped_first: Counter[str | None] = Counter()  # before there is a `stream`
         self._notes: list[Note] = []
         self._files: tuple[str, ...] = ()
 
@@ -110,6 +113,7 @@ class Session:
         if isinstance(source, Matrix) and source.is_sparse and is_whole_matrix(design, source):
             design = as_matrix_design(design, source.width)
         stream = Stream(design, replace(self._settings, intercept=design.intercept))
+        stream.tally.dropped.update(self._dropped_first)
         return Feed(self, source, stream, problem.formula, notes=notes)
 
     def predict(self, data: Any) -> Floats:
@@ -132,7 +136,10 @@ class Session:
         return to_fit(stream, origin)
 
     def record(self, feed: Feed) -> None:
-        """Keep what a table has shown so far of how it is written."""
+        """Keep what a table has shown so far of how it is written, and of its rows."""
+        if not feed.stream.row_count:
+            self._dropped_first = feed.stream.tally.dropped
+            return
         if self.stream is None:
             self._adopt(feed.stream, feed.formula)
         source = feed.source
@@ -167,17 +174,14 @@ class Session:
         if len(names(target)) != 1:
             raise UsageError("This formula's target needs several columns, so y cannot be given.")
         beside = {names(target)[0]: y}
+        where = parse_where(self._where)
+        conditions = [] if where is None else [where]
         if not isinstance(weights, str | None):
-            beside["weights"] = weights
-            weights = "weights"
+            name = free_name("weights", names(target, terms, *conditions))
+            beside[name] = weights
+            weights = name
         source = open_source(data, names(terms), extra=beside)
-        return Problem(
-            source=source,
-            target=target,
-            terms=terms,
-            weights=weights,
-            where=parse_where(self._where),
-        )
+        return Problem(source=source, target=target, terms=terms, weights=weights, where=where)
 
 
 class Feed:
@@ -209,8 +213,7 @@ class Feed:
         if left_out > self._left_out:
             self.stream.tally.dropped[self.stream.design.where_cause] += left_out - self._left_out
             self._left_out = left_out
-        if self.stream.row_count:
-            self._session.record(self)
+        self._session.record(self)
 
 
 def _refuse_absorbing(terms: Expression) -> None:

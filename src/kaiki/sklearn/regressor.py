@@ -277,7 +277,7 @@ def _has_many_optima(model: Model) -> bool:
     fit = unwrap(model)
     if fit.descent is not None and fit.solution.keeps_aliased_terms:
         return not fit.penalty.applies and (fit.descent.rate is None or fit.descent.tuned)
-    return bool(model.aliased) and not fit.equations[0].predicts_any_row
+    return not fit.solution.basis.kept.all() and not fit.equations[0].predicts_any_row
 
 
 def _with_least_norm(model: Model) -> Model:

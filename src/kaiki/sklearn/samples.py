@@ -149,5 +149,8 @@ def as_numbers(values: Any) -> Any:
 
 
 def _read_numbers(values: Any, name: str) -> Any:
+    is_plain = type(values) is np.ndarray and values.dtype.kind == "f" and values.ndim == 1
+    if is_plain and len(values):  # the check would take a tenth of a small fit's time
+        return values
     checked = check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return as_numbers(checked)

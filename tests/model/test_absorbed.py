@@ -194,12 +194,13 @@ def test_batches_updates_and_merges_change_nothing(seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("years", [5, 400])
+@pytest.mark.parametrize("years", [5, 600])
 def test_a_large_panel_with_threads_and_compiled_sums(years):
+    """The pairs of levels fill a grid with few years, and are sorted with many."""
     data = panel(rows=150_000, firms=5_000, years=years)
     model = kaiki.fit(data, "y ~ x + z | year + firm", weights="w")
     within = np.array([data["x"], data["z"], data["y"]])
-    for _ in range(20):  # alternating projections
+    for _ in range(25):  # alternating projections
         for levels in (data["firm"], data["year"] - 2000):
             totals = np.bincount(levels, data["w"])
             within -= [(np.bincount(levels, data["w"] * own) / totals)[levels] for own in within]

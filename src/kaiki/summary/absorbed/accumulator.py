@@ -73,7 +73,8 @@ class AbsorbingAccumulator:
                 given = batch.numbers[layout.design.weights][rows]
                 weights = pooled.scaling.scale_weights(given.astype(np.float64, copy=False))
             for (a, b), pairs in self._pairs.items():
-                pairs.add(codes[a][rows], codes[b][rows], weights)
+                shape = (len(self._coders[a].names), len(self._coders[b].names))
+                pairs.add(codes[a][rows], codes[b][rows], weights, shape=shape, compiled=compiled)
 
     def result(self) -> Summary | None:
         if self._pooled is None:
@@ -123,7 +124,10 @@ class AbsorbingAccumulator:
         layout = pooled.layout
         counts = [len(coder.names) for coder in self._coders]
         require_room(layout, counts)
-        self._tables = list(map(Bins.with_height, self._tables, counts))
+        self._tables = [
+            table.with_room(count, layout.size)
+            for table, count in zip(self._tables, counts, strict=True)
+        ]
         recodings = level_codes(layout.design, layout.levels, batch)
         observed = np.zeros(batch.size, bool)
 

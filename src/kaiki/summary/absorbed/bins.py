@@ -31,14 +31,14 @@ class Bins:
         """A view of the table, which can be assigned to."""
         return DoubleDouble(self.halves[..., 0], self.halves[..., 1])
 
-    def with_height(self, least: int) -> Bins:
-        """Return this table, or a copy with at least half as many rows again."""
-        height, width, _ = self.halves.shape
-        if least <= height:
+    def with_room(self, least_height: int, least_width: int) -> Bins:
+        """Return this table, or a larger copy. A side that grows does so by half at least."""
+        height, width = self.sums.shape
+        if least_height <= height and least_width <= width:
             return self
-        taller = Bins.zeros(max(least, height + height // 2), width)
-        taller.halves[:height] = self.halves
-        return taller
+        larger = Bins.zeros(_grow(height, least_height), _grow(width, least_width))
+        larger.halves[:height, :width] = self.halves
+        return larger
 
     def add_table(self, other: Bins) -> None:
         """Add a table that is no taller than this one."""
@@ -71,3 +71,7 @@ class Bins:
         codes = places + offsets[:, None]
         more = sum_by_code(codes.ravel(), sums.hi.size, values.reshape(-1))
         sums[:] = sums + more.reshape(*sums.shape)
+
+
+def _grow(size: int, least: int) -> int:
+    return size if least <= size else max(least, size + size // 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +10,15 @@ import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.double_double import DoubleDouble
+from kaiki.numerics.reals import concatenate
 from kaiki.summary.absorbed.bins import Bins
 from kaiki.summary.task import worth_compiling
 
-_SORT_IF_SPARSER = 4  # with more possible pairs than this for each entry, sorting beats a table
-# Rows wait until there are this many, or as many as the pairs so far, before they are added up.
-_MOST_WAITING_ROWS = 2**22
+_MOST_GRID_PLACES = 2**23  # each takes 16 bytes
+_PLACES_PER_ROW = 16  # an emptier grid takes longer to clear and to read than its rows to sort
+_MOST_UNSORTED_ROWS = 2**20  # or as many as the pairs so far, if those are more
+_CODE_BITS = 32  # a pair's key holds the first code above so many bits of the second
+_FIRST_COLUMN = np.zeros(1, np.intp)
 
 
 @dataclass(frozen=True)
@@ -40,49 +44,67 @@ class Pairs:
 
 
 class PairAccumulator:
-    """Gathers rows, in memory that grows with the distinct pairs."""
+    """Gathers rows, in memory that grows with the levels or with the distinct pairs.
+
+    Rows go into a grid of all possible pairs while that is small. Otherwise they wait in a list,
+    which is sorted from time to time.
+    """
 
     def __init__(self) -> None:
-        self._total = add_pairs([])
-        self._waiting: list[Pairs] = []
+        self._grid = Bins.zeros(0, 0)
+        self._listed: list[Pairs] = []
+        self._rows_read = 0
 
-    def add(self, first: Ints, second: Ints, weights: Floats | None) -> None:
-        waiting_rows = sum(len(part.first) for part in self._waiting)
-        if waiting_rows > max(_MOST_WAITING_ROWS, len(self._total.first)):
-            self.result()
+    def add(
+        self,
+        first: Ints,
+        second: Ints,
+        weights: Floats | None,
+        *,
+        shape: tuple[int, int],
+        compiled: bool,
+    ) -> None:
+        """`shape` is how many levels each category has so far."""
+        self._rows_read += len(first)
         high = np.broadcast_to(1.0, len(first)) if weights is None else weights
         weight = DoubleDouble(high, np.broadcast_to(0.0, len(first)))
-        self._waiting.append(Pairs(first, second, weight))
+        self._listed.append(Pairs(first, second, weight))
+
+        sizes = [len(part.first) for part in self._listed]
+        if math.prod(shape) <= min(_MOST_GRID_PLACES, _PLACES_PER_ROW * self._rows_read):
+            self._move_to_grid(shape, compiled=compiled)
+        elif sum(sizes[1:]) > max(_MOST_UNSORTED_ROWS, sizes[0]):
+            self._listed = [add_pairs(self._listed)]
 
     def scale(self, factor: float) -> None:
         if factor != 1:
-            self._total = self.result().scale(factor)
+            self._grid = Bins(self._grid.halves * factor)
+            self._listed = [part.scale(factor) for part in self._listed]
 
     def result(self) -> Pairs:
-        if self._waiting:
-            self._total = add_pairs([self._total, *self._waiting])
-            self._waiting = []
-        return self._total
+        sums = self._grid.sums
+        is_used = sums.hi > 0
+        first, second = (codes.astype(np.int32) for codes in is_used.nonzero())
+        from_grid = Pairs(first, second, sums[is_used])
+        return add_pairs([from_grid, *self._listed]) if self._listed else from_grid
+
+    def _move_to_grid(self, shape: tuple[int, int], *, compiled: bool) -> None:
+        self._grid = self._grid.with_room(*shape)
+        _, width = self._grid.sums.shape
+        for part in self._listed:
+            places = part.first.astype(np.intp) * width + part.second
+            self._grid.add(places, _FIRST_COLUMN, part.weight[None], None, compiled=compiled)
+        self._listed = []
 
 
 def add_pairs(parts: Sequence[Pairs]) -> Pairs:
     """Return the sum of some matrices, each of which may list a pair more than once."""
-    height = 1 + max((int(part.first.max(initial=0)) for part in parts), default=0)
-    width = 1 + max((int(part.second.max(initial=0)) for part in parts), default=0)
-    entry_count = sum(len(part.first) for part in parts)
-    places = [part.first.astype(np.intp) * width + part.second for part in parts]
-
-    # Where most places are empty, only the others get a bin.
-    occupied = None
-    if parts and height * width > _SORT_IF_SPARSER * entry_count:
-        occupied, inverse = np.unique(np.concatenate(places), return_inverse=True)
-        places = np.split(inverse, np.cumsum([len(own) for own in places[:-1]], dtype=np.intp))
-    bins = Bins.zeros(height * width if occupied is None else len(occupied), 1)
-    compiled = worth_compiling(entry_count, 1)
-    for part, own in zip(parts, places, strict=True):
-        bins.add(own, np.zeros(1, np.intp), part.weight[None], None, compiled=compiled)
-
-    sums = bins.sums[:, 0]
-    used = np.flatnonzero(sums.hi > 0)
-    first, second = np.divmod(used if occupied is None else occupied[used], width)
-    return Pairs(first.astype(np.int32), second.astype(np.int32), sums[used])
+    keys = np.concatenate(
+        [part.first.astype(np.intp) << _CODE_BITS | part.second for part in parts]
+    )
+    keys, places = np.unique(keys, return_inverse=True)
+    weight = concatenate([part.weight for part in parts])
+    bins = Bins.zeros(len(keys), 1)
+    bins.add(places, _FIRST_COLUMN, weight[None], None, compiled=worth_compiling(len(places), 1))
+    first, second = (codes.astype(np.int32) for codes in np.divmod(keys, 2**_CODE_BITS))
+    return Pairs(first, second, bins.sums[:, 0])

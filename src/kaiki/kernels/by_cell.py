@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kaiki.kernels.double_double import two_sum
+from kaiki.kernels.double_double import product_error, two_sum
 from kaiki.kernels.simd import compiled
 from kaiki.numerics.arrays import Floats, Ints
 
@@ -27,3 +27,28 @@ def add_by_cell(sums: Floats, cells: Ints, monomials: Floats, pairs: Ints) -> No
             total, error = two_sum(sums[cell, pair, 0], x * y)
             sums[cell, pair, 0] = total
             sums[cell, pair, 1] += error
+
+
+@compiled()
+def add_precisely_by_cell(
+    sums: Floats, cells: Ints, high: Floats, low: Floats, pairs: Ints
+) -> None:
+    """As `add_by_cell`, where `high` and `low` are the halves of monomials in double-double.
+
+    sums: (cells, pairs, 3). With a third part, their rounding does not grow with the rows.
+    """
+    for row in range(np.uintp(len(cells))):
+        cell = np.uintp(cells[row])
+        for pair in range(np.uintp(len(pairs))):
+            a = np.uintp(pairs[pair, 0])
+            b = np.uintp(pairs[pair, 1])
+            product = high[a, row] * high[b, row]
+            of_product = product_error(
+                high[a, row], low[a, row], high[b, row], low[b, row], product
+            )
+            total, of_total = two_sum(sums[cell, pair, 0], product)
+            middle, of_first = two_sum(sums[cell, pair, 1], of_total)
+            middle, of_second = two_sum(middle, of_product)
+            sums[cell, pair, 0] = total
+            sums[cell, pair, 1] = middle
+            sums[cell, pair, 2] += of_first + of_second

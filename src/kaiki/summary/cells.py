@@ -6,7 +6,7 @@ of each block, so it adds to only a few entries of a tile.
 
 from collections.abc import Sequence
 from itertools import combinations_with_replacement, permutations
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from kaiki.summary.layout import Block, Layout
 from kaiki.summary.summary import Gram
 
 BlockPair: TypeAlias = tuple[Block, Block]
+Monomials = TypeVar("Monomials", Floats, DoubleDouble)
+
+_PRODUCTS_AT_ONCE = 2**13  # on few rows, several pairs of monomials share each NumPy call
 
 
 def block_pairs(layout: Layout) -> list[BlockPair]:
@@ -46,23 +49,48 @@ def find_bins(
 
 
 def sum_tile(
-    pair: BlockPair, monomials: Floats | DoubleDouble, bins: Ints, bin_count: int, *, compiled: bool
+    pair: BlockPair,
+    monomials: Monomials,
+    bins: Ints,
+    bin_count: int,
+    *,
+    weighted: bool,
+    compiled: bool,
 ) -> DoubleDouble:
     """Return a tile, as (pairs of monomials, bins). `monomials` is (monomials, rows)."""
     left, right = pair
     wanted = [(min(a, b), max(a, b)) for a in left.monomials for b in right.monomials]
-    if compiled and isinstance(monomials, np.ndarray):
-        from kaiki.kernels.by_cell import add_by_cell
+    if compiled:
+        return _sum_by_kernel(monomials, np.array(wanted), bins, bin_count)
 
-        halves = np.zeros((bin_count, len(wanted), 2))
-        add_by_cell(halves, bins, monomials, np.array(wanted))
+    position_of = {factors: i for i, factors in enumerate(dict.fromkeys(wanted))}
+    distinct = np.array(list(position_of))
+    at_once = max(1, _PRODUCTS_AT_ONCE // max(len(bins), 1))
+    parts = []
+    for start in range(0, len(distinct), at_once):
+        firsts, seconds = distinct[start : start + at_once].T
+        products = monomials.take(seconds, axis=0)
+        if weighted or firsts.any():  # or else the first factor is the constant 1
+            products = products * monomials.take(firsts, axis=0)
+        codes = bins + bin_count * np.arange(len(firsts))[:, None]
+        sums = sum_by_code(codes.ravel(), len(firsts) * bin_count, products.reshape(-1))
+        parts.append(sums.reshape(len(firsts), bin_count))
+    return concatenate(parts).take(np.array([position_of[factors] for factors in wanted]), axis=0)
+
+
+def _sum_by_kernel(
+    monomials: Floats | DoubleDouble, pairs: Ints, bins: Ints, bin_count: int
+) -> DoubleDouble:
+    from kaiki.kernels.by_cell import add_by_cell, add_precisely_by_cell
+
+    if isinstance(monomials, np.ndarray):
+        halves = np.zeros((bin_count, len(pairs), 2))
+        add_by_cell(halves, bins, monomials, pairs)
         return DoubleDouble.sum_of(*halves.T)
-
-    sums = {}
-    for a, b in set(wanted):
-        products = monomials[a] * monomials[b]
-        sums[a, b] = sum_by_code(bins, bin_count, products)[None]
-    return concatenate([sums[factors] for factors in wanted])
+    parts = np.zeros((bin_count, len(pairs), 3))
+    add_precisely_by_cell(parts, bins, monomials.hi, monomials.lo, pairs)
+    high, middle, low = parts.T
+    return DoubleDouble.sum_of(high, middle) + low
 
 
 def assemble(layout: Layout, tiles: Sequence[DoubleDouble], key_count: int) -> DoubleDouble:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -142,18 +143,20 @@ class _ChunkSummer:
         )
         return _ChunkSums(tiles, stats)
 
-    def _sum_into_bins(
-        self, rows: Rows, monomials: Floats | DoubleDouble, keys: Ints | None
-    ) -> list[DoubleDouble]:
+    def _sum_into_bins(self, rows: Rows, monomials: Any, keys: Ints | None) -> list[DoubleDouble]:
         """Return the tiles that need bins. Without keys, that is all but the first."""
         task = self._task
         codes = rows.recode(self._recodings)
         pairs = self._pairs[1:] if keys is None else self._pairs
         key_count = 1 if keys is None else self._key_count
+        is_weighted = rows.weights is not None
         tiles = []
         for pair in pairs:
             bins, bin_count = find_bins(task.layout, pair, codes, keys, key_count)
-            tiles.append(sum_tile(pair, monomials, bins, bin_count, compiled=task.compiled))
+            tile = sum_tile(
+                pair, monomials, bins, bin_count, weighted=is_weighted, compiled=task.compiled
+            )
+            tiles.append(tile)
         return tiles
 
     def _monomials(self, rows: Rows, centre: Floats) -> Floats | DoubleDouble:

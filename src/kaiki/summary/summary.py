@@ -72,7 +72,8 @@ class ColumnStats:
             log_weights += np.bincount(keys, np.log(rows.weights), key_count)
         totals = None
         if with_totals:
-            totals = np.array([np.bincount(keys, values, key_count) for values in rows.values]).T
+            by_column = [np.bincount(keys, values, key_count) for values in rows.values]
+            totals = np.array(by_column, np.float64).T
         return ColumnStats(
             count=np.bincount(keys, minlength=key_count),
             forgotten=np.zeros(key_count),

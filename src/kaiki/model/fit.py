@@ -155,8 +155,8 @@ def conventions_in_use(conventions: Conventions, summary: Summary) -> Convention
     for column, levels in zip(design.categories, summary.layout.levels, strict=True):
         labels.setdefault(column.name, set()).update(levels)
     if summary.level_sums is not None:
-        for column, levels in zip(design.absorbed, summary.level_sums.levels, strict=True):
-            labels.setdefault(column.name, set()).update(levels)
+        for column, absorbed in zip(design.absorbed, summary.level_sums.levels, strict=True):
+            labels.setdefault(column.name, set()).update(absorbed)
     for column, keys in zip(design.by, split_keys(design, summary.keys), strict=True):
         labels.setdefault(column.name, set()).update(keys)
 

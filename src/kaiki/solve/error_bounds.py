@@ -121,20 +121,25 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
     Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
     """
     inverse = factors.inverse
-    last_row: Floats | DoubleDouble | Decimals = inverse[:, -1]
     if factors.correction is None:
         written = to_floats(basis.to_written(inverse).apply(inverse.mT))
-    else:
-        last_row = DoubleDouble.sum_of(to_floats(last_row), factors.correction)
-        to_written = basis.to_written(last_row)
-        written = to_written.apply(to_floats(inverse).mT).copy()
-        written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
+        return written, *_split_at_floats(-inverse[:, -1, :-1])
 
-    precise = -last_row[:, :-1]
-    if isinstance(precise, DoubleDouble):
-        return written, precise.hi, precise.lo
-    working = to_floats(precise)
-    return written, working, to_floats(precise - in_precision_of(precise, working))
+    # Only the last row has been refined, so floats serve for the others.
+    in_floats = to_floats(inverse)
+    last_row = DoubleDouble.sum_of(in_floats[:, -1], factors.correction)
+    to_written = basis.to_written(last_row)
+    written = to_written.apply(in_floats.mT).copy()
+    written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
+    return written, -last_row.hi[:, :-1], -last_row.lo[:, :-1]
+
+
+def _split_at_floats(values: Real) -> tuple[Floats, Floats]:
+    """Return the nearest floats, and what they leave."""
+    if isinstance(values, DoubleDouble):
+        return values.hi, values.lo
+    nearest = to_floats(values)
+    return nearest, to_floats(values - in_precision_of(values, nearest))
 
 
 def _measure_directions(
@@ -161,7 +166,7 @@ def _measure_directions(
 def _bound_errors(forms: Floats) -> tuple[Floats, Floats, Floats]:
     """Return the errors of the coefficients, of their variances, and of the residual sum."""
     roots = np.sqrt(forms)
-    coef_error = np.vecdot(roots[:, :, :-1], roots[:, :, -1:], axis=0)
+    coef_error = np.add.reduce(roots[:, :, :-1] * roots[:, :, -1:])
     total = np.add.reduce(forms)
     return coef_error, total[:, :-1], total[:, -1]
 
@@ -173,13 +178,14 @@ def _quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
     large one, only the others are multiplied.
     """
     if matrices.size <= _FEW_ENTRIES:
-        return np.abs(np.vecdot(rows @ matrices, rows))
-    total = np.einsum("kij,kij,kj->ki", rows, rows, diagonal(matrices))
-    if np.count_nonzero(matrices) > np.count_nonzero(diagonal(matrices)):
-        is_above = np.triu((matrices != 0).any(axis=0), 1)
-        used = np.flatnonzero(is_above.any(axis=1))
-        crossed = rows @ (matrices[:, used] * is_above[used]).mT
-        total += 2 * np.einsum("kij,kij->ki", crossed, rows[:, :, used])
+        total = np.vecdot(rows @ matrices, rows)
+    else:
+        total = np.einsum("kij,kij,kj->ki", rows, rows, diagonal(matrices))
+        if np.count_nonzero(matrices) > np.count_nonzero(diagonal(matrices)):
+            is_above = np.triu((matrices != 0).any(axis=0), 1)
+            used = np.flatnonzero(is_above.any(axis=1))
+            crossed = rows @ (matrices[:, used] * is_above[used]).mT
+            total += 2 * np.einsum("kij,kij->ki", crossed, rows[:, :, used])
     magnitudes: Floats = np.abs(total)
     return magnitudes
 

@@ -39,7 +39,8 @@ _ONE_PASS_MARGIN = 30.0
 # This many rows times features take some 20 ms in double-double. At so small a price, a table is
 # summed finely enough for any later update too.
 _CHEAP_ENTRIES = 400_000
-_ROWS_FOR_CHEAP_PILOT = 100  # for each feature. With fewer, a pilot waits until a trial calls for it
+# With fewer rows for each feature, a pilot is fitted only once a trial has called for it.
+_ROWS_FOR_CHEAP_PILOT = 100
 # Whether a small table takes the compiled kernel depends on the process's earlier work, and its
 # coefficients must not. An error this far below their last bit does not change how they round.
 _SAME_ROUNDING = Tolerance(every_digit=True, margin=2.0**20)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from kaiki.api.functions import unwrap
+from kaiki.api.descent_errors import wrap_error
 from kaiki.api.groups import Groups
 from kaiki.api.model import Model
 from kaiki.data import Progress
 from kaiki.data.passes import Table
-from kaiki.descent.record import ConvergenceError, Descent, DescentError
+from kaiki.descent.record import DescentRecord, RunError, attach_optimum
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import PrecisionError, UsageError
 from kaiki.formula.where import count_left_out
@@ -129,10 +128,13 @@ def run_plan(plan: Plan, progress: Progress | None) -> Fit:
     settings = plan.options.descent
     with plan.open_table(progress) as table:
         plan = plan.with_knots(table)
-        if settings is not None and isinstance(settings.rate, Sequence):
-            result = _fit_at_rates(plan, table, settings, settings.rate)
-        else:
-            result = _fit_table(plan, table)
+        try:
+            if settings is not None and isinstance(settings.rate, Sequence):
+                result = _fit_at_rates(plan, table, settings, settings.rate)
+            else:
+                result = _fit_table(plan, table)
+        except RunError as error:
+            raise wrap_error(error, _build_exact_fit(plan, error)) from None
     result.design.require_references(result.summary.layout.levels)
     return result if plan.held_out is None else measure_held_out(result, plan.held_out)
 
@@ -148,12 +150,7 @@ def _fit_at_rates(
         return _fit_table(replace(plan, options=options), table)
 
     table.keep_all()
-    try:
-        best, descent = run_at_rates(attempt, rates, lambda result: result.descent)
-    except DescentError as error:
-        if error.model is not None:
-            _attach_fit(error, replace(unwrap(error.model), descent=error.descent))
-        raise
+    best, descent = run_at_rates(attempt, rates, lambda result: result.descent)
     return replace(best, descent=descent)
 
 
@@ -184,30 +181,19 @@ def _fit_table(plan: Plan, table: Table) -> Fit:
 
 
 def _fit_by_sgd(plan: Plan, table: Table, exact: Optimum | None) -> Fit:
-    from kaiki.descent.sgd.fitting import prepare_sgd, run_sgd
+    from kaiki.descent.sgd.fitting import fit_by_sgd
 
     settings = plan.options.descent
     assert isinstance(settings, SGD)
-    setup = prepare_sgd(settings, plan.source, table, plan.search, exact)
-    with _keep_exact_fit(plan, setup.optimum):
-        end, descent = run_sgd(setup)
+    end, descent = fit_by_sgd(settings, plan.source, table, plan.search, exact)
     return build_fit(end, _origin(plan), descent=descent)
 
 
-@contextmanager
-def _keep_exact_fit(plan: Plan, optimum: Optimum | None) -> Iterator[None]:
-    """If a descent fails, give its error the exact fit, whose pictures show what went wrong."""
-    try:
-        yield
-    except DescentError as error:
-        if optimum is not None:
-            _attach_fit(error, build_fit(optimum, _origin(plan), descent=error.descent))
-        raise
-
-
-def _attach_fit(error: DescentError, exact: Fit) -> None:
-    error.model = Model(exact)
-    error.descent = error.model.descent or error.descent  # the model's can draw the contours
+def _build_exact_fit(plan: Plan, error: RunError) -> Fit | None:
+    """Return the exact fit with the failed run, whose pictures show what went wrong."""
+    if error.optimum is None:
+        return None
+    return build_fit(error.optimum, _origin(plan), descent=error.descent)
 
 
 def _origin(plan: Plan) -> Origin:
@@ -230,7 +216,7 @@ def _fit_by_batch_descent(plan: Plan, optimum: Optimum) -> Fit:
     settings = plan.options.descent
     assert isinstance(settings, GradientDescent)
     surface = Surface.of(optimum.summary, *optimum.solutions)
-    with _keep_exact_fit(plan, optimum), serial_blas(len(surface.features) <= FEW_TERMS):
+    with attach_optimum(optimum), serial_blas(len(surface.features) <= FEW_TERMS):
         solution, descent = descend_on_summary(surface, settings)
     end = Optimum(surface.summary, [solution], optimum.choice)
     return build_fit(end, _origin(plan), descent=descent)
@@ -261,7 +247,7 @@ def _refuse_unfinished(costs: Floats) -> NoReturn:
         f"Conjugate gradients did not reach the optimum in {steps:,} steps, because the terms are "
         "nearly collinear. Add a little ridge, such as 1e-4, or use fewer terms."
     )
-    record = Descent(
+    record = DescentRecord(
         method="conjugate gradients",
         status="stopped",
         steps=steps,
@@ -272,4 +258,4 @@ def _refuse_unfinished(costs: Floats) -> NoReturn:
         cost=costs,
         diagnosis=(reason,),
     )
-    raise ConvergenceError(reason, record)
+    raise RunError(reason, record)

@@ -1,12 +1,14 @@
 """The public names."""
 
 from kaiki.analysis.calibration.inversion import Inversion
+from kaiki.api.descent import Descent
+from kaiki.api.descent_errors import ConvergenceError, DescentError, DivergenceError
 from kaiki.api.functions import compare, load, merge, side_by_side
 from kaiki.api.groups import Groups
 from kaiki.api.learner import Learner
+from kaiki.api.minimize import minimize
 from kaiki.api.model import Model
 from kaiki.data import File
-from kaiki.descent.record import ConvergenceError, Descent, DescentError, DivergenceError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import (
     ClusterError,
@@ -22,7 +24,6 @@ from kaiki.errors import (
     UsageError,
 )
 from kaiki.fitting import fit, fit_groups
-from kaiki.minimization.minimizing import minimize
 
 __all__ = [
     "SGD",

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any, Self
 
+from kaiki.api.descent_errors import wrap_error
 from kaiki.api.functions import unwrap
 from kaiki.api.model import Model
+from kaiki.descent.record import RunError
 from kaiki.descent.settings import SGD
 from kaiki.errors import UsageError, counted, printable
 from kaiki.learner.session import Session
@@ -89,7 +91,10 @@ class Learner:
 
         A row with a missing cell is left out. After any error, the learner is as it was before.
         """
-        self._session.learn(data, y, weights)
+        try:
+            self._session.learn(data, y, weights)
+        except RunError as error:
+            raise wrap_error(error) from None
         return self
 
     def predict(self, data: Any, *, scale: str = "fitted", mean: bool = False) -> Floats:

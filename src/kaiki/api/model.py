@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from kaiki.api.descent import Descent, wrap_descent
 from kaiki.data import Progress
-from kaiki.descent.record import attach_subject
 from kaiki.errors import counted, printable
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
@@ -37,10 +37,11 @@ class Model(Results):
     user's units. Make one with `kaiki.fit` or `kaiki.load`.
     """
 
+    descent: Descent | None
     _fit: Fit
 
     def __init__(self, fit: Fit) -> None:
-        descent = None if fit.descent is None else attach_subject(fit.descent, fit)
+        descent = None if fit.descent is None else wrap_descent(fit.descent, fit)
         vars(self).update(_fit=fit, coef=fit.coef[fit.shown_terms], descent=descent)
 
     if not TYPE_CHECKING:  # or a type checker would accept any name

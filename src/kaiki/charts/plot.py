@@ -26,7 +26,7 @@ from kaiki.charts.residuals import residual_charts
 from kaiki.charts.sample import Sample, take_sample
 from kaiki.charts.selection import selection_charts
 from kaiki.data import Progress, Source
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.errors import UsageError, listed, short_repr
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import HeldOutTable
@@ -94,7 +94,7 @@ class Picture:
 
     @np.errstate(all="ignore")
     def draw_descent(
-        self, run: Descent, subject: Fit | Function | None, data: Any, y: Any, weights: Any
+        self, run: DescentRecord, subject: Fit | Function | None, data: Any, y: Any, weights: Any
     ) -> Figure:
         """Draw a run across what it descended, if that is known, and through any rows."""
         if run.is_of_function and data is not None:
@@ -132,7 +132,9 @@ class Picture:
             rows.append(residual_charts(sample))
         return Figure([row for row in rows if row], heading, sample.files)
 
-    def _draw_table_descent(self, fit: Fit, run: Descent | None, sample: Sample | None) -> Figure:
+    def _draw_table_descent(
+        self, fit: Fit, run: DescentRecord | None, sample: Sample | None
+    ) -> Figure:
         fit.summary.require_gram("Pictures")
         if fit.penalty.lasso:
             raise UsageError("The lasso's cost is not quadratic, and is not drawn. Use ridge.")
@@ -159,7 +161,7 @@ class Picture:
         rows = [[chart, *row] for chart, row in zip(lines, rows, strict=True)]
         return Figure(rows, _describe_run(run))
 
-    def _draw_function_descent(self, function: Function, run: Descent) -> Figure:
+    def _draw_function_descent(self, function: Function, run: DescentRecord) -> Figure:
         traces = trace_runs(run, self.steps)
         last = max(trace.run.steps for trace in traces)
         steps = list(dict.fromkeys(min(step, last) for step in self.steps)) or [last]
@@ -174,7 +176,7 @@ class Picture:
             return [flat, replace(cost_chart(traces), step=step)]
         return [flat] if landscape.is_curve else [surface_chart(landscape, traces, step), flat]
 
-    def _choose_steps(self, run: Descent) -> list[int]:
+    def _choose_steps(self, run: DescentRecord) -> list[int]:
         """By default the last, or the last two that a diverging run takes in view."""
         longest = max(run.by_rate or (run,), key=lambda each: each.steps)
         if self.steps:
@@ -194,7 +196,7 @@ class Picture:
         ]
 
 
-def plot_minimization(function: Function, run: Descent, steps: Sequence[int] = ()) -> Figure:
+def plot_minimization(function: Function, run: DescentRecord, steps: Sequence[int] = ()) -> Figure:
     """The same as `run.plot(steps=steps)`, for a run that no longer holds its function."""
     picture = Picture.of("descent", steps, descends=True)
     return picture.draw_descent(run, function, None, None, None)
@@ -224,7 +226,7 @@ def _draw_learning_curves(
     return Figure([[chart]], with_degree(formula, fit.degree), files)
 
 
-def _describe_run(run: Descent) -> str:
+def _describe_run(run: DescentRecord) -> str:
     """Of a run on a table that did not diverge, the outcome and the end are enough."""
     if run.status == "diverged":
         return " ".join(run.diagnosis)

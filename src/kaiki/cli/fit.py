@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from kaiki.api.descent_errors import DescentError
 from kaiki.api.functions import unwrap, wrap
 from kaiki.api.model import Model
 from kaiki.cli import options
@@ -17,7 +18,6 @@ from kaiki.cli.sections import SectionedCommand
 from kaiki.cli.terminal import progress_bar, show
 from kaiki.cli.trace import show_failure, show_with_steps
 from kaiki.data import CommandLineFile, File, spool_pipes
-from kaiki.descent.record import DescentError
 from kaiki.descent.settings import SGD, GradientDescent
 from kaiki.errors import UsageError
 from kaiki.fitting import run_plan

@@ -7,11 +7,11 @@ from typing import Any
 import click
 from click import argument, option
 
+from kaiki.api.descent_errors import DescentError
 from kaiki.cli import options
 from kaiki.cli.pictures import Pictures
 from kaiki.cli.terminal import result_width
 from kaiki.cli.trace import show_failure
-from kaiki.descent.record import DescentError
 from kaiki.view.descent import describe_minimization
 
 EXAMPLES = """\b
@@ -57,7 +57,7 @@ def command(
 
     The expression has one or more variables, as in "(x - 1)^2". The steps are printed.
     """
-    from kaiki.minimization.minimizing import minimize
+    from kaiki.api.minimize import minimize
 
     starts = _parse_starts(start)
     rates = settings.pop("rate") or None

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from kaiki.api.descent import Descent
 from kaiki.api.functions import unwrap
 from kaiki.api.model import Model
 from kaiki.cli import options
 from kaiki.cli.terminal import progress_bar, remark
 from kaiki.data import File
-from kaiki.descent.record import Descent
 from kaiki.errors import KaikiWarning, UsageError
 from kaiki.model.reading import open_known_rows
 from kaiki.output import checked_path, require_writable

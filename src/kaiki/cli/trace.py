@@ -5,9 +5,9 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING
 
+from kaiki.api.descent import Descent
 from kaiki.api.model import Model
 from kaiki.cli.terminal import emit, remark, show
-from kaiki.descent.record import Descent
 from kaiki.view.descent import compare_rates, describe_steps
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from kaiki.descent.quadratic import Quadratic
-from kaiki.descent.record import ConvergenceError, Descent, DivergenceError
+from kaiki.descent.record import DescentRecord, RunError
 from kaiki.descent.run import Run
 from kaiki.descent.surface import Surface
 from kaiki.descent.tuning import VALLEY, Curvature, expected_steps, safe_rate
@@ -54,7 +54,7 @@ def describe_rates(run: Run) -> str:
     return f"Learning rates below {limit:g} are stable, and the best is {best_words}."
 
 
-def refuse_divergence(run: Run, descent: Descent, scaled_rate: float | None) -> NoReturn:
+def refuse_divergence(run: Run, descent: DescentRecord, scaled_rate: float | None) -> NoReturn:
     """`scaled_rate` is given if unscaled columns are the cause.
 
     It is a rate that suits standardised ones, or NaN if none is known.
@@ -87,7 +87,7 @@ def refuse_divergence(run: Run, descent: Descent, scaled_rate: float | None) -> 
             f"{effect}.",
             f"On the columns as given, only learning rates below {limit:g} are stable.",
         )
-    raise DivergenceError(" ".join(sentences), replace(descent, diagnosis=sentences))
+    raise RunError(" ".join(sentences), replace(descent, diagnosis=sentences))
 
 
 def find_scaled_rate(surface: Surface, run: Run) -> float | None:
@@ -125,7 +125,7 @@ def _cautious_rate(run: Run, term_count: int) -> float:
     return min(run.rate, round_down(1 / (4 * term_count)))
 
 
-def refuse_shortfall(descent: Descent, curvature: Curvature) -> NoReturn:
+def refuse_shortfall(descent: DescentRecord, curvature: Curvature) -> NoReturn:
     """For a run with no rate that did not reach the optimum."""
     descent = replace(descent, status="stopped")
     steps = expected_steps(curvature)
@@ -137,9 +137,7 @@ def refuse_shortfall(descent: Descent, curvature: Curvature) -> NoReturn:
         f"cost is {_describe_valley(curvature)}, and {obstacle}. Use the exact solver, add a "
         "little ridge, or leave out a term that nearly repeats others."
     )
-    raise ConvergenceError(
-        reason, replace(descent, diagnosis=(describe_outcome(descent, None), reason))
-    )
+    raise RunError(reason, replace(descent, diagnosis=(describe_outcome(descent, None), reason)))
 
 
 def explain_slowness(surface: Surface, run: Run) -> tuple[str, int | None]:

@@ -12,7 +12,7 @@ from kaiki.descent.columns import Columns
 from kaiki.descent.diagnosis import diagnose
 from kaiki.descent.loop import MOST_STEPS, Path, Stretch, descend, descend_unstably
 from kaiki.descent.quadratic import Quadratic
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.run import Run, describe_batch
 from kaiki.descent.settings import GradientDescent, read_start, standardises
 from kaiki.descent.surface import Surface
@@ -42,7 +42,9 @@ _HOPELESS_STEPS = 2_000  # a run that would need more than the most shows only i
 
 
 @np.errstate(all="ignore")
-def descend_on_summary(surface: Surface, settings: GradientDescent) -> tuple[Solution, Descent]:
+def descend_on_summary(
+    surface: Surface, settings: GradientDescent
+) -> tuple[Solution, DescentRecord]:
     surface.require_terms()
     exponents = surface.summary.scaling.feature_exponents(surface.basis.features)
     if np.abs(exponents).max() > _LARGEST_EXPONENT:

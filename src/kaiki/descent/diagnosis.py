@@ -8,7 +8,7 @@ from itertools import compress
 import numpy as np
 
 from kaiki.descent import advice
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.run import Run
 from kaiki.descent.surface import NEAR, Surface
 from kaiki.descent.words import describe_outcome, format_point
@@ -21,7 +21,7 @@ _MOST_SHOWN = 4  # coefficients, in a sentence
 _NOTABLE_GAP = 0.3  # standard errors
 
 
-def diagnose(surface: Surface, run: Run) -> tuple[Solution, Descent]:
+def diagnose(surface: Surface, run: Run) -> tuple[Solution, DescentRecord]:
     """Return the solution that a run reached, and its record. Raise an error if it diverged."""
     excess = float(run.path.cost[-1])
     descent = replace(
@@ -52,7 +52,7 @@ def diagnose(surface: Surface, run: Run) -> tuple[Solution, Descent]:
     return solution, replace(descent, diagnosis=diagnosis, scaled_steps=scaled_steps)
 
 
-def diagnose_unmeasured(run: Run, summary: Summary) -> Descent:
+def diagnose_unmeasured(run: Run, summary: Summary) -> DescentRecord:
     """Return the record of a run whose optimum is unknown. Raise an error if it diverged."""
     descent = _record(run, run.path.cost)
     if descent.status == "diverged":
@@ -66,8 +66,8 @@ def diagnose_unmeasured(run: Run, summary: Summary) -> Descent:
     return replace(descent, diagnosis=tuple(sentences))
 
 
-def _record(run: Run, mean_cost: Floats) -> Descent:
-    return Descent(
+def _record(run: Run, mean_cost: Floats) -> DescentRecord:
+    return DescentRecord(
         method=run.method,
         status=run.path.status,
         steps=run.path.steps,
@@ -84,7 +84,7 @@ def _record(run: Run, mean_cost: Floats) -> Descent:
     )
 
 
-def _describe_end(surface: Surface, run: Run, descent: Descent) -> str:
+def _describe_end(surface: Surface, run: Run, descent: DescentRecord) -> str:
     excess = float(run.path.cost[-1])
     if surface.is_at_optimum(excess):
         least = 0 if surface.is_perfect else descent.optimal_cost

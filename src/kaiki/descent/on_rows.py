@@ -17,7 +17,7 @@ from kaiki.descent.advice import refuse_shortfall
 from kaiki.descent.columns import find_families, orthogonalising
 from kaiki.descent.diagnosis import diagnose_unmeasured
 from kaiki.descent.loop import Path, Stretch, descend, descend_unstably
-from kaiki.descent.record import ConvergenceError, Descent
+from kaiki.descent.record import DescentRecord, RunError
 from kaiki.descent.run import describe_batch
 from kaiki.descent.settings import GradientDescent, read_start, standardises
 from kaiki.descent.tuning import Curvature, Rule, choose_rule, expected_steps
@@ -47,7 +47,7 @@ _ROW_TOLERANCE = 1e-7  # of the target's spread: how far a fitted value may be f
 @np.errstate(all="ignore")
 def descend_on_rows(
     design: Design, table: Table, penalty: Penalty, settings: GradientDescent
-) -> tuple[Summary, Solution, Descent]:
+) -> tuple[Summary, Solution, DescentRecord]:
     """The record holds the costs, but no θ."""
     multiplies = has_products(design.terms)
     is_orthogonal = bool(settings.orthogonal)
@@ -256,7 +256,9 @@ def _estimate_curvature(columns: _Columns, most_passes: int) -> Curvature:
     return Curvature(flattest=max(float(values[0]), math.ulp(steepest)), steepest=steepest)
 
 
-def _require_arrival(system: System, slopes: Floats, descent: Descent, progress: Progress) -> None:
+def _require_arrival(
+    system: System, slopes: Floats, descent: DescentRecord, progress: Progress
+) -> None:
     """Measure the end against the optimum, which takes fewer passes to find than the run took.
 
     Neither Lanczos's method nor the gradient shows a direction that is almost flat.
@@ -271,4 +273,4 @@ def _require_arrival(system: System, slopes: Floats, descent: Descent, progress:
         "direction. Some terms are nearly collinear, or some rows have very small weights. Use "
         "the exact solver, or add a little ridge."
     )
-    raise ConvergenceError(reason, replace(descent, status="stopped", diagnosis=(reason,)))
+    raise RunError(reason, replace(descent, status="stopped", diagnosis=(reason,)))

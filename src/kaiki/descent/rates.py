@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from kaiki.descent.record import Descent, DescentError
+from kaiki.descent.record import DescentRecord, RunError
 
 Result = TypeVar("Result")
 
@@ -14,19 +14,19 @@ _NOTHING = 1e-12  # of the first cost. Runs that end nearer to 0 than this are e
 def run_at_rates(
     attempt: Callable[[float], Result],
     rates: Sequence[float],
-    descent_of: Callable[[Result], Descent | None],
-) -> tuple[Result, Descent]:
+    descent_of: Callable[[Result], DescentRecord | None],
+) -> tuple[Result, DescentRecord]:
     """Return the best attempt, and its descent with every run in `by_rate`.
 
     If all of them fail, raise the lowest rate's error, whose descent has `by_rate` too.
     """
     runs = []
-    results: dict[Descent, Result] = {}
-    errors: dict[float, DescentError] = {}
+    results: dict[DescentRecord, Result] = {}
+    errors: dict[float, RunError] = {}
     for rate in rates:
         try:
             result = attempt(rate)
-        except DescentError as error:
+        except RunError as error:
             errors[rate] = error
             runs.append(error.descent)
         else:
@@ -44,7 +44,7 @@ def run_at_rates(
     return results[best], replace(best, by_rate=by_rate)
 
 
-def _rank(run: Descent) -> tuple[float, int]:
+def _rank(run: DescentRecord) -> tuple[float, int]:
     """The lowest cost, as it is printed, and then the fewest steps."""
     if abs(run.cost[-1]) < _NOTHING * abs(run.cost[0]):
         return 0.0, run.steps

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.errors import counted
 from kaiki.numerics.arrays import Floats
 
@@ -14,7 +14,7 @@ _ENDINGS = {
 }
 
 
-def name_run(descent: Descent) -> str:
+def name_run(descent: DescentRecord) -> str:
     name = descent.method[0].upper() + descent.method[1:]
     if descent.rate is not None:
         name += f" at rate {descent.rate:.6g}"
@@ -23,7 +23,7 @@ def name_run(descent: Descent) -> str:
     return name
 
 
-def describe_outcome(descent: Descent, stopping_rule: str | None) -> str:
+def describe_outcome(descent: DescentRecord, stopping_rule: str | None) -> str:
     """Return the first sentence of a diagnosis."""
     if descent.status != "converged":
         return f"{name_run(descent)} {_ENDINGS[descent.status]} {counted(descent.steps, 'step')}."

@@ -12,7 +12,7 @@ import numpy as np
 
 from kaiki.data import Batch, Labels
 from kaiki.data.matrix import as_matrix
-from kaiki.descent.record import Descent, DivergenceError
+from kaiki.descent.record import DescentRecord, RunError
 from kaiki.descent.settings import only_rate
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.design import Design
@@ -234,7 +234,7 @@ class Stream:
             f"{place}: the learner has diverged, because the rate {rate:g} is too large for these "
             f"columns. Give a lower rate, or give none and Kaiki will scale the columns. {undone}"
         )
-        record = Descent(
+        record = DescentRecord(
             method="stochastic gradient descent",
             status="diverged",
             steps=self.row_count,
@@ -245,7 +245,7 @@ class Stream:
             cost=np.array([self.mean_square_error / 2]),
             diagnosis=(message,),
         )
-        return DivergenceError(message, record)
+        return RunError(message, record)
 
 
 def _encode_matrix(matrix: Any, target: Floats, weights: Floats | None) -> EncodedRows:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.descent.loop import Path
-from kaiki.descent.record import FUNCTION_METHOD, Descent
+from kaiki.descent.record import FUNCTION_METHOD, DescentRecord
 from kaiki.descent.words import describe_outcome, format_point, round_down
 from kaiki.minimization.downhill import find_cycle, has_stalled, run_downhill
 from kaiki.minimization.function import Objective, central_differences
@@ -37,9 +37,9 @@ _AT_SADDLE = (
 _VERBS = {"converged": "reached", "stopped": "stopped at", "cycling": "cycled through"}
 
 
-def describe_run(objective: Objective, path: Path, settings: Settings) -> Descent:
+def describe_run(objective: Objective, path: Path, settings: Settings) -> DescentRecord:
     """Return the record of a run, with its diagnosis."""
-    run = Descent(
+    run = DescentRecord(
         method=FUNCTION_METHOD,
         status=path.status,
         steps=path.steps,
@@ -72,24 +72,24 @@ def describe_run(objective: Objective, path: Path, settings: Settings) -> Descen
     return replace(run, diagnosis=tuple(lines))
 
 
-def compare_runs(runs: Sequence[Descent], best: Descent) -> tuple[str, ...]:
+def compare_runs(runs: Sequence[DescentRecord], best: DescentRecord) -> tuple[str, ...]:
     """Return a line on the run from each start."""
     return tuple(f"From {format_point(run.theta[0])} it {_summarise(run, best)}." for run in runs)
 
 
-def ends_at_minimum(run: Descent) -> bool:
+def ends_at_minimum(run: DescentRecord) -> bool:
     """Whether a run from one start ended at a local minimum, or near enough to be sure of one."""
     return _AT_MINIMUM in run.diagnosis or _NEAR_MINIMUM in run.diagnosis
 
 
-def ends_as_low(run: Descent, best: Descent) -> bool:
+def ends_as_low(run: DescentRecord, best: DescentRecord) -> bool:
     """Whether it ends at the best run's value, or at the same minimum."""
     gap = np.abs(run.theta[-1] - best.theta[-1]).max()
     is_same_point = ends_at_minimum(run) and gap <= _probe_distance(best.theta[-1])
     return bool(is_same_point or np.isclose(run.cost[-1], best.cost[-1], rtol=_SAME_VALUE))
 
 
-def _summarise(run: Descent, best: Descent) -> str:
+def _summarise(run: DescentRecord, best: DescentRecord) -> str:
     if run.status == "diverged":
         advice = run.diagnosis[-1]
         return f"diverged. {advice.removesuffix('.')}"

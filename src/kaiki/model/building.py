@@ -19,7 +19,7 @@ from kaiki.summary.rescale import rescale
 from kaiki.summary.summary import Summary
 
 if TYPE_CHECKING:
-    from kaiki.descent.record import Descent
+    from kaiki.descent.record import DescentRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +51,7 @@ def fit_summary(
     return build_fit(Optimum(summary, solutions, choice), origin)
 
 
-def build_fit(optimum: Optimum, origin: Origin, *, descent: Descent | None = None) -> Fit:
+def build_fit(optimum: Optimum, origin: Origin, *, descent: DescentRecord | None = None) -> Fit:
     """Add the notes that follow from the numbers to those of the origin."""
     summary, solutions, choice = optimum
     if origin.left_out:

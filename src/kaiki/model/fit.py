@@ -31,7 +31,7 @@ from kaiki.summary.groups import split_keys
 from kaiki.summary.summary import Summary
 
 if TYPE_CHECKING:
-    from kaiki.descent.record import Descent
+    from kaiki.descent.record import DescentRecord
     from kaiki.solve.selection.validation import Validation
 
 
@@ -47,7 +47,7 @@ class Fit:
     solutions: Sequence[Solution]  # each key is in one at most; a group that failed is in none
     covariance: Covariance = CLASSICAL
     confidence: float = 0.95  # of the coefficients' intervals. It is for showing, and is not saved
-    descent: Descent | None = None
+    descent: DescentRecord | None = None
     validation: Validation | None = None
     learner: LearnerState | None = None  # if the model came from a learner
     notes: tuple[Note, ...] = ()

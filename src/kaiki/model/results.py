@@ -18,7 +18,7 @@ from kaiki.solve.solution import Solution
 from kaiki.summary.summary import Summary
 
 if TYPE_CHECKING:
-    from kaiki.descent.record import Descent
+    from kaiki.descent.record import DescentRecord
     from kaiki.solve.selection.validation import Validation
 
 
@@ -61,7 +61,7 @@ class Results(Record):
     n_clusters: tuple[int, ...]  # how many clusters each of those has
     df_t: float  # of t and of the denominator of F: `df_resid`, or the fewest clusters less 1
     notes: tuple[str, ...]
-    descent: Descent | None
+    descent: DescentRecord | None
     validation: Validation | None
 
 

@@ -10,7 +10,7 @@ from kaiki.charts.drivers import Driver
 from kaiki.charts.plot import failure
 from kaiki.charts.sample import Sample
 from kaiki.charts.target import Target
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.surface import NEAR
 from kaiki.errors import counted, listed, series
 from kaiki.model.fit import Fit
@@ -62,7 +62,7 @@ def _warn_of_descent(model: Fit) -> Iterator[str]:
         yield tag("p", f"These coefficients are not yet the best. {diagnosis}", "warning")
 
 
-def _has_arrived(run: Descent) -> bool:
+def _has_arrived(run: DescentRecord) -> bool:
     least = max((1 + NEAR) * (run.optimal_cost or 0.0), _ROUNDING_SHARE * run.cost[0])
     return bool(run.cost[-1] <= least)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.words import format_point
 from kaiki.report.lesson.function import ends_at_minimum, function_lesson
 from kaiki.report.page import Page, section
@@ -17,7 +17,7 @@ from kaiki.view.html import tag
 
 @np.errstate(all="ignore")
 def report_minimization(
-    function: str | Callable[..., Any], run: Descent, path: str | os.PathLike[str]
+    function: str | Callable[..., Any], run: DescentRecord, path: str | os.PathLike[str]
 ) -> None:
     """Write the page for what `minimize(function, ...)` returned."""
     name = function if isinstance(function, str) else "a function"
@@ -25,7 +25,7 @@ def report_minimization(
     Page().write(path, f"Minimising {name}", "Gradient descent", body)
 
 
-def _state_result(run: Descent) -> str:
+def _state_result(run: DescentRecord) -> str:
     has_minimum = any(map(ends_at_minimum, run.runs or [run]))
     if not has_minimum and run.status != "stopped":
         return tag("p", " ".join(run.diagnosis), "lead warning")

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.api.descent_errors import wrap_error
 from kaiki.api.functions import unwrap
 from kaiki.api.learner import Learner, session_of
 from kaiki.api.model import Model
 from kaiki.data import Kind
 from kaiki.data.spelling import free_name
+from kaiki.descent.record import RunError
 from kaiki.descent.settings import SGD
 from kaiki.errors import DataError
 from kaiki.fitting import fit
@@ -52,7 +54,10 @@ def start_learner(
     feed = session_of(learner).open(table, None if has_formula else formula_or_y, rows.weights)
     if earlier is not None:
         start_from(feed.stream, unwrap(earlier))
-    feed.learn(feed.batches())
+    try:
+        feed.learn(feed.batches())
+    except RunError as error:
+        raise wrap_error(error) from None
     return learner.model()
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kaiki.data.spelling import free_names
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats
 from kaiki.view.layout import aligned, number, paragraphs
@@ -18,7 +18,7 @@ _MOST_COEFFICIENTS = 8
 _DIGITS = 8
 
 
-def describe_minimization(run: Descent, width: int, *, trace: bool = False) -> str:
+def describe_minimization(run: DescentRecord, width: int, *, trace: bool = False) -> str:
     """Write the diagnosis, then the first and last steps. With `trace`, write every step."""
     sections = [paragraphs(run.diagnosis, width)]
     if run.by_rate:
@@ -30,11 +30,11 @@ def describe_minimization(run: Descent, width: int, *, trace: bool = False) -> s
     return "\n\n".join(sections)
 
 
-def compare_rates(run: Descent) -> str:
+def compare_rates(run: DescentRecord) -> str:
     return "\n".join([aligned(rate_columns(run)), *describe_best_rate(run)])
 
 
-def rate_columns(run: Descent) -> list[list[str]]:
+def rate_columns(run: DescentRecord) -> list[list[str]]:
     runs = run.by_rate
     return [
         ["Rate", *(f"{each.rate:g}" for each in runs)],
@@ -44,7 +44,7 @@ def rate_columns(run: Descent) -> list[list[str]]:
     ]
 
 
-def describe_best_rate(run: Descent) -> list[str]:
+def describe_best_rate(run: DescentRecord) -> list[str]:
     sentences = []
     if run.optimal_cost is not None:
         sentences.append(f"The minimum is {run.optimal_cost:.6g}.")
@@ -53,7 +53,7 @@ def describe_best_rate(run: Descent) -> list[str]:
     return sentences
 
 
-def describe_steps(run: Descent) -> str:
+def describe_steps(run: DescentRecord) -> str:
     """Write every step of the history, as `step_table` has them."""
     names, columns = _step_series(run)
     headings = [name.capitalize() for name in names[: names.index("step") + 1]]
@@ -61,7 +61,7 @@ def describe_steps(run: Descent) -> str:
     return aligned([_format_column(*pair) for pair in zip(headings, columns, strict=True)])
 
 
-def short_step_columns(run: Descent) -> list[list[str]]:
+def short_step_columns(run: DescentRecord) -> list[list[str]]:
     """Return the first and last steps of one run, with dots between them."""
     series: list[tuple[str, Any]] = [("Step", run.step)]
     if len(run.names) <= _MOST_COEFFICIENTS or run.is_of_function:
@@ -75,7 +75,7 @@ def short_step_columns(run: Descent) -> list[list[str]]:
     ]
 
 
-def step_table(run: Descent) -> Any:
+def step_table(run: DescentRecord) -> Any:
     """Return an Arrow table with a row for each step of the history."""
     import pyarrow as pa
 
@@ -85,7 +85,7 @@ def step_table(run: Descent) -> Any:
     return pa.Table.from_arrays([as_arrow(values) for values in columns], names)
 
 
-def _step_series(run: Descent) -> tuple[list[str], list[Any]]:
+def _step_series(run: DescentRecord) -> tuple[list[str], list[Any]]:
     """Return the names and the columns. Several runs follow one another, under a first column."""
     runs = run.by_rate or run.runs or (run,)
     lengths = [len(each.step) for each in runs]
@@ -105,7 +105,7 @@ def _step_series(run: Descent) -> tuple[list[str], list[Any]]:
     return [*keys, *coefficients, "cost"], [*keys.values(), *theta.T[: len(coefficients)], cost]
 
 
-def _coefficients(run: Descent) -> Floats:
+def _coefficients(run: DescentRecord) -> Floats:
     """Whoever standardises the columns and gives a rate follows the steps in the scaled θ too."""
     if run.scaled_theta is None or run.tuned:
         return run.theta

@@ -4,7 +4,7 @@ import html
 import sys
 from collections.abc import Sequence
 
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.errors import printable
 from kaiki.model.fit import Fit
 from kaiki.view.descent import describe_best_rate, rate_columns, short_step_columns
@@ -31,13 +31,13 @@ def notebook(fit: Fit) -> str:
     return _cell_output(parts)
 
 
-def descent_in_notebook(run: Descent) -> str:
+def descent_in_notebook(run: DescentRecord) -> str:
     """Write any comparison of rates, the diagnosis, and the first and last steps."""
     steps = "" if run.runs else table(short_step_columns(run))
     return _cell_output([_rates(run), bullets(run.diagnosis), steps])
 
 
-def _rates(run: Descent) -> str:
+def _rates(run: DescentRecord) -> str:
     if not run.by_rate:
         return ""
     return table(rate_columns(run)) + tag("p", " ".join(describe_best_rate(run)))

@@ -11,7 +11,7 @@ from kaiki.charts.axis import Axis
 from kaiki.charts.chart import CROSS, GREY, INK, PALE, Key, Layer, line, tint
 from kaiki.charts.descents.landscape import Landscape, Minimum
 from kaiki.charts.descents.paths import Trace, count_in_view, traces_to_frame
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.minimization.diagnosis import ends_as_low, ends_at_minimum
 from kaiki.minimization.function import Objective, objective
 from kaiki.numerics.arrays import Floats, Ints
@@ -29,7 +29,7 @@ _NEAR_SPANS = 1.5
 _RING = "M-.8,0A.8,.8 0 1 0 .8,0A.8,.8 0 1 0 -.8,0ZM-.6,0A.6,.6 0 1 1 .6,0A.6,.6 0 1 1 -.6,0Z"
 
 
-def frame_function(function: Function, best: Descent, traces: Sequence[Trace]) -> Landscape:
+def frame_function(function: Function, best: DescentRecord, traces: Sequence[Trace]) -> Landscape:
     """Of more than two variables, show the two that moved most. The rest are where `best` ended."""
     problem = _rebuild_objective(function, best)
     framed = [trace.run for trace in traces_to_frame(traces)]
@@ -89,7 +89,7 @@ def frame_function(function: Function, best: Descent, traces: Sequence[Trace]) -
     )
 
 
-def _rebuild_objective(function: Function, run: Descent) -> Objective:
+def _rebuild_objective(function: Function, run: DescentRecord) -> Objective:
     """A function of one vector has names such as x[0], and its start must be a list."""
     start = run.theta[0].tolist()
     if run.names[0].endswith("]"):
@@ -111,7 +111,7 @@ def _height_axis(heights: Floats, values: Floats) -> Axis:
     return Axis.around("Value", values, np.clip(heights, *typical.ends))
 
 
-def _find_minima(best: Descent, shown: Ints) -> Iterator[Minimum]:
+def _find_minima(best: DescentRecord, shown: Ints) -> Iterator[Minimum]:
     for run in filter(ends_at_minimum, best.runs or best.by_rate or (best,)):
         key = Key("Local minimum", INK, _RING)
         if ends_as_low(run, best):

@@ -11,7 +11,7 @@ from kaiki.charts.drivers import is_linear_in
 from kaiki.charts.profile import Profile, only_column
 from kaiki.charts.sample import Sample
 from kaiki.data import Batch
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.surface import Surface
 from kaiki.formula.rows import evaluate_variables, level_codes
 from kaiki.numerics.arrays import Floats
@@ -87,7 +87,7 @@ def _fit_axis(title: str, actual: Floats, predicted: Floats) -> tuple[Axis, str]
     return axis, " The rows look flat, because this step's predictions are so far from them."
 
 
-def _label(chart: Chart, run: Descent, row: int) -> Chart:
+def _label(chart: Chart, run: DescentRecord, row: int) -> Chart:
     """Put the step in the title, and its cost and any few coefficients before the caption."""
     readings = [("Cost", run.cost[row])]
     if len(run.names) <= _MOST_NAMED:

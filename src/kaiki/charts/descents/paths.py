@@ -22,7 +22,7 @@ from kaiki.charts.chart import (
     dots,
     path,
 )
-from kaiki.descent.record import BATCH_METHOD, Descent
+from kaiki.descent.record import BATCH_METHOD, DescentRecord
 from kaiki.descent.words import format_point
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
@@ -47,7 +47,7 @@ _SCALES = {"log": (np.log, np.exp), "symlog": (np.log1p, np.expm1)}
 class Trace:
     """One run as a picture shows it."""
 
-    run: Descent
+    run: DescentRecord
     number: int  # among the picture's runs
     label: str
     rows: Ints  # of the history: those that are drawn
@@ -112,7 +112,7 @@ class Trace:
         return self.number >= len(_COLOURS)
 
 
-def trace_runs(run: Descent, steps: Sequence[int]) -> list[Trace]:
+def trace_runs(run: DescentRecord, steps: Sequence[int]) -> list[Trace]:
     """Return a trace for each rate, or else for each start. Thinning spares these `steps`."""
     traces = []
     for number, each in enumerate(run.by_rate or run.runs or (run,)):
@@ -140,17 +140,17 @@ def traces_to_frame(traces: Sequence[Trace]) -> Sequence[Trace]:
     return [trace for trace in traces if not trace.has_diverged] or traces
 
 
-def row_at(run: Descent, step: int) -> int:
+def row_at(run: DescentRecord, step: int) -> int:
     """Return the row of the history for a step, or for the last one before it that was kept."""
     return int(np.searchsorted(run.step, min(step, run.steps), "right")) - 1
 
 
-def count_finite(run: Descent) -> int:
+def count_finite(run: DescentRecord) -> int:
     """Return how many rows of the history have a cost that an axis can reach."""
     return max(1, int(np.count_nonzero(np.abs(run.cost) < _LARGEST_COST)))
 
 
-def count_in_view(run: Descent) -> int:
+def count_in_view(run: DescentRecord) -> int:
     """Return how many rows of the history are worth room on an axis.
 
     That is all, unless the run diverged. Its first step always counts, if it has a cost.

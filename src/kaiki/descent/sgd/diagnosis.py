@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from kaiki.descent.diagnosis import diagnose, diagnose_unmeasured
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.run import Run
 from kaiki.descent.settings import standardises
 from kaiki.descent.sgd.runs import Job, Outcome
@@ -25,7 +25,9 @@ _METHOD = "stochastic gradient descent"
 _MOST_HISTORY = 2**21  # numbers, in the record of a run whose optimum is unknown
 
 
-def diagnose_with_optimum(job: Job, outcome: Outcome, surface: Surface) -> tuple[Solution, Descent]:
+def diagnose_with_optimum(
+    job: Job, outcome: Outcome, surface: Surface
+) -> tuple[Solution, DescentRecord]:
     """Measure a run against the optimum."""
     path = outcome.path
     written = job.coordinates.to_written(path.theta)
@@ -49,7 +51,7 @@ def diagnose_with_optimum(job: Job, outcome: Outcome, surface: Surface) -> tuple
 
 def diagnose_without_optimum(
     job: Job, outcome: Outcome, summary: Summary
-) -> tuple[Solution, Descent]:
+) -> tuple[Solution, DescentRecord]:
     """Say what a run measured itself, and no more."""
     coordinates = job.coordinates
     path = outcome.path
@@ -104,7 +106,7 @@ def _in_working_basis(own: Basis, theta: Floats, written: Floats, surface: Surfa
     return np.array([surface.to_working(point) for point in written])
 
 
-def _explain_shortfall(job: Job, outcome: Outcome, descent: Descent) -> Descent:
+def _explain_shortfall(job: Job, outcome: Outcome, descent: DescentRecord) -> DescentRecord:
     """An untuned run that was given no limit must say so if it did not arrive."""
     settings = job.settings
     if settings.plain or settings.epochs is not None or descent.status == "converged":

@@ -9,7 +9,7 @@ import numpy as np
 
 from kaiki.data import Source
 from kaiki.data.passes import Table
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord, attach_optimum
 from kaiki.descent.settings import SGD, standardises
 from kaiki.descent.sgd import counting
 from kaiki.descent.sgd.coordinates import Coordinates
@@ -39,7 +39,7 @@ _USUAL_EPOCHS = 5  # of an untuned run
 
 
 @dataclass(frozen=True, kw_only=True)
-class Setup:
+class _Setup:
     """What is known of a table before a run starts."""
 
     settings: SGD
@@ -51,13 +51,27 @@ class Setup:
 
 
 @np.errstate(all="ignore")
-def prepare_sgd(
+def fit_by_sgd(
     settings: SGD, source: Source, table: Table, search: Search, optimum: Optimum | None
-) -> Setup:
-    """Count the rows, and find the optimum if that is cheap. The table must be replayable.
+) -> tuple[Optimum, DescentRecord]:
+    """Return where the run ended, in the form of an optimum, and its record.
 
-    `optimum` is given if another option has already needed it.
+    `optimum` is given if another option has already needed it. The table must be replayable.
     """
+    setup = _prepare(settings, source, table, search, optimum)
+    with attach_optimum(setup.optimum):
+        if setup.in_place is not None and not setup.summary.stats.dropped:
+            with suppress(_NotFiniteError):
+                return _run(setup)
+        if setup.in_place is not None and setup.optimum is None:  # some rows must be left out
+            setup = replace(setup, summary=counting.count_rows(setup.summary.design, table))
+        return _run(replace(setup, in_place=None))
+
+
+def _prepare(
+    settings: SGD, source: Source, table: Table, search: Search, optimum: Optimum | None
+) -> _Setup:
+    """Count the rows, and find the optimum if that is cheap."""
     choice = search.fixed_choice if optimum is None else optimum.choice
     design = search.designs[choice.degree]
     in_place = find_in_place(design, source, table)
@@ -72,7 +86,7 @@ def prepare_sgd(
         summary = optimum.summary
     elif summary is None:
         summary = counting.count_rows(design, table)
-    return Setup(
+    return _Setup(
         settings=settings,
         table=table,
         choice=choice,
@@ -80,21 +94,6 @@ def prepare_sgd(
         optimum=optimum,
         in_place=in_place,
     )
-
-
-@np.errstate(all="ignore")
-def run_sgd(setup: Setup) -> tuple[Optimum, Descent]:
-    """Return where the run ended, in the form of an optimum, and its record."""
-    if setup.in_place is None:
-        return _run(setup)
-    if not setup.summary.stats.dropped:
-        with suppress(_NotFiniteError):
-            return _run(setup)
-
-    # Some rows must be left out, so the others are copied.
-    if setup.optimum is None:
-        setup = replace(setup, summary=counting.count_rows(setup.summary.design, setup.table))
-    return _run(replace(setup, in_place=None))
 
 
 def _count(design: Design, table: Table, in_place: InPlace | None) -> Summary:
@@ -107,7 +106,7 @@ class _NotFiniteError(Exception):
     """An array that was to be read in place has a cell that is not finite."""
 
 
-def _run(setup: Setup) -> tuple[Optimum, Descent]:
+def _run(setup: _Setup) -> tuple[Optimum, DescentRecord]:
     settings = setup.settings
     table = setup.table
     penalty = setup.choice.penalty
@@ -157,7 +156,7 @@ def _run(setup: Setup) -> tuple[Optimum, Descent]:
     return Optimum(summary, [solution], setup.choice), descent
 
 
-def _check_columns(setup: Setup, passes: Passes) -> None:
+def _check_columns(setup: _Setup, passes: Passes) -> None:
     """Check what the summary could not show of the encoded columns."""
     is_unread = setup.optimum is None and setup.in_place is not None
     if is_unread and not np.isfinite(passes.columns.mean).all():

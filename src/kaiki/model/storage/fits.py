@@ -4,7 +4,7 @@ from typing import cast
 
 import numpy as np
 
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.covariance import CLASSICAL, Covariance, CovarianceKind
 from kaiki.model.fit import Fit, conventions_in_use
@@ -91,7 +91,7 @@ def fit_from_json(body: Json) -> Fit:
         summary=summary,
         solutions=[solution],
         covariance=_covariance_from_json(body, solution),
-        descent=from_plain(Descent | None, body["descent"]),
+        descent=from_plain(DescentRecord | None, body["descent"]),
         validation=from_plain(Validation | None, body["validation"]),
         learner=learner_from_json(body.get("learner"), summary),
         notes=tuple(Note(NoteKind.READING if x in lasting else NoteKind.FIT, x) for x in texts),

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from kaiki.descent.record import Descent, DivergenceError
+from kaiki.descent.record import DescentRecord, RunError
 from kaiki.errors import printable
 from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, Power
 from kaiki.minimization.function import objective, parse_function
-from kaiki.minimization.minimizing import minimize
+from kaiki.minimization.minimizing import run_from_each_start
+from kaiki.minimization.steps import Settings
 from kaiki.numerics.arrays import Floats
 from kaiki.record import plain
 from kaiki.report.lesson.markup import Json, write_lesson
@@ -22,7 +23,7 @@ _GRID_POINTS = {1: 400, 2: 70}  # along each axis, by the number of axes
 _GRID_MARGIN = 0.6  # of the paths' extent, on each side
 
 
-def function_lesson(function: str | Callable[..., Any], run: Descent) -> str:
+def function_lesson(function: str | Callable[..., Any], run: DescentRecord) -> str:
     """Return the explorer's HTML for what `minimize(function, ...)` returned."""
     runs = run.runs or (run,)
     found = [*runs, *_search_again(function, runs)]
@@ -42,7 +43,7 @@ def function_lesson(function: str | Callable[..., Any], run: Descent) -> str:
     return write_lesson(description)
 
 
-def _starts(runs: Sequence[Descent]) -> list[Any]:
+def _starts(runs: Sequence[DescentRecord]) -> list[Any]:
     """Return the starts as `minimize` takes them. A function of a vector has names such as x[0]."""
     points = [run.theta[0].tolist() for run in runs]
     names = runs[0].names
@@ -51,24 +52,27 @@ def _starts(runs: Sequence[Descent]) -> list[Any]:
     return [dict(zip(names, point, strict=True)) for point in points]
 
 
-def _search_again(function: str | Callable[..., Any], runs: Sequence[Descent]) -> list[Descent]:
+def _search_again(
+    function: str | Callable[..., Any], runs: Sequence[DescentRecord]
+) -> list[DescentRecord]:
     """Return runs with no fixed rate, from the starts whose own runs found no minimum."""
     unfinished = [run for run in runs if run.status != "converged" and run.rate is not None]
     if not unfinished:
         return []
+    problem = objective(function, _starts(unfinished), None)
     try:
-        best = minimize(function, _starts(unfinished), steps=_SEARCH_STEPS)
-    except DivergenceError:
+        best = run_from_each_start(problem, Settings(steps=_SEARCH_STEPS))
+    except RunError:
         return []
     return list(best.runs or [best])
 
 
-def ends_at_minimum(run: Descent) -> bool:
+def ends_at_minimum(run: DescentRecord) -> bool:
     is_saddle = any("saddle" in sentence for sentence in run.diagnosis)
     return run.status == "converged" and not is_saddle
 
 
-def _find_curvature(runs: Sequence[Descent]) -> Json | None:
+def _find_curvature(runs: Sequence[DescentRecord]) -> Json | None:
     """Return the Hessian's extreme eigenvalues at the end of the first run that measured them.
 
     They follow from its limit 2(1 + momentum)/λmax and best rate 2(1 + momentum)/(λmin + λmax).
@@ -100,7 +104,9 @@ def _describe_node(node: Expression, variables: Sequence[str]) -> list[Any]:
     raise AssertionError(f"{node.text} is not arithmetic")
 
 
-def _tabulate(function: Callable[..., Any], run: Descent, minima: Sequence[Descent]) -> Json:
+def _tabulate(
+    function: Callable[..., Any], run: DescentRecord, minima: Sequence[DescentRecord]
+) -> Json:
     """Return a Python function's values around the paths, along the variables that moved most."""
     runs = run.runs or (run,)
     points = np.concatenate([_near_points(each) for each in [*runs, *minima]])
@@ -122,6 +128,6 @@ def _tabulate(function: Callable[..., Any], run: Descent, minima: Sequence[Desce
     }
 
 
-def _near_points(run: Descent) -> Floats:
+def _near_points(run: DescentRecord) -> Floats:
     """Return a run's path, or only its start if it diverged."""
     return run.theta[:1] if run.status == "diverged" else run.theta

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.report.lesson.markup import Json
@@ -12,7 +12,7 @@ _MOST_POINTS = 1_200  # on one path
 _LEAST_POINTS = 8
 
 
-def describe_run(run: Descent, paths: list[Floats], columns: str) -> Json:
+def describe_run(run: DescentRecord, paths: list[Floats], columns: str) -> Json:
     """`paths` has the history from each start, (points, coefficients), on the named columns."""
     count = _MOST_NUMBERS // (len(paths) * (paths[0].shape[1] + 2))
     count = max(_LEAST_POINTS, min(count, _MOST_POINTS))
@@ -31,7 +31,7 @@ def describe_run(run: Descent, paths: list[Floats], columns: str) -> Json:
     }
 
 
-def _describe_path(run: Descent, points: Floats, count: int) -> Json:
+def _describe_path(run: DescentRecord, points: Floats, count: int) -> Json:
     finite = np.flatnonzero(np.isfinite(points).all(axis=1) & np.isfinite(run.cost))
     kept = finite[_thin(len(finite), count)]
     return {

@@ -11,7 +11,7 @@ from kaiki.charts.drivers import is_linear_in
 from kaiki.charts.profile import Profile, only_column
 from kaiki.charts.sample import Sample, refit, select_rows
 from kaiki.data import Batch, Kind
-from kaiki.descent.record import Descent
+from kaiki.descent.record import DescentRecord
 from kaiki.descent.sgd.fixed import find_rates
 from kaiki.descent.surface import Surface
 from kaiki.errors import printable
@@ -37,7 +37,7 @@ _CURVE_POINTS = 48
 _LEAST_DRAWS = 10_000  # as many as a stochastic run takes by default
 
 
-def table_lesson(sample: Sample, run: Descent) -> str:
+def table_lesson(sample: Sample, run: DescentRecord) -> str:
     """Return the explorer's HTML for a model's descent."""
     model = sample.model
     exact = refit(model, model.summary, model.penalty._replace(lasso=0.0), sample.rows)
@@ -72,14 +72,14 @@ def table_lesson(sample: Sample, run: Descent) -> str:
     return write_lesson(description)
 
 
-def _find_cost_factor(surface: Surface, run: Descent) -> float:
+def _find_cost_factor(surface: Surface, run: DescentRecord) -> float:
     """Return the run's cost over the mean cost: 1, or for the summed cost the total weight."""
     mean_cost = float(surface.raw.excess(run.theta[0])) + surface.least
     return min(1.0, surface.weight, key=lambda factor: abs(factor * mean_cost - run.cost[0]))
 
 
 def _find_columns(
-    sample: Sample, surface: Surface, spaces: dict[str, Space], run: Descent, factor: float
+    sample: Sample, surface: Surface, spaces: dict[str, Space], run: DescentRecord, factor: float
 ) -> str:
     """Return the kind of column that a run stepped on. Its stable limit tells them apart."""
     own_limit = run.max_stable_rate
@@ -141,7 +141,7 @@ def _describe_space(
 
 
 def _describe_slice(
-    surface: Surface, space: Space, run: Descent, path: Floats, columns: str
+    surface: Surface, space: Space, run: DescentRecord, path: Floats, columns: str
 ) -> Json:
     """With too many terms, the page gets the cost along the two that had furthest to move."""
     root = space.objective.root

@@ -108,7 +108,8 @@ def test_a_target_without_an_inverse_is_refused(target, reason):
 def test_an_interval_stops_where_the_transform_does():
     table = {"x": [1, 2, 3, 4, 5, 6], "y": [1, 1.5, 1.6, 4, 3, 30]}
     low, high = kaiki.fit(table, "1/y ~ x").predict_interval({"x": [6]}, scale="original")
-    assert 0 < low[0] < 30 and high[0] == np.inf
+    assert 0 < low[0] < 30
+    assert high[0] == np.inf
 
     root = kaiki.fit(table, "sqrt(y) ~ x")
     low, high = root.predict_interval({"x": [1]}, scale="original")

@@ -8,7 +8,7 @@ import pytest
 from data.reading import column, read
 
 import kaiki
-from kaiki.data import CommandLineFile
+from kaiki.data import CommandLineFile, open_source
 from kaiki.errors import DataError, UsageError
 
 ROWS = [(1.5, 3), (2.5, 5.5), (4, 8), (7, 16)]
@@ -157,3 +157,61 @@ def random_layout(seed):
 def test_any_preface_leaves_the_table_as_it_is(write, seed):
     text, table, wanted = random_layout(seed)
     assert read(write(text), wanted) == table
+
+
+NUMBERED = {
+    "whole numbers": [f"{2000 + i},{30 + i % 5},{900 + 7 * i}" for i in range(8)],
+    "fractions": [f"{i}.5,{i}.25,{i}.1,{i}.75" for i in range(8)],
+    "labels and dates": [f"{'ab'[i % 2]},2024-03-1{i},{i}" for i in range(8)],
+}
+
+
+@pytest.mark.parametrize("sign", ["", "-"])
+@pytest.mark.parametrize("rows", NUMBERED.values(), ids=NUMBERED)
+def test_a_row_that_numbers_the_columns_is_left_out(write, rows, sign):
+    numbers = range(1, rows[0].count(",") + 2)
+    header = ",".join(f"c{number}" for number in numbers)
+    count = ",".join(f"{sign}{number}" for number in numbers)
+    path = write("\n".join([header, count, *rows]))
+    clean = read(write("\n".join([header, *rows]), "clean.csv"))
+    assert read(path) == read(path, ["c1", "c3"]) == clean
+    assert "line 2 holds units or labels" in open_source(path).notes[0]
+
+
+@pytest.mark.parametrize(
+    "make_row",
+    [
+        lambda i: (i, 2 * i, 3 * i),
+        lambda i: (3 * i - 2, 3 * i - 1, 3 * i),
+        lambda i: (10 ** (i - 1), 2 * 10 ** (i - 1), 3 * 10 ** (i - 1)),
+        lambda i: (i, 2 * i**0.4, 3 * i**0.3),
+        lambda i: (1 + (i - 1) % 3, 1 + i % 3, 1 + (i + 1) % 3),
+    ],
+    ids=["multiples", "a count", "powers", "curves", "ranks"],
+)
+def test_an_observation_may_be_one_two_three(write, make_row):
+    rows = "".join("{:g},{:g},{:g}\n".format(*make_row(i)) for i in range(1, 7))
+    path = write("a,b,c\n" + rows)
+    assert len(read(path)["a"]) == 6
+    assert not open_source(path).notes
+
+
+def test_a_doubtful_count_is_kept_with_a_note(write):
+    path = write("x,y\n1,2\n" + "".join(f"{150 + i},{60 + i % 3}\n" for i in range(6)))
+    model = kaiki.fit(path)
+    assert model.n == 7
+    assert "line 2 was read as data" in model.notes[0]
+    assert 'lines="3:"' in model.notes[0]
+    assert kaiki.fit(kaiki.File(path, lines="3:", names=["x", "y"])).n == 6
+
+
+@pytest.mark.parametrize("sep", ["\t", ","])
+@pytest.mark.parametrize("names", ["1234", "abcd"])
+def test_row_names_before_a_blank_last_column_are_pointed_out(write, names, sep):
+    rows = "".join(f"{name},{i},{2 * i},\n" for i, name in enumerate(names))
+    path = write(f"x,y,remark\n{rows}".replace(",", sep))
+    assert "If it holds row names" in open_source(path).notes[0]
+    model = kaiki.fit(kaiki.File(path, names=["row", "x", "y", "remark"]), "y ~ x")
+    assert model.coef == pytest.approx([0, 2])
+    assert not any("row names" in note for note in model.notes)
+    assert not open_source(write(f"id,x,y\n{rows}".replace(",", sep))).notes

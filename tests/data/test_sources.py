@@ -81,6 +81,16 @@ def test_folders_and_patterns_give_their_partitions(tmp_path):
     assert open_source(next((tmp_path / "t").glob("*/*.parquet"))).names == ["x", "y"]
 
 
+@pytest.mark.parametrize("make", [cursor, lambda: pa.table(FRAME).to_reader()], ids=["db", "arrow"])
+def test_a_spent_source_is_pointed_out(make):
+    spent = make()
+    model = kaiki.fit(spent)
+    with pytest.warns(kaiki.KaikiWarning, match="read before"):
+        assert len(model.predict(spent)) == 0
+    with pytest.warns(kaiki.KaikiWarning, match="read before"):
+        assert model.update(spent).n == model.n
+
+
 def test_a_file_that_expands_too_far_is_refused(write):
     packed = bz2.compress(b"x,y\n") + bz2.compress((b"1," + b" " * 1000 + b"2\n") * 1000) * 400
     with pytest.raises(kaiki.LimitError, match="500 times"):

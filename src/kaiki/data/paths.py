@@ -5,7 +5,12 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
+from kaiki.data.cells.arrays import distinct
+from kaiki.data.grammar.dates import read_date
+from kaiki.data.grammar.numbers import read_number
 from kaiki.data.inputs import reporting_os_errors
+from kaiki.data.raw import Cells
+from kaiki.data.spelling import as_text, is_blank, tidy
 from kaiki.errors import DataError, printable
 
 _WILDCARD = re.compile(r"[*?[]")
@@ -45,6 +50,22 @@ def partition_columns(files: Sequence[FoundFile]) -> dict[str, list[str | None]]
     """Give each key's value for every file."""
     keys = dict.fromkeys(key for file in files for key in file.partition)
     return {key: [file.partition.get(key) for file in files] for key in keys}
+
+
+def contradicts(cells: Cells, value: str | None) -> bool:
+    """Whether a file's own column holds anything but the value in its folder's name."""
+    if value is None:
+        return False
+    meaning = _meaning(value)
+    return any(_meaning(cell) != meaning for cell in distinct(cells)[1] if not is_blank(cell))
+
+
+def _meaning(cell: object) -> object:
+    """One value for the spellings of a cell, such as 03 and 3.0."""
+    parsed = read_date(cell) or read_number(cell)
+    if parsed and parsed.values and not parsed.unit:
+        return float(next(iter(parsed.values.values())))
+    return tidy(as_text(cell))
 
 
 def _walk(path: str) -> Iterator[str]:

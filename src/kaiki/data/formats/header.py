@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+from kaiki.data.formats.column_numbers import numbers_the_columns
 from kaiki.data.formats.shapes import (
     BodyShape,
     RowProfile,
     has_lone_years,
     is_numbered_header,
     looks_like_units,
-    numbers_the_columns,
 )
 from kaiki.data.spelling import is_blank, loose, tidy
 

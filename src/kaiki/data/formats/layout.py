@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from kaiki.data.file import SpellOption
+from kaiki.data.formats.column_numbers import may_number_the_columns
 from kaiki.data.formats.header import (
     HeaderClues,
     compose_names,
@@ -69,7 +70,9 @@ class TableLayout:
                 f"{option('names')}."
             )
 
-    def notes(self, title: str, noun: str, number_of: Callable[[int], int]) -> list[str]:
+    def notes(
+        self, title: str, noun: str, number_of: Callable[[int], int], option: SpellOption
+    ) -> list[str]:
         """`number_of` gives a row's number in the file, and `noun` is "line" or "row"."""
         notes = []
         like_data = sum(map(self._may_be_data, self.preface))
@@ -81,6 +84,12 @@ class TableLayout:
         elif numbers:
             where = f"{title}, {noun}s {series(numbers)}"
             notes.append(f"{where} hold units or labels, and were left out.")
+        if self.header and self.body and may_number_the_columns(self.body[0], self.body[1:]):
+            number = number_of(self.body[0].number)
+            notes.append(
+                f"{title}, {noun} {number} was read as data. If it only numbers the columns, "
+                f"delete it, or pass {option('lines', f'{number + 1}:')} with {option('names')}."
+            )
         return notes
 
     def _may_be_data(self, row: RowProfile) -> bool:

@@ -10,7 +10,7 @@ from kaiki.data.formats.columns import SMALL_PIECE, MemoryTable, table_of
 from kaiki.data.inputs import PreviewEnded
 from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable, chunk_rows
 from kaiki.data.spelling import find_positions
-from kaiki.errors import UsageError
+from kaiki.errors import UsageError, warn
 
 # Reads the columns at some positions, in pieces of about so many rows.
 ReadPieces: TypeAlias = Callable[[Sequence[int], int], Iterator[MemoryTable]]
@@ -98,6 +98,11 @@ class ScannedTable(RawTable):
                     progress=(start + chunk.size) / self.size if self.size else None,
                 )
                 start += chunk.size
+        if not (start or self.replayable or self._outline):  # nothing tells spent from empty
+            warn(
+                "The cursor or stream gave no rows. If it has been read before, run its query or "
+                "open it again."
+            )
 
     def _read_all(self, indexes: Sequence[int]) -> Iterator[MemoryTable]:
         if self.replayable:

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
+from kaiki.data.file import SpellOption
 from kaiki.data.formats.dialect import ALIGNED_SEPARATORS, Dialect, TextRecord
 from kaiki.data.formats.header import HeaderClues
 from kaiki.data.formats.layout import TableLayout, find_layout
 from kaiki.data.formats.shapes import COMMENT
+from kaiki.data.identifiers import may_number_rows
 from kaiki.data.spelling import is_blank, is_blank_row
-from kaiki.errors import LimitError
+from kaiki.errors import LimitError, quoted
 
 MAX_COLUMNS = 100_000
 
@@ -28,10 +30,23 @@ class TextLayout:
     records: Sequence[TextRecord]  # of the lines that were searched
     fields: int  # the cells in a usual row, with any empty ones at its end
     has_row_names: bool  # whether the header is one name short, and so has gained a blank
+    may_have_row_names: bool  # whether it is one name short only if the blank last cells count
 
     def line_of(self, row: int) -> int:
         """Give the line, from 0, on which a row begins."""
         return self.records[row].start if row < len(self.records) else self.records[-1].stop
+
+    def notes(self, title: str, first_line: int, option: SpellOption) -> list[str]:
+        notes = self.table.notes(title, "line", lambda row: first_line + self.line_of(row), option)
+        if self.has_row_names:
+            notes.append(f"{title} has one name too few, so its first column is row names.")
+        if self.may_have_row_names:
+            notes.append(
+                f"{title}: the rows end in a separator and the header does not, so the first "
+                f"column was read as {quoted(self.table.names[0])}. If it holds row names, as R "
+                f"writes them, name all {self.fields} columns with {option('names')}."
+            )
+        return notes
 
 
 def find_text_layout(
@@ -95,15 +110,20 @@ def _lay_out(
     # Cells past the header, or past a usual row, are faults to report and not columns.
     limit = fields
     has_row_names = False
+    may_have_row_names = False
     if header is not None and clues.names is not None:
         if len(header) < fields and len(table.columns) == len(clues.names):
             header = None  # the given names are counted against the body
         else:
             limit = max(fields, len(header))
     elif header is not None:
-        if len(header) == fields - 1 == table.columns[-1]:
+        if len(header) == fields - 1:
             first_lines = [lines[records[row].start] for row in (table.top, table.body[0].number)]
-            has_row_names = _begins_with_row_names(table, first_lines, dialect)
+            if table.columns[-1] == fields - 1:
+                has_row_names = _begins_with_row_names(table, first_lines, dialect)
+            elif not (is_blank(header[0]) or may_number_rows(header[0])):
+                looks_so = _begins_with_row_names(table, first_lines, dialect)
+                may_have_row_names = looks_so or _counts_rows(table)
         if has_row_names:
             header = ["", *header]
         limit = len(header)
@@ -116,6 +136,7 @@ def _lay_out(
         records=records,
         fields=max(fields, columns[-1] + 1),
         has_row_names=has_row_names,
+        may_have_row_names=may_have_row_names,
     )
 
 
@@ -138,7 +159,11 @@ def _begins_with_row_names(
     if all(0 in row.words for row in table.body):
         return True
     # Between commas, the extra cell is more likely to be a number's thousands.
-    return dialect.sep != "," and names == [str(number) for number in range(1, len(names) + 1)]
+    return dialect.sep != "," and _counts_rows(table)
+
+
+def _counts_rows(table: TableLayout) -> bool:
+    return all(row.filled.get(0) == str(number) for number, row in enumerate(table.body, 1))
 
 
 def _merit(layout: TextLayout) -> tuple[float, ...]:

@@ -19,7 +19,6 @@ _COMMENT_MARK = re.compile(r"#+|%+|//")
 _RULE = re.compile(r"[-=+:| ]*[-=_]{3}[-=_+:| ]*")
 _PROSE = re.compile(r"^([*#(`※†注]|出典|資料|source|note)|[:。]|(\s\S+){3}", re.IGNORECASE)
 _YEAR = re.compile(r"(19|20)\d\d")
-_COLUMN_NUMBER = re.compile(r"\([0-9]{1,4}\)")
 _YEAR_SIZED = (1000, 4000)
 _UNIT = re.compile(
     r"[(\[].*[)\]]|[%°℃‰].?|\w{1,5}/\w{1,5}|deg\w*|[kcmnµμ]?[mgsl]|[kM]?(Hz|W|Wh|J|N|V|Pa)|hPa"
@@ -156,21 +155,6 @@ def looks_like_units(row: RowProfile) -> bool:
     """Whether most of a row's cells are such as "kg", "m/s" or "(mm)"."""
     units = sum(_UNIT.fullmatch(tidy(cell)) is not None for cell in row.filled.values())
     return 2 * units > len(row.filled)
-
-
-def numbers_the_columns(row: RowProfile, below: Sequence[RowProfile]) -> bool:
-    """Whether a row counts (1), (2), (3), which would otherwise be negative amounts."""
-    cells = [tidy(row.filled[position]) for position in row.values]
-    if len(cells) < 2 or not all(map(_COLUMN_NUMBER.fullmatch, cells)):
-        return False
-    numbers = [int(cell[1:-1]) for cell in cells]
-    start = numbers[0]
-    counts_up = numbers == list(range(start, start + len(numbers)))
-    # Columns of labels on the left may be counted or not.
-    if not counts_up or start not in (1, min(row.values) + 1):
-        return False
-    amounts = (other.filled[position] for other in below for position in other.values)
-    return not any(tidy(amount).startswith("(") for amount in amounts)
 
 
 def is_numbered_header(row: RowProfile, below: Sequence[RowProfile]) -> bool:

@@ -50,10 +50,7 @@ class TextTable(RawTable):
         self.replayable = file.source.replayable
         self.has_preface = bool(table.preface)
         self.has_byte_order_mark = head.startswith(BOM_UTF8)
-        notes = table.notes(file.title, "line", lambda row: file.lines.first + layout.line_of(row))
-        if layout.has_row_names:
-            notes.append(f"{file.title} has one name too few, so its first column is row names.")
-        self.notes = notes
+        self.notes = layout.notes(file.title, file.lines.first, file.option)
 
         self._file = file
         self._dialect = layout.dialect

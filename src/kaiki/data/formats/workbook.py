@@ -49,7 +49,9 @@ class SheetTable(RawTable):
         self.header = layout.names
         self.named = layout.header is not None
         self.has_preface = bool(layout.preface)
-        self.notes = layout.notes(title, "row", lambda row: first_number + row)
+        self.notes = layout.notes(
+            title, "row", lambda row: first_number + row, option_spelling(file)
+        )
 
         rows = _read_rows(sheet, lines)[layout.start :]
         others = sorted(set(range(sheet.width)).difference(layout.columns))

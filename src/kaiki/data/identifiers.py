@@ -23,12 +23,13 @@ _COUNTER = re.compile(
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,30})(\.0+)?")
 
 
+@lru_cache(maxsize=1024)  # small fits ask about the same names again and again
 def is_nameless_index(name: str, position: int) -> bool:
     """Whether a name is one that a program gave to an index."""
     return bool(_STORED_INDEX.fullmatch(name) or (position == 0 and _NAMELESS.fullmatch(name)))
 
 
-@lru_cache(maxsize=1024)  # small fits ask about the same names again and again
+@lru_cache(maxsize=1024)
 def may_number_rows(name: str) -> bool:
     """Whether a column of this name is worth the look that `numbers_rows` takes."""
     return _is_identifier(name) or _COUNTER.fullmatch(loose(name)) is not None

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -13,7 +13,7 @@ from kaiki.data.cells.arrays import are_booleans, declared_levels
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.formats.columns import MemoryTable, as_column, table_of
 from kaiki.data.known_labels import KnownLabels
-from kaiki.data.raw import RawChunk
+from kaiki.data.raw import SAMPLE_ROWS, RawChunk
 from kaiki.data.reader import Asked, TableReader
 from kaiki.data.spelling import free_names, loose
 from kaiki.data.style import ReadingRules
@@ -87,7 +87,7 @@ class Tables:
         return Kind.NUMBER
 
     def is_empty(self, name: str) -> bool:
-        return all(reader.is_empty(index) for reader, index in self._each_holder(name))
+        return all(starmap(TableReader.is_empty, self._each_holder(name)))
 
     def identifies_rows(self, name: str) -> bool:
         position = self._position(name)
@@ -135,7 +135,7 @@ class Tables:
             request = reader.request(
                 asked, fitting=fitting, kept=[index for index in kept if index is not None]
             )
-            if beside and not self._are_views(beside):
+            if beside and not self._can_take_whole(beside):
                 request = request._replace(sliced=True)
             for batch, chunk in reader.read(asked, request):
                 for holder, its in beside.items():
@@ -228,12 +228,13 @@ class Tables:
             asked.append((column, index))
         return asked
 
-    def _are_views(self, beside: Mapping[TableReader, Asked]) -> bool:
-        return all(
-            holder.table is self._extra
-            and self._extra.are_views(holder.request(asked, fitting=True))
-            for holder, asked in beside.items()
-        )
+    def _can_take_whole(self, beside: Mapping[TableReader, Asked]) -> bool:
+        """Whether the columns beside the table are views, or so short that converting is cheap."""
+        extra = self._extra
+        if extra is None or any(holder.table is not extra for holder in beside):
+            return False
+        requests = (holder.request(asked, fitting=True) for holder, asked in beside.items())
+        return extra.size <= SAMPLE_ROWS or all(map(extra.are_views, requests))
 
     def _widen(
         self,

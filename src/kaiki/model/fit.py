@@ -151,6 +151,8 @@ def conventions_in_use(conventions: Conventions, summary: Summary) -> Convention
     Such labels come from dropped rows, whose text a saved model must not keep.
     """
     design = summary.design
+    if not (conventions or design.labels):
+        return {}
     labels: dict[str, set[str]] = {}
     for column, levels in zip(design.categories, summary.layout.levels, strict=True):
         labels.setdefault(column.name, set()).update(levels)

@@ -125,13 +125,13 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
         written = to_floats(basis.to_written(inverse).apply(inverse.mT))
         return written, *_split_at_floats(-inverse[:, -1, :-1])
 
-    # Only the last row has been refined, so floats serve for the others.
+    # There is one key. Only its last row has been refined, so floats serve for the others.
     in_floats = to_floats(inverse)
-    last_row = DoubleDouble.sum_of(in_floats[:, -1], factors.correction)
+    last_row = DoubleDouble.sum_of(in_floats[0, -1], factors.correction[0])
     to_written = basis.to_written(last_row)
     written = to_written.apply(in_floats.mT).copy()
-    written[:, :, -1:] = to_written.apply(last_row[:, :, None]).hi
-    return written, -last_row.hi[:, :-1], -last_row.lo[:, :-1]
+    written[0, :, -1] = to_written.apply_to_vector(last_row)
+    return written, -last_row.hi[None, :-1], -last_row.lo[None, :-1]
 
 
 def _split_at_floats(values: Real) -> tuple[Floats, Floats]:

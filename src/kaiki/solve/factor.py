@@ -5,7 +5,7 @@ Every function takes a stack of matrices, one for each key, whose last feature i
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Generic
 
 import numpy as np
@@ -88,19 +88,24 @@ def factor_in_floats(gram: Floats) -> Factors[Floats] | None:
 
 
 def refine(factors: Factors[Floats], gram: DoubleDouble) -> Factors[Floats]:
-    """Double the correct digits of the coefficients, by one step of iterative refinement.
+    """For one key: double the coefficients' correct digits, by a step of iterative refinement.
 
     For the last row v of L⁻¹, the terms' entries of G·v should be 0. They are found in
     double-double, and the correction solves for them with the float factors (Wilkinson, 1963).
     """
-    last_row = factors.inverse[:, -1]
-    products = (gram * last_row[:, None]).sum(axis=-1).hi
-    term_rows = factors.inverse[:, :-1]
-    errors = np.matvec(term_rows, products)
-    correction = -np.vecmat(errors / factors.pivots[:, :-1], term_rows)
+    last_row = factors.inverse[0, -1]
+    products = (gram[0] * last_row).sum(axis=-1).hi
+    term_rows = factors.inverse[0, :-1]
+    correction = -((term_rows @ products) / factors.pivots[0, :-1]) @ term_rows
     pivots = factors.pivots.copy()
-    pivots[:, -1] = np.vecdot(last_row + correction, products)
-    return replace(factors, pivots=pivots, correction=correction)
+    pivots[0, -1] = (last_row + correction) @ products
+    return Factors(
+        inverse=factors.inverse,
+        pivots=pivots,
+        aliased=factors.aliased,
+        explained=factors.explained,
+        correction=correction[None],
+    )
 
 
 def largest_inflation(factors: Factors[Floats], gram: Floats) -> float:

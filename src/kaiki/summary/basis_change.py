@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -65,6 +66,17 @@ class BasisChange:
         elif self.values is not None:
             gathered = gathered * self._values_for(matrix)
         return self._sum_by_row(gathered)
+
+    def apply_to_vector(self, vector: DoubleDouble) -> Floats:
+        """For one key: return the floats nearest to T·v. On few entries, `apply` is far slower."""
+        products = vector.take(self.columns, axis=0)
+        if self.values is not None:
+            products = products * self.values[0, :, 0]
+        by_row: list[list[float]] = [[] for _ in range(self.row_count)]
+        halves = zip(products.hi.tolist(), products.lo.tolist(), strict=True)
+        for row, both in zip(self.rows.tolist(), halves, strict=True):
+            by_row[row] += both
+        return np.array(list(map(math.fsum, by_row)))
 
     def sandwich(self, matrix: Real) -> Real:
         """Return T·M·Tᵀ for symmetric M: the Gram matrix of the new features, given the old."""

@@ -83,7 +83,7 @@ def _move_level_sums(summary: Summary, positions: Ints) -> LevelSums | None:
 
 def restrict(summary: Summary, design: Design) -> Summary:
     """Return the summary for a design with the same variables and fewer terms."""
-    if design == summary.design:
+    if design is summary.design or design == summary.design:
         return summary
     layout = Layout.of(design, summary.layout.levels, summary.layout.combinations)
     return rearrange(summary, layout, summary.keys)

@@ -193,7 +193,7 @@ class Summary:
     @property
     def pooled_gram(self) -> Gram:
         """That of the features themselves. This is the one that adds."""
-        return self.require_gram("Diagnostics, pictures and comparisons")
+        return self.stored_gram or self.require_gram("Diagnostics, pictures and comparisons")
 
     @cached_property
     def projection(self) -> Projection | None:
@@ -237,7 +237,8 @@ class Summary:
     @property
     def row_count(self) -> int:
         """How many rows were used, over all keys."""
-        return int(np.add.reduce(self.stats.count))
+        count = self.stats.count
+        return int(count[0] if len(count) == 1 else count.sum())
 
     @property
     def filled(self) -> Mask:
@@ -258,7 +259,7 @@ class Summary:
         """Those of each variable in the user's units, as (keys, variables)."""
         gram = self.pooled_gram.values.hi
         variables = slice(1, self.scaling.variable_count + 1)
-        weight = np.where(self.stats.count > 0, gram[:, 0, 0], 1.0)[:, None]
+        weight = np.where(self.stats.count, gram[:, 0, 0], 1.0)[:, None]
         mean = gram[:, 0, variables] / weight
         variance = diagonal(gram)[:, variables] / weight - mean * mean
         return Moments(

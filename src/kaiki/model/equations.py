@@ -16,6 +16,7 @@ from kaiki.model.covariance import CLASSICAL, Covariance
 from kaiki.model.intervals import Interval
 from kaiki.model.statistics import Statistics
 from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.solve.aliasing.estimability import NullSpace
 from kaiki.solve.design_matrix import RowEncoder
@@ -24,7 +25,6 @@ from kaiki.summary.in_place import column_addresses
 from kaiki.summary.layout import Categories
 from kaiki.summary.rearrange import trim
 from kaiki.summary.summary import Summary
-from kaiki.summary.task import worth_compiling
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

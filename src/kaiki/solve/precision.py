@@ -18,6 +18,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kaiki.data import Batch
+from kaiki.numerics.compiling import has_earned_compiling
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.solve.accuracy import SMALL_ROWS, SMALL_TERMS, Tolerance, Verdict, is_small
 from kaiki.solve.equations import filled_terms
@@ -30,7 +31,6 @@ from kaiki.summary.layout import Layout
 from kaiki.summary.pilot import NEARLY_PERFECT
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import Summary
-from kaiki.summary.task import has_earned_compiling
 
 # A trial costs a solve, so a table that can be read again has one only after this much growth.
 _GROWTH_BETWEEN_TRIALS = 4

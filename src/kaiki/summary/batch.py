@@ -11,6 +11,7 @@ from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
 from kaiki.numerics.arrays import all_of, any_of
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.summary.chunked import sum_in_chunks
 from kaiki.summary.dummies import can_sum_with_dummies, sum_with_dummies
 from kaiki.summary.in_place import can_sum_in_place, sum_in_place
@@ -19,12 +20,14 @@ from kaiki.summary.rearrange import trim
 from kaiki.summary.rounding import Precision
 from kaiki.summary.scaling import Scaling, choose_centre, guess_scaling
 from kaiki.summary.summary import Summary
-from kaiki.summary.task import Task, worth_compiling
+from kaiki.summary.task import Task
 
 _SAMPLE_ROWS = 256
 _SAMPLE_ROWS_PER_VARIABLE = 3  # so that a pilot can be fitted to the sample
 _FEW_CELLS = 2**14  # a batch with no more is its own sample, which spares a second look at it
 _SMALL_ADDITION = 1 / 8  # of the earlier rows' weight
+# NumPy broadcasts over rows shorter than its buffer by copying, which takes twice as long.
+_BUFFER_FLOATS = 512
 _FAR_CENTRE = 4  # in ranges: a centre farther than this from a key's rows costs them digits
 _MOST_SCALE_ERROR = 200  # in powers of two: a feature scaled worse than this may soon overflow
 
@@ -46,6 +49,7 @@ def summarise_batch(
     `layout` must have the batch's levels. The scaling of an `earlier` summary is kept as far as it
     suits, which makes it cheap to add the two.
     """
+    np.setbufsize(_BUFFER_FLOATS)  # until the end of `errstate`
     key_count = 1 if keys is None else len(keys.names)
     layout.require_room(key_count)
     design = layout.design

@@ -11,6 +11,7 @@ import numpy as np
 
 from kaiki.formula.rows import Rows, level_codes, observations
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.compiling import LEAST_COMPILED_ROWS, LEAST_KERNEL_ROWS
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import concatenate
 from kaiki.numerics.threads import map_threads, split_into_chunks
@@ -19,13 +20,7 @@ from kaiki.summary.cells import assemble, block_pairs, bound_float_sums, find_bi
 from kaiki.summary.in_place import sum_evaluated_rows
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
-from kaiki.summary.task import (
-    LEAST_COMPILED_ROWS,
-    LEAST_KERNEL_ROWS,
-    Task,
-    float_monomials,
-    precise_monomials,
-)
+from kaiki.summary.task import Task, float_monomials, precise_monomials
 
 _SLICE_ARRAYS = 6  # a double-double product holds this many copies of its factor
 _FEW_KEYS = 32  # up to this many, each key's rows are worth gathering and summing by themselves

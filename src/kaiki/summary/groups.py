@@ -12,13 +12,13 @@ import numpy as np
 from kaiki.data import Batch, Labels
 from kaiki.formula.design import Design
 from kaiki.numerics.arrays import Ints
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.summary.batch import sample_rows, summarise_batch
 from kaiki.summary.combine import add_optional
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.scaling import guess_scaling
 from kaiki.summary.summary import Summary
-from kaiki.summary.task import worth_compiling
 
 if TYPE_CHECKING:
     from kaiki.summary.by_key import SumsByKey

@@ -14,19 +14,14 @@ from kaiki.data import Batch
 from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import Rows
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.compiling import LEAST_COMPILED_ROWS
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.summary import rounding
 from kaiki.summary.pilot import fit_pilot, restore_target
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
-from kaiki.summary.task import (
-    LEAST_COMPILED_ROWS,
-    Task,
-    float_monomials,
-    float_weight_roots,
-    precise_weight_roots,
-)
+from kaiki.summary.task import Task, float_monomials, float_weight_roots, precise_weight_roots
 
 if TYPE_CHECKING:
     from kaiki.kernels.gram import Job

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,37 +9,12 @@ import numpy as np
 from kaiki.data import Batch, Labels
 from kaiki.formula.rows import Rows
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.compiling import worth_compiling as worth_compiling
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.scaling import Scaling
 from kaiki.summary.summary import WHOLE_TABLE, ColumnStats, Gram, Summary
-
-LEAST_KERNEL_ROWS = 256  # the dense kernel reads so many at a time
-LEAST_COMPILED_ROWS = 1024
-# With fewer rows times features NumPy takes about a millisecond, so loading Numba would not pay.
-_LEAST_COMPILED_CELLS = 400_000
-_LEAST_KERNEL_CELLS = 4_000  # with fewer, NumPy is as fast as the kernel, even in double-double
-_CELLS_TO_REPAY = 50_000_000  # in double-double, the kernel saves about 10 ns on each
-
-_cells_without_kernel = 0
-
-
-def worth_compiling(rows: int, width: int) -> bool:
-    return rows >= LEAST_COMPILED_ROWS and rows * width >= _LEAST_COMPILED_CELLS
-
-
-def has_earned_compiling(rows: int, width: int) -> bool:
-    """Whether the dense kernel is loaded, or small tables would by now have paid for loading it.
-
-    This counts one more such table. So a short process never waits for Numba, and a long one loses
-    no more time than loading it takes.
-    """
-    global _cells_without_kernel
-    if rows < LEAST_KERNEL_ROWS or rows * width < _LEAST_KERNEL_CELLS:
-        return False
-    _cells_without_kernel += rows * width
-    return _cells_without_kernel > _CELLS_TO_REPAY or "kaiki.kernels.gram" in sys.modules
 
 
 @dataclass(frozen=True, kw_only=True)

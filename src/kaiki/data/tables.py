@@ -13,6 +13,7 @@ from kaiki.data.cells.arrays import are_booleans, declared_levels
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.formats.columns import MemoryTable, as_column, table_of
 from kaiki.data.known_labels import KnownLabels
+from kaiki.data.paths import contradicts
 from kaiki.data.raw import SAMPLE_ROWS, RawChunk
 from kaiki.data.reader import Asked, TableReader
 from kaiki.data.spelling import free_names, loose
@@ -58,6 +59,7 @@ class Tables:
         self._beside: list[tuple[TableReader, int]] = []
         self._partitions: TableReader | None = None
         self._extra: MemoryTable | None = None
+        self._hidden: dict[str, Sequence[str | None]] = {}  # partitions that the files hold too
         if partitions:
             self._add_partitions(partitions)
         if extra:
@@ -138,6 +140,8 @@ class Tables:
             if beside and not self._can_take_whole(beside):
                 request = request._replace(sliced=True)
             for batch, chunk in reader.read(asked, request):
+                if self._hidden:
+                    self._compare_with_folder(reader, asked, chunk, number)
                 for holder, its in beside.items():
                     batch = self._widen(batch, holder, its, number, rows, fitting)
                 if keep_cells:
@@ -165,11 +169,23 @@ class Tables:
         """Where the files hold such a column themselves, theirs is read."""
         taken = set(map(loose, self.names))
         names = [name for name in partitions if loose(name) not in taken]
+        self._hidden = {loose(name): partitions[name] for name in partitions if name not in names}
         if names:
             table = table_of(names, [partitions[name] for name in names])
             self._partitions = TableReader(table, self._rules, names)
             self._beside += [(self._partitions, index) for index in range(len(names))]
             self.names += names
+
+    def _compare_with_folder(
+        self, reader: TableReader, asked: Asked, chunk: RawChunk, number: int
+    ) -> None:
+        for (name, _), index in asked:
+            values = self._hidden.get(loose(name))
+            if values and contradicts(chunk.columns[index], values[self._first_number + number]):
+                reader.note(
+                    f"{quoted(name)} is both a column and a part of the folders' names, and the "
+                    "two differ. The column was read. To use the other, rename the folders."
+                )
 
     def _add_extra(self, extra: Mapping[str, Any]) -> None:
         count = len(self.names)

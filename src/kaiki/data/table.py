@@ -86,11 +86,26 @@ class Batch:
         )
 
     def split(self, most_rows: int) -> Iterator[Batch]:
-        """Views of its numbers, labels and clocks, in nearly equal parts."""
-        count = -(-self.size // most_rows)
-        for i in range(count):
-            span = slice(self.size * i // count, self.size * (i + 1) // count)
-            yield self if count == 1 else self.view(span)
+        """Views of its numbers, labels and clocks. All but the last have `most_rows`."""
+        if self.size <= most_rows:
+            yield self
+            return
+        for start in range(0, self.size, most_rows):
+            yield self.view(slice(start, min(start + most_rows, self.size)))
+
+    def only(self, columns: Sequence[Column]) -> Batch:
+        """The same rows with just some of the columns, in that order."""
+        numbers = {}
+        labels = {}
+        clocks = {}
+        for name, kind in columns:
+            if kind in (Kind.TEXT, Kind.LEVEL):
+                labels[name] = self.labels[name]
+            elif kind is Kind.CLOCK:
+                clocks[name] = self.clocks[name]
+            else:
+                numbers[name] = self.numbers[name]
+        return replace(self, numbers=numbers, labels=labels, clocks=clocks)
 
     def view(self, span: slice) -> Batch:
         """A run of its numbers, labels and clocks, with no copy."""

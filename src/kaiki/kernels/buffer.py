@@ -22,10 +22,11 @@ from kaiki.kernels.simd import (
     lesser,
     load,
     prefetch,
+    select,
     splat,
     store,
 )
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, Mask
 
 BLOCK = 256
 # An odd number of cache lines, so that the columns do not compete for the same cache sets.
@@ -58,45 +59,50 @@ def addresses(columns: Sequence[NDArray[np.number[Any]]]) -> Ints:
 
 
 @compiled()
-def fill(buffer: Floats, columns: Ints, first: int, scaling: Floats, ranges: Floats) -> None:
+def fill(
+    buffer: Floats, columns: Ints, first: int, scaling: Floats, ranges: Floats, masked: bool
+) -> None:
     """Put (x − centre)·scale of each variable in the buffer, for the rows from `first` on.
 
     columns: as `addresses` gives them.
     scaling: (2, variables), the centres and then the scales.
     ranges: (variables, 2, LANES) flattened, each lane's least and greatest x. It is updated.
+    masked: whether to pass over the rows that have 0 in column 0. All their values are then 0.
     """
     for start in range(0, BLOCK, _ROWS_PER_COPY):
         for j in range(len(columns)):
             stride = columns[j, 1]
             dtype = columns[j, 2]
             address = columns[j, 0] + first * stride
+            place = (buffer, scaling, ranges, masked, j, start, address)
             # Each branch compiles to a loop of its own. The first loads whole vectors.
             if dtype == _FLOAT64 and stride == FLOAT_BYTES:
-                _copy_rows(buffer, j, start, address, FLOAT_BYTES, np.float64(0), scaling, ranges)
+                _copy_rows(*place, FLOAT_BYTES, np.float64(0))
             elif dtype == _FLOAT64:
-                _copy_rows(buffer, j, start, address, stride, np.float64(0), scaling, ranges)
+                _copy_rows(*place, stride, np.float64(0))
             elif dtype == _FLOAT32:
-                _copy_rows(buffer, j, start, address, stride, np.float32(0), scaling, ranges)
+                _copy_rows(*place, stride, np.float32(0))
             elif dtype == _INT64:
-                _copy_rows(buffer, j, start, address, stride, np.int64(0), scaling, ranges)
+                _copy_rows(*place, stride, np.int64(0))
             elif dtype == _INT32:
-                _copy_rows(buffer, j, start, address, stride, np.int32(0), scaling, ranges)
+                _copy_rows(*place, stride, np.int32(0))
             elif stride == 1:
-                _copy_rows(buffer, j, start, address, 1, np.uint8(0), scaling, ranges)
+                _copy_rows(*place, 1, np.uint8(0))
             else:
-                _copy_rows(buffer, j, start, address, stride, np.uint8(0), scaling, ranges)
+                _copy_rows(*place, stride, np.uint8(0))
 
 
 @inlined
 def _copy_rows(
     buffer: Floats,
+    scaling: Floats,
+    ranges: Floats,
+    masked: bool,
     variable: int,
     start: int,
     address: int,
     stride: int,
     example: np.number[Any],
-    scaling: Floats,
-    ranges: Floats,
 ) -> None:
     """Do the work of `fill` for some rows of one variable, which has the example's type."""
     centre = splat(scaling[0, variable])
@@ -112,9 +118,16 @@ def _copy_rows(
         row = start + step
         x = gather(address + row * stride, stride, example)
         prefetch(address + row * stride + bytes_ahead)
-        least = lesser(least, x)
-        greatest = greater(greatest, x)
-        store(buffer, (variable + 1) * PITCH + row, (x - centre) * scale)
+        value = (x - centre) * scale
+        if masked:
+            is_chosen = load(buffer, row)
+            least = select(is_chosen, lesser(least, x), least)
+            greatest = select(is_chosen, greater(greatest, x), greatest)
+            value = select(is_chosen, value, splat(0.0))
+        else:
+            least = lesser(least, x)
+            greatest = greater(greatest, x)
+        store(buffer, (variable + 1) * PITCH + row, value)
     store(ranges, least_at, least)
     store(ranges, greatest_at, greatest)
 
@@ -123,6 +136,14 @@ def _copy_rows(
 def set_column(buffer: Floats, column: int, value: float) -> None:
     for row in range(0, BLOCK, LANES):
         store(buffer, column * PITCH + row, splat(value))
+
+
+@inlined
+def set_mask(buffer: Floats, is_chosen: Mask, first: int) -> None:
+    """Make column 0 a 1 for each chosen row from `first` on, and a 0 for the others."""
+    address = np.intp(is_chosen.ctypes.data) + first
+    for row in range(0, BLOCK, LANES):
+        store(buffer, row, gather(address + row, 1, np.uint8(0)))
 
 
 @inlined

@@ -8,11 +8,19 @@ from typing import NamedTuple
 import numpy as np
 
 from kaiki.kernels import float_sums, precise_sums
-from kaiki.kernels.buffer import BLOCK, PITCH, add_combination, fill, multiply_columns, set_column
+from kaiki.kernels.buffer import (
+    BLOCK,
+    PITCH,
+    add_combination,
+    fill,
+    multiply_columns,
+    set_column,
+    set_mask,
+)
 from kaiki.kernels.double_double import two_sum
 from kaiki.kernels.float_sums import PADDING_COLUMNS
 from kaiki.kernels.simd import LANES, aligned_zeros, compiled, inlined, load, splat, store
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.double_double import DoubleDouble
 
 # How long a sum stays in plain floats. The bound on this kernel's rounding depends on it.
@@ -26,6 +34,8 @@ class Job(NamedTuple):
     factors: Ints  # (higher monomials, 2): the two earlier monomials whose product each one is
     pilot: Floats  # unless empty, the last variable becomes its residual from these coefficients
     precise: bool  # whether to sum in double-double
+    # Unless empty, it marks the only rows to sum. It is contiguous, and the job is not `precise`.
+    is_chosen: Mask = np.empty(0, np.bool_)
 
 
 class _Workspace(NamedTuple):
@@ -101,17 +111,20 @@ def _accumulate(
     buffer, low, ranges, sums = workspace
     last_variable = len(columns)
     width = gram.shape[1]
+    is_masked = len(job.is_chosen) > 0
     for block in range(start, stop, BLOCK):
         # The last block steps back to stay in the range. The rows that it repeats get no weight.
         first = min(block, stop - BLOCK)
         repeated = block - first
         is_weighted = roots.shape[1] > 0 or repeated > 0
 
-        if block == start or is_weighted:  # weighing overwrites the constant
+        if is_masked:
+            set_mask(buffer, job.is_chosen, first)
+        elif block == start or is_weighted:  # weighing overwrites the constant
             set_column(buffer, 0, 1.0)
             if job.precise:
                 set_column(low, 0, 0.0)
-        fill(buffer, columns, first, fill_scaling, ranges)
+        fill(buffer, columns, first, fill_scaling, ranges, is_masked)
         if job.precise:
             _centre(buffer, low, job.scaling)
         for k in range(len(job.factors)):
@@ -164,6 +177,7 @@ def _weigh(
 
 @inlined
 def _put_roots(column: Floats, roots: Floats, default: float, repeated: int) -> None:
-    for row in range(BLOCK):
-        root = roots[row] if len(roots) else default
-        column[row] = 0.0 if row < repeated else root
+    for row in range(0, BLOCK, LANES):
+        store(column, row, load(roots, row) if len(roots) else splat(default))
+    for row in range(repeated):
+        column[row] = 0.0

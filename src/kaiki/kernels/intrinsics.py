@@ -156,6 +156,15 @@ def greater(builder: Any, a: Any, b: Any) -> Any:
 
 
 @_instruction
+def select(typing: Any, flags: Any, a: Any, b: Any) -> _Definition:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        zeros = ir.Constant(_LLVM_VECTOR, None)
+        return builder.select(builder.fcmp_ordered("!=", arguments[0], zeros), *arguments[1:])
+
+    return _VECTOR(_VECTOR, _VECTOR, _VECTOR), emit
+
+
+@_instruction
 def _negate(typing: Any, a: Any) -> _Definition:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.fneg(arguments[0])

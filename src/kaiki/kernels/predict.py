@@ -30,7 +30,7 @@ def combine(
     seen = expected.copy()
     for block in range(start, stop, BLOCK):
         first = min(block, stop - BLOCK)  # the last block steps back to stay in the range
-        fill(buffer, columns, first, scaling, seen)
+        fill(buffer, columns, first, scaling, seen, False)
         if len(suspect) and _restore_ranges(seen, expected):
             for row in range(first, first + BLOCK):
                 suspect[row] = True

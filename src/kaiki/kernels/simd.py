@@ -57,6 +57,9 @@ add_neighbours: Callable[[Vector, Vector], Vector] = intrinsics.add_neighbours
 lesser: Callable[[Vector, Vector], Vector] = intrinsics.lesser
 greater: Callable[[Vector, Vector], Vector] = intrinsics.greater
 
+# select(flags, a, b): a in the lanes where flags is not 0, and b in the others.
+select: Callable[[Vector, Vector, Vector], Vector] = intrinsics.select
+
 
 def compiled(**options: object) -> Callable[[_Function], _Function]:
     """Compile a function to run without the GIL, and cache it on disk.

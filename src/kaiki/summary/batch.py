@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kaiki.data import Batch, Labels
+from kaiki.data.chosen import ChosenNumbers
 from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design
@@ -29,6 +30,7 @@ _SMALL_ADDITION = 1 / 8  # of the earlier rows' weight
 # NumPy broadcasts over rows shorter than its buffer by copying, which takes twice as long.
 _BUFFER_FLOATS = 512
 _FAR_CENTRE = 4  # in ranges: a centre farther than this from a key's rows costs them digits
+_NEAR_EXPONENTS = 2  # the ranges of two samples of the same rows may differ by so many doublings
 _MOST_SCALE_ERROR = 200  # in powers of two: a feature scaled worse than this may soon overflow
 
 
@@ -58,7 +60,7 @@ def summarise_batch(
         earlier = None
 
     step = _sample_step(design, batch, piloted=piloted)
-    sample = observations(design, batch, slice(0, batch.size, step), strict=False)
+    sample = _take_sample(design, batch, step)
     scaling_is_a_guess = keys is not None or step > 1
     if earlier is not None and not scaling_is_a_guess and _is_small_addition(sample, earlier):
         scaling = earlier.scaling
@@ -67,6 +69,8 @@ def summarise_batch(
         scaling = guess_scaling(
             sample, len(design.variables), key_count=key_count, preferred=centre
         )
+        if earlier is not None and scaling_is_a_guess and _is_near(scaling, earlier.scaling):
+            scaling = earlier.scaling
     is_worth_compiling = may_compile and worth_compiling(batch.size, len(layout.monomials))
     task = Task(
         batch=batch,
@@ -104,8 +108,13 @@ def choose_kernel(task: Task) -> Callable[[Task], Summary]:
 
 def sample_rows(design: Design, batch: Batch) -> Rows:
     """Return a few hundred observations, evenly spaced through a batch."""
-    span = slice(0, batch.size, _sample_step(design, batch, piloted=False))
-    return observations(design, batch, span, strict=False)
+    return _take_sample(design, batch, _sample_step(design, batch, piloted=False))
+
+
+def _take_sample(design: Design, batch: Batch, step: int) -> Rows:
+    if step > 1 and isinstance(batch.numbers, ChosenNumbers):  # which spares copying them all
+        return observations(design, batch.numbers.sample(step), slice(None), strict=False)
+    return observations(design, batch, slice(0, batch.size, step), strict=False)
 
 
 def require_finite(summary: Summary) -> None:
@@ -144,6 +153,15 @@ def _is_small_addition(rows: Rows, earlier: Summary) -> bool:
     if scaled_weight > _SMALL_ADDITION * earlier.pooled_gram.total_weight[0]:
         return False
     return all_of(np.abs(rows.values[:count].T - scaling.centre) * scaling.scale < 1)
+
+
+def _is_near(guess: Scaling, earlier: Scaling) -> bool:
+    """Whether two scalings differ only by small powers of two, which round nothing."""
+    if not np.array_equal(guess.centre, earlier.centre):
+        return False
+    if abs(guess.weight_exponent - earlier.weight_exponent) > _NEAR_EXPONENTS:
+        return False
+    return all_of(np.abs(guess.exponent - earlier.exponent) <= _NEAR_EXPONENTS)
 
 
 def _correct_scaling(summary: Summary) -> Scaling | None:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kaiki.data import Batch
+from kaiki.data.chosen import ChosenNumbers
 from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.rows import Rows
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.compiling import LEAST_COMPILED_ROWS
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.threads import map_threads, split_into_chunks
@@ -21,7 +22,7 @@ from kaiki.summary import rounding
 from kaiki.summary.pilot import fit_pilot, restore_target
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import ColumnStats, Gram, Summary, needs_totals
-from kaiki.summary.task import Task, float_monomials, float_weight_roots, precise_weight_roots
+from kaiki.summary.task import Task, float_monomials, precise_weight_roots
 
 if TYPE_CHECKING:
     from kaiki.kernels.gram import Job
@@ -59,7 +60,17 @@ def has_plain_rows(task: Task) -> bool:
         return False
     if any(task.batch.labels[name].codes.min() < 0 for name, _ in design.labels):
         return False  # the kernel would not notice that a label is missing
-    return _find_plain_columns(design.variables, task.batch) is not None
+    return _find_plain_columns(design.variables, _unmask(task)[0]) is not None
+
+
+def _unmask(task: Task) -> tuple[Batch, Mask]:
+    """Return the batch for the kernel to read, and `Job.is_chosen` for it."""
+    numbers = task.batch.numbers
+    design = task.layout.design
+    is_plain = task.precision is Precision.FLOAT and design.weights is None and not design.labels
+    if is_plain and isinstance(numbers, ChosenNumbers):
+        return numbers.whole, numbers.is_chosen
+    return task.batch, np.empty(0, np.bool_)
 
 
 def sum_in_place(task: Task) -> Summary | None:
@@ -88,28 +99,32 @@ def sum_columns(
     from kaiki.kernels.gram import cross_products
 
     design = task.layout.design
-    variables = column_addresses(design.variables, task.batch)
+    batch, is_chosen = _unmask(task)
+    job = job._replace(is_chosen=is_chosen)
+    variables = column_addresses(design.variables, batch)
     assert variables is not None
 
     def sum_span(span: slice) -> tuple[DoubleDouble, ColumnStats]:
         weights = None
         if design.weights is not None:
-            weights = task.batch.numbers[design.weights][span].astype(np.float64, copy=False)
+            weights = batch.numbers[design.weights][span].astype(np.float64, copy=False)
         columns = variables
         if make_columns is not None:
             made = make_columns(span)
             more = addresses(made)
             more[:, 0] -= span.start * more[:, 1]  # where the batch's first row would be
             columns = np.concatenate([variables, more])
-        values, low, high = cross_products(job, columns, span, _weight_roots(task, weights))
+        roots, log_weights = _weight_roots(task, weights)
+        values, low, high = cross_products(job, columns, span, roots)
+        count = np.count_nonzero(is_chosen[span]) if len(is_chosen) else span.stop - span.start
         totals = None
         if needs_totals(design):
-            own = [task.batch.numbers[name][span] for name in names(*design.variables)]
+            own = [batch.numbers[name][span] for name in names(*design.variables)]
             totals = np.array([[column.sum(dtype=np.float64) for column in own]])
         stats = ColumnStats(
-            count=np.array([span.stop - span.start]),
+            count=np.array([count]),
             forgotten=np.zeros(1),
-            log_weights=np.zeros(1) if weights is None else np.log(weights).sum(keepdims=True),
+            log_weights=np.array([log_weights]),
             low=low[None, : len(variables)],
             high=high[None, : len(variables)],
             totals=totals,
@@ -125,7 +140,7 @@ def sum_columns(
         return reduce(_add_pairs, map(sum_span, parts))
 
     least_rows = max(_LEAST_THREAD_PRODUCTS // task.layout.size**2, LEAST_COMPILED_ROWS)
-    parts = map_threads(sum_range, task.batch.size, least_rows)
+    parts = map_threads(sum_range, batch.size, least_rows)
     values, stats = reduce(_add_pairs, parts)
     return (values, stats) if np.isfinite(values.hi.sum() + stats.log_weights[0]) else None
 
@@ -141,7 +156,8 @@ def sum_evaluated_rows(task: Task, rows: Rows, key: int) -> DoubleDouble:
     columns[:, 0] += rows.values.strides[0] * np.arange(count)
     job = _make_job(task, key=key, pilot=None)
     span = slice(0, rows.values.shape[1])
-    values, _, _ = cross_products(job, columns, span, _weight_roots(task, rows.weights))
+    roots, _ = _weight_roots(task, rows.weights)
+    values, _, _ = cross_products(job, columns, span, roots)
     return values
 
 
@@ -162,11 +178,15 @@ def _make_job(task: Task, *, key: int, pilot: Floats | None) -> Job:
     )
 
 
-def _weight_roots(task: Task, weights: Floats | None) -> Floats:
-    """Return √w as the kernel takes it: a row of floats, or a row of each half, or no columns."""
+def _weight_roots(task: Task, weights: Floats | None) -> tuple[Floats, float]:
+    """Return √w as `cross_products` takes it, and Σ log w."""
+    from kaiki.kernels.weights import take_roots
+
     if weights is None:
-        return np.empty((2, 0))
+        return np.empty((2, 0)), 0.0
     if task.precision is Precision.FLOAT:
-        return float_weight_roots(task.scaling, weights)[None]
-    roots = precise_weight_roots(task.scaling, weights)
-    return np.array([roots.hi, roots.lo])
+        roots = np.empty((1, len(weights)))
+        scale = 2.0**-task.scaling.weight_exponent
+        return roots, take_roots(np.ascontiguousarray(weights), scale, roots[0])
+    halves = precise_weight_roots(task.scaling, weights)
+    return np.array([halves.hi, halves.lo]), float(np.log(weights).sum())

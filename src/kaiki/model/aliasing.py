@@ -7,6 +7,7 @@ from itertools import compress, filterfalse
 import numpy as np
 
 from kaiki.errors import counted, listed, quoted
+from kaiki.numerics.arrays import all_of
 from kaiki.solve.aliasing.dependence import Dependence, aliased_terms
 from kaiki.solve.basis import CONSTANT, Basis
 from kaiki.solve.solution import Solution
@@ -20,7 +21,7 @@ _MARGIN = 4.0  # the bound on what is left of a term allows for the same roundin
 
 def describe_aliased(summary: Summary, solution: Solution, *, penalised: bool) -> Iterator[str]:
     kept = solution.basis.kept
-    if kept.all():
+    if all_of(kept):
         return
     names = summary.design.names(summary.layout.terms)
     aliased = list(compress(names, ~kept))

@@ -21,7 +21,7 @@ from kaiki.model.fit import Fit
 from kaiki.model.nesting import Nesting
 from kaiki.model.residuals import Chunk, measure_residuals
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.summary.task import worth_compiling
+from kaiki.numerics.compiling import worth_compiling
 
 # With fewer, 95% intervals cover noticeably less (Cameron and Miller, 2015, section VI).
 _FEW_CLUSTERS = 30

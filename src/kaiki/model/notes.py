@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from enum import Enum
 from typing import NamedTuple
 
+import numpy as np
+
 from kaiki.data import Kind
 from kaiki.errors import counted, listed, printable, quoted, series
 from kaiki.formula.design import Term
@@ -71,13 +73,14 @@ def describe_learner(summary: Summary, rmse: float, half_life: float | None) -> 
 
 def _describe_rows(summary: Summary) -> Iterator[str]:
     design = summary.design
-    dropped = summary.stats.dropped.copy()
+    dropped = summary.stats.dropped
     if design.where is not None:
+        dropped = dropped.copy()
         total = summary.row_count + dropped.total()
         yield describe_left_out(design.where, dropped.pop(design.where_cause, 0), total)
     if dropped:
         yield _describe_dropped(dropped, summary.row_count)
-    if summary.stats.forgotten.any():
+    if np.count_nonzero(summary.stats.forgotten):
         yield (
             f"Earlier rows are partly forgotten, so the {summary.row_count:,} rows count as "
             f"{summary.stats.effective_count.sum():,.1f}."
@@ -156,13 +159,15 @@ def suggest_absorbing(summary: Summary) -> Iterator[Note]:
 
 def _describe_rounding(solutions: Sequence[Solution], subject: str) -> Iterator[str]:
     short = [solution.accuracy for solution in solutions if not solution.is_within_tolerance]
-    digits = min((accuracy.digits.min() for accuracy in short), default=math.inf)
+    if not short:
+        return
+    digits = min(accuracy.digits.min() for accuracy in short)
     if digits < math.inf:
         yield (
             f"Rounding leaves {subject} about {digits:.0f} correct digits, which is fewer than "
             "usual. That error is too small to change any conclusion."
         )
-    sigma_bound = max((accuracy.sigma_bound.max() for accuracy in short), default=0.0)
+    sigma_bound = max(accuracy.sigma_bound.max() for accuracy in short)
     if sigma_bound > 0:
         yield (
             f"The residuals of {subject} are too small beside the terms to be measured well: sigma "

@@ -12,6 +12,7 @@ from kaiki.data import Batch
 from kaiki.data.label_coder import LabelCoder
 from kaiki.formula.rows import Rows, level_codes, observations
 from kaiki.numerics.arrays import Ints, Mask
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.numerics.threads import map_threads, split_into_chunks
 from kaiki.summary.absorbed.bins import Bins
 from kaiki.summary.absorbed.level_sums import (
@@ -28,7 +29,7 @@ from kaiki.summary.rearrange import feature_positions, move_sums, rearrange
 from kaiki.summary.rescale import Rescaling
 from kaiki.summary.rounding import Precision
 from kaiki.summary.summary import WHOLE_TABLE, Summary
-from kaiki.summary.task import precise_monomials, worth_compiling
+from kaiki.summary.task import precise_monomials
 
 # Each further thread needs a table of all the levels. It repays that with this many rows for each.
 _THREAD_ROWS_PER_LEVEL = 4

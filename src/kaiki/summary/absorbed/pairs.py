@@ -9,10 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import concatenate
 from kaiki.summary.absorbed.bins import Bins
-from kaiki.summary.task import worth_compiling
 
 _MOST_GRID_PLACES = 2**23  # each takes 16 bytes
 _PLACES_PER_ROW = 16  # an emptier grid takes longer to clear and to read than its rows to sort

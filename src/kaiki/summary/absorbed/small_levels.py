@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.compiling import worth_compiling
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.reals import concatenate
 from kaiki.numerics.threads import split_into_chunks
 from kaiki.summary.absorbed.bins import Bins
 from kaiki.summary.absorbed.level_sums import LevelSums
 from kaiki.summary.absorbed.pairs import Pairs
-from kaiki.summary.task import worth_compiling
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

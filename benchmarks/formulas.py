@@ -1,7 +1,8 @@
 """Each kind of term, beside building its columns in Polars and fitting with polars-ds.
 
 Both start from one synthetic Polars frame. The answers are checked by their residual error, which
-does not depend on how a category or a spline is coded.
+does not depend on how a category or a spline is coded. Only Kaiki checks that the dates are in
+order before it takes a lag.
 
 python benchmarks/formulas.py [ROWS [CASE ...]]
 """
@@ -18,6 +19,7 @@ import kaiki
 
 ARMS = ["placebo", "low", "medium", "high"]
 FIRMS = 1_000
+PEOPLE = 100_000
 KNOTS = [2.0, 3.0, 4.0]
 
 x, z, y, arm, date = map(pl.col, ["x", "z", "y", "arm", "date"])
@@ -33,10 +35,13 @@ def make_frame(rows):
             "noise": random.normal(size=rows),
             "arm": pl.Series(ARMS, dtype=pl.Enum(ARMS)).gather(random.integers(0, 4, rows)),
             "firm": random.integers(0, FIRMS, rows),
+            "person": np.arange(rows) % PEOPLE,
             "date": np.datetime64("2005-01-01", "us") + seconds.astype("m8[s]"),
         }
     )
-    return frame.with_columns(y=x.log() + z + date.dt.month() / 12 + pl.col("noise"))
+    return frame.with_columns(
+        y=x.log() + z + date.dt.month() / 12 + pl.col("noise"), name=pl.format("P{}", "person")
+    )
 
 
 def dummies(expression, levels):
@@ -92,12 +97,21 @@ def cases(frame):
         "weights": ("y ~ x + z", {"weights": "1/x^2"}, [x, z], {"weights": 1 / x**2}),
         "lag": ("y ~ x + z + lag(y)", {}, [x, z, y.shift(1)], {"has_gaps": True}),
         "diff": ("y ~ x + diff(z, 12)", {}, [x, z.diff(12)], {"has_gaps": True}),
-        "lag by": (
-            "y ~ x + lag(y, by=firm)",
+        "three lags": (
+            "y ~ x + lag(x) + lag(y) + diff(x, 12)",
             {},
-            [x, y.shift(1).over("firm")],
+            [x, x.shift(), y.shift(), x.diff(12)],
             {"has_gaps": True},
         ),
+        **{
+            f"lag by {unit}": (
+                f"y ~ x + lag(y, by={unit})",
+                {},
+                [x, y.shift(1).over(unit)],
+                {"has_gaps": True},
+            )
+            for unit in ("firm", "person", "name")
+        },
         "spline": (
             f"y ~ spline(x, knots={KNOTS})",
             {},
@@ -143,7 +157,7 @@ def check(model, coef, table):
     np.testing.assert_allclose(model.sigma**2 * model.df_resid, squares, rtol=1e-9)
 
 
-def compare(frame, name, formula, options, terms, polars_options):
+def compare(frame, doubled, name, formula, options, terms, polars_options):
     def fit(table=frame):
         return kaiki.fit(table, formula, **options)
 
@@ -151,19 +165,20 @@ def compare(frame, name, formula, options, terms, polars_options):
     ours, model = warm(fit)
     theirs, coef = warm(lambda: fit_in_polars(frame, make_terms(), **polars_options))
     check(model, coef, build_in_polars(frame, make_terms(), **polars_options).collect())
-    peaks = [peak_bytes(lambda: fit(frame.head(frame.height // 2))), peak_bytes(fit)]
+    peaks = [peak_bytes(fit), peak_bytes(lambda: fit(doubled))]
     memory = " and ".join(f"{peak / 1e6:.0f}" for peak in peaks)
     row(name, f"`{formula}`", ms(ours), ms(theirs), f"{theirs / ours:.1f}x", f"{memory} MB")
 
 
 def main(rows="5000000", *chosen):
     frame = make_frame(int(rows))
+    doubled = make_frame(2 * int(rows))
     heading(f"Formulas, {frame.height:,} rows", "polars", "polars-ds")
-    memory = "Kaiki's memory, for half the rows and all"
+    memory = "Kaiki's memory, for these rows and twice as many"
     row("Case", "Formula", "Kaiki", "Polars and polars-ds", "Ratio", memory, header=True)
     for name, case in cases(frame).items():
         if not chosen or name in chosen:
-            compare(frame, name, *case)
+            compare(frame, doubled, name, *case)
 
 
 if __name__ == "__main__":

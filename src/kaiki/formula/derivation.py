@@ -20,22 +20,23 @@ from kaiki.formula.expression import (
     Name,
     Text,
     Truth,
-    as_numbers,
     decide,
     evaluate,
     is_lag,
     names,
 )
 from kaiki.formula.lags.calls import Lag
-from kaiki.formula.lags.shifting import Shifter, split_for_lags
+from kaiki.formula.lags.shifting import Shifter, split_off_head
 from kaiki.formula.rows import bad_value_error, count_missing
 from kaiki.formula.texts import LabelMatcher, compare_times, kind_to_compare
 from kaiki.numerics.threads import map_threads, split_into_chunks
 
 # Columns in memory come as one batch. Cut to this length, what is derived from them stays small.
 _MOST_ROWS = 2**20
-LEAST_THREAD_ROWS = 2**15
-_FLOATS_PER_ROW = 4  # that evaluating a usual expression holds at once
+MOST_MASK_ROWS = 2**22  # a condition takes one byte for each row, so its batches can be longer
+_LEAST_THREAD_ROWS = 2**16
+_CHUNKS_AT_ONCE = 4  # a step of arithmetic is so quick that shorter chunks are mostly calls
+_UNDECIDED = 2  # stands for a missing value among a condition's 0 and 1
 
 _LABEL_KINDS = (Kind.TEXT, Kind.LEVEL)
 
@@ -70,13 +71,19 @@ class Derivation:
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into batches of just these columns."""
         shifter = Shifter([name for name, _ in self.dates])
-        if fitting and any(map(is_lag, self.definitions.values())):
-            batches = split_for_lags(batches)
-        elif fitting:
-            batches = (part for whole in batches for part in whole.split(_MOST_ROWS))
+        if fitting:
+            batches = self._shorten(batches, columns)
         for batch in batches:
             yield self._apply(batch, columns, shifter, fitting=fitting)
         shifter.finish()
+
+    def _shorten(self, batches: Iterable[Batch], columns: Sequence[Column]) -> Iterable[Batch]:
+        needed = [self.definitions[name] for name in self._in_order(name for name, _ in columns)]
+        if any(map(is_lag, needed)):
+            batches = split_off_head(batches)
+        are_conditions = all(isinstance(node, Comparison | Logical) for node in needed)
+        most_rows = MOST_MASK_ROWS if are_conditions else _MOST_ROWS
+        return (part for whole in batches for part in whole.split(most_rows))
 
     def _operands(self, definition: Expression) -> list[Column]:
         match definition:
@@ -99,21 +106,14 @@ class Derivation:
             else:
                 known[name] = self._compute(definition, batch, known, fitting=fitting)
 
-        numbers = {}
-        labels = {}
-        clocks = {}
+        labels = dict(batch.labels)
         for name, kind in columns:
-            if kind is Kind.CLOCK:
-                clocks[name] = batch.clocks[name]
-            elif kind not in _LABEL_KINDS:
-                numbers[name] = known[name]
-            elif name in self.definitions:
+            if kind in _LABEL_KINDS and name in self.definitions:
                 labels[name] = _as_labels(self.definitions[name], known[name])
-            else:
-                labels[name] = batch.labels[name]
+        asked = replace(batch, numbers=known, labels=labels).only(columns)
         if fitting and self.strict:
-            self._refuse_undefined(replace(batch, numbers=known), numbers)
-        return replace(batch, numbers=numbers, labels=labels, clocks=clocks)
+            self._refuse_undefined(replace(batch, numbers=known), asked.numbers)
+        return asked
 
     def _in_order(self, wanted: Iterable[str]) -> dict[str, None]:
         """Return the derived columns that some columns need, each after those that it reads."""
@@ -132,29 +132,26 @@ class Derivation:
                 return _compute_calendar_part(part, batch.clocks[name])
             case Comparison(Name(name), operator, Text(text)):
                 if self.design.raw[name] is Kind.DATE:
-                    truth = compare_times(batch, name, operator, text)
+                    test = compare_times(batch, name, operator, text)
                 else:
-                    truth = self.matcher.compare(batch, name, operator, text, fitting=fitting)
-                return _as_column(truth)
+                    test = self.matcher.compare(batch, name, operator, text, fitting=fitting)
+                return _compute_condition(test, batch.size)
         columns = {name: numbers[name] for name in names(definition)}
 
         def some(rows: slice) -> dict[str, Any]:
             return {name: column[rows] for name, column in columns.items()}
 
-        if not isinstance(definition, Logical):
-            return compute_in_chunks(
-                lambda rows: evaluate(definition, some(rows)), batch.size, np.float64
-            )
-        both = compute_in_chunks(
-            lambda rows: decide(definition, some(rows)), (2, batch.size), np.bool_
-        )
-        return _as_column(Truth(*both))
+        if isinstance(definition, Logical):
+            return _compute_condition(lambda rows: decide(definition, some(rows)), batch.size)
+        return compute_in_chunks(lambda rows: evaluate(definition, some(rows)), batch.size, float)
 
     def _refuse_undefined(self, batch: Batch, asked: Mapping[str, Any]) -> None:
         """Refuse a value that is not finite, unless its row lacks a cell anyway."""
         for name, values in asked.items():
             definition = self.definitions.get(name)
-            if definition is None or is_lag(definition) or np.isfinite(values.max(initial=0)):
+            if definition is None or is_lag(definition) or values.dtype.kind != "f":
+                continue
+            if np.isfinite(values.max(initial=0)):
                 continue
             cells = {key: own for key, own in batch.numbers.items() if key != name}
             others = replace(batch, numbers=cells)
@@ -163,18 +160,16 @@ class Derivation:
                 raise bad_value_error([definition], None, others, int(complete[0]))
 
 
-def compute_in_chunks(
-    compute: Callable[[slice], Any], shape: int | tuple[int, int], dtype: type
-) -> NDArray[Any]:
-    """Fill an array along its last axis, on every core, in pieces that stay in the cache."""
-    result: NDArray[Any] = np.empty(shape, dtype)
+def compute_in_chunks(compute: Callable[[slice], Any], size: int, dtype: type) -> NDArray[Any]:
+    """Fill an array on every core, in pieces that stay in the cache."""
+    result: NDArray[Any] = np.empty(size, dtype)
 
     @np.errstate(all="ignore")
     def fill(span: slice) -> None:
-        for chunk in split_into_chunks(span, _FLOATS_PER_ROW):
-            result[..., chunk] = compute(chunk)
+        for chunk in split_into_chunks(span, width=1, parts=_CHUNKS_AT_ONCE):
+            result[chunk] = compute(chunk)
 
-    map_threads(fill, result.shape[-1], LEAST_THREAD_ROWS)
+    map_threads(fill, size, _LEAST_THREAD_ROWS)
     return result
 
 
@@ -187,10 +182,18 @@ def _compute_calendar_part(part: str, clock: NDArray[Any]) -> NDArray[Any]:
     return numbers
 
 
-def _as_column(truth: Truth) -> NDArray[Any]:
+def _compute_condition(test: Callable[[slice], Truth], size: int) -> NDArray[Any]:
     """With no missing value, a condition is held as a column of booleans is."""
-    is_complete = (truth.true | truth.false).all()
-    return np.asarray(truth.true.view(np.uint8) if is_complete else as_numbers(truth))
+
+    def encode(rows: slice) -> Any:
+        true, false = test(rows)
+        is_known = true | false
+        return true.view(np.uint8) if is_known.all() else np.where(is_known, true, _UNDECIDED)
+
+    codes = compute_in_chunks(encode, size, np.uint8)
+    if codes.max(initial=0) == _UNDECIDED:
+        return np.where(codes == _UNDECIDED, np.nan, codes)
+    return codes
 
 
 def _as_labels(definition: Expression, numbers: NDArray[Any]) -> Labels:

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from kaiki.data import Batch, Column, Kind, Progress, Source
+from kaiki.data import Batch, Column, Progress, Source
+from kaiki.data.chosen import choose_rows
 from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
-from kaiki.formula.derivation import LEAST_THREAD_ROWS, compute_in_chunks
+from kaiki.formula.derivation import MOST_MASK_ROWS, compute_in_chunks
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, decide, names
+from kaiki.formula.expression import Expression, Name, decide, names
 from kaiki.numerics.arrays import Mask
-from kaiki.numerics.threads import map_threads
 
-_MOST_ROWS = 2**19  # of a batch. Longer copies would each need fresh memory, which is slow
-_LEAST_COMPILED_ROWS = 2**17  # a fit of so many loads Numba anyway
+_MOST_COPIED_ROWS = 2**19  # of a batch. Longer copies would each need fresh memory, which is slow
 
 
 class NoRowChosenError(EmptyTableError):
@@ -32,7 +30,20 @@ def with_condition(source: Source, design: Design) -> Source:
     if design.where is None:
         return source
     columns = [Column(name, design.number_kind(name)) for name in names(design.where)]
-    return ChosenRows(source, _Filter(design.where, columns, may_compile=not source.files))
+    chooser = _Filter(
+        condition=design.where,
+        columns=columns,
+        most_rows=MOST_MASK_ROWS if _reads_plain_columns(design) else _MOST_COPIED_ROWS,
+        may_compile=not source.files,
+    )
+    return ChosenRows(source, chooser)
+
+
+def _reads_plain_columns(design: Design) -> bool:
+    """Whether the fit can read the chosen rows where they lie, so that none need be copied."""
+    if design.labels or design.weights is not None:
+        return False
+    return all(type(node) is Name for node in design.variables)
 
 
 def count_left_out(source: Source) -> int:
@@ -102,12 +113,13 @@ class _Counts:
     left_out: int = 0
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Filter:
     """It holds no table, so a worker can be sent it."""
 
     condition: Expression
     columns: Sequence[Column]  # those that the condition reads
+    most_rows: int  # in a batch, before any is left out
     may_compile: bool  # a file's time goes on parsing, so loading Numba would not pay
 
     def inputs(self, columns: Sequence[Column]) -> list[Column]:
@@ -118,13 +130,13 @@ class _Filter:
     ) -> Iterator[Batch]:
         """Turn batches of the `inputs` into the chosen rows of just these columns."""
         for whole in batches:
-            for batch in whole.split(_MOST_ROWS):
+            for batch in whole.split(self.most_rows):
                 is_chosen = self._choose(batch)
-                count = int(np.count_nonzero(is_chosen))
-                counts.chosen += count
-                counts.left_out += batch.size - count
-                if count:
-                    yield _pick(batch, columns, is_chosen, may_compile=self.may_compile)
+                chosen = choose_rows(batch.only(columns), is_chosen, may_compile=self.may_compile)
+                counts.chosen += chosen.size
+                counts.left_out += batch.size - chosen.size
+                if chosen.size:
+                    yield chosen
 
     def _choose(self, batch: Batch) -> Mask:
         """Mark the rows in which the condition is true, and so neither 0 nor missing."""
@@ -134,49 +146,6 @@ class _Filter:
             return decide(self.condition, numbers).true
 
         return compute_in_chunks(choose, batch.size, np.bool_)
-
-
-def _pick(batch: Batch, columns: Sequence[Column], is_chosen: Mask, *, may_compile: bool) -> Batch:
-    """Copy the chosen rows of some columns."""
-    rows = None if may_compile and batch.size >= _LEAST_COMPILED_ROWS else is_chosen.nonzero()
-
-    def pick(values: NDArray[Any]) -> NDArray[Any]:
-        return _copy_on_every_core(values, is_chosen) if rows is None else values[rows]
-
-    numbers = {}
-    labels = {}
-    clocks = {}
-    for name, kind in columns:
-        if kind in (Kind.TEXT, Kind.LEVEL):
-            labels[name] = replace(batch.labels[name], codes=pick(batch.labels[name].codes))
-        elif kind is Kind.CLOCK:
-            clocks[name] = pick(batch.clocks[name])
-        else:
-            numbers[name] = pick(batch.numbers[name])
-    return Batch(
-        size=int(np.count_nonzero(is_chosen)),
-        numbers=numbers,
-        labels=labels,
-        locate=lambda row: batch.locate(int(np.flatnonzero(is_chosen)[row])),
-        progress=batch.progress,
-        clocks=clocks,
-    )
-
-
-def _copy_on_every_core(values: NDArray[Any], is_chosen: Mask) -> NDArray[Any]:
-    from kaiki.kernels.chosen import copy_chosen
-
-    bits = values.view(f"u{values.itemsize}")  # so that few versions are compiled
-    bits.flags.writeable = False
-    copy = np.empty(np.count_nonzero(is_chosen), bits.dtype)
-
-    def fill(span: slice) -> None:
-        start = np.count_nonzero(is_chosen[: span.start])
-        stop = start + np.count_nonzero(is_chosen[span])
-        copy_chosen(bits[span], is_chosen[span], copy[start:stop])
-
-    map_threads(fill, len(values), LEAST_THREAD_ROWS)
-    return copy.view(values.dtype)
 
 
 def _work_on_chosen(

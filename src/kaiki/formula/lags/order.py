@@ -15,6 +15,9 @@ from kaiki.errors import DataError, UsageError, printable, quoted
 from kaiki.formula.lags.calls import Lag
 from kaiki.formula.lags.history import History
 from kaiki.numerics.arrays import Floats
+from kaiki.numerics.threads import map_threads
+
+_LEAST_THREAD_ROWS = 2**18
 
 
 def find_dates(source: Source) -> list[str]:
@@ -84,7 +87,11 @@ def _is_sorted(dates: NDArray[Any]) -> bool:
         return False
     if dates.dtype.kind == "M":
         dates = dates.view(np.int64)  # which compare much faster, and among which NaT is the least
-    return bool((dates[1:] >= dates[:-1]).all())
+
+    def never_fall(span: slice) -> bool:
+        return bool((dates[1:][span] >= dates[:-1][span]).all())
+
+    return all(map_threads(never_fall, len(dates) - 1, _LEAST_THREAD_ROWS))
 
 
 def _find_dates_before(history: History, dates: Floats, units: Labels | None) -> Floats:

@@ -20,18 +20,17 @@ from kaiki.numerics.threads import map_threads, split_into_chunks
 # slowly. So a long table's first batch is made short.
 _HEAD_ROWS = 2**12
 _LONG_BATCH = 2**17
-_MOST_ROWS = 2**21  # in a batch, so that the columns worked out for it stay small
 _LEAST_THREAD_ROWS = 2**16
 
 
-def split_for_lags(batches: Iterable[Batch]) -> Iterator[Batch]:
-    """Yield the same rows, in batches that are quick to fit."""
+def split_off_head(batches: Iterable[Batch]) -> Iterator[Batch]:
+    """Yield the same rows, with a short batch first."""
     for number, batch in enumerate(batches):
-        start = 0
         if number == 0 and batch.size > _LONG_BATCH:
-            start = _HEAD_ROWS
-            yield batch.view(slice(0, start))
-        yield from batch.view(slice(start, batch.size)).split(_MOST_ROWS)
+            yield batch.view(slice(0, _HEAD_ROWS))
+            yield batch.view(slice(_HEAD_ROWS, batch.size))
+        else:
+            yield batch
 
 
 class Shifter:

@@ -150,7 +150,7 @@ def time_in_new_process(state):
 
 
 def show(seconds):
-    return f"{seconds * 1e3:.3g} ms"
+    return f"{seconds * 1e3:,.{3 if seconds < 0.002 else 1}f} ms"
 
 
 if __name__ == "__main__":

@@ -87,11 +87,11 @@ def solve_factored(
     )
 
     user_coef = np.ldexp(coef, basis.unit_exponents)
-    size = np.abs(user_coef)
-    is_out_of_range = (coef != 0) & ((size < _LEAST_FLOAT) | (size == np.inf))
     accuracy = judge(estimates, tolerance)
+    size = np.abs(user_coef)
+    is_out_of_range = (size < _LEAST_FLOAT) | np.isinf(size)
     if any_of(is_out_of_range):
-        is_out_of_range &= accuracy.is_usable[:, None]
+        is_out_of_range &= (coef != 0) & accuracy.is_usable[:, None]
         accuracy = accuracy.overrule(Verdict.OUT_OF_RANGE, is_out_of_range)
     accuracy = accuracy.overrule(Verdict.RANK_UNCERTAIN, factors.aliased)
 

@@ -283,14 +283,12 @@ def _scaled_block(matrices: Real, scale: Floats, rows: Ints, columns: Ints) -> R
 
 
 def _invert_unit_triangle(upper: Floats) -> Floats:
-    """Invert by halves. NumPy has only a routine for any matrix, which does six times the work."""
+    """Invert in place, by halves. NumPy's routine for any matrix does six times the work."""
     half = upper.shape[-1] // 2
     if half < _LEAST_PANEL:
-        return np.linalg.inv(upper)
-    first = _invert_unit_triangle(upper[:, :half, :half])
-    last = _invert_unit_triangle(upper[:, half:, half:])
-    result = np.zeros(upper.shape)
-    result[:, :half, :half] = first
-    result[:, half:, half:] = last
-    result[:, :half, half:] = -(first @ upper[:, :half, half:]) @ last
-    return result
+        upper[:] = np.linalg.inv(upper)
+    else:
+        first = _invert_unit_triangle(upper[:, :half, :half])
+        last = _invert_unit_triangle(upper[:, half:, half:])
+        upper[:, :half, half:] = first @ -upper[:, :half, half:] @ last
+    return upper

@@ -3,7 +3,8 @@
 The methods are tried in this order, and a key keeps the first solution that is within tolerance:
 
 1. Floats, by Cholesky. This serves nearly every large table.
-2. The same, with one step of refinement. This serves nearly every small table.
+2. The same, with one step of refinement: of the coefficients or, where the terms of a small table
+   are correlated, of the whole factor. This serves nearly every small table.
 3. Double-double. This also finds the aliased terms, which are then left out.
 4. Decimals of 120 digits, summed again from the rows, if those can be read and the terms are few.
 """

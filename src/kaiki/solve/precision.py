@@ -44,8 +44,8 @@ _ROWS_FOR_CHEAP_PILOT = 100
 # Whether a small table takes the compiled kernel depends on the process's earlier work, and its
 # coefficients must not. An error this far below their last bit does not change how they round.
 _SAME_ROUNDING = Tolerance(every_digit=True, margin=2.0**20)
-# BLAS starts no threads for fewer products than this, so there is no need to stop it.
-_FEW_PRODUCTS = 2**13
+# OpenBLAS starts no threads for fewer multiplications, so there is no need to stop it.
+_FEW_PRODUCTS = 2**18
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -29,7 +29,7 @@ lint: $(VENV)/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-BENCH ?= headline digits exact paths descents streams selection lags errors large files report estimator cluster formulas
+BENCH ?= headline digits exact small paths descents streams selection lags errors large files report estimator cluster formulas
 
 bench: $(VENV)/bench
 	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -9,6 +9,7 @@ import tracemalloc
 from importlib.metadata import version
 from typing import NamedTuple
 
+import kaiki
 from kaiki.numerics.threads import thread_count
 
 # A child's peak memory starts at its parent's, so a small process stands between.
@@ -51,6 +52,13 @@ def process(*arguments, runs=3):
         for _ in range(runs)
     ]
     return Cost(min(float(seconds) for seconds, _ in found), max(int(peak) for _, peak in found))
+
+
+def fit_with_statistics(*arguments, **options):
+    """A model works out its statistics when one is first read, so this reads one."""
+    model = kaiki.fit(*arguments, **options)
+    assert len(model.p) == len(model.coef)
+    return model
 
 
 def peak_bytes(function):

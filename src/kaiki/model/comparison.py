@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.errors import UsageError, counted, listed
+from kaiki.errors import UsageError, counted, listed, printable
 from kaiki.formula.expression import Expression, Name
 from kaiki.formula.rows import evaluate_variables
+from kaiki.formula.where import spell_complete_rows
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats, Ints, reciprocal_or_zero
 from kaiki.numerics.double_double import DoubleDouble
@@ -94,10 +95,12 @@ def _require_comparable(small: Fit, large: Fit) -> None:
     if targets[0] != targets[1]:
         raise UsageError(f"The models have different targets: {listed(targets)}.")
     if small.results.n != large.results.n:
+        remedy = "Fit both to one table, with the same --where."
+        if condition := spell_complete_rows([small.design, large.design]):
+            remedy += f" For rows that have every cell, that is: {printable(condition)}"
         raise UsageError(
             f"One model has {counted(small.results.n, 'row')} and the other {large.results.n:,}. "
-            "The F-test needs the same rows: first drop those that lack a cell which either model "
-            "uses."
+            f"The F-test needs the same rows. {remedy}"
         )
     if lacking := [name for name in small.results.absorbed if name not in large.results.absorbed]:
         raise UsageError(

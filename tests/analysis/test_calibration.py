@@ -343,3 +343,9 @@ def test_what_is_no_curve_is_refused_by_name(formula, name):
     table = {"x": X, "y": NOISE, "day": np.datetime64("2020-01-01") + 200 * np.arange(12)}
     with pytest.raises(kaiki.UsageError, match=f"Inverting needs .*{name}"):
         kaiki.fit(table, formula).invert(1)
+
+
+def test_a_model_with_absorbed_effects_is_not_inverted():
+    table = {"x": [1, 2, 3, 1, 2, 3], "run": list("aaabbb"), "y": [1, 2.1, 3, 2, 3.2, 4]}
+    with pytest.raises(kaiki.UsageError, match="Inverting needs"):
+        kaiki.fit(table, "y ~ x | run").invert([2.5])

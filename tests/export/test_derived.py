@@ -120,6 +120,17 @@ def test_spreadsheets_agree_with_predict(in_spreadsheet):
         np.testing.assert_allclose(found, model.predict(table), rtol=1e-9, err_msg=name)
 
 
+@pytest.mark.parametrize("operator", ["<", "<=", ">", ">=", "==", "!="])
+def test_a_float32_cell_is_compared_as_the_number_that_it_shows(operator):
+    cells = np.resize(np.float32([0.05, 0.1, 0.7, 0.9]), ROWS)
+    formula = f"y ~ I(v {operator} 0.1) + I(a*(0.7 {operator} v))"
+    model = Exported(formula, table=TABLE | {"v": cells})
+    expected = model.predict(TABLE | {"v": cells})
+    for values in (cells.tolist(), cells.astype(float).round(2).tolist()):
+        found = in_python(model, {"a": TABLE["a"], "v": values})
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+
+
 def conditions(inner):
     return st.one_of(
         st.builds(

@@ -249,3 +249,37 @@ def test_a_damaged_design_is_refused(key, value, tmp_path):
     path.write_text(json.dumps(saved))
     with pytest.raises(kaiki.KaikiError, match="damaged"):
         kaiki.load(path)
+
+
+SIX_ROWS = {"x": [1, 2, 3, 4, 5, 6], "g": list("ababab"), "y": [2, 1, 5, 3, 9, 7]}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "Float32", "float32[pyarrow]"])
+@pytest.mark.parametrize(
+    ("where", "count"), [("v == 0.1", 3), ("v <= 0.1", 3), ("0.1 < v", 2), ("v >= 7/10", 2)]
+)
+def test_a_float32_cell_equals_the_number_that_it_shows(dtype, where, count):
+    table = pd.DataFrame(SIX_ROWS).assign(v=pd.array([0.1, 0.7, 0.1, 0.7, 0.1, None], dtype))
+    assert kaiki.fit(table, "y ~ 1", where=where).n == count
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("x ＞ ２ and x ＜＝ 5", "x > 2 and x <= 5"),
+        ("x≧2 and x≠4", "x >= 2 and x != 4"),
+        ("g！＝＂a＂", 'g != "a"'),
+        ("g ＝＝ ”b” or g == “c”", 'g == "b" or g == "c"'),
+    ],
+)
+def test_full_width_signs_and_typeset_quotes(typed, plain):
+    model = kaiki.fit(SIX_ROWS, "y ~ x", where=typed)
+    assert model.notes == kaiki.fit(SIX_ROWS, "y ~ x", where=plain).notes
+
+
+@pytest.mark.parametrize("term", ["log(x - 1)", "sqrt(x - 2)", "I(1/(x - 3))"])
+def test_the_condition_that_an_error_advises_mends_the_fit(term):
+    with pytest.raises(kaiki.DataError, match="--where") as error:
+        kaiki.fit(SIX_ROWS, f"y ~ {term}")
+    where = str(error.value).split('--where "')[1].removesuffix('".')
+    assert kaiki.fit(SIX_ROWS, f"y ~ {term}", where=where).n == 5

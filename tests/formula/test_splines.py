@@ -240,3 +240,9 @@ def test_damaged_knots_are_refused(old, new, tmp_path):
     path.write_text(json.dumps(saved))
     with pytest.raises(kaiki.KaikiError, match="damaged"):
         kaiki.load(path)
+
+
+def test_a_date_knot_outside_the_range_is_reported_in_dates():
+    table = {"d": np.arange("2024-01-01", "2024-01-11", dtype="M8[D]"), "y": np.arange(10) % 3}
+    with pytest.raises(kaiki.DataError, match=r"2025-01-01 is .* from 2024-01-01 to 2024-01-10"):
+        kaiki.fit(table, 'y ~ spline(d, knots=["2025-01-01"])')

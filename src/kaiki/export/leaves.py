@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import cast
 
+import numpy as np
+
 from kaiki.data import Column, Kind
 from kaiki.data.grammar.dates import read_date
 from kaiki.data.grammar.numbers import BOOLEANS
@@ -28,6 +30,7 @@ from kaiki.export.inputs import (
 from kaiki.export.splines import write_out
 from kaiki.formula import calendar
 from kaiki.formula.expression import (
+    MIRRORED,
     Call,
     Chain,
     Comparison,
@@ -39,6 +42,8 @@ from kaiki.formula.expression import (
     Number,
     Spline,
     Text,
+    evaluate,
+    names,
     operands,
     walk,
     with_operands,
@@ -105,6 +110,10 @@ class LeafReader:
                 return _cell(Input(name, self._type_of(name), lag))
             case Spline():
                 return self.expand(write_out(node), lag)
+            case Comparison(left, operator, right) if self._is_float32(left) and not names(right):
+                return _compare_float32(self.expand(left, lag), operator, right)
+            case Comparison(left, operator, right) if self._is_float32(right) and not names(left):
+                return _compare_float32(self.expand(right, lag), MIRRORED[operator], left)
         parts = []
         for operand in operands(node):  # a comprehension would double the depth of the stack
             parts.append(self.expand(operand, lag))
@@ -165,6 +174,10 @@ class LeafReader:
         own_keys = tuple(dict.fromkeys([*keys[levels[0]], *as_typed]))
         return _match(column._replace(lag=lag), operator, own_keys, blanks)
 
+    def _is_float32(self, node: Expression) -> bool:
+        conventions = self._fit.conventions.get(node.name, {}) if isinstance(node, Name) else {}
+        return conventions.get("type") == "float32"
+
     def _type_of(self, name: str) -> InputType:
         """The range of a column that is read only through others is unknown, unless a lag's is."""
         if name not in self._types:
@@ -184,6 +197,20 @@ class LeafReader:
                 match node:
                     case Logical() | Not() | Comparison(_, "==" | "!=", Number(0 | 1)):
                         yield from (part.name for part in operands(node) if isinstance(part, Name))
+
+
+@np.errstate(all="ignore")
+def _compare_float32(cell: Expression, operator: str, constant: Expression) -> Expression:
+    """The cell equals the constant whether it comes as float32 or as the decimal that it shows."""
+    exact = float(evaluate(constant, {}))
+    rounded = float(np.float32(exact))
+    if rounded == exact or not np.isfinite(rounded):
+        return Comparison(cell, operator, constant)
+    low, high = map(Number, sorted([exact, rounded]))
+    if operator not in ("==", "!="):
+        return Comparison(cell, operator, low if operator in ("<", ">=") else high)
+    is_equal = Chain(Comparison(cell, ">=", low), (("*", Comparison(cell, "<=", high)),))
+    return is_equal if operator == "==" else Not(is_equal)
 
 
 def _is_lag_of(definition: Expression, name: str) -> bool:

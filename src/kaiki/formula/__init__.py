@@ -1,9 +1,13 @@
 """Formulas: from text such as "y ~ a + log(b)" to the numbers that a fit reads.
 
-1. `parser` turns the text into the trees of `expression`.
-2. `scope` and `resolver` find each name's column, and `terms` expands the right side into terms.
-3. `binding` puts these together in a `Design`.
-4. `prepare` adds to the table the columns that the design derives, and leaves rows out by `where`.
+Read the modules in this order. Those in brackets serve the one before them.
+
+1. `expression` has the trees and their values. `parser` makes them from text (`functions`).
+2. `resolver` and `scope` find each name's column. `terms` expands the right side into terms.
+3. `design` is what a model computes from a row (`levels`). `binding` makes one for a table
+   (`booleans`, `recall`), and `matrix` for a matrix that is read as a whole.
+4. `prepare` wraps the table for a design. `derived` adds the columns that arithmetic cannot give,
+   and `derivation` works them out (`calendar`, `texts`, `lags`). `where` leaves rows out.
 5. `knots` reads the rows to place the knots of any `splines`.
 6. `rows` evaluates a design on a batch of rows.
 """

@@ -34,6 +34,8 @@ FUNCTIONS: Mapping[str, np.ufunc] = {
 }
 EXTREMES: Mapping[str, np.ufunc] = {"min": np.minimum, "max": np.maximum}
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# The same comparison with its sides exchanged.
+MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 # Each inequality, and its opposite.
 _INEQUALITIES: Mapping[str, tuple[np.ufunc, np.ufunc]] = {
     "<": (np.less, np.greater_equal),
@@ -363,6 +365,15 @@ def is_lag(node: Expression) -> bool:
     return isinstance(node, Call) and node.function in ("lag", "diff")
 
 
+def is_condition(node: Expression) -> bool:
+    """Whether the node can only be 1, 0 or missing."""
+    if isinstance(node, Derived):
+        return is_condition(node.definition)
+    if isinstance(node, Call) and node.function == "lag":
+        return is_condition(node.arguments[0])
+    return isinstance(node, Comparison | Logical | Not)
+
+
 def definitions(*roots: Expression) -> dict[str, Expression]:
     """Return the definition of each derived column that the expressions need, by its name."""
     found: dict[str, Expression] = {}
@@ -418,7 +429,9 @@ def decide(node: Expression, values: Mapping[str, Any]) -> Truth:
     """Return the truth of any expression, for values as `evaluate` takes them."""
     match node:
         case Comparison(left, operator, right):
-            return compare(evaluate(left, values), operator, evaluate(right, values))
+            first = _evaluate_against(left, right, values)
+            second = _evaluate_against(right, left, values)
+            return compare(first, operator, second)
         case Not(operand):
             true, false = decide(operand, values)
             return Truth(false, true)
@@ -428,6 +441,18 @@ def decide(node: Expression, values: Mapping[str, Any]) -> Truth:
                 return Truth(reduce(np.logical_and, trues), reduce(np.logical_or, falses))
             return Truth(reduce(np.logical_or, trues), reduce(np.logical_and, falses))
     return compare(values[node.name] if isinstance(node, Name) else evaluate(node, values), "!=", 0)
+
+
+def _evaluate_against(side: Expression, other: Expression, values: Mapping[str, Any]) -> Any:
+    """Return one side of a comparison. A constant is rounded as the column on the other side was.
+
+    So a float32 cell that shows 0.1 equals 0.1.
+    """
+    value = evaluate(side, values)
+    column = values[other.name] if isinstance(other, Name) else None
+    if getattr(column, "dtype", None) == np.float32 and not names(side):
+        return np.float64(np.float32(value))
+    return value
 
 
 def compare(left: Any, operator: str, right: Any) -> Truth:

@@ -9,6 +9,10 @@ from kaiki.formula import calendar
 from kaiki.formula.expression import EXTREMES, FUNCTIONS, Call
 
 BACKTICKS = "Put `backticks` around a name that has spaces or signs in it."
+_MISSING_CELLS = (
+    "Rows that lack a cell of the formula are dropped by themselves. "
+    'For another column, choose rows by x == x, or for text by g != "".'
+)
 
 
 class _Signature(NamedTuple):
@@ -59,8 +63,9 @@ _OTHER_FUNCTIONS = {
     "Write 1 <= x and x <= 5.": ("between",),
     "Write a list as [80, 120].": ("c",),
     "Take it from the target: I(y - x) ~ z.": ("offset",),
-    "Rows with a missing cell are dropped by themselves.": ("na", "isna", "notna", "isnull"),
+    _MISSING_CELLS: ("na", "isna", "notna", "isnull"),
     "Write I((x - 50)/10), with your own centre and scale.": ("scale", "center", "standardize"),
+    "A formula sees one row at a time, so write that number itself.": ("mean", "median", "sd"),
     "Write a:b.": ("interaction",),
     "A condition or a boolean is a number already: write I(x > 0).": ("numeric", "integer", "int"),
     "Write the name in backticks.": ("q",),
@@ -70,6 +75,7 @@ _ADVICE_FOR_FUNCTION = {name: advice for advice, own in _OTHER_FUNCTIONS.items()
 _ADVICE_FOR_SIGN = {
     "%in%": 'For one of several values, write g == "a" or g == "b". For nesting, write g/x.',
     "in": 'For one of several values, write g == "a" or g == "b".',
+    "is": _MISSING_CELLS,
     "&": "Join conditions with the word and.",
     "|": "Join conditions with the word or. A formula's one | comes before what it absorbs.",
     ">": "The comparisons are <, <=, >, >=, == and !=.",

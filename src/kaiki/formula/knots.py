@@ -21,7 +21,7 @@ from kaiki.data.table import EmptyTableError
 from kaiki.errors import DataError, UsageError, counted, printable, quoted
 from kaiki.formula.design import Design
 from kaiki.formula.expression import Call, Expression, Number, evaluate, names
-from kaiki.formula.splines import SplineRequest, expand_splines, is_spline_call
+from kaiki.formula.splines import SplineRequest, expand_splines, is_spline_call, write_knots
 from kaiki.numerics.quantiles import EVERYTHING, Census, Window, find_quantiles
 from kaiki.numerics.threads import map_threads, split_range
 
@@ -55,7 +55,7 @@ def place_knots(design: Design, table: Table) -> Placed:
             _find_range(call, request, wholes[request][0])
             recount = partial(_take_one_census, table, request)
             inner = tuple(find_quantiles(wholes[request][0], request.term_count, recount))
-        knots = _join_knots(call, inner, ends)
+        knots = _join_knots(design, call, inner, ends)
         placed.knots[call] = knots
         if request.inner_knots is None and len(knots) <= request.term_count:
             placed.notes.append(
@@ -74,7 +74,7 @@ def with_given_knots(design: Design) -> Design:
                 f"A learner cannot place the knots of {printable(call.text)}, since it sees each "
                 "row only once. Give them all, as in spline(x, knots=[80, 120], ends=[0, 300])."
             )
-        knots[call] = _join_knots(call, request.inner_knots, request.ends)
+        knots[call] = _join_knots(design, call, request.inner_knots, request.ends)
     return expand_splines(design, knots) if knots else design
 
 
@@ -94,15 +94,17 @@ def _find_range(call: Call, request: SplineRequest, whole: Census) -> tuple[floa
     )
 
 
-def _join_knots(call: Call, inner: Sequence[float], ends: Sequence[float]) -> tuple[float, ...]:
+def _join_knots(
+    design: Design, call: Call, inner: Sequence[float], ends: Sequence[float]
+) -> tuple[float, ...]:
     """Return all the knots in order. Those that fall together count once."""
     low, high = ends
     for knot in inner:
         if not low <= knot <= high:
+            stray, least, greatest = write_knots(design, call.arguments[0], [knot, low, high])
             raise DataError(
-                f"In {quoted(call.text)}: the knot {Number(knot).text} is outside the range from "
-                f"{Number(low).text} to {Number(high).text}. Leave it out, or give wider ends "
-                "with ends=[low, high]."
+                f"In {quoted(call.text)}: the knot {stray} is outside the range from {least} to "
+                f"{greatest}. Leave it out, or give wider ends with ends=[low, high]."
             )
     return tuple(sorted({low, *inner, high}))
 

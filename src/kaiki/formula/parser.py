@@ -50,16 +50,26 @@ MAX_NESTING = 100  # trees are read by recursion, and Python's stack is limited
 MAX_LENGTH = 1_000_000
 
 # A Japanese keyboard types the full-width signs, and a typeset page gives the Unicode minus.
-_SIGNS = r"-+*/:^~(),<>=|\[\]＋－＊／：＾～（），〜−"
+_SIGNS = r"-+*/:^~(),<>=|\[\]＋－＊／：＾～（），＜＞＝｜［］〜−≦≧≤≥≠"
 _TILDES = frozenset("~～〜")
-_PLAIN_SIGNS = {"**": "^", "〜": "~", "−": "-"}  # Unicode's NFKC form gives the others
-_WORD_CHARACTER = rf"""[^{_SIGNS}\s`'"&!;{{}}\\]"""
+# Unicode's NFKC form gives the plain form of the other signs.
+_PLAIN_SIGNS = {
+    "**": "^",
+    "〜": "~",
+    "−": "-",
+    "≦": "<=",
+    "≤": "<=",
+    "≧": ">=",
+    "≥": ">=",
+    "≠": "!=",
+}
+_WORD_CHARACTER = rf"""[^{_SIGNS}\s`'"＂“”&!！;{{}}\\]"""
 _TOKEN = re.compile(
-    rf"""(?P<sign>\*\*|[<>=!]=|[{_SIGNS}])
+    rf"""(?P<sign>\*\*|[<>=!＜＞＝！][=＝]|[{_SIGNS}])
        | (?P<number>(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+(?!{_WORD_CHARACTER}))
        | (?P<word>{_WORD_CHARACTER}+)
        | `(?P<name>(?:[^`]|``)*+)`
-       | (?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+')
+       | (?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+'|[＂“”][^＂“”]*+[＂“”])
        | (?P<other>\S)""",
     re.VERBOSE,
 )

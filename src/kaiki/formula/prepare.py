@@ -5,9 +5,11 @@ from dataclasses import replace
 
 from kaiki.data import Source
 from kaiki.data.style import Conventions
+from kaiki.data.tables import Tables
 from kaiki.errors import DataError, KaikiError
 from kaiki.formula.derived import with_derived
 from kaiki.formula.design import Design
+from kaiki.formula.expression import Comparison, Name, names, walk
 from kaiki.formula.parser import parse_expression
 from kaiki.formula.resolver import Resolver
 from kaiki.formula.where import with_condition
@@ -19,9 +21,20 @@ def prepare_source(source: Source, design: Design, fitted: Conventions | None = 
     Each `with_derived` works out only what the step after it asks for. So a column is derived as
     late as it can be, and no row that the condition leaves out can make it fail.
     """
+    if fitted is None and isinstance(source, Tables):
+        _record_compared_types(source, design)
     if design.where is not None:
         source = with_condition(with_derived(source, design, fitted), design)
     return with_derived(source, design, fitted, is_last=True)
+
+
+def _record_compared_types(source: Tables, design: Design) -> None:
+    """Put the type of each compared column in the conventions: an export must know a float32."""
+    computed = [node for node in design.variables if not isinstance(node, Name)]
+    for root in (*computed, *design.derived.values()):
+        comparisons = [node for node in walk(root) if isinstance(node, Comparison)]
+        for name in design.table_columns(names(*comparisons)):
+            source.column(name)
 
 
 def define_weights(design: Design, source: Source, text: str) -> Design:

@@ -9,6 +9,7 @@ from kaiki.errors import DataError, FormulaError, listed, printable, quoted
 from kaiki.formula import calendar
 from kaiki.formula.expression import (
     EXTREMES,
+    MIRRORED,
     Call,
     Comparison,
     Derived,
@@ -27,9 +28,6 @@ from kaiki.formula.expression import (
 )
 from kaiki.formula.parser import rebuild_arithmetic
 from kaiki.formula.splines import resolve_spline
-
-# The same comparison with its sides exchanged.
-_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<=", "==": "==", "!=": "!="}
 
 
 class Resolver:
@@ -165,7 +163,7 @@ class Resolver:
 
     def _resolve_comparison(self, node: Comparison) -> Expression:
         if isinstance(node.left, Text) and not isinstance(node.right, Text):
-            node = Comparison(node.right, _MIRRORED[node.operator], node.left)
+            node = Comparison(node.right, MIRRORED[node.operator], node.left)
         left = self.resolve(node.left)
         if isinstance(node.right, Text):
             return self._compare_with_text(left, node.operator, node.right)
@@ -236,4 +234,4 @@ def _number_of_level(part: str, text: str) -> Number:
 def _advise_on_value(word: str) -> str:
     if word.lower() in ("true", "false"):
         return "Write 1 for true, and 0 for false."
-    return f"If it is a value, put it in quotes: {quoted(word.strip('“”‘’'))}."
+    return f"If it is a value, put it in quotes: {quoted(word.strip('“”‘’「」'))}."

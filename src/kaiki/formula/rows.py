@@ -12,7 +12,18 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
-from kaiki.formula.expression import Call, Expression, Name, evaluate, names, operands, walk
+from kaiki.formula.expression import (
+    Call,
+    Chain,
+    Comparison,
+    Expression,
+    Name,
+    Number,
+    evaluate,
+    names,
+    operands,
+    walk,
+)
 from kaiki.formula.splines import fill_splines
 from kaiki.numerics.arrays import Floats, Ints, Mask
 
@@ -238,4 +249,18 @@ def _undefined_value_error(cause: Expression, cells: Mapping[str, float], place:
     advice = "Fix the cell, or change the formula."
     if isinstance(cause, Call) and "log" in cause.function:
         advice = f"A logarithm needs a positive number. {advice}"
+    if condition := _find_domain(cause, cells):
+        advice += f" A fit leaves such rows out with --where {quoted(condition.text)}."
     return DataError(f"{place}: {problem}. {advice}")
+
+
+def _find_domain(cause: Expression, cells: Mapping[str, float]) -> Expression | None:
+    """Return a condition that keeps the rows in which a logarithm, root or ratio has a value."""
+    match cause:
+        case Call("log" | "log2" | "log10", (argument,)) if names(argument):
+            return Comparison(argument, ">", Number(0))
+        case Call("sqrt", (argument,)) if names(argument):
+            return Comparison(argument, ">=", Number(0))
+        case Chain(_, (("/", divisor),)) if names(divisor) and evaluate(divisor, cells) == 0:
+            return Comparison(divisor, "!=", Number(0))
+    return None

@@ -15,7 +15,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from kaiki.data import Kind
-from kaiki.data.grammar.dates import read_date
+from kaiki.data.grammar.dates import SECONDS_PER_DAY, as_iso, read_date
 from kaiki.errors import FormulaError, LimitError, printable, quoted, series
 from kaiki.formula.design import Design, Term
 from kaiki.formula.expression import (
@@ -36,8 +36,8 @@ from kaiki.numerics.splines import spline_basis
 MAX_SPLINE_TERMS = 100
 _USAGE = "spline(x, 4) or spline(x, knots=[80, 120])"
 _NO_POWERS = "A spline cannot be multiplied by itself. For a finer curve, give it more terms."
-_KNOT_DIGITS = 3  # that are shown of the smallest gap between two knots
-_SECONDS_PER_DAY = 86_400
+_LEAST_DIGITS = 6  # that are shown of a knot
+_GAP_DIGITS = 3  # that are shown of the smallest gap between two knots
 
 
 @dataclass(frozen=True)
@@ -151,9 +151,7 @@ def fill_splines(
 def describe_splines(design: Design) -> Iterator[str]:
     """Yield a note on the knots of each spline."""
     for name, spline in design.splines.items():
-        argument = spline.argument
-        is_date = isinstance(argument, Name) and design.numbers[argument.name] is Kind.DATE
-        knots = _write_dates(spline.knots) if is_date else _write_numbers(spline.knots)
+        knots = write_knots(design, spline.argument, spline.knots)
         yield (
             f"The knots of {printable(name)} are {series(knots)}. Each of its coefficients is "
             "about the slope of the curve between two knots. Beyond the ends it is straight."
@@ -197,13 +195,11 @@ def _bad_call(call: Call, problem: str) -> FormulaError:
     return FormulaError(f"In {quoted(call.text)}: {problem}.")
 
 
-def _write_numbers(knots: Sequence[float]) -> list[str]:
-    """With six digits, or as many more as it takes to show the gaps."""
+def write_knots(design: Design, argument: Expression, knots: Sequence[float]) -> list[str]:
+    """Return dates to the second, and numbers with the digits that it takes to show the gaps."""
+    if isinstance(argument, Name) and design.numbers[argument.name] is Kind.DATE:
+        return [as_iso(round(knot * SECONDS_PER_DAY) / SECONDS_PER_DAY) for knot in knots]
     size = max(map(abs, knots))
-    digits = _KNOT_DIGITS + math.ceil(math.log10(size) - math.log10(min(np.diff(knots))))
-    return [Number(float(f"{knot:.{max(6, digits)}g}")).text for knot in knots]
-
-
-def _write_dates(knots: Sequence[float]) -> list[str]:
-    seconds = np.rint(np.multiply(knots, _SECONDS_PER_DAY)).astype("M8[s]")
-    return [str(moment).removesuffix("T00:00:00").replace("T", " ") for moment in seconds]
+    least_gap = np.diff(sorted(knots)).min()
+    digits = _GAP_DIGITS + math.ceil(math.log10(size) - math.log10(least_gap))
+    return [Number(float(f"{knot:.{max(_LEAST_DIGITS, digits)}g}")).text for knot in knots]

@@ -92,7 +92,7 @@ class LabelMatcher:
     def describe_unmatched(self) -> Iterator[str]:
         """A misspelled level would otherwise choose no row, or every row, in silence."""
         for (name, text), labels in self._unmatched.items():
-            if labels and self._fitted is None:
+            if labels and text and self._fitted is None:  # no label is "", so that is no slip
                 others = [label for label in labels if label != text]
                 advice = suggest_level(text, others)
                 yield f"No row has {quoted(text)} in column {quoted(name)}. {advice}"

@@ -15,7 +15,7 @@ from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
 from kaiki.formula.derivation import MOST_MASK_ROWS, compute_in_chunks
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, Name, decide, names
+from kaiki.formula.expression import Comparison, Derived, Expression, Name, Text, decide, names
 from kaiki.numerics.arrays import Mask
 
 _MOST_COPIED_ROWS = 2**19  # of a batch. Longer copies would each need fresh memory, which is slow
@@ -54,6 +54,23 @@ def count_left_out(source: Source) -> int:
 def describe_left_out(condition: Expression, left_out: int, total: int) -> str:
     rows = counted(total, "row")
     return f"Left out {left_out:,} of {rows}, which do not meet {printable(condition.text)}."
+
+
+def spell_complete_rows(designs: Sequence[Design]) -> str:
+    """Return the condition that a row has the columns which only some of the designs use."""
+    used = [design.columns for design in designs]
+    conditions: dict[str, None] = {}
+    for design, columns in zip(designs, used, strict=True):
+        for column in columns:
+            if all(column in others for others in used):
+                continue
+            definition = design.derived.get(column.name)
+            node = Name(column.name) if definition is None else Derived.of(definition)
+            if definition is None and column in design.labels:
+                conditions[Comparison(node, "!=", Text("")).text] = None
+            else:
+                conditions[Comparison(node, "==", node).text] = None
+    return " and ".join(conditions)
 
 
 class ChosenRows(Wrapper):

@@ -32,7 +32,7 @@ def take_roots(weights: Floats, scale: float, roots: Floats) -> float:
             out[row] = root * scale
             are_positive &= block[row] > 0
             bits = root.view(np.int64)
-            exponents += (bits >> _FRACTION_BITS) - _BIAS
+            exponents += int(bits >> _FRACTION_BITS) - _BIAS
             product *= np.int64(bits & _FRACTION | _BIAS << _FRACTION_BITS).view(np.float64)
         mantissa, exponent = math.frexp(product)
         logs += math.log(2 * mantissa)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.data import Batch, Kind, Labels, Source
-from kaiki.data.grammar.dates import SECONDS_PER_DAY, as_days
+from kaiki.data.grammar.dates import as_days, as_iso
 from kaiki.errors import DataError, UsageError, printable, quoted
 from kaiki.formula.lags.calls import Lag
 from kaiki.formula.lags.history import History
@@ -55,7 +55,7 @@ class OrderCheck:
             has_fallen = dates < before
             if has_fallen.any():
                 row = int(has_fallen.argmax())
-                fall = f"{_spell_date(dates[row])} comes after {_spell_date(before[row])}"
+                fall = f"{as_iso(dates[row])} comes after {as_iso(before[row])}"
                 self._falls.append(self._describe_fall(batch, units, name, row, fall))
                 del self._in_order[name]
         if not self._in_order:
@@ -103,8 +103,3 @@ def _find_dates_before(history: History, dates: Floats, units: Labels | None) ->
     before = np.full(len(dates), np.nan)
     before[known] = history.shift(dates[known], known_units)
     return before
-
-
-def _spell_date(days: float) -> str:
-    moment = np.datetime64(round(days * SECONDS_PER_DAY), "s")
-    return str(moment).removesuffix("T00:00:00").replace("T", " ")

@@ -141,7 +141,7 @@ def set_column(buffer: Floats, column: int, value: float) -> None:
 @inlined
 def set_mask(buffer: Floats, is_chosen: Mask, first: int) -> None:
     """Make column 0 a 1 for each chosen row from `first` on, and a 0 for the others."""
-    address = np.intp(is_chosen.ctypes.data) + first
+    address: Any = np.intp(is_chosen.ctypes.data) + first
     for row in range(0, BLOCK, LANES):
         store(buffer, row, gather(address + row, 1, np.uint8(0)))
 

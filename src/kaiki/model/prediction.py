@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from kaiki.data import Batch, Column, Source
 from kaiki.data.matrix import as_matrix
-from kaiki.errors import KaikiWarning, UsageError, listed, quoted
+from kaiki.errors import UsageError, listed, quoted
 from kaiki.formula.expression import Name
 from kaiki.formula.matrix import is_whole_matrix
 from kaiki.formula.rows import bad_value_error, count_missing, level_codes
@@ -57,22 +56,6 @@ class Predictor:
             return design.inputs
         weights = find_weight_column(design, source, interval.weights, design.inputs)
         return list(dict.fromkeys([*design.inputs, weights]))
-
-    def batches(
-        self, source: Source, *, keep_cells: bool = False
-    ) -> Iterator[tuple[Batch, Predicted]]:
-        for batch in source.batches(self.columns(source), keep_cells=keep_cells):
-            yield batch, self.predict(batch, may_compile=not source.files)
-
-    def predict_all(self, source: Source) -> Predicted:
-        """For a caller who is not shown the notes, and so is warned of unexpected NaNs."""
-        parts = [predicted for _, predicted in self.batches(source)]
-        for text in self.tally.warnings():
-            warnings.warn(text, KaikiWarning, stacklevel=3)
-        if len(parts) == 1:
-            return parts[0]
-        no_rows = Predicted.allocate(0, self.wanted)
-        return Predicted(*map(np.concatenate, zip(no_rows, *parts, strict=True)))
 
     @np.errstate(all="ignore")
     def predict(self, batch: Batch, *, may_compile: bool) -> Predicted:

@@ -7,6 +7,7 @@ in just one cell, so it needs one value for each slot, and the position of that 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -104,15 +105,20 @@ class RowEncoder:
 
     def _encode_linear(self, values: Floats) -> DesignMatrix:
         """The same, with one NumPy call for all the variables."""
-        term_count = len(self._basis.terms)
-        centre, scale = self._basis.linear_shift[:, :-1, None]
-        first = term_count - len(centre)
-        result = np.empty((term_count, values.shape[1]))
+        centre, scale, positions = self._linear_parts
+        first = len(positions) - len(centre)
+        result = np.empty((len(positions), values.shape[1]))
         result[:first] = 1
         np.subtract(values[: len(centre)], centre, out=result[first:])
         result[first:] *= scale
         no_categories = np.empty((0, values.shape[1]), np.intp)
-        return DesignMatrix(result, np.arange(term_count), no_categories)
+        return DesignMatrix(result, positions, no_categories)
+
+    @cached_property
+    def _linear_parts(self) -> tuple[Floats, Floats, Ints]:
+        """The centres and the scales, as columns, and the position of each term."""
+        centre, scale = self._basis.linear_shift[:, :-1, None]
+        return centre, scale, np.arange(len(self._basis.terms))
 
 
 def _find_slots(basis: Basis) -> dict[_Slot, Ints]:

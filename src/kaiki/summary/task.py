@@ -9,7 +9,6 @@ import numpy as np
 from kaiki.data import Batch, Labels
 from kaiki.formula.rows import Rows
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.compiling import worth_compiling as worth_compiling
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision

@@ -7,7 +7,7 @@ from kaiki.errors import FormulaError, UsageError, quoted
 from kaiki.formula import calendar
 from kaiki.formula.booleans import note_booleans
 from kaiki.formula.design import Design, Term, trace_columns
-from kaiki.formula.expression import Call, Expression, names
+from kaiki.formula.expression import Call, Expression, is_condition, names
 from kaiki.formula.levels import find_declared_order
 from kaiki.formula.scope import Scope
 from kaiki.formula.splines import is_spline_call
@@ -32,8 +32,11 @@ def bind(
     products = expander.expand(right_side, intercept=intercept)
     category_columns = _find_categories(expander)
     if degree > 1:
-        splines = [i for i, node in enumerate(expander.factors) if is_spline_call(node)]
-        without_powers = {*category_columns, *splines}
+        without_powers = {
+            factor
+            for factor, node in enumerate(expander.factors)
+            if factor in category_columns or is_spline_call(node) or is_condition(node)
+        }
         _require_a_variable(products, without_powers, degree)
         products = add_powers(products, degree, without_powers)
     _check_sides(scope.target, products, expander)
@@ -94,7 +97,7 @@ def _require_a_variable(
     if all(factor in without_powers for term in products for factor, _ in term):
         raise UsageError(
             f"Degree {degree} needs a column of numbers among the terms, and there is none. "
-            "Categories and splines get no powers."
+            "Categories, conditions and splines get no powers."
         )
 
 

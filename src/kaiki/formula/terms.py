@@ -244,8 +244,8 @@ class Expander:
         return ((self._position_of[node.text], 1),)
 
 
-def add_powers(terms: Sequence[Product], degree: int, categories: Collection[int]) -> list[Product]:
-    """Return the terms, with the powers 2 to `degree` of each factor that is not a category.
+def add_powers(terms: Sequence[Product], degree: int, exempt: Collection[int]) -> list[Product]:
+    """Return the terms, with the powers 2 to `degree` of each factor that is not `exempt`.
 
     They follow the factor's own term, or if it has none, the first term that holds it.
     """
@@ -256,7 +256,7 @@ def add_powers(terms: Sequence[Product], degree: int, categories: Collection[int
         result[term] = None
         for factor, _ in term:
             own_term = ((factor, 1),)
-            if factor not in categories and (term == own_term or own_term not in written):
+            if factor not in exempt and (term == own_term or own_term not in written):
                 result.update({((factor, power),): None for power in range(2, degree + 1)})
         _check_count(len(result))
     return list(result)

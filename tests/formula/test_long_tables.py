@@ -66,3 +66,23 @@ def test_a_weight_of_zero_or_less_is_found_among_many():
     weights[123_457] = -1
     with pytest.raises(kaiki.DataError, match="negative"):
         kaiki.fit(table, "y ~ x", weights=weights)
+
+
+@pytest.mark.parametrize("others", ["", " + C(g)"])
+def test_computed_terms_give_the_fit_and_the_ranges_of_their_columns(others):
+    table = make_table()
+    table["x"][140_001] = 7
+    model = kaiki.fit(table, "y ~ log(x) + I(z > 9)" + others)
+    columns = table | {"a": np.log(table["x"]), "b": table["z"] > 9}
+    assert_same_fit(model, kaiki.fit(columns, "y ~ a + b" + others))
+    new = {"x": [7, 7, 7.1], "z": [49, 50, 0], "g": [0, 0, 0]}
+    assert model.outside_range(new).tolist() == [False, True, True]
+
+
+def test_a_bad_cell_inside_a_condition_is_found_among_many():
+    table = make_table()
+    table["x"][140_001] = np.nan
+    assert kaiki.fit(table, "y ~ z + I(x > 2)").n == ROWS - 1
+    table["x"][140_001] = np.inf
+    with pytest.raises(kaiki.DataError, match="infinite"):
+        kaiki.fit(table, "y ~ z + I(x > 2)")

@@ -33,17 +33,17 @@ def with_condition(source: Source, design: Design) -> Source:
     chooser = _Filter(
         condition=design.where,
         columns=columns,
-        most_rows=MOST_MASK_ROWS if _reads_plain_columns(design) else _MOST_COPIED_ROWS,
+        most_rows=MOST_MASK_ROWS if reads_plain_columns(design) else _MOST_COPIED_ROWS,
         may_compile=not source.files,
     )
     return ChosenRows(source, chooser)
 
 
-def _reads_plain_columns(design: Design) -> bool:
+def reads_plain_columns(design: Design) -> bool:
     """Whether the fit can read the chosen rows where they lie, so that none need be copied."""
     if design.labels or design.weights is not None:
         return False
-    return all(type(node) is Name for node in design.variables)
+    return all(isinstance(node, Name) for node in design.variables)
 
 
 def count_left_out(source: Source) -> int:

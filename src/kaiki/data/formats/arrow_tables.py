@@ -79,10 +79,22 @@ def open_relation(relation: Any, wanted: Collection[str]) -> RawTable:
     def read(indexes: Sequence[int], rows: int) -> Iterator[MemoryTable]:
         chosen = relation.project(", ".join(f"#{index + 1}" for index in indexes))
         with reporting_arrow_errors("The relation"):
-            yield from map(from_arrow, chosen.to_arrow_reader(rows))
+            for batch in chosen.to_arrow_reader(rows):
+                yield from_arrow(_order_enums(batch))
 
     outline = outline_of(pa.table(relation.limit(0)).schema)
     return ScannedTable(relation.columns, read, replayable=False, outline=outline, wanted=wanted)
+
+
+def _order_enums(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """DuckDB gives an ENUM as a dictionary of its values in order, but does not mark it so."""
+    columns = [
+        pa.DictionaryArray.from_arrays(column.indices, column.dictionary, ordered=True)
+        if pa.types.is_dictionary(column.type)
+        else column
+        for column in batch.columns
+    ]
+    return pa.RecordBatch.from_arrays(columns, batch.schema.names)
 
 
 def _find_stored_index(schema: pa.Schema) -> list[str]:

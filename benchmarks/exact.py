@@ -15,9 +15,7 @@ import polars_ds as pds
 import statsmodels.api as sm
 from polars_ds.linear_models import LR
 from sklearn.linear_model import LinearRegression, Ridge
-from timing import heading, ms, peak_bytes, row, warm
-
-import kaiki
+from timing import fit_with_statistics, heading, ms, peak_bytes, row, warm
 
 SHAPES = [
     "10000000x1",
@@ -37,7 +35,7 @@ began = time.perf_counter()
 print(time.perf_counter() - began)
 """
 FIRST_CALLS = {
-    "Kaiki": "import kaiki; kaiki.fit(X, y)",
+    "Kaiki": "import kaiki; kaiki.fit(X, y).p",
     "LinearRegression": (
         "from sklearn.linear_model import LinearRegression; LinearRegression().fit(X, y)"
     ),
@@ -74,10 +72,10 @@ def compare(rows, columns, *, header):
     answers = {}
     for name, ways in peers(X, y).items():
         times[name], answers[name] = min(map(warm, ways), key=lambda timed: timed[0])
-    ours, model = warm(lambda: kaiki.fit(X, y))
+    ours, model = warm(lambda: fit_with_statistics(X, y))
     for name, slopes in answers.items():
         np.testing.assert_allclose(slopes, model.coef[1:], atol=1e-8, err_msg=name)
-    extra = peak_bytes(lambda: kaiki.fit(X, y)) / (X.nbytes + y.nbytes)
+    extra = peak_bytes(lambda: fit_with_statistics(X, y)) / (X.nbytes + y.nbytes)
     if header:
         row("Rows × columns", "Kaiki", *times, "Lead", "Extra memory", header=True)
     row(

@@ -8,7 +8,7 @@ import pandas as pd
 from files import PEER, written
 from glum import GeneralizedLinearRegressor
 from sklearn.linear_model import LinearRegression, Ridge
-from timing import Cost, heading, peak_bytes, process, row, warm
+from timing import Cost, fit_with_statistics, heading, peak_bytes, process, row, warm
 
 import kaiki
 
@@ -59,7 +59,7 @@ def in_memory(random):
     X, y = table(random, 100, 3)
     race(
         "`kaiki.fit`, 100 × 3",
-        lambda: kaiki.fit(X, y),
+        lambda: fit_with_statistics(X, y),
         "`LinearRegression`",
         lambda: LinearRegression().fit(X, y),
         slopes,
@@ -69,7 +69,7 @@ def in_memory(random):
     y = np.sin(x) + random.standard_normal(len(x))
     race(
         "Degree 8, 2,000,000 rows",
-        lambda: kaiki.fit(x, y, degree=8),
+        lambda: fit_with_statistics(x, y, degree=8),
         "`numpy.polynomial`",
         lambda: np.polynomial.Polynomial.fit(x, y, 8),
         lambda model, peer: (model.predict(x[:99]), peer(x[:99])),
@@ -81,7 +81,7 @@ def in_memory(random):
     y += random.standard_normal(200)[level]
     race(
         "1,000,000 rows, 3 numbers and 200 levels",
-        lambda: kaiki.fit(frame, y),
+        lambda: fit_with_statistics(frame, y),
         "glum",
         lambda: GeneralizedLinearRegressor(family="normal", alpha=0, drop_first=True).fit(frame, y),
         lambda model, peer: (model.predict(frame[:99]), peer.predict(frame[:99])),
@@ -90,7 +90,7 @@ def in_memory(random):
     X, y = table(random, 100_000, 1_000)
     race(
         "100,000 × 1,000",
-        lambda: kaiki.fit(X, y),
+        lambda: fit_with_statistics(X, y),
         "`Ridge`, Cholesky",
         lambda: Ridge(0, solver="cholesky").fit(X, y),
         slopes,

@@ -1,4 +1,7 @@
-"""Every kind of input and feature in memory, beside the faster of scikit-learn and statsmodels."""
+"""Every kind of input and feature in memory, beside the faster of scikit-learn and statsmodels.
+
+Kaiki's fits give coefficients, as scikit-learn's do. They work out their statistics on first use.
+"""
 
 import sys
 from functools import partial
@@ -107,7 +110,7 @@ def jobs(rows, columns):
     ones = sm.add_constant(X)
     yield (
         "robust errors",
-        lambda: kaiki.fit(X, y, robust=True),
+        lambda: kaiki.fit(X, y, robust=True).stderr,
         lambda: sm.OLS(y, ones).fit(cov_type="HC3").bse,
     )
 

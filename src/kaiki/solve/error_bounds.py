@@ -120,13 +120,13 @@ def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Flo
 
     Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
     """
-    inverse = factors.inverse
     if factors.correction is None:
-        written = to_floats(basis.to_written(inverse).apply(inverse.mT))
-        return written, *_split_at_floats(-inverse[:, -1, :-1])
+        written = to_floats(basis.to_written(factors.inverse).apply(factors.inverse.mT))
+        working, remainder = _split_at_floats(-factors.inverse[:, -1, :-1])
+        return written, working, remainder
 
     # There is one key. Only its last row has been refined, so floats serve for the others.
-    in_floats = to_floats(inverse)
+    in_floats = to_floats(factors.inverse)
     last_row = DoubleDouble.sum_of(in_floats[0, -1], factors.correction[0])
     to_written = basis.to_written(last_row)
     written = to_written.apply(in_floats.mT).copy()

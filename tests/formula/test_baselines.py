@@ -117,3 +117,11 @@ def test_the_levels_of_a_categorical_may_be_of_any_type(levels):
     model = kaiki.fit(frame, "y ~ g")
     assert model.baselines == {"g": str(levels[0])}
     np.testing.assert_allclose(model.coef, [10, 2, 5])
+
+
+def test_a_duckdb_enum_gives_the_order_of_its_levels():
+    import duckdb
+
+    rows = "values ('mid', 1), ('low', 2), (null, 4), ('high', 3), ('low', 5)"
+    query = f"select g::enum('low', 'mid', 'high') as g, y from ({rows}) as rows(g, y)"
+    assert list(kaiki.fit(duckdb.sql(query), "y ~ g").terms) == ["Intercept", "g[mid]", "g[high]"]

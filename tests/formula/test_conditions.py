@@ -283,3 +283,23 @@ def test_the_condition_that_an_error_advises_mends_the_fit(term):
         kaiki.fit(SIX_ROWS, f"y ~ {term}")
     where = str(error.value).split('--where "')[1].removesuffix('".')
     assert kaiki.fit(SIX_ROWS, f"y ~ {term}", where=where).n == 5
+
+
+def test_the_condition_that_compare_advises_gives_both_models_the_same_rows():
+    table = {
+        "x": [1, 2, None, 4, 5, 6, 7, 9, 8],
+        "g": [*"abababa", None, "b"],
+        "y": [2, 1, 5, 3, 9, 7, 4, 4, 6],
+    }
+    formulas = ["y ~ 1", "y ~ x + g + lag(y)"]
+    with pytest.raises(kaiki.UsageError, match="same rows") as error:
+        kaiki.compare(*(kaiki.fit(table, formula) for formula in formulas))
+    where = str(error.value).split("that is: ")[1]
+    small, large = (kaiki.fit(table, formula, where=where) for formula in formulas)
+    assert small.n == large.n == 6
+    assert 0 < kaiki.compare(small, large).p < 1
+
+
+def test_a_degree_adds_no_powers_of_a_condition():
+    model = kaiki.fit(SIX_ROWS, 'y ~ x + I(x > 3) + I(g == "a")', degree=2)
+    assert list(model.terms) == ["Intercept", "x", "x^2", "I(x > 3)", 'I(g == "a")']

@@ -13,6 +13,7 @@ from kaiki.data.passes import Table, open_table
 from kaiki.data.tables import allow_running_labels
 from kaiki.descent.settings import SGD
 from kaiki.formula.design import INTERCEPT, Design
+from kaiki.formula.expression import is_condition
 from kaiki.formula.knots import place_knots
 from kaiki.formula.matrix import offer_sparse
 from kaiki.formula.prepare import prepare_source
@@ -162,7 +163,9 @@ def _make_designs(problem: Problem, options: Options) -> tuple[dict[int, Design]
         if not first.intercept:  # the levels' effects hold a constant in any case
             first = replace(first, terms=(INTERCEPT, *first.terms))
     designs = {lowest: first}
-    has_numbers = first.matrix_width or not all(map(is_spline_call, first.variables[:-1]))
+    has_numbers = first.matrix_width or not all(
+        is_spline_call(node) or is_condition(node) for node in first.variables[:-1]
+    )
     if options.degree != "auto" or not has_numbers:
         return designs, notes
 

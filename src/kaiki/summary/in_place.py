@@ -1,7 +1,11 @@
-"""The fastest kernel: compiled code that reads plain columns where they lie, with no copy."""
+"""The fastest kernel: compiled code that reads plain columns where they lie, with no copy.
+
+A variable such as log(x) is worked out for a part of the rows at a time.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from functools import reduce
@@ -12,8 +16,9 @@ import numpy as np
 
 from kaiki.data import Batch
 from kaiki.data.chosen import ChosenNumbers
-from kaiki.formula.expression import Expression, Name, names
-from kaiki.formula.rows import Rows
+from kaiki.formula.expression import Expression, Name
+from kaiki.formula.rows import Rows, evaluate_variables
+from kaiki.formula.where import reads_plain_columns
 from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.numerics.compiling import LEAST_COMPILED_ROWS
 from kaiki.numerics.double_double import DoubleDouble
@@ -52,7 +57,7 @@ def can_sum_in_place(task: Task) -> bool:
 
 
 def has_plain_rows(task: Task) -> bool:
-    """Whether the terms need only plain columns, in which the sample met no row to drop."""
+    """Whether the kernel can read the columns, in which the sample met no row to drop."""
     design = task.layout.design
     if not task.compiled or task.keys is not None:
         return False
@@ -60,15 +65,16 @@ def has_plain_rows(task: Task) -> bool:
         return False
     if any(task.batch.labels[name].codes.min() < 0 for name, _ in design.labels):
         return False  # the kernel would not notice that a label is missing
-    return _find_plain_columns(design.variables, _unmask(task)[0]) is not None
+    plain = tuple([node for node in design.variables if isinstance(node, Name)])
+    return _find_plain_columns(plain, _unmask(task)[0]) is not None
 
 
 def _unmask(task: Task) -> tuple[Batch, Mask]:
     """Return the batch for the kernel to read, and `Job.is_chosen` for it."""
     numbers = task.batch.numbers
     design = task.layout.design
-    is_plain = task.precision is Precision.FLOAT and design.weights is None and not design.labels
-    if is_plain and isinstance(numbers, ChosenNumbers):
+    in_floats = task.precision is Precision.FLOAT
+    if isinstance(numbers, ChosenNumbers) and in_floats and reads_plain_columns(design):
         return numbers.whole, numbers.is_chosen
     return task.batch, np.empty(0, np.bool_)
 
@@ -100,49 +106,64 @@ def sum_columns(
 
     design = task.layout.design
     batch, is_chosen = _unmask(task)
-    job = job._replace(is_chosen=is_chosen)
-    variables = column_addresses(design.variables, batch)
-    assert variables is not None
+    variable_count = len(design.variables)
+    computed = [node for node in design.variables if not isinstance(node, Name)]
 
     def sum_span(span: slice) -> tuple[DoubleDouble, ColumnStats]:
-        weights = None
-        if design.weights is not None:
-            weights = batch.numbers[design.weights][span].astype(np.float64, copy=False)
-        columns = variables
+        size = span.stop - span.start
+        numbers = {name: batch.numbers[name][span] for name in design.numbers}
+        evaluated = iter(evaluate_variables(computed, numbers, size, compiled=True))
+        tracked = [
+            numbers[node.name] if isinstance(node, Name) else next(evaluated)
+            for node in design.tracked
+        ]
+        columns = tracked[:variable_count]
         if make_columns is not None:
-            made = make_columns(span)
-            more = addresses(made)
-            more[:, 0] -= span.start * more[:, 1]  # where the batch's first row would be
-            columns = np.concatenate([variables, more])
+            columns += list(make_columns(span))
+        weights = None if design.weights is None else numbers[design.weights]
         roots, log_weights = _weight_roots(task, weights)
-        values, low, high = cross_products(job, columns, span, roots)
-        count = np.count_nonzero(is_chosen[span]) if len(is_chosen) else span.stop - span.start
+        own_job = job._replace(is_chosen=is_chosen[span])
+        values, low, high = cross_products(own_job, addresses(columns), slice(0, size), roots)
+
+        low = low[:variable_count]
+        high = high[:variable_count]
+        if inner := tracked[variable_count:]:
+            low = np.append(low, [column.min() for column in inner])
+            high = np.append(high, [column.max() for column in inner])
         totals = None
         if needs_totals(design):
-            own = [batch.numbers[name][span] for name in names(*design.variables)]
-            totals = np.array([[column.sum(dtype=np.float64) for column in own]])
+            totals = np.array([[column.sum(dtype=np.float64) for column in tracked]])
         stats = ColumnStats(
-            count=np.array([count]),
+            count=np.array([np.count_nonzero(own_job.is_chosen) if len(is_chosen) else size]),
             forgotten=np.zeros(1),
             log_weights=np.array([log_weights]),
-            low=low[None, : len(variables)],
-            high=high[None, : len(variables)],
+            low=low[None],
+            high=high[None],
             totals=totals,
             dropped=Counter(),
         )
         return values, stats
 
     def sum_range(span: slice) -> tuple[DoubleDouble, ColumnStats]:
-        if design.weights is None and make_columns is None:
+        if design.weights is None and make_columns is None and not computed:
             return sum_span(span)
         # Those columns and the roots of the weights take memory, so they are made a part at a time.
-        parts = split_into_chunks(span, width=1, parts=_CHUNKS_AT_ONCE)
-        return reduce(_add_pairs, map(sum_span, parts))
+        first, *rest = split_into_chunks(span, width=len(computed), parts=_CHUNKS_AT_ONCE)
+        total = sum_span(first)
+        for part in rest:
+            if _is_finite(*total):
+                total = _add_pairs(total, sum_span(part))
+        return total
 
     least_rows = max(_LEAST_THREAD_PRODUCTS // task.layout.size**2, LEAST_COMPILED_ROWS)
-    parts = map_threads(sum_range, batch.size, least_rows)
-    values, stats = reduce(_add_pairs, parts)
-    return (values, stats) if np.isfinite(values.hi.sum() + stats.log_weights[0]) else None
+    values, stats = reduce(_add_pairs, map_threads(sum_range, batch.size, least_rows))
+    return (values, stats) if _is_finite(values, stats) else None
+
+
+def _is_finite(values: DoubleDouble, stats: ColumnStats) -> bool:
+    """The ranges count too, since a column such as the x of I(x > 0) is in no sum."""
+    extremes = stats.low.min() + stats.high.max() if stats.count[0] else 0.0
+    return math.isfinite(values.hi.sum() + stats.log_weights[0] + extremes)
 
 
 def sum_evaluated_rows(task: Task, rows: Rows, key: int) -> DoubleDouble:
@@ -187,6 +208,7 @@ def _weight_roots(task: Task, weights: Floats | None) -> tuple[Floats, float]:
     if task.precision is Precision.FLOAT:
         roots = np.empty((1, len(weights)))
         scale = 2.0**-task.scaling.weight_exponent
-        return roots, take_roots(np.ascontiguousarray(weights), scale, roots[0])
+        return roots, take_roots(np.ascontiguousarray(weights, np.float64), scale, roots[0])
+    weights = weights.astype(np.float64, copy=False)
     halves = precise_weight_roots(task.scaling, weights)
     return np.array([halves.hi, halves.lo]), float(np.log(weights).sum())

@@ -119,6 +119,8 @@ class AdaptiveAccumulator:
         policy = self._policy
         if not (policy.in_memory and policy.is_least_squares) or layout.design.categories:
             return False
+        if layout.design.splines:  # their own kernel may round otherwise than NumPy
+            return False
         is_whole = self._summary is None and batch.progress == 1 and batch.matrix is None
         if not is_whole or batch.size > SMALL_ROWS or len(layout.terms) > SMALL_TERMS:
             return False

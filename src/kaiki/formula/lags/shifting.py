@@ -21,7 +21,6 @@ from kaiki.numerics.threads import map_threads, split_into_chunks
 _HEAD_ROWS = 2**12
 _LONG_BATCH = 2**17
 _LEAST_THREAD_ROWS = 2**16
-_CHUNKS_AT_ONCE = 4  # subtracting is so quick that shorter chunks are mostly calls
 
 
 def split_off_head(batches: Iterable[Batch]) -> Iterator[Batch]:
@@ -98,7 +97,7 @@ def _subtract(values: Floats, earlier: Floats) -> Floats:
 
     @np.errstate(all="ignore")
     def fill(span: slice) -> None:
-        for chunk in split_into_chunks(span, width=1, parts=_CHUNKS_AT_ONCE):
+        for chunk in split_into_chunks(span, width=1):
             own = np.subtract(values[chunk], earlier[chunk], out=differences[chunk])
             if np.isnan(own.max(initial=0)):
                 own[:] = _mark_undefined(own, [values[chunk], earlier[chunk]])

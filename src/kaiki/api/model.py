@@ -42,7 +42,8 @@ class Model(Results):
 
     def __init__(self, fit: Fit) -> None:
         descent = None if fit.descent is None else wrap_descent(fit.descent, fit)
-        vars(self).update(_fit=fit, coef=fit.coef[fit.shown_terms], descent=descent)
+        coef = fit.coef[fit.shown_terms]
+        vars(self).update(_fit=fit, coef=coef, degree=fit.degree, descent=descent)
 
     if not TYPE_CHECKING:  # or a type checker would accept any name
 

@@ -101,9 +101,8 @@ def _driver_chart(sample: Sample, driver: Driver) -> Chart | None:
     partner = driver.partners[0] if driver.partners else None
     profile = Profile.of(sample, driver.column, partner=partner)
     known = np.isfinite(predict_rows(sample.model, profile.rows).mean)
-    return (
-        _curve_chart(profile) if np.any(known[1:] & known[:-1] & (np.diff(profile.x) > 0)) else None
-    )
+    has_segment = np.any(known[1:] & known[:-1] & (np.diff(profile.x) > 0))
+    return _curve_chart(profile) if has_segment else None
 
 
 def _curve_chart(profile: Profile) -> Chart:
@@ -121,9 +120,13 @@ def _curve_chart(profile: Profile) -> Chart:
         colour = SERIES[series] if profile.split else RED
         curves.append(line(profile.x[own], target.values(mean[own]), colour))
 
-    limits = Axis.around("", heights, margin=_CURVE_ROOM).ends
-    y = target.axis(heights, np.clip([mean - reach, mean + reach], *limits))
+    # Gross outliers would flatten a driver's curve, and the chart of predictions shows them.
+    framed = heights if profile.is_whole else heights[~sample.is_outlier]
+    limits = Axis.around("", framed, margin=_CURVE_ROOM).ends
+    y = target.axis(framed, np.clip([mean - reach, mean + reach], *limits))
     remarks = "" if profile.is_whole else HELD
+    if np.any((target.values(heights) < y.low) | (target.values(heights) > y.high)):
+        remarks += " Rows far from the rest are outside the chart."
     if np.isnan(mean).any():
         remarks += " The curve is left out where the rows do not determine it."
     caption = (remarks + sample.note()).strip()

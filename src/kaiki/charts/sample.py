@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,7 +22,7 @@ from kaiki.formula.rows import evaluate_variables, observations, observed_batch
 from kaiki.model.building import Origin, fit_summary
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import measure_residuals
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, Mask
 from kaiki.solve.penalised import Penalty
 from kaiki.solve.selection import Choice
 from kaiki.summary.summary import Summary
@@ -29,6 +30,7 @@ from kaiki.summary.summary import Summary
 SAMPLE_ROWS = 2_000
 # Finding a row's line means reading the text above it again, which is slow in a larger table.
 _MOST_LOCATED_CELLS = 1_000_000
+_MOST_LOCATED_BYTES = 16_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +60,15 @@ class Sample:
     def outliers(self) -> list[InfluentialRow]:
         """The suspects that deserve a warning."""
         return [row for row in self.suspects if row.warns]
+
+    @property
+    def is_outlier(self) -> Mask:
+        """Which of the `rows` are among the `outliers`."""
+        found = np.zeros(self.rows.size, bool)
+        for row in self.outliers:
+            has_residual = np.isclose(self.residual, row.actual - row.predicted, atol=0)
+            found |= has_residual & np.isclose(self.actual, row.actual, atol=0)
+        return found
 
     @property
     def files(self) -> tuple[str, ...]:
@@ -163,6 +174,13 @@ def select_rows(batch: Batch, rows: Ints) -> Batch:
     return replace(batch.picked(rows), locate=str)
 
 
+def _is_small(model: Fit, source: Source) -> bool:
+    """Both measures count, because cells may be long, and files may be compressed."""
+    row_count = model.results.n + model.summary.stats.dropped.total()
+    size = sum(os.path.getsize(name) for name in source.files if os.path.isfile(name))
+    return row_count * len(source.names) <= _MOST_LOCATED_CELLS and size <= _MOST_LOCATED_BYTES
+
+
 class _Sampler:
     """Keeps each fitted row with the same chance. The seed is fixed, so that pictures repeat."""
 
@@ -171,8 +189,7 @@ class _Sampler:
         self.places: list[str] = []
         self._design = model.design
         self._chance = min(SAMPLE_ROWS / model.results.n, 1.0)
-        table_rows = model.results.n + model.summary.stats.dropped.total()
-        self._finds_lines = table_rows * len(source.names) <= _MOST_LOCATED_CELLS
+        self._finds_lines = _is_small(model, source)
         self._random = np.random.default_rng(0)
 
     def watch(

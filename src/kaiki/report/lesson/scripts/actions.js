@@ -74,11 +74,16 @@ function goToStep(step) {
   render();
 }
 
+function jumpToStep(step) {
+  pause();
+  goToStep(step);
+}
+
 /** Moves by frames, which are single steps unless the run is a thinned record. */
 function moveBy(frames) {
   const path = longestPath();
   const frame = Math.max(frameAt(path, state.step) + frames, 0);
-  goToStep(path.steps[frame] ?? state.step + 1);
+  jumpToStep(path.steps[frame] ?? state.step + 1);
 }
 
 function pause() {

@@ -91,7 +91,8 @@ function startPlot(panel, { title, about, xTitle, yTitle, x, y }) {
     height,
     x,
     y,
-    labels: [],
+    labels: [], // the boxes of those written so far
+    inked: [], // pixels that labels should not cover
     place: ([a, b]) => [width * share(x, a), height * (1 - share(y, b))],
     add: (mark) => marks.appendChild(mark),
   };

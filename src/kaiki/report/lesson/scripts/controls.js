@@ -1,12 +1,12 @@
 // Connects each control to its action, and starts the lesson.
 
-/** Acts on a typed number as soon as it is valid. On leaving, the box shows the state's own. */
-function onNumber(id, isValid, act) {
+/** Calls `act` as a number is typed. On leaving, the box shows the state's own number again. */
+function onNumber(id, act) {
   const box = part(id);
   box.addEventListener("input", () => {
-    box.dataset.isTyping = "true";
-    if (isValid(box.valueAsNumber)) act(box.valueAsNumber);
-    box.dataset.isTyping = "false";
+    state.typingIn = id;
+    act(box.valueAsNumber);
+    state.typingIn = null;
   });
   box.addEventListener("change", render);
 }
@@ -16,56 +16,35 @@ function on(id, type, act) {
 }
 
 function connectSteps() {
-  const paused = (act) => (argument) => {
-    pause();
-    act(argument);
-  };
-  on("play", "click", () => (state.timer ? paused(render)() : play()));
-  on(
-    "back",
-    "click",
-    paused(() => moveBy(-1)),
-  );
-  on(
-    "forward",
-    "click",
-    paused(() => moveBy(1)),
-  );
-  on(
-    "step",
-    "input",
-    paused((slider) => goToStep(longestPath().steps[slider.valueAsNumber])),
-  );
-  onNumber(
-    "step-number",
-    (step) => step >= 0,
-    paused((step) => goToStep(Math.floor(step))),
-  );
+  on("play", "click", () => (state.timer ? jumpToStep(state.step) : play()));
+  on("back", "click", () => moveBy(-1));
+  on("forward", "click", () => moveBy(1));
+  on("step", "input", (slider) => jumpToStep(longestPath().steps[slider.valueAsNumber]));
+  onNumber("step-number", (step) => {
+    if (step >= 0) jumpToStep(Math.floor(step));
+  });
 }
 
 function connectSettings() {
-  on("scenes", "click", (button) => button.matches("button") && showScene(button.textContent));
+  on("scenes", "click", (button) => {
+    if (button.matches("button")) showScene(button.textContent);
+  });
   on("scale", "click", () => {
     switchTo("columns", "scaled");
     part("play").focus({ preventScroll: true }); // the button that had the focus is gone
   });
   on("rate", "input", (slider) => change({ rate: fromSlider(slider.valueAsNumber) }));
-  onNumber(
-    "rate-number",
-    (rate) => rate > 0,
-    (rate) => {
-      state.rateRange = null;
-      change({ rate });
-    },
-  );
+  onNumber("rate-number", (rate) => {
+    if (!(rate > 0)) return;
+    state.rateRange = null;
+    change({ rate });
+  });
   on("momentum", "input", (slider) => change({ momentum: slider.valueAsNumber }));
-  onNumber(
-    "momentum-number",
-    (momentum) => momentum >= 0 && momentum < 1,
-    (momentum) => change({ momentum }),
-  );
-  for (const id of ["columns", "method"])
-    on(id, "change", (radio) => switchTo(radio.name, radio.value));
+  onNumber("momentum-number", (momentum) => {
+    if (momentum >= 0 && momentum < 1) change({ momentum });
+  });
+  on("columns", "change", (radio) => switchTo("columns", radio.value));
+  on("method", "change", (radio) => switchTo("method", radio.value));
   on("keep", "click", () => {
     const { run, step } = state;
     const story = state.kept
@@ -97,7 +76,7 @@ function connectLandscape() {
 
 function startLesson() {
   for (const element of part("lesson").querySelectorAll(".live")) element.hidden = !problem.isLive;
-  part("model-chart").hidden = !(isTable && problem.isLive);
+  part("model-chart").hidden = !isTable;
   part("columns").hidden = !isTable;
   part("method").hidden = !isTable;
   part("columns").querySelector("[value=orthogonal]").parentElement.hidden = !spaces.orthogonal;

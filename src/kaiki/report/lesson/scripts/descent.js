@@ -10,7 +10,7 @@ const SETTLING = 4; // steps × rate × curvature: by then the gap has shrunk to
 // A step takes about dimension² operations, and a run must not keep the reader waiting.
 const MOST_STEPS = Math.min(100_000, Math.floor(5e7 / dimension ** 2));
 const BLOW_UP = 1e12; // a cost that has grown this much will not come back
-const ARRIVED = 0.01; // of the excess that Python counts as near the minimum
+const ARRIVED = 0.01; // of `nearExcess`
 const FLAT = 1e-7; // of a function's first slope
 const SAME_COST = 1e-7; // relatively
 
@@ -67,7 +67,7 @@ function defaultSteps({ method, columns, rate }) {
   return clamp(Math.max(toSettle, STOCHASTIC_EPOCHS * problem.rowCount), ...STOCHASTIC_STEPS);
 }
 
-const hasArrived = (cost) => cost - leastCost <= ARRIVED * problem.near * problem.costFactor;
+const hasArrived = (cost) => cost - leastCost <= ARRIVED * nearExcess;
 
 /** The user's run. Python's record of it may be thinned, so if the plain update takes the same
  * path, that fills in every step. */
@@ -90,7 +90,7 @@ function readOwnRun() {
 const isTooLong = (path) => path.steps.at(-1) > MOST_STEPS;
 
 function hasSameCosts(recorded, replayed) {
-  const scale = isTable ? problem.near * problem.costFactor : Math.abs(recorded.costs[0]);
+  const scale = isTable ? nearExcess : Math.abs(recorded.costs[0]);
   return recorded.costs.every((cost, frame) => {
     const difference = replayed.costs[recorded.steps[frame]] - cost;
     return Math.abs(difference) <= SAME_COST * (Math.abs(cost) + scale);
@@ -108,13 +108,14 @@ function lowestPath(run) {
 const lastStepOf = (run) => largest(run.paths.map((path) => path.steps.at(-1)));
 const rowsPerStep = (run) => (run.method === "batch" ? problem.rowCount : 1);
 
-const GROWTH_IN_VIEW = 6; // a diverging path is framed until its cost has grown this much
+const GROWTH_IN_VIEW = 6; // a diverging path is framed until its excess has grown this much
 const OVERSHOOTS_IN_VIEW = 12;
 
 /** Returns the last frame worth framing. A diverging path soon dwarfs everything else. */
 function lastFrameInView({ status, costs }) {
   if (status !== "diverged") return costs.length - 1;
-  const scale = Math.abs(costs[0]) + Math.abs(costs[0] - (problem.minima?.[0]?.cost ?? costs[0]));
+  const excess = Math.abs(costs[0] - (isTable ? leastCost : (problem.minima[0]?.cost ?? costs[0])));
+  const scale = excess + (isTable ? nearExcess : Math.abs(costs[0]));
   const beyond = costs.findIndex((cost) => Math.abs(cost - costs[0]) > GROWTH_IN_VIEW * scale);
   return beyond < 0 ? costs.length - 1 : beyond - 1;
 }

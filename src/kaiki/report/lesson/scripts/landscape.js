@@ -19,24 +19,30 @@ function drawLandscape(shown, lead, { pair, isZoomed, domains }) {
   });
 
   if (isCurve) {
-    drawLines(plot, [sampleCurve(space, xDomain)], "curve");
+    const curve = sampleCurve(space, xDomain);
+    drawLines(plot, [curve], "curve");
+    reserve(plot, curve.map(plot.place));
   } else {
     const base = sliceBase(lead, pair);
-    drawContours(plot, panel.querySelector("canvas"), space.slice(base, pair), [
-      columns,
-      pair,
-      base,
-    ]);
+    const key = [columns, pair, base];
+    drawContours(plot, panel.querySelector("canvas"), space.slice(base, pair), key);
   }
 
   const project = (point, cost) => [point[pair[0]], isCurve ? cost : point[pair[1]]];
   for (const { run, path, frame, role } of shown) {
     const pointAt = (i) => project(pointsOn(columns, run, path)[i], path.costs[i]);
-    drawTrail(plot, path, frame, pointAt, role);
+    if (path.status === "diverged" && path !== lead.path) {
+      // It ends where it leaves the plot. Its later steps would cross out the other paths.
+      const exit = path.steps.findIndex((_, i) => !isInside(plot, plot.place(pointAt(i))));
+      drawTrail(plot, path, exit < 0 ? frame : Math.min(frame, exit), pointAt, `${role} diverged`);
+    } else {
+      drawTrail(plot, path, frame, pointAt, role);
+    }
   }
-  drawMinima(plot, space, project);
   drawArrow(plot, lead, project);
   const starts = lead.run.paths.map((path) => plot.place(project(path.points[0], path.costs[0])));
+  for (const start of starts) reserve(plot, [start]);
+  drawMinima(plot, space, project);
   return { ...plot, starts: labelStarts(plot, lead.run, starts, isZoomed) };
 }
 
@@ -55,18 +61,16 @@ function nameAxis(j, columns) {
 
 function describeLandscape(pair) {
   const subject = isTable ? "cost" : "function";
+  const height = isTable ? "cost" : "value";
   const use = problem.isLive
     ? " The arrow points downhill, against the gradient. Drag the ring to move the start."
     : "";
-  if (pair.length === 1)
+  if (pair.length === 1) {
     return { title: `The ${subject}'s curve`, about: `Each step moves along it.${use}` };
-  let about =
-    `Each contour joins points of equal ${isTable ? "cost" : "value"}, and bluer is ` +
-    `lower.${use}`;
+  }
+  let about = `Each line joins points of equal ${height}. Bluer is lower.${use}`;
   if (dimension > 2 || problem.termCount) {
-    const held = problem.isLive
-      ? "this step's values, so the contours centre on the minimum only once those arrive"
-      : "the end";
+    const held = problem.isLive ? "this step's values, so the lines move" : "their best values";
     about += ` The other ${isTable ? "coefficients" : "variables"} are held at ${held}.`;
   }
   return { title: `The ${subject}'s contours`, about };
@@ -80,22 +84,20 @@ function drawMinima(plot, space, project) {
     const place = plot.place(project(point, cost));
     if (!isInside(plot, place)) continue;
     plot.add(svg("path", { class: "minimum", d: `M${pixel(place)}m-5,-5l10,10m0,-10l-10,10` }));
-    drawLabel(plot, place, name, -17);
+    drawLabel(plot, place, name, 11);
   }
 }
 
 /** The arrow points along −∇J. Its length is fixed, because the gradient's soon vanishes. */
-function drawArrow(plot, { run, path, frame: inView }, project) {
+function drawArrow(plot, lead, project) {
   if (!problem.isLive) return;
-  // At the bottom there is no slope, so the arrow goes back to the start.
-  const hasEnded = path.status === "converged" && inView === path.steps.length - 1;
-  const frame = hasEnded ? 0 : inView;
+  const { run, path } = lead;
+  // At the bottom the arrow would point past the minimum, so it goes back to the start.
+  const frame = hasReachedBottom(plot, lead, project) ? 0 : lead.frame;
   const point = path.points[frame];
   const gradient = spaces[run.columns].gradient(point);
-  const [dx, dy] = project(
-    gradient.map((slope) => -slope),
-    -dot(gradient, gradient),
-  );
+  const downhill = gradient.map((slope) => -slope);
+  const [dx, dy] = project(downhill, -dot(gradient, gradient));
   const perUnit = ({ domain: [low, high] }, pixels) => pixels / (high - low);
   const angle = Math.atan2(-dy * perUnit(plot.y, plot.height), dx * perUnit(plot.x, plot.width));
   const from = plot.place(project(point, path.costs[frame]));
@@ -103,6 +105,17 @@ function drawArrow(plot, { run, path, frame: inView }, project) {
 
   const transform = `translate(${pixel(from)}) rotate(${(angle * 180) / Math.PI})`;
   plot.add(svg("path", { class: "arrow", transform, d: `M7,0H${ARROW_LENGTH}m-7,-4l7,4l-7,4` }));
+  const direction = [Math.cos(angle), Math.sin(angle)];
+  reserve(plot, [from, from.map((x, axis) => x + ARROW_LENGTH * direction[axis])]);
+}
+
+/** Whether a path is at its end, and that is a minimum or too near one to tell them apart. */
+function hasReachedBottom(plot, { run, path, frame }, project) {
+  if (frame < path.steps.length - 1) return false;
+  if (!isTable || path.status === "converged") return path.status === "converged";
+  const here = plot.place(project(path.points[frame], path.costs[frame]));
+  const bottom = plot.place(project(spaces[run.columns].optimum, leastCost));
+  return distance(here, bottom) < ARROW_LENGTH / 2;
 }
 
 /** Returns where each start's ring goes. Out of view it is at the edge, or when zoomed nowhere. */
@@ -111,7 +124,7 @@ function labelStarts(plot, run, places, isZoomed) {
     if (!isDrawable([x, y]) || (isZoomed && !isInside(plot, [x, y]))) return null;
     const place = [clamp(x, 0, plot.width), clamp(y, 0, plot.height)];
     const hasFailed = !isTable && run.paths[i].status === "diverged";
-    drawLabel(plot, place, hasFailed ? "start: diverged" : "start", 21);
+    drawLabel(plot, place, hasFailed ? "start: diverged" : "start", 15);
     return place;
   });
 }

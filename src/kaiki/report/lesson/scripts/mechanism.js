@@ -2,6 +2,7 @@
 
 const MOST_UPDATES = 4; // with more coefficients, only the intercept and the axes' are shown
 const UPDATE_DIGITS = 5;
+const SURE_DIGITS = 12; // rounding error must not decide which way a half goes
 const DIGITS_TO_TRY = [5, 6, 7, 8, 9];
 
 const say = (...children) => html("p", {}, ...children);
@@ -15,7 +16,7 @@ function generalFormula(text) {
 
 /** Returns a number for the reader, with all its digits in its `value`. */
 function figure(x, name, digits = UPDATE_DIGITS) {
-  return html("data", { value: x, class: name }, written(x, digits));
+  return html("data", { value: x, class: name }, written(rounded(x, SURE_DIGITS), digits));
 }
 
 const factor = (x, name) =>
@@ -59,7 +60,7 @@ function defineCost(run) {
     formula(`${costSymbol}(θ) = Σ ${square} / ${divisor}${penalty}`),
     run.method === "batch"
       ? say("Each step moves every coefficient against the cost's slope.")
-      : say("Each step takes the slope of a random row's error, in place of the whole cost's."),
+      : say("Each step uses the slope for one random row, and not for the whole cost."),
   ];
 }
 
@@ -120,7 +121,8 @@ function writeUpdate(run, points, frame, j, slope) {
 /** Says what a step did to the cost, with enough digits to show it. */
 function describeChange(before, after) {
   const digits = DIGITS_TO_TRY.find((count) => written(before, count) !== written(after, count));
-  if (!digits) return [`That leaves ${costSymbol} at `, figure(after, "cost"), "."];
+  if (!digits)
+    return [`That leaves ${costSymbol} at `, figure(after, "cost"), ". Earlier steps do more."];
   const verb = after < before ? "lowers" : "raises";
   return [
     `That ${verb} ${costSymbol} from ${written(before, digits)} to `,
@@ -150,7 +152,7 @@ function excuseStep(run, path) {
     reason = "The page does not know which rows, or what rate, this step of your run used.";
   }
   if (run.rate === null) reason = "Your run chose the size of each step by itself.";
-  return [say(`${reason} Choose a scene or move the rate to see the plain update worked out.`)];
+  return [say(`${reason} Choose a scene or move the rate to see the numbers of a step.`)];
 }
 
 function describeUsedRow(run, path, frame) {

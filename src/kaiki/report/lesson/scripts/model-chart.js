@@ -15,24 +15,23 @@ function drawModelChart(shown) {
     ? [problem.curve.rowX[row], problem.actual[row]]
     : [problem.actual[row], predict(main, "rows")[row]];
   drawCircle(plot, point, 8, "used");
-  drawLabel(plot, plot.place(point), "row just used", 18);
+  drawLabel(plot, plot.place(point), "row just used", 12);
 }
 
 /** Returns the predictions for a space's "rows" or "curveRows". */
 function predict({ run, path, frame }, rows) {
+  if (path.predictions) return path.predictions[frame]; // Python's, for a model too large to run
   return multiply(spaces[run.columns][rows], path.points[frame]);
 }
 
-/** Returns what the axis must hold. The step before is in it, so an overshoot does not shake it. */
-function heightsInView(shown, rows) {
+/** Returns the predictions that the axis must hold, as a list for each path. The step before is
+ * among them, so that an overshoot does not shake the axis. */
+function predictionsInView(shown, rows) {
   const main = shown.at(-1);
   const isOvershooting = main.path.status === "diverged" && main.frame > 0;
   const before = isOvershooting ? [{ ...main, frame: main.frame - 1 }] : [];
   const others = shown.filter(({ path, frame }) => path.costs[frame] <= path.costs[0]);
-  return [
-    ...problem.actual,
-    ...[main, ...before, ...others].flatMap((each) => predict(each, rows)),
-  ];
+  return [main, ...before, ...others].map((each) => predict(each, rows));
 }
 
 /** Returns up to `count` of the rows, evenly spread. */
@@ -44,7 +43,7 @@ function someRows(count) {
 function drawRows(plot, points, style, crowd) {
   const dots = drawDots(plot, points, `rows ${style}`);
   dots.style.strokeWidth = clamp(36 / Math.sqrt(crowd), 3.5, 8);
-  dots.style.opacity = 0.85;
+  for (const point of points) reserve(plot, [plot.place(point)]);
   return dots;
 }
 
@@ -57,12 +56,12 @@ function drawCurves(panel, shown) {
   const plot = startPlot(panel, {
     title: `The ${noun}${curve.levels.length > 1 ? "s" : ""} at this step`,
     about:
-      `The thin sticks are the ${sticks}: how far the ${noun} misses each row. The dashed ` +
+      `The vertical lines are the ${sticks}: how far the ${noun} misses each row. The dashed ` +
       `${noun} is the best fit.`,
     xTitle: curve.column,
     yTitle: problem.target,
     x: linearAxis(extent([...curve.x, ...curve.rowX]), curve.isDate ? isoDate : undefined),
-    y: linearAxis(extent(heightsInView(shown, "curveRows"))),
+    y: linearAxis(extent([actual, ...predictionsInView(shown, "curveRows")].flat())),
   });
 
   const predicted = predict(main, "rows");
@@ -74,8 +73,11 @@ function drawCurves(panel, shown) {
     [...new Set(curve.series)].map((series) =>
       curve.x.map((x, i) => [x, heights[i]]).filter((_, i) => curve.series[i] === series),
     );
-  for (const each of shown)
-    drawLines(plot, bySeries(predict(each, "curveRows")), `fit ${each.role}`);
+  for (const each of shown) {
+    const lines = bySeries(predict(each, "curveRows"));
+    drawLines(plot, lines, `fit ${each.role}`);
+    for (const line of lines) reserve(plot, line.map(plot.place));
+  }
   const space = spaces[main.run.columns];
   drawLines(plot, bySeries(multiply(space.curveRows, space.optimum)), "guide");
   return plot;
@@ -97,6 +99,7 @@ function drawTableRows(panel, plot) {
 function drawPredictions(panel, shown) {
   const { actual, target } = problem;
   const rows = someRows(MOST_PREDICTIONS);
+  const drawn = (values) => rows.map((row) => values[row]);
   const share =
     rows.length < problem.rowCount
       ? ` (${rows.length} of ${whole(problem.rowCount)} are drawn)`
@@ -104,12 +107,12 @@ function drawPredictions(panel, shown) {
   const plot = startPlot(panel, {
     title: "The predictions at this step",
     about:
-      `Each dot is a row${share}. On the dashed line it would be predicted exactly. The thin ` +
-      "sticks are residuals.",
+      `Each dot is a row${share}. On the dashed line it would be predicted exactly. The ` +
+      "vertical lines are residuals.",
     xTitle: `Actual ${target}`,
     yTitle: `Predicted ${target}`,
-    x: linearAxis(extent(actual)),
-    y: linearAxis(extent(heightsInView(shown, "rows"))),
+    x: linearAxis(extent(drawn(actual))),
+    y: linearAxis(extent([actual, ...predictionsInView(shown, "rows")].flatMap(drawn))),
   });
   const sticks = rows.filter((_, i) => i % Math.ceil(rows.length / MOST_RESIDUALS) === 0);
   for (const each of shown) {
@@ -127,7 +130,7 @@ const SAME_STEP = 1e-7; // relatively
 
 /** Returns the row that a stochastic run used to reach a frame, if that can be known. */
 function findUsedRow(run, path, frame) {
-  if (run.method !== "stochastic" || frame === 0) return undefined;
+  if (run.method !== "stochastic" || frame === 0 || !problem.isLive) return undefined;
   if (!run.isRecord) return rowOfStep(path.steps[frame]);
   // Python's record names no rows, but only the right one gives the step that it took.
   const before = path.points[frame - 1];

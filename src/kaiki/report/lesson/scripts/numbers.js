@@ -11,6 +11,8 @@ function dot(a, b) {
   return sum;
 }
 
+const distance = (a, b) => Math.hypot(...a.map((x, i) => x - b[i]));
+
 /** Returns M·v. */
 const multiply = (matrix, vector) => matrix.map((row) => dot(row, vector));
 

@@ -10,22 +10,24 @@ const subscripts = range(dimension).map((j) => {
   return subscript(problem.hasIntercept ? position : position + 1);
 });
 const symbols = isTable ? subscripts.map((index) => `θ${index}`) : problem.names;
-const tableCostSymbol = problem.costFactor === 1 ? "J" : "E";
+const costFactor = problem.costFactor ?? 1; // the run's cost over the mean cost
+const tableCostSymbol = costFactor === 1 ? "J" : "E";
 const costSymbol = isTable ? tableCostSymbol : "f";
-const leastCost = problem.least * problem.costFactor;
+const leastCost = problem.least * costFactor;
+const nearExcess = problem.near * costFactor; // a cost within this of the least is near it
 
 /** The mean cost exceeds its minimum by |Fθ − e|²/2, where F is `root` and e is `goal`. */
 function tableSpace(given) {
   const { root, goal } = given;
   const gap = (point) => multiply(root, point).map((x, i) => x - goal[i]);
-  const fromSquare = (square) => problem.costFactor * (problem.least + square / 2);
+  const fromSquare = (square) => costFactor * (problem.least + square / 2);
   return {
     ...given,
     cost(point) {
       const gaps = gap(point);
       return fromSquare(dot(gaps, gaps));
     },
-    gradient: (point) => combine(gap(point), root).map((x) => problem.costFactor * x),
+    gradient: (point) => combine(gap(point), root).map((x) => costFactor * x),
     slice(base, [across, up]) {
       const gaps = gap(base);
       const u = root.map((row) => row[across]);
@@ -93,7 +95,7 @@ const condition = (columns) => spaces[columns].steepest / spaces[columns].flatte
 function findRates({ method, columns, momentum }) {
   const { steepest, flattest, stochasticRates } = spaces[columns];
   if (method === "stochastic") return { limit: stochasticRates[0], best: stochasticRates[1] };
-  const twice = (2 * (1 + momentum)) / (problem.costFactor ?? 1);
+  const twice = (2 * (1 + momentum)) / costFactor;
   return { limit: twice / steepest, best: twice / (steepest + flattest) };
 }
 

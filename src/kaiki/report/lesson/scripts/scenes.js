@@ -4,6 +4,7 @@
 const ownRun = readOwnRun();
 
 const GOOD_SHARE = 0.8; // of the limit: nearer to it, the steepest direction is slow to settle
+const GOOD_STRIDE = 0.5; // of the way to the bottom: one perfect step would show no descent
 const TOO_SMALL = 1 / 20; // of a good rate
 const TOO_LARGE = 1.1; // of the limit
 const WANDERING = 0.002; // of the cost that a stochastic run has to lose
@@ -23,7 +24,8 @@ function goodSettings(
   const starts = from.starts.map((start) => convert(start, from.columns, columns));
   const settings = { method, columns, momentum, starts };
   const { limit, best } = findRates(settings);
-  let rate = Math.min(best, GOOD_SHARE * limit) || ownRun.rate || FIRST_GUESS;
+  const halving = GOOD_STRIDE / (spaces[columns].flattest * costFactor);
+  let rate = Math.min(best, GOOD_SHARE * limit, halving) || ownRun.rate || FIRST_GUESS;
   if (method === "stochastic") rate = Math.min(rate, findCalmRate(spaces[columns], starts[0]));
   // A function may be steeper at a start than at its minimum.
   const diverges = () => lowestPath(descend({ ...settings, rate })).status === "diverged";
@@ -46,43 +48,56 @@ function ownScene() {
   // Several starts are listed one by one, below the story.
   const story =
     ownRun.paths.length > 1
-      ? "From several starts, descent finds the minimum that lies downhill of each, which need " +
-        `not be the lowest. This run ${describeOutcome(ownRun)}.`
+      ? "Descent only goes downhill, so each start leads to a minimum near it, which may not " +
+        `be the lowest. This run ${describeOutcome(ownRun)}.`
       : ownRun.diagnosis;
   const namesCause = story.includes("--scale");
   return { run: ownRun, story: namesCause ? story : story + blameColumns(ownRun) };
 }
 
+/** Returns the good run that the scenes about the rate begin from, and a remark on its columns.
+ * If no rate reaches the minimum on the user's columns, all rates would look alike there. */
+function findGoodRun() {
+  const own = descend(goodSettings({}));
+  const columns = fairColumns();
+  if (own.paths[0].status === "converged" || columns === own.columns) return [own, ""];
+  const remark = " This scene scales the columns, because on raw ones every stable rate is slow.";
+  return [descend(goodSettings({ columns })), remark];
+}
+
 function smallRateScene() {
-  const kept = descend(goodSettings({}));
-  const run = descend({ ...goodSettings({}), rate: rounded(TOO_SMALL * kept.rate, 2) });
+  const [kept, remark] = findGoodRun();
+  const run = descend({ ...kept, rate: rounded(TOO_SMALL * kept.rate, 2) });
   const story =
     "Each step is the learning rate α times the slope, so a small rate is safe but slow. " +
-    `This run ${describeOutcome(run)}. At 20 times the rate, it ${describeOutcome(kept)}.`;
+    `This run ${describeOutcome(run)}. At ${1 / TOO_SMALL} times the rate, it ` +
+    `${describeOutcome(kept)}.${remark}`;
   return { run, kept, story, step: Math.min(lastStepOf(run), lastStepOf(kept)) };
 }
 
 function goodRateScene() {
-  const run = descend(goodSettings({}));
+  const [run, remark] = findGoodRun();
   const story =
-    "A good rate takes long steps that still go downhill. The steps shorten by themselves, " +
-    "because the slope flattens near the bottom. This run " +
-    `${describeOutcome(run)}.${blameColumns(run)}`;
+    "A good rate takes long steps that still go downhill. The steps get shorter near the " +
+    `bottom, because the slope is smaller there. This run ${describeOutcome(run)}.${remark}`;
   return { run, story };
 }
 
 function largeRateScene() {
-  const settings = goodSettings({});
-  const kept = descend(settings);
-  const { limit } = findRates(settings);
-  const run = descend({ ...settings, rate: rounded(TOO_LARGE * limit, 3) });
+  const [kept, remark] = findGoodRun();
+  const { limit } = findRates(kept);
+  const run = descend({ ...kept, rate: rounded(TOO_LARGE * limit, 3) });
   const effect = isTable
     ? "each step jumps over the bottom and lands higher on the other side, so the cost grows"
-    : "steps jump over the lowest minimum, so the run cannot settle in it";
-  const advice = run.paths[0].status === "diverged" ? " Press +1 to follow it." : "";
+    : "steps jump over the lowest minimum, so the run cannot stay in it";
+  const outcomes = {
+    diverged: "This run diverges. Press +1 to follow it.",
+    converged: "This run ends in another place.",
+    stopped: `This run ${describeOutcome(run)}.`,
+  };
   const story =
-    `Past the limit of ${written(shortenLimit(limit))}, ${effect}. This run ` +
-    `${describeOutcome(run)}.${advice}`;
+    `Above the stable limit of ${written(shortenLimit(limit))}, ${effect}. ` +
+    `${outcomes[run.paths[0].status]}${remark}`;
   return { run, kept, story };
 }
 
@@ -132,8 +147,9 @@ function compareMethods(run, kept) {
   const story =
     `Batch descent reads all ${counted(problem.rowCount, "row")} for each step, and so follows ` +
     "the true slope. Stochastic descent steps after every row, so it starts sooner, but its path " +
-    `wanders. After ${counted(rows, "row")}, its cost is ${costAfter(stochastic, rows)}, while ` +
-    `batch descent is still reading at ${costAfter(batch, 0)}. ${describeSample()}`;
+    `wanders. After ${counted(rows, "row")}, its cost is ${costAfter(stochastic, rows)}. Batch ` +
+    `descent has taken no step by then, so its cost is still ${costAfter(batch, 0)}. ` +
+    describeSample();
   return { run, kept, story };
 }
 
@@ -145,8 +161,8 @@ function momentumScene() {
   const trials = MOMENTA.map((momentum) => descend({ ...settings, momentum }));
   const run = trials.reduce((a, b) => (slowness(b) < slowness(a) ? b : a));
   const story =
-    "Momentum adds β times the last step to the next. Moves along a valley build up, and " +
-    `moves across it cancel. This run ${describeOutcome(run)}. Without momentum, it ` +
+    "Momentum adds β times the last step to the next, so the run gains speed along a valley, " +
+    `like a rolling ball. This run ${describeOutcome(run)}. Without momentum, it ` +
     `${describeOutcome(kept)}.`;
   return { run, kept, story };
 }
@@ -155,7 +171,7 @@ function momentumScene() {
 function slowness({ paths: [{ status, costs }] }) {
   if (status === "diverged") return Infinity;
   const least = isTable ? leastCost : (minima[0]?.cost ?? 0);
-  const unit = isTable ? problem.near * problem.costFactor : SAME_VALUE;
+  const unit = isTable ? nearExcess : SAME_VALUE;
   return costs.reduce((area, cost) => area + Math.log1p(Math.abs(cost - least) / unit), 0);
 }
 
@@ -168,14 +184,14 @@ function momentumColumns() {
 function listScenes() {
   if (!problem.isLive) return new Map();
   const hasLimit = isTable || problem.curvature !== null;
-  const scenes = [
-    ["Your run", ownScene, true],
-    ["Too small a rate", smallRateScene, hasLimit],
-    ["A good rate", goodRateScene, hasLimit],
-    ["Too large a rate", largeRateScene, hasLimit],
-    ["Scaled columns", scalingScene, isTable],
-    ["Momentum", momentumScene, momentumColumns()],
-    ["Batch against stochastic", methodScene, isTable],
-  ];
-  return new Map(scenes.filter(([, , applies]) => applies));
+  const scenes = new Map([["Your run", ownScene]]);
+  if (hasLimit) {
+    scenes.set("Too small a rate", smallRateScene);
+    scenes.set("A good rate", goodRateScene);
+    scenes.set("Too large a rate", largeRateScene);
+  }
+  if (isTable) scenes.set("Scaled columns", scalingScene);
+  if (momentumColumns()) scenes.set("Momentum", momentumScene);
+  if (isTable) scenes.set("Batch against stochastic", methodScene);
+  return scenes;
 }

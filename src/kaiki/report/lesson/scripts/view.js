@@ -12,6 +12,7 @@ const state = {
   isZoomed: false,
   domains: null, // the landscape's axes, while a start is dragged
   rateRange: null, // the ends of the rate's slider
+  typingIn: null, // the box whose number is being acted on
   timer: null, // while the run plays
 };
 
@@ -20,7 +21,7 @@ let landscape; // the plot as last drawn
 function render() {
   const shown = listShownPaths();
   const lead = chooseLead(shown);
-  if (!part("model-chart").hidden) drawModelChart(shown);
+  if (isTable) drawModelChart(shown);
   landscape = drawLandscape(shown, lead, state);
   drawCostChart(shown, lead);
   writeMechanism(lead, state.pair);
@@ -66,7 +67,7 @@ function canGoOn() {
 
 /** Leaves a box alone while the reader is typing in it. */
 function showNumber(id, value) {
-  if (part(id).dataset.isTyping !== "true") part(id).value = value ?? "";
+  if (state.typingIn !== id) part(id).value = value ?? "";
 }
 
 function showSteps() {
@@ -119,14 +120,14 @@ function showRate(run) {
   const isMarked = limit > 0 && run.rate !== null;
   const isBatch = run.method === "batch";
   const safe = isMarked && shortenLimit(limit);
-  const bestText = isMarked && rounded(best, 3) < safe ? written(best, 3) : "near the limit";
+  const bestText = isMarked && rounded(best, 3) < safe ? written(best, 3) : "just below the limit";
   slider.classList.toggle("marked", isMarked);
   const share = (rate) => (isMarked ? (toSlider(rate) - low) / (high - low) : 0);
   slider.style.setProperty("--best", share(best));
   slider.style.setProperty("--limit", share(limit));
   part("best").textContent = isMarked ? `${isBatch ? "best" : "good"} ${bestText}` : "";
   part("limit").textContent = isMarked
-    ? `${isBatch ? "stable limit" : "overshoots past"} ${written(safe)}`
+    ? `${isBatch ? "stable limit" : "overshoots above"} ${written(safe)}`
     : "";
 }
 

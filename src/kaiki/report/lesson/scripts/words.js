@@ -19,11 +19,11 @@ function nameRun(run) {
 function describeCost(cost) {
   const value = `${costSymbol} = ${written(cost)}`;
   if (!isTable) return value;
-  if (hasArrived(cost)) return `${value}, at the minimum`;
+  if (hasArrived(cost)) return `${value} (the minimum)`;
   const ratio = cost / leastCost;
   if (problem.near > problem.least) return `${value} (a perfect fit has 0)`;
-  if (ratio < 2) return `${value}, ${written(100 * (ratio - 1), 2)}% above the minimum`;
-  return `${value}, ${written(ratio, 3)} times the minimum`;
+  if (ratio < 2) return `${value} (${written(100 * (ratio - 1), 2)}% above the minimum)`;
+  return `${value} (${written(ratio, 3)} times the minimum)`;
 }
 
 /** Returns what came of a run, to follow "It". */
@@ -33,7 +33,7 @@ function describeOutcome(run) {
   if (statuses.every((status) => status === "diverged")) return "diverges";
   if (statuses.includes("diverged")) return "diverges from some of the starts";
   if (statuses.every((status) => status === "converged")) {
-    return isTable ? `reaches the minimum in ${steps}` : `comes to rest in ${steps}`;
+    return isTable ? `reaches the minimum in ${steps}` : `converges in ${steps}`;
   }
   if (!isTable) return `is still moving after ${steps}`;
   return `ends after ${steps} with ${describeCost(run.paths[0].costs.at(-1))}`;
@@ -49,7 +49,7 @@ function judgeRate(run) {
     return `${outcome} Each step follows one row, so the path wanders.${jumps}`;
   }
   if (run.rate >= limit && isTable) {
-    return `${outcome} The rate is past the limit, so each step overshoots by more than the last.`;
+    return `${outcome} The rate is above the limit, so each step overshoots by more than the last.`;
   }
   if (run.rate >= limit) return `${outcome} The rate is too large to settle in the lowest minimum.`;
   if (run.rate < best / 5) return `${outcome} The rate is far below the best, so steps are short.`;
@@ -62,9 +62,8 @@ function blameColumns(run) {
   const isStruggling = run.paths[0].status !== "converged" || lastStepOf(run) > MANY_STEPS;
   if (run.columns !== "raw" || !isStruggling || !needsScaling()) return "";
   const { limit } = findRates({ method: "batch", columns: "raw", momentum: 0 });
-  const times = written(condition("raw"), 2);
-  const valley = `the cost is a valley ${times} times as curved across as along`;
-  const steep = `plain batch descent is stable only below α = ${written(shortenLimit(limit))}`;
+  const valley = "the cost is a long, narrow valley";
+  const steep = `batch descent without momentum is stable only below α = ${written(shortenLimit(limit))}`;
   const effects = condition("raw") > VALLEY ? `${valley}, and ${steep}` : steep;
   return ` ${NOT_SCALED}, so ${effects}.`;
 }
@@ -83,13 +82,11 @@ function describeLimits() {
       "shows only your run."
     );
   }
-  const note = "Other runs than yours take the plain update, here in the page.";
-  if (!isTable)
-    return (
-      `${note} The limit of the rate holds near the lowest minimum. Far from it, a lower rate ` +
-      "may diverge."
-    );
-  return `${note} Its stochastic steps take one row each, at a constant rate. ${describeSample()}`;
+  const note = "The page computes each new run itself, by the rule above.";
+  if (isTable) {
+    return `${note} A stochastic step takes one row, at a constant rate. ${describeSample()}`;
+  }
+  return `${note} The stable limit is for the lowest minimum. Elsewhere, a lower rate may diverge.`;
 }
 
 function describeSample() {

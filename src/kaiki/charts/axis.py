@@ -32,6 +32,7 @@ _TITLE_WIDTH = 42  # fits along either side of a chart on a phone
 _WIDE_TITLE_WIDTH = 36  # a Japanese character is wider than two average Latin letters
 _SIDE_LABEL_WIDTH = 24  # a wider name at the left would leave too little room on a phone
 _TOP_LABEL_WIDTH = 46
+_LONGEST_NAME = 300  # characters. A longer one is prose, and would crowd out its chart
 # Heights, in pixels.
 _LINE_HEIGHT = 13
 _ROW_HEIGHT = 18
@@ -106,7 +107,7 @@ class Axis:
         if self.scale in ("whole", "symlog"):
             decimals = 0
         if abs(decimals) > _EXACT_POWERS:
-            return [None if x is None else _shorten(round(x, decimals)) for x in plain(near)]
+            return [None if x is None else _drop_point(round(x, decimals)) for x in plain(near)]
         positions: list[Any] = plain(np.round(near, decimals))
         return positions
 
@@ -197,10 +198,17 @@ class Axis:
         }
 
 
+def shorten(text: str, most: int = _LONGEST_NAME) -> str:
+    """Leave out the middle of a long text. Names that begin alike often differ at the end."""
+    if len(text) <= most:
+        return text
+    return f"{text[: most // 2]}…{text[-(most // 2) :]}"
+
+
 def fold(text: str, width: int) -> list[str]:
-    """Split text into lines that join to give it again. A name without spaces is split too."""
+    """Split text into lines that join to give it again. A long word is split too."""
     lines: list[str] = []
-    for word in re.split(r"(?<=[ _:])|(?=\[)", printable(text)):
+    for word in re.split(r"(?<=[ _:）])|(?=[\[（])", printable(shorten(text))):
         # A long word is cut into equal parts, so that no part is a lone bracket.
         size = cell_len(word.rstrip())
         part_count = max(1, math.ceil(size / width))
@@ -227,9 +235,9 @@ def vega_text(text: str) -> str:
 def significant(values: ArrayLike, digits: int = _DIGITS) -> list[float | None]:
     """Return so many digits of each value, as JSON."""
     numbers = plain(np.asarray(values, np.float64))
-    return [None if x is None else _shorten(float(f"{x:.{digits}g}")) for x in numbers]
+    return [None if x is None else _drop_point(float(f"{x:.{digits}g}")) for x in numbers]
 
 
-def _shorten(x: float) -> float:
+def _drop_point(x: float) -> float:
     """JSON writes a whole number without ".0" only if it is an int."""
     return int(x) if x.is_integer() and abs(x) < 1e15 else x

@@ -6,7 +6,7 @@ Charts and words describe a model through these alone, so they serve any kind of
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,7 @@ from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval
 from kaiki.model.prediction import Predictor
 from kaiki.numerics.arrays import Floats, Ints
+from kaiki.summary.summary import Summary
 
 _CONFIDENCE = 0.95
 
@@ -89,14 +90,19 @@ def has_errors(model: Fit) -> bool:
 
 def encode_rows(model: Fit, rows: Batch) -> Floats:
     """Return the working features, (rows, terms), of rows that the model can predict."""
-    design = model.design
-    recodings = level_codes(design, model.summary.layout.levels, rows)
+    values, codes = encode_inputs(model.summary, rows)
+    return model.solution.encoder.encode(values, codes).dense(len(model.solution.basis.terms)).T
+
+
+def encode_inputs(summary: Summary, rows: Batch) -> tuple[Floats, list[Any]]:
+    """Return what a `RowEncoder` takes: the variables' values, and each category's codes."""
+    design = summary.design
+    recodings = level_codes(design, summary.layout.levels, rows)
     codes = [
         recoding[rows.labels[column.name].codes]
         for recoding, column in zip(recodings, design.categories, strict=True)
     ]
-    values = evaluate_variables(design.variables[:-1], rows.numbers, rows.size)
-    return model.solution.encoder.encode(values, codes).dense(len(model.solution.basis.terms)).T
+    return evaluate_variables(design.variables[:-1], rows.numbers, rows.size), codes
 
 
 def find_half_widths(model: Fit, features: Floats) -> Floats:

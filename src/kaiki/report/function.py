@@ -11,7 +11,8 @@ import numpy as np
 from kaiki.descent.record import DescentRecord
 from kaiki.descent.words import format_point
 from kaiki.report.lesson.function import ends_at_minimum, function_lesson
-from kaiki.report.page import Page, section
+from kaiki.report.page import Page
+from kaiki.report.rates import rate_section
 from kaiki.view.html import tag
 
 
@@ -21,8 +22,13 @@ def report_minimization(
 ) -> None:
     """Write the page for what `minimize(function, ...)` returned."""
     name = function if isinstance(function, str) else "a function"
-    body = [_state_result(run), section("The descent", function_lesson(function, run))]
-    Page().write(path, f"Minimising {name}", "Gradient descent", body)
+    page = Page()
+    body = [
+        page.add(_state_result(run)),
+        rate_section(page, run),
+        page.section("The descent", function_lesson(function, run)),
+    ]
+    page.write(path, f"Minimising {name}", "Gradient descent", body)
 
 
 def _state_result(run: DescentRecord) -> str:
@@ -30,5 +36,6 @@ def _state_result(run: DescentRecord) -> str:
     if not has_minimum and run.status != "stopped":
         return tag("p", " ".join(run.diagnosis), "lead warning")
     subject = f"The lowest of {len(run.runs)} descents" if run.runs else "The descent"
-    place = f"{', '.join(run.names)} = {format_point(run.theta[-1])}"
-    return tag("p", f"{subject} ended at {run.cost[-1]:.6g}, where {place}.", "lead")
+    names = run.names[0] if len(run.names) == 1 else f"({', '.join(run.names)})"
+    place = f"{names} = {format_point(run.theta[-1])}"
+    return tag("p", f"{subject} ended at {place}, where the value is {run.cost[-1]:.6g}.", "lead")

@@ -16,10 +16,12 @@ from kaiki.charts.sample import Sample
 from kaiki.charts.selection import selection_charts
 from kaiki.errors import counted
 from kaiki.report.answer import write_answer, write_headline
+from kaiki.report.coefficients import write_coefficients
 from kaiki.report.lesson import table_lesson
-from kaiki.report.page import Page, section
+from kaiki.report.page import Page
+from kaiki.report.rates import rate_section
 from kaiki.report.rows import remove_folders, tabulate_tooltips, write_suspects
-from kaiki.view.html import bullets, coefficients, tag
+from kaiki.view.html import bullets, tag
 from kaiki.view.validation import validation_sections
 
 _MOST_NAMED_FILES = 3
@@ -32,22 +34,25 @@ def write_report(sample: Sample, path: str | os.PathLike[str]) -> None:
     model = sample.model
     drivers = find_drivers(model)
     page = Page(tooltips=tabulate_tooltips(sample, drivers))
+    answer = page.add(write_answer(sample, drivers))
     fit = _fit_section(page, sample, drivers)
     descent = ""
     if model.descent:
-        descent = section("The descent", table_lesson(sample, model.descent))
+        descent = rate_section(page, model.descent)
+        descent += page.section("The descent", table_lesson(sample, model.descent))
+    diagnostics = page.section(
+        "Diagnostics",
+        _write_advice(sample),
+        write_suspects(sample, drivers),
+        page.grid(residual_charts(sample)),
+    )
     body = [
-        write_answer(sample, drivers),
+        answer,
         descent + fit if failure(model) else fit + descent,
         _selection_section(page, sample),
-        _coefficient_section(sample),
-        _row_section(sample),
-        section(
-            "Diagnostics",
-            _write_advice(sample),
-            write_suspects(sample, drivers),
-            page.grid(residual_charts(sample)),
-        ),
+        page.section("Coefficients", write_coefficients(model)),
+        _row_section(page, sample),
+        diagnostics,
     ]
     page.write(path, write_headline(model), _describe_origin(sample), body)
 
@@ -68,7 +73,9 @@ def _fit_section(page: Page, sample: Sample, drivers: list[Driver]) -> str:
     by_driver = []
     if only_column(sample) is None:
         by_driver = driver_charts(sample, drivers[:_MOST_DRIVER_CHARTS])
-    return section(title, _POINTER_HINT, page.grid(by_driver), page.grid(overview_charts(sample)))
+    return page.section(
+        title, _POINTER_HINT, page.grid(by_driver), page.grid(overview_charts(sample))
+    )
 
 
 def _selection_section(page: Page, sample: Sample) -> str:
@@ -81,19 +88,10 @@ def _selection_section(page: Page, sample: Sample) -> str:
     title = f"The {' and the '.join(subjects) or 'held-out error'}"
     # The first section is prose. Any table after it is one that the charts show.
     prose = next(validation_sections(model, sys.maxsize), "").replace("\n", " ")
-    return section(title, prose and tag("p", prose), page.grid(selection_charts(sample)))
+    return page.section(title, prose and tag("p", prose), page.grid(selection_charts(sample)))
 
 
-def _coefficient_section(sample: Sample) -> str:
-    model = sample.model
-    legend = ""
-    if (model.results.stderr > 0).any() and not model.results.robust:  # the table names other kinds
-        assumption = "They assume that the rows' errors are independent and of equal variance."
-        legend = tag("p", f"The standard errors are classical. {assumption}", "aside")
-    return section("Coefficients", coefficients(model), legend)
-
-
-def _row_section(sample: Sample) -> str:
+def _row_section(page: Page, sample: Sample) -> str:
     model = sample.model
     dropped = model.summary.stats.dropped.total()
     share = f"{model.results.n:,} of the" if dropped else "all"
@@ -106,7 +104,7 @@ def _row_section(sample: Sample) -> str:
             "the coefficients and checks come from them all."
         )
     notes = [remove_folders(sample, note) for note in model.results.notes]
-    return section("The rows", tag("p", said), bullets(notes))
+    return page.section("The rows", tag("p", said), bullets(notes))
 
 
 def _write_advice(sample: Sample) -> str:

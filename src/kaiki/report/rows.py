@@ -7,19 +7,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kaiki.charts.axis import Json
+from kaiki.charts.axis import Json, shorten
 from kaiki.charts.drivers import Driver
 from kaiki.charts.sample import Sample
 from kaiki.charts.target import Target
 from kaiki.data import Kind
 from kaiki.data.grammar.dates import as_iso
 from kaiki.errors import counted, printable
+from kaiki.report.embedding import count_bytes, write_json
 from kaiki.view.html import escaped, tag
 from kaiki.view.layout import number
 
 _MOST_NAMED_OUTLIERS = 5
 _MOST_TABLE_INPUTS = 4
 _MOST_TOOLTIP_INPUTS = 10
+_MOST_TOOLTIP_BYTES = 300_000
+_LONGEST_CELL = 80  # characters
 _CELL_DIGITS = 12  # all that a user is likely to have typed, and none of a logarithm's rounding
 _PREDICTION_DIGITS = 5
 
@@ -89,10 +92,16 @@ def tabulate_tooltips(sample: Sample, drivers: Sequence[Driver]) -> Json:
             cells = list(map(as_iso, cells))
         cells += [row.inputs[name] for row in suspects]
         columns.append((name, list(map(_cell, cells))))
-    return {
-        "places": [_short_place(sample, place) for place in places],
-        "columns": [_encode_column(name, cells) for name, cells in columns],
-    }
+
+    kept = []
+    room = _MOST_TOOLTIP_BYTES
+    for name, texts in columns:
+        column = _encode_column(name, texts)
+        size = count_bytes(write_json(column))
+        if size <= room:
+            kept.append(column)
+            room -= size
+    return {"places": [_short_place(sample, place) for place in places], "columns": kept}
 
 
 def remove_folders(sample: Sample, text: str) -> str:
@@ -130,7 +139,7 @@ def _short_place(sample: Sample, place: str) -> str:
     files = sample.source.files
     if len(files) == 1:
         place = place.removeprefix(f"{printable(files[0])}, ")
-    return remove_folders(sample, place)
+    return shorten(remove_folders(sample, place), _LONGEST_CELL)
 
 
 def _choose_inputs(sample: Sample, drivers: Sequence[Driver]) -> list[str]:
@@ -140,7 +149,9 @@ def _choose_inputs(sample: Sample, drivers: Sequence[Driver]) -> list[str]:
 
 
 def _cell(value: float | str) -> str:
-    return printable(value) if isinstance(value, str) else f"{value:z.{_CELL_DIGITS}g}"
+    if isinstance(value, str):
+        return shorten(printable(value), _LONGEST_CELL)
+    return f"{value:z.{_CELL_DIGITS}g}"
 
 
 def _estimate(value: float) -> str:

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from kaiki.charts.contrasts import encode_inputs
 from kaiki.data import Batch
 from kaiki.descent.columns import Columns
 from kaiki.descent.quadratic import Quadratic
 from kaiki.descent.surface import Surface
-from kaiki.formula.rows import evaluate_variables, level_codes
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.basis import Basis
 from kaiki.solve.design_matrix import RowEncoder
@@ -84,13 +84,7 @@ def _encode_raw(surface: Surface, rows: Batch) -> Floats:
 
 def _encode(surface: Surface, basis: Basis, rows: Batch) -> Floats:
     """Return the features of a basis, in scaled units: (rows, p)."""
-    design = surface.summary.design
-    recodes = level_codes(design, surface.summary.layout.levels, rows)
-    codes = [
-        recode[rows.labels[category.name].codes]
-        for recode, category in zip(recodes, design.categories, strict=True)
-    ]
-    values = evaluate_variables(design.variables[:-1], rows.numbers, rows.size)
+    values, codes = encode_inputs(surface.summary, rows)
     return RowEncoder(basis).encode(values, codes).dense(len(surface.names)).T
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.charts.axis import Json
 from kaiki.descent.record import DescentRecord, RunError
 from kaiki.errors import printable
 from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, Power
@@ -15,7 +16,8 @@ from kaiki.minimization.minimizing import run_from_each_start
 from kaiki.minimization.steps import Settings
 from kaiki.numerics.arrays import Floats
 from kaiki.record import plain
-from kaiki.report.lesson.markup import Json, write_lesson
+from kaiki.report.embedding import write_json
+from kaiki.report.lesson.markup import write_lesson
 from kaiki.report.lesson.record import describe_run
 
 _SEARCH_STEPS = 2_000  # for a run that only looks for the minimum near a start
@@ -40,7 +42,7 @@ def function_lesson(function: str | Callable[..., Any], run: DescentRecord) -> s
         description["tree"] = _describe_node(parse_function(function), run.names)
     else:
         description["grid"] = _tabulate(function, run, minima)
-    return write_lesson(description)
+    return write_lesson(write_json(description))
 
 
 def _starts(runs: Sequence[DescentRecord]) -> list[Any]:

@@ -1,21 +1,21 @@
 """The explorer as one piece of HTML, with its own style, data and script."""
 
-import json
-from importlib.resources import files
 from string import Template
-from typing import Any, TypeAlias
 
-Json: TypeAlias = dict[str, Any]
+from kaiki.report.embedding import read_asset
 
 # The page holds them as one script. It reads best in this order.
 _SCRIPTS = (
+    # The mathematics.
     "numbers",
     "expression",
     "problem",
     "descent",
+    # The lesson.
     "words",
     "minima",
     "scenes",
+    # The four panels, and what they draw with.
     "axes",
     "marks",
     "contours",
@@ -24,6 +24,7 @@ _SCRIPTS = (
     "landscape",
     "cost-chart",
     "mechanism",
+    # The state, and how the reader changes it.
     "view",
     "actions",
     "dragging",
@@ -31,15 +32,10 @@ _SCRIPTS = (
 )
 
 
-def write_lesson(description: Json) -> str:
-    data = json.dumps(description, separators=(",", ":"), allow_nan=False)
-    return Template(_read("lesson.html")).substitute(
-        style=_read("controls.css") + _read("panels.css"),
-        # With no "<" in it, no name can close the script or open a comment.
-        data=data.replace("<", r"\u003c"),
-        script="\n".join(_read(f"scripts/{name}.js") for name in _SCRIPTS),
+def write_lesson(description: str) -> str:
+    """`description` is the problem and the user's run, as JSON."""
+    return Template(read_asset("lesson/lesson.html")).substitute(
+        style=read_asset("lesson/controls.css") + read_asset("lesson/panels.css"),
+        data=description,
+        script="\n".join(read_asset(f"lesson/scripts/{name}.js") for name in _SCRIPTS),
     )
-
-
-def _read(name: str) -> str:
-    return files("kaiki.report.lesson").joinpath(name).read_text("utf-8")

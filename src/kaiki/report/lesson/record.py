@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from kaiki.charts.axis import Json
 from kaiki.descent.record import DescentRecord
 from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.report.lesson.markup import Json
 
 _MOST_NUMBERS = 6_000  # in all of a run's paths, which is about 120 kB of the page
-_MOST_POINTS = 1_200  # on one path
+_MOST_POINTS = 1_000  # on one path
 _LEAST_POINTS = 8
 
 

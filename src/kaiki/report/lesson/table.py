@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kaiki.charts.axis import Json
 from kaiki.charts.drivers import is_linear_in
 from kaiki.charts.profile import Profile, only_column
 from kaiki.charts.sample import Sample, refit, select_rows
@@ -16,6 +17,7 @@ from kaiki.descent.sgd.fixed import find_rates
 from kaiki.descent.surface import Surface
 from kaiki.errors import printable
 from kaiki.numerics.arrays import Floats
+from kaiki.report.embedding import count_bytes, write_json
 from kaiki.report.lesson.columns import (
     Space,
     nearest_optimum,
@@ -24,13 +26,16 @@ from kaiki.report.lesson.columns import (
     ridge_hessian,
     scaled_space,
 )
-from kaiki.report.lesson.markup import Json, write_lesson
+from kaiki.report.lesson.markup import write_lesson
 from kaiki.report.lesson.record import describe_run
 from kaiki.summary.monomials import has_products
 
-# These keep the page under 3 MB. The cost takes a number for each pair of terms.
+# A problem past either limit is not run in the page. Its cost has a number for each pair of terms.
 _MOST_TERMS = 100
+_MOST_BYTES = 900_000
 _MOST_CELLS = 20_000  # in the design matrices of all kinds of column together
+_MOST_PREDICTIONS = 40_000  # along the whole path, where the page cannot compute them
+_MOST_PREDICTED_ROWS = 200
 _CELL_DIGITS = 12
 
 _CURVE_POINTS = 48
@@ -64,12 +69,14 @@ def table_lesson(sample: Sample, run: DescentRecord) -> str:
         "least": surface.least,
         "near": surface.near,
     }
-    if len(surface.names) > _MOST_TERMS:
-        description |= _describe_slice(surface, spaces[columns], run, path, columns)
-    else:
-        description |= _describe_problem(sample, surface, spaces, run.theta[0])
-        description["own"] = describe_run(run, [path], columns)
-    return write_lesson(description)
+    if len(surface.names) <= _MOST_TERMS:
+        problem = _describe_problem(sample, surface, spaces, run.theta[0])
+        live = write_json(description | problem | {"own": describe_run(run, [path], columns)})
+        if count_bytes(live) <= _MOST_BYTES:
+            return write_lesson(live)
+    description |= _describe_slice(surface, spaces[columns], run, path, columns)
+    _add_predictions(description, sample, spaces["raw"], run)
+    return write_lesson(write_json(description))
 
 
 def _find_cost_factor(surface: Surface, run: DescentRecord) -> float:
@@ -162,6 +169,16 @@ def _describe_slice(
         "spaces": {columns: cost},
         "own": describe_run(run, [path[:, pair]], columns),
     }
+
+
+def _add_predictions(description: Json, sample: Sample, raw: Space, run: DescentRecord) -> None:
+    """Add some rows' targets, and their predictions at each step that the description has."""
+    (path,) = description["own"]["paths"]
+    theta = run.theta[np.searchsorted(run.step, path["steps"])]
+    held = _hold_rows(sample, min(_MOST_PREDICTIONS // len(theta), _MOST_PREDICTED_ROWS))
+    description["actual"] = held.actual.tolist()
+    predictions = np.nan_to_num(theta @ raw.encode(held.rows).T)
+    path["predictions"] = _compact(predictions, _CELL_DIGITS)
 
 
 def _hold_rows(sample: Sample, count: int) -> Sample:

@@ -52,8 +52,8 @@ def test_a_curve_is_described_turn_by_turn(page):
 
 def test_a_python_function_and_a_saddle(tmp_path):
     function = lambda x: (x - 1) ** 2  # noqa: E731
-    plot_minimization(function, kaiki.minimize(function, 2, 0.1)).save(tmp_path / "f.svg")
-    assert "From 2" in (tmp_path / "f.svg").read_text("utf-8")
+    curve, _ = charts(plot_minimization(function, kaiki.minimize(function, 2, 0.1))).values()
+    assert "From 2" in [key.label for key in curve.key]
     report_minimization("x^2 - y^2", kaiki.minimize("x^2 - y^2", [1, 0], 0.1), tmp_path / "r.html")
     assert 'class="lead warning"' in (tmp_path / "r.html").read_text("utf-8")
 

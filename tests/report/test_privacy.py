@@ -3,9 +3,10 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
-from pictured import TABLE
+from pictured import TABLE, charts
 
 import kaiki
 
@@ -42,7 +43,23 @@ def test_reports_and_pictures_keep_nothing_private(names, tmp_path, monkeypatch)
     kaiki.fit([tmp_path / name for name in names], "y ~ x + g").save("model.json")
     model = kaiki.load("model.json")
     model.report(names, "report.html")
-    model.plot(names, kind="all").save("plot.svg")
-    assert "Most influential rows" in Path("report.html").read_text("utf-8")
-    for output in ("report.html", "plot.svg"):
-        assert re.findall("private_.{0,30}", Path(output).read_text("utf-8")) == []
+    figure = model.plot(names, kind="all")
+    page = Path("report.html").read_text("utf-8")
+    assert "Most influential rows" in page
+    drawn = [figure.heading, *charts(figure).values()]
+    assert re.findall("private_.{0,30}", page + repr(drawn)) == []
+
+
+def test_the_explorer_holds_nothing_that_the_model_ignores(tmp_path):
+    table = {
+        "name": [f"private_{i}" for i in range(61)],
+        "x": [*TABLE["x"], 987654.0],
+        "g": [*TABLE["g"], "private_level"],
+        "y": [*TABLE["y"], np.nan],
+    }
+    model = kaiki.fit(table, "y ~ x + g", solver=kaiki.SGD(0.01, epochs=2))
+    model.report(table, tmp_path / "page.html")
+    text = (tmp_path / "page.html").read_text("utf-8")
+    assert '"levels":["a","b","c"]' in text
+    assert "private_" not in text
+    assert "987654.0" not in text

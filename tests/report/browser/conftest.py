@@ -21,6 +21,14 @@ QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
 ]
+# Tests wait for conditions, never for a time. This only ends a wait that has failed.
+PATIENCE = 180_000  # milliseconds
+UNTIL_DRAWN = """async (patience) => {
+    while (document.querySelector("figure .drawing:not(:has(svg path))")) {
+        if (performance.now() > patience) throw new Error("a chart was not drawn");
+        await new Promise((resolve) => setTimeout(resolve, 50));
+    }
+}"""
 
 
 def launch(playwright, name):
@@ -35,7 +43,9 @@ def launch(playwright, name):
     else:  # this channel drives an ordinary Firefox, through WebDriver BiDi
         browser = playwright.firefox.launch(executable_path=program, channel="moz-firefox")
     try:
-        browser.new_context().new_page()
+        context = browser.new_context()
+        context.set_default_timeout(PATIENCE)
+        context.new_page()
     except Error as error:
         if "unknown command" not in error.message:
             raise
@@ -43,7 +53,7 @@ def launch(playwright, name):
     return browser
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def launched():
     """Returns a browser by name. Each starts only once, with one tab that all the tests share."""
     browsers = {}
@@ -81,8 +91,7 @@ def visit(browser):
     def opened(path, width=1100):
         page.set_viewport_size({"width": width, "height": 800})
         page.goto(path.as_uri())
-        undrawn = page.locator("figure .drawing:not(:has(svg path))")
-        undrawn.first.wait_for(state="detached")
+        page.evaluate(UNTIL_DRAWN, PATIENCE)
         return page
 
     for event, listener in listeners.items():

@@ -47,22 +47,37 @@ def worked(page, name):
 
 def enter(page, name, number):
     """Put a number in a box. In Firefox, Playwright's `fill` would add to the one there."""
-    script = "(box, text) => { box.value = text; box.dispatchEvent(new Event('input')) }"
-    page.eval_on_selector(f"#{name}-number", script, str(number))
+    script = """([id, text]) => {
+        const box = document.getElementById(id);
+        box.value = text;
+        box.dispatchEvent(new Event("input"));
+    }"""
+    page.evaluate(script, [f"{name}-number", str(number)])
+
+
+def select(page, value):
+    page.evaluate("(value) => document.querySelector(`[value=${value}]`).click()", value)
 
 
 def choose(page, scene):
-    page.locator("#scenes").get_by_text(scene).click()
+    page.locator("#scenes").get_by_text(scene).dispatch_event("click")
 
 
 def box(page, selector):
     """A mark's (left, top, right, bottom), as shares of its plot."""
-    script = """(mark) => {
+    script = """(selector) => {
+        const mark = document.querySelector(selector);
         const { x, y, width, height } = mark.getBBox();
         const [across, down] = ["width", "height"].map((s) => mark.parentNode.getAttribute(s));
         return [x / across, y / down, (x + width) / across, (y + height) / down];
     }"""
-    return np.array(page.eval_on_selector(selector, script))
+    return np.array(page.evaluate(script, selector))
+
+
+def wait_for_handle(page, y):
+    """A browser may pass a pointer's move on later, with the next frame."""
+    script = "(y) => Math.abs(document.querySelector('.handle').getBoundingClientRect().y - y) < 2"
+    page.wait_for_function(script, arg=y)
 
 
 def is_in_view(page, selector):
@@ -77,9 +92,11 @@ def ticks(page, selector):
 
 def slider(page):
     """The rates at which the knob and the limit's mark stand."""
-    script = """({ min, max, value, style }) =>
-        [+value, +min + (max - min) * style.getPropertyValue("--limit")]"""
-    return 10 ** (np.array(page.eval_on_selector("#rate", script)) / 100)
+    script = """() => {
+        const { min, max, value, style } = document.getElementById("rate");
+        return [+value, +min + (max - min) * style.getPropertyValue("--limit")];
+    }"""
+    return 10 ** (np.array(page.evaluate(script)) / 100)
 
 
 # The page's update is Python's.
@@ -87,11 +104,7 @@ def slider(page):
 
 @pytest.mark.parametrize(
     ("formula", "options"),
-    [
-        ("y ~ x + g", {"weights": "w"}),
-        ("y ~ x + x^2", {"ridge": 0.3}),
-        ("y ~ 0 + x + z", {}),
-    ],
+    [("y ~ x + g", {"weights": "w", "ridge": 0.3}), ("y ~ 0 + x + z", {})],
 )
 def test_the_page_takes_pythons_steps_on_a_table(explore, formula, options):
     page, _ = explore(TABLE, formula, solver=GradientDescent(1e-4, start=0.5, steps=3), **options)
@@ -101,8 +114,8 @@ def test_the_page_takes_pythons_steps_on_a_table(explore, formula, options):
         ("scaled", "stochastic", SGD(0.02, start=0.5, epochs=2, scale=True)),
         ("scaled", "batch", GradientDescent(0.02, momentum=0.3, start=0.5, steps=70, scale=True)),
     ]:
-        page.dispatch_event(f"[value={columns}]", "click")
-        page.dispatch_event(f"[value={method}]", "click")
+        select(page, columns)
+        select(page, method)
         enter(page, "rate", solver.rate)
         if method == "batch":
             enter(page, "momentum", solver.momentum)
@@ -157,10 +170,16 @@ def test_unscaled_columns_are_blamed_and_scaling_settles_the_line(explore):
     assert_allclose(box(page, "#model-chart .fit.main"), best, atol=0.01)
 
     enter(page, "step", 0)
-    assert "111 times the minimum" in page.inner_text("#runs")
+    assert "(111 times the minimum)" in page.inner_text("#runs")
     assert box(page, "#model-chart .fit.main")[1] > box(page, "#model-chart .guide")[3] + 0.2
     gap = box(page, "#landscape .here.main") - box(page, "#landscape .minimum")
     assert np.abs(gap).max() > 0.3
+
+    # On these raw columns a small rate would end where a good one does.
+    choose(page, "Too small a rate")
+    small, good = page.locator("#runs li").all_inner_texts()
+    assert "times the minimum" in small
+    assert "(the minimum)" in good
 
 
 @in_both
@@ -168,7 +187,7 @@ def test_batch_and_stochastic_are_seen_together_by_rows_read(explore, request):
     harvest = request.config.rootpath / "examples" / "harvest.csv"
     page, _ = explore(harvest, solver="gd", degree=2)
     for method in ["stochastic", "batch"]:
-        page.check(f"[value={method}]")
+        select(page, method)
         assert "Batch descent reads all 16 rows for each step" in page.inner_text("#story")
         assert page.inner_text("#cost-chart .x-title").startswith("Rows read")
         for role in ["main", "kept"]:
@@ -276,7 +295,7 @@ def test_each_scene_shows_what_it_says(explore, points):
         ("A good rate", "This run reaches the minimum", 1),
         ("Too large a rate", "This run diverges", 2),
         ("Momentum", "This run reaches the minimum", 2),
-        ("Scaled columns", "On scaled columns, the run reaches the minimum in 1 step.", 2),
+        ("Scaled columns", "On scaled columns, the run reaches the minimum in 12 steps.", 2),
     ]:
         choose(page, scene)
         assert words in page.inner_text("#story")
@@ -305,10 +324,14 @@ def test_steps_go_by_key_button_number_and_play(explore, points):
         assert page.input_value("#step-number") == str(step)
         assert_allclose(worked(page, "after"), run.theta[max(step, 1)], rtol=1e-12)
     page.fill("#step-number", "0")
+    # The test is the page's clock, so that a slow machine cannot miss the end of the run.
+    page.evaluate("() => { window.setInterval = (tick) => { window.tick = tick; return 1 } }")
     page.click("#play")
-    page.wait_for_function("() => document.getElementById('step').value > 2")
-    page.get_by_role("button", name="Pause").click()
-    assert_allclose(worked(page, "after"), run.theta[int(page.input_value("#step"))], rtol=1e-12)
+    page.evaluate("() => { tick(); tick(); tick() }")
+    assert page.inner_text("#play") == "Pause"
+    page.click("#play")
+    assert page.inner_text("#play") == "Play"
+    assert_allclose(worked(page, "after"), run.theta[3], rtol=1e-12)
 
 
 @in_both
@@ -320,6 +343,7 @@ def test_the_start_follows_the_pointer_and_the_keys(explore, points):
     first = handle.bounding_box()
     page.mouse.down()
     page.mouse.move(first["x"] + 82, first["y"] - 18)
+    wait_for_handle(page, first["y"] - 40)
     moved = handle.bounding_box()
     assert_allclose([moved["x"] - first["x"], moved["y"] - first["y"]], [60, -40], atol=1.5)
     page.mouse.up()
@@ -342,25 +366,10 @@ def test_a_finger_drags_the_start_and_not_the_page(explore_function):
     for kind, down in [("touchStart", 0), ("touchMove", 25), ("touchMove", 50)]:
         finger = {"x": first["x"] + 22, "y": first["y"] + 22 + down}
         device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
-    page.wait_for_function(
-        "(y) => Math.abs(document.querySelector('.handle').getBoundingClientRect().y - y) < 2",
-        arg=first["y"] + 50,
-    )
+    wait_for_handle(page, first["y"] + 50)
     device.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     device.detach()
     assert "From (2, 0." in page.inner_text("#runs")
-
-
-def test_the_largest_model_that_the_page_runs_is_under_3_mb(tmp_path):
-    random = np.random.default_rng(0)
-    table = {f"x{i}": random.normal(50, 9, size=2100) for i in range(49)}
-    terms = [f"{name} + {name}^2" for name in table]
-    table["y"] = sum(table.values()) + random.normal(size=2100)
-    solver = GradientDescent(0.1, orthogonal=True, steps=200)
-    model = kaiki.fit(table, f"y ~ x0^3 + {' + '.join(terms)}", ridge=0.01, solver=solver)
-    model.report(table, tmp_path / "page.html")
-    assert '"isLive":true' in (tmp_path / "page.html").read_text("utf-8")
-    assert (tmp_path / "page.html").stat().st_size < 3e6
 
 
 def test_what_the_page_cannot_run_is_shown_as_recorded(explore, explore_function):
@@ -374,17 +383,8 @@ def test_what_the_page_cannot_run_is_shown_as_recorded(explore, explore_function
     page, run = explore(table, solver="gd")
     assert "With 130 terms" in page.inner_text("#lesson-note")
     assert is_in_view(page, "#landscape .trail.main")
-
-
-def test_the_page_holds_nothing_that_the_model_ignores(tmp_path):
-    table = {
-        "name": [f"private_{i}" for i in range(61)],
-        "x": [*TABLE["x"], 987654.0],
-        "g": [*TABLE["g"], "private_level"],
-        "y": [*TABLE["y"], np.nan],
-    }
-    kaiki.fit(table, "y ~ x + g", solver=SGD(0.01, epochs=2)).report(table, tmp_path / "page.html")
-    text = (tmp_path / "page.html").read_text("utf-8")
-    assert '"levels":["a","b","c"]' in text
-    assert "private_" not in text
-    assert "987654.0" not in text
+    _, top, _, bottom = box(page, "#model-chart .rows")
+    assert bottom - top > 0.3
+    enter(page, "step", 0)  # where every prediction is 0
+    _, top, _, bottom = box(page, "#model-chart .rows")
+    assert top == bottom

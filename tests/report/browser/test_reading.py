@@ -11,12 +11,12 @@ pytestmark = [
 ]
 
 PHONE = 360
-LONG_NAMES = {
-    "english": ["average_household_income_2019_usd", "average_household_income_2020_usd"],
-    "japanese": [
-        f"最寄り駅からの徒歩所要時間（分）の{day}の朝の通勤時間帯の平均" for day in ("平日", "休日")
-    ],
-}
+LONG_NAMES = [
+    "average_household_income_2019_usd",
+    "average_household_income_2020_usd",
+    "最寄り駅からの徒歩所要時間（分）の平日の朝の通勤時間帯の平均",
+    "最寄り駅からの徒歩所要時間（分）の休日の朝の通勤時間帯の平均",
+]
 MARKUP = "<img src=x onerror=window.broken=1>"
 
 # The text of each element that reaches past the side of the screen, or that is cut or folded.
@@ -65,19 +65,6 @@ def brightness(element, style):
     return np.mean([int(part) for part in colour.removeprefix("rgb(")[:-1].split(",")]) / 255
 
 
-@pytest.mark.parametrize("language", LONG_NAMES)
-def test_long_names_and_their_numbers_are_whole_on_a_phone(language, visit, tmp_path):
-    first, second = LONG_NAMES[language]
-    a, b, noise = np.random.default_rng(0).uniform(0, 9, (3, 20)).round(2)
-    table = {first: a, second: b, f"{first}2": 5068.23 * a - b + noise / 1e6}
-    kaiki.fit(table).report(table, tmp_path / "r.html")
-    page = visit(tmp_path / "r.html", PHONE)
-    labels = chart(page, "The effect of each term").locator("svg text").all_text_contents()
-    assert {first, second} <= set(labels)
-    assert "5068.23" in page.locator("td").all_inner_texts()
-    assert page.evaluate(CUT_OFF) == []
-
-
 def test_a_lasso_names_its_outliers_and_each_point_shows_its_row(visit, tmp_path):
     lines = [f"{x},{'ab'[x % 2]},{3 * x + x % 5}" for x in range(40)]
     lines[9] = "9,b,5000"
@@ -97,6 +84,7 @@ def test_a_lasso_names_its_outliers_and_each_point_shows_its_row(visit, tmp_path
 
     # This row stands after the blank line and the dropped row.
     point_at(page, chart(page, "y against x").locator(".mark-symbol path").nth(14))
+    page.wait_for_selector("#tooltip")
     place, cells = tooltip(page)
     predicted = model.predict({"x": [30], MARKUP: ["a"]})[0]
     assert float(cells.pop("Predicted")) == pytest.approx(predicted, rel=1e-4)
@@ -104,7 +92,7 @@ def test_a_lasso_names_its_outliers_and_each_point_shows_its_row(visit, tmp_path
     assert chart(page, "Residuals").locator("[data-chosen]").count() > 0
     assert page.evaluate("[window.broken, document.images.length]") == [None, 0]
     page.mouse.move(2, 2)
-    assert page.is_hidden("#tooltip")
+    page.wait_for_selector("#tooltip", state="hidden")
 
     # A finger presses without moving first.
     dot = chart(page, "Residuals").locator(".mark-symbol path").nth(9)
@@ -113,17 +101,26 @@ def test_a_lasso_names_its_outliers_and_each_point_shows_its_row(visit, tmp_path
     assert tooltip(page)[0] == "line 11"
 
 
-def test_an_interaction_and_sixty_levels_are_told_and_drawn_in_both_themes(visit, tmp_path):
+def test_long_names_an_interaction_and_sixty_levels_are_whole_on_a_phone(visit, tmp_path):
+    """One page has them all, because drawing a page takes most of a test's time."""
     row = np.arange(180)
     size = 40.0 + row % 47
+    inputs = np.random.default_rng(0).uniform(0, 9, (len(LONG_NAMES), 180))
+    price = size * (2 + row // 60 % 2) + row % 60 + [5068.23, 29, 28, 27] @ inputs
     table = {
         "size": size,
         "district": np.array(["Centre", "Harbour"])[row // 60 % 2],
         "street": [f"s{i % 60:02}" for i in row],
-        "price": size * (2 + row // 60 % 2) + row % 60 + np.sin(row) / 1e3,
+        **dict(zip(LONG_NAMES, inputs, strict=True)),
+        "price": price + np.sin(row) / 1e6,
     }
-    kaiki.fit(table, "price ~ size*district + street").report(table, tmp_path / "r.html")
+    kaiki.fit(table, "price ~ . + size:district").report(table, tmp_path / "r.html")
     page = visit(tmp_path / "r.html", PHONE)
+    page.click("summary")
+    labels = chart(page, "The effect of each term").locator("svg text").all_text_contents()
+    assert set(LONG_NAMES) <= set(labels)
+    assert "5068.23" in page.locator("td").all_inner_texts()
+
     findings = page.inner_text(".findings")
     assert "Where district is Harbour, each extra unit of size goes with a rise of 3" in findings
     assert "Against the baseline, s00" in findings

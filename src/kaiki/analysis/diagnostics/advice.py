@@ -5,7 +5,7 @@ from kaiki.analysis.diagnostics.curvature import Curvature
 from kaiki.analysis.diagnostics.curve_sums import highest_powers
 from kaiki.analysis.diagnostics.findings import Fault, Findings
 from kaiki.analysis.diagnostics.influence import InfluentialRow, Outliers
-from kaiki.errors import counted, listed, quoted
+from kaiki.errors import counted, listed, printable, quoted
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 
@@ -81,7 +81,8 @@ def _describe_autocorrelation(fit: Fit, check: Check) -> str:
         harm = f". The standard errors are {fit.covariance.description}, which may allow for that"
     return (
         f"Each residual is correlated with the one before it ({check.size:.2f}){harm}. "
-        "If the rows are in order of time, add a trend, a season or an earlier value. "
+        "If the rows are in order of time, add a trend, a season such as month(date), "
+        f"or an earlier value such as lag({printable(fit.design.variables[-1].text)}). "
         "If they are sorted by a column, a curve in it may be missing. "
         "If they are sorted by the target, this means nothing."
     )

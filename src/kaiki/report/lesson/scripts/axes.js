@@ -27,6 +27,8 @@ function extent(values, margin = 0.06) {
   return [low - room, high + room];
 }
 
+const span = ([low, high]) => high - low;
+
 /** Returns about `count` round numbers in a range. */
 function roundTicks([low, high], count) {
   const rough = (high - low) / count;

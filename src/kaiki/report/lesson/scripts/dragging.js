@@ -4,10 +4,9 @@ const KEY_STEPS = 50; // presses of an arrow key that cross a plot
 
 /** Moves a start by some pixels from where it was. */
 function moveStart(number, from, [right, down]) {
-  const span = ({ domain: [low, high] }) => high - low;
   const moves = [
-    (right / landscape.width) * span(landscape.x),
-    (-down / landscape.height) * span(landscape.y),
+    (right / landscape.width) * span(landscape.x.domain),
+    (-down / landscape.height) * span(landscape.y.domain),
   ];
   const start = [...from];
   state.pair.forEach((j, axis) => (start[j] += moves[axis]));

@@ -2,6 +2,7 @@
 
 const CURVE_POINTS = 240;
 const LEAST_ROOM = 0.3; // around the optimum, as a share of the farthest that the run travels
+const TICK_ROOM = [42, 26]; // pixels of a panel's width and height that the ticks usually take
 const NEARBY = 4; // a diverged start is framed if it is within this many times the others' extent
 
 /** Returns the one or two coefficients along which the user's run has furthest to go. */
@@ -66,8 +67,8 @@ function findDomains(panel, { points, strays }, columns, pair) {
   if (!isTable || columns === "raw") return domains;
   // Scaled coefficients share one unit, so both axes get one scale, and round contours look round.
   const { width, height } = plotSize(panel);
-  const pixels = [width - 42, height - 26];
-  const perPixel = largest(domains.map(([low, high], i) => (high - low) / pixels[i]));
+  const pixels = [width - TICK_ROOM[0], height - TICK_ROOM[1]];
+  const perPixel = largest(domains.map((domain, i) => span(domain) / pixels[i]));
   return domains.map(([low, high], i) =>
     [-1, 1].map((side) => (low + high + side * perPixel * pixels[i]) / 2),
   );

@@ -84,7 +84,7 @@ function drawMinima(plot, space, project) {
     const place = plot.place(project(point, cost));
     if (!isInside(plot, place)) continue;
     plot.add(svg("path", { class: "minimum", d: `M${pixel(place)}m-5,-5l10,10m0,-10l-10,10` }));
-    drawLabel(plot, place, name, 11);
+    drawLabel(plot, place, name, 14);
   }
 }
 
@@ -98,8 +98,9 @@ function drawArrow(plot, lead, project) {
   const gradient = spaces[run.columns].gradient(point);
   const downhill = gradient.map((slope) => -slope);
   const [dx, dy] = project(downhill, -dot(gradient, gradient));
-  const perUnit = ({ domain: [low, high] }, pixels) => pixels / (high - low);
-  const angle = Math.atan2(-dy * perUnit(plot.y, plot.height), dx * perUnit(plot.x, plot.width));
+  const right = (dx * plot.width) / span(plot.x.domain);
+  const up = (dy * plot.height) / span(plot.y.domain);
+  const angle = Math.atan2(-up, right);
   const from = plot.place(project(point, path.costs[frame]));
   if (!(dx || dy) || !Number.isFinite(angle) || !isInside(plot, from)) return;
 

@@ -2,6 +2,7 @@
 
 const MOST_RESIDUALS = 80;
 const MOST_PREDICTIONS = 300;
+const FLATTENING = 10; // an axis this many times as long as the rows need makes them look flat
 const LEVEL_COLOURS = ["#009e73", "#cc79a7", "#8a8f98", "#c9a800", "#8c6bd9", "#a0673c"];
 
 /** `shown` lists each path on the charts as { run, path, frame, role }, with the main run last. */
@@ -51,17 +52,20 @@ function drawCurves(panel, shown) {
   const { curve, actual } = problem;
   const main = shown.at(-1);
   const noun = curve.isLine ? "line" : "curve";
-  const sticks =
+  const residuals =
     actual.length > MOST_RESIDUALS ? `residuals of ${MOST_RESIDUALS} rows` : "residuals";
+  const heights = extent([actual, ...predictionsInView(shown, "curveRows")].flat());
+  const isFlattened = span(heights) > FLATTENING * span(extent(actual));
+  const remark = isFlattened ? ` The rows look flat, because the ${noun} is so far from them.` : "";
   const plot = startPlot(panel, {
     title: `The ${noun}${curve.levels.length > 1 ? "s" : ""} at this step`,
     about:
-      `The vertical lines are the ${sticks}: how far the ${noun} misses each row. The dashed ` +
-      `${noun} is the best fit.`,
+      `The vertical lines are the ${residuals}: how far the ${noun} misses each row. The dashed ` +
+      `${noun} is the best fit.${remark}`,
     xTitle: curve.column,
     yTitle: problem.target,
     x: linearAxis(extent([...curve.x, ...curve.rowX]), curve.isDate ? isoDate : undefined),
-    y: linearAxis(extent([actual, ...predictionsInView(shown, "curveRows")].flat())),
+    y: linearAxis(heights),
   });
 
   const predicted = predict(main, "rows");

@@ -9,7 +9,8 @@ const TOO_SMALL = 1 / 20; // of a good rate
 const TOO_LARGE = 1.1; // of the limit
 const WANDERING = 0.002; // of the cost that a stochastic run has to lose
 const MOMENTA = [0.3, 0.5, 0.7, 0.8, 0.9];
-const GAINS_FROM_MOMENTUM = 10; // a valley with at least this condition
+// In a valley whose condition is in this range, momentum shows its gain within a scene's steps.
+const GAINS_FROM_MOMENTUM = [10, 5000];
 const FIRST_GUESS = 0.01; // the rate for a function whose curvature is unknown
 const MOST_HALVINGS = 30;
 
@@ -175,9 +176,11 @@ function slowness({ paths: [{ status, costs }] }) {
   return costs.reduce((area, cost) => area + Math.log1p(Math.abs(cost - least) / unit), 0);
 }
 
-/** Returns columns on which the cost is a valley, if there are any. */
+/** Returns columns on which momentum helps, if there are any. */
 function momentumColumns() {
-  return [fairColumns(), ownRun.columns].find((name) => condition(name) >= GAINS_FROM_MOMENTUM);
+  const [least, most] = GAINS_FROM_MOMENTUM;
+  const gains = (columns) => condition(columns) >= least && condition(columns) <= most;
+  return [fairColumns(), ownRun.columns].find(gains);
 }
 
 /** Returns the scenes that this problem can show, by name. */

@@ -139,13 +139,16 @@ function showStory() {
   if (part("story").textContent !== story) part("story").textContent = story;
 }
 
+const UNBROKEN_EQUALS = "\u00a0=\u00a0"; // with spaces at which a line cannot end
+
 /** Writes the key: each run's settings and cost, and what came of each start of a function. */
 function showRuns(shown) {
   const item = (run, role, title) => {
     const { path, frame } = shown.find((each) => each.role === role);
     const now = ` At step ${whole(path.steps[frame])}, ${describeCost(path.costs[frame])}.`;
     const name = html("b", {}, `${run.isOwn ? "Your run" : title}: `);
-    return html("li", { class: role }, name, `${nameRun(run)}.`, run.paths.length > 1 ? "" : now);
+    const text = `${nameRun(run)}.${run.paths.length > 1 ? "" : now}`;
+    return html("li", { class: role }, name, text.replaceAll(" = ", UNBROKEN_EQUALS));
   };
   const starts = isTable ? [] : state.run.paths.map(describeStart);
   part("runs").replaceChildren(

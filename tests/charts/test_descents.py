@@ -66,7 +66,7 @@ def test_a_bad_run_does_not_seem_to_sit_on_the_optimum(rate):
     run = kaiki.fit(FOUR_HOUSES, solver=solver).descent
     assert run.cost[-1] > 10 * run.optimal_cost
     contours = charts(run.plot())["The cost's contours"]
-    optimum = shares(contours, *marked(contours, "Optimum")[0])
+    optimum = shares(contours, *marked(contours, "Minimum")[0])
     for path in paths(contours):
         assert np.hypot(*position(contours, path) - optimum) > 0.05
 
@@ -113,7 +113,7 @@ def test_the_surface_is_a_parallel_projection_of_the_cost(points):
 def test_an_exact_fit_has_a_surface_around_its_optimum(formula):
     model = kaiki.fit(TABLE, formula)
     flat = model.plot(TABLE, kind="surface").rows[0][-1]
-    ((x, y),) = marked(flat, "Optimum")
+    ((x, y),) = marked(flat, "Minimum")
     assert np.isclose(x, model.coef).any()
     assert np.abs(shares(flat, x, y) - 0.5).max() < 0.5
 

@@ -2,7 +2,9 @@
 
 - A `chart` has two of `axis` and some layers. A `figure` sets charts in rows, for the `renderer`.
 - `plot` says which charts make a picture. Start there.
-- `fit`, `residuals` and `selection` draw a model, with a `sample` of its rows.
+- `fit`, `effects`, `residuals`, `selection` and `penalty` draw a model, with a `sample` of rows.
+- They ask the model through `drivers` (which columns matter), `profile` (a curve along one),
+  `contrasts` (differences, with intervals) and `target` (its units).
 - `descents` draws a run, and `learning` the learning curves.
 """
 

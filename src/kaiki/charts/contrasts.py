@@ -6,7 +6,7 @@ Charts and words describe a model through these alone, so they serve any kind of
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -94,7 +94,7 @@ def encode_rows(model: Fit, rows: Batch) -> Floats:
     return model.solution.encoder.encode(values, codes).dense(len(model.solution.basis.terms)).T
 
 
-def encode_inputs(summary: Summary, rows: Batch) -> tuple[Floats, list[Any]]:
+def encode_inputs(summary: Summary, rows: Batch) -> tuple[Floats, list[Ints]]:
     """Return what a `RowEncoder` takes: the variables' values, and each category's codes."""
     design = summary.design
     recodings = level_codes(design, summary.layout.levels, rows)

@@ -27,7 +27,7 @@ from kaiki.charts.sample import Sample, take_sample
 from kaiki.charts.selection import selection_charts
 from kaiki.data import Progress, Source
 from kaiki.descent.record import DescentRecord
-from kaiki.errors import UsageError, listed, short_repr
+from kaiki.errors import UsageError, listed, quoted, short_repr
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import HeldOutTable
 from kaiki.model.reading import open_known_rows
@@ -165,7 +165,7 @@ class Picture:
         traces = trace_runs(run, self.steps)
         last = max(trace.run.steps for trace in traces)
         steps = list(dict.fromkeys(min(step, last) for step in self.steps)) or [last]
-        landscape = frame_function(function, run, traces)
+        landscape = frame_function(function, run, traces, is_surface=self.kind == "surface")
         rows = [self._view(landscape, traces, step) for step in steps]
         return Figure(self._number_rows(rows, steps), _describe_run(run))
 
@@ -222,7 +222,7 @@ def _draw_learning_curves(
     chart = learning_chart(fit, find_learning_curve(fit, source, held_out, progress))
     formula = fit.formula
     if "." in formula.split():  # which would not say what the columns are
-        formula = f"{fit.results.target} from {listed(fit.design.input_order)}"
+        formula = f"Predicting {quoted(fit.results.target)} from {listed(fit.design.input_order)}"
     return Figure([[chart]], with_degree(formula, fit.degree), files)
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from kaiki.descent.record import DescentRecord
 from kaiki.descent.words import format_point
-from kaiki.report.lesson.function import ends_at_minimum, function_lesson
+from kaiki.minimization.diagnosis import ends_at_minimum
+from kaiki.report.lesson import function_lesson
 from kaiki.report.page import Page
 from kaiki.report.rates import rate_section
 from kaiki.view.html import tag

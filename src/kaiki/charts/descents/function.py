@@ -29,8 +29,13 @@ _NEAR_SPANS = 1.5
 _RING = "M-.8,0A.8,.8 0 1 0 .8,0A.8,.8 0 1 0 -.8,0ZM-.6,0A.6,.6 0 1 1 .6,0A.6,.6 0 1 1 -.6,0Z"
 
 
-def frame_function(function: Function, best: DescentRecord, traces: Sequence[Trace]) -> Landscape:
-    """Of more than two variables, show the two that moved most. The rest are where `best` ended."""
+def frame_function(
+    function: Function, best: DescentRecord, traces: Sequence[Trace], *, is_surface: bool
+) -> Landscape:
+    """Of more than two variables, show the two that moved most. The rest are where `best` ended.
+
+    A surface makes no room for a diverged start, because that would be mostly a cut-off wall.
+    """
     problem = _rebuild_objective(function, best)
     framed = [trace.run for trace in traces_to_frame(traces)]
     points = np.concatenate([run.theta[: count_in_view(run)] for run in framed])
@@ -45,7 +50,8 @@ def frame_function(function: Function, best: DescentRecord, traces: Sequence[Tra
     ranges = []  # without the room for diverged starts
     for i in shown:
         held = np.append(points[:, i], [end[i] - room, end[i] + room])
-        axes.append(Axis.around(best.names[i], held, _near(starts[:, i], held), margin=_MARGIN))
+        strays = [] if is_surface else _near(starts[:, i], held)
+        axes.append(Axis.around(best.names[i], held, strays, margin=_MARGIN))
         ranges.append(Axis.around("", held, margin=_MARGIN).ends)
 
     def cost(on_slice: Floats) -> Floats:

@@ -54,13 +54,13 @@ class Landscape:
 
     def chart(self, traces: Sequence[Trace], step: int) -> Chart:
         layers = list(self.ground)
-        for minimum in self.minima:
-            layers.append(minimum.draw(*self._place(minimum.point[None])[0]))
         for trace in traces:
             points = self._place(self.points(trace))
             layers.append(trace.draw_within(points, self.x, self.y))
             if trace.has_diverged and len(traces) > 1:
                 layers.append(trace.mark_exit(points, self.x, self.y))
+        for minimum in self.minima:
+            layers.append(minimum.draw(*self._place(minimum.point[None])[0]))
         return Chart(
             title=self.title,
             caption=f"{self.caption} {self.remark}".strip(),

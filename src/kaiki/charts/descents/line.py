@@ -6,6 +6,7 @@ import numpy as np
 
 from kaiki.charts.axis import Axis
 from kaiki.charts.chart import BLUE, DASHES, DOT, INK, Chart, Key, dots, guide, line
+from kaiki.charts.contrasts import encode_inputs
 from kaiki.charts.descents.paths import Trace, row_at
 from kaiki.charts.drivers import is_linear_in
 from kaiki.charts.profile import Profile, only_column
@@ -13,7 +14,6 @@ from kaiki.charts.sample import Sample
 from kaiki.data import Batch
 from kaiki.descent.record import DescentRecord
 from kaiki.descent.surface import Surface
-from kaiki.formula.rows import evaluate_variables, level_codes
 from kaiki.numerics.arrays import Floats
 from kaiki.solve.design_matrix import RowEncoder
 from kaiki.view.layout import number
@@ -104,13 +104,6 @@ def _label(chart: Chart, run: DescentRecord, row: int) -> Chart:
 
 def _predict(surface: Surface, rows: Batch, theta: Floats) -> Floats:
     """From (steps, terms) coefficients in the user's units to (steps, rows) predictions."""
-    design = surface.summary.design
-    recodings = level_codes(design, surface.summary.layout.levels, rows)
-    codes = [
-        recoding[rows.labels[name].codes]
-        for recoding, (name, _) in zip(recodings, design.categories, strict=True)
-    ]
-    variables = evaluate_variables(design.variables[:-1], rows.numbers, rows.size)
-    features = RowEncoder(surface.basis).encode(variables, codes)
+    features = RowEncoder(surface.basis).encode(*encode_inputs(surface.summary, rows))
     exponents = surface.basis.scaling.feature_exponents(surface.basis.features)
     return features.dot(np.ldexp(theta, exponents[:-1]).T).T

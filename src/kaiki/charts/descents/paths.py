@@ -17,6 +17,7 @@ from kaiki.charts.chart import (
     PINK,
     RED,
     SKY,
+    TRIANGLE_UP,
     Key,
     Layer,
     dots,
@@ -36,7 +37,6 @@ _GROWTH_IN_VIEW = 12
 _ZIGZAG_STEPS = 16
 _LARGEST_COST = 1e300  # no axis reaches further
 _FARTHEST_SPANS = 3  # how far beyond the chart a path that leaves it is drawn
-_WARNING_SIGN = "M0,-1L1,.8H-1Z"
 _SIGN_MARGIN = 0.025  # of the chart, so that a sign at its edge is whole
 # What an axis does to a value before placing it, and the inverse.
 _LINEAR = (np.positive, np.positive)
@@ -68,7 +68,7 @@ class Trace:
 
     def key(self, *, is_alone: bool) -> Key:
         if self.has_diverged and not is_alone:
-            return Key(f"{self.label}: diverged", self.colour, _WARNING_SIGN)
+            return Key(f"{self.label}: diverged", self.colour, TRIANGLE_UP)
         return Key(self.label, self.colour, DASHES if self._is_dashed else LINE)
 
     def draw(self, x: Floats, y: Floats) -> Layer:
@@ -105,7 +105,7 @@ class Trace:
             place = place + stride * np.nanmin(to_edge)
         across, up = np.clip(place, _SIGN_MARGIN, 1 - _SIGN_MARGIN)
         position = [_from_share(across, x)], [_from_share(up, y)]
-        return dots(*position, self.colour, shape=_WARNING_SIGN, size=150, opacity=1)
+        return dots(*position, self.colour, shape=TRIANGLE_UP, size=150, opacity=1)
 
     @property
     def _is_dashed(self) -> bool:
@@ -125,7 +125,8 @@ def trace_runs(run: DescentRecord, steps: Sequence[int]) -> list[Trace]:
         else:
             label = f"From start {number + 1}"
         asked = np.array([row_at(each, step) for step in steps], np.intp)
-        traces.append(Trace(each, number, label, np.union1d(_thin(len(each.step)), asked)))
+        rows = np.union1d(thin(len(each.step), _MOST_POINTS), asked)
+        traces.append(Trace(each, number, label, rows))
     return traces
 
 
@@ -187,10 +188,10 @@ def _from_share(share: float, axis: Axis) -> float:
     return float(backwards(low + share * (high - low)))
 
 
-def _thin(count: int) -> Ints:
-    """Return each of the first positions, then ever fewer up to the last."""
-    if count <= _MOST_POINTS:
-        return np.arange(count)
-    half = _MOST_POINTS // 2
-    later = np.geomspace(half, count - 1, half).round().astype(np.intp)
+def thin(length: int, most: int) -> Ints:
+    """Return at most `most` positions: each of the first, then ever fewer up to the last."""
+    if length <= most:
+        return np.arange(length)
+    half = most // 2
+    later = np.geomspace(half, length - 1, half).round().astype(np.intp)
     return np.union1d(np.arange(half), later)

@@ -74,10 +74,10 @@ def surface_chart(landscape: Landscape, traces: Sequence[Trace], step: int) -> C
     box = _Box((landscape.x, landscape.y, z), np.array([far_x, far_y, False], bool))
 
     layers = [*_draw_axes(box), *_draw_mesh(box.project(mesh, heights), heights)]
-    for minimum, height in zip(landscape.minima, lowest, strict=True):
-        layers.append(minimum.draw(*box.project(minimum.point, height[0])))
     for trace in traces:
         layers += _draw_path(landscape, box, trace)
+    for minimum, height in zip(landscape.minima, lowest, strict=True):
+        layers.append(minimum.draw(*box.project(minimum.point, height[0])))
 
     caption = f"The height is the {landscape.cost_name.lower()}. Darker is lower."
     if np.any(heights > landscape.ceiling):

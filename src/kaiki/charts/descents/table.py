@@ -152,7 +152,7 @@ class _Slice:
             cost_name="Cost",
             cost=cost,
             ground=[ground],
-            minima=[Minimum(self.optimum[shown], Key("Optimum", INK, CROSS))],
+            minima=[Minimum(self.optimum[shown], Key("Minimum", INK, CROSS))],
         )
 
     def _axis(self, term: int, values: Floats, room: float, *, centred: bool) -> Axis:

@@ -11,6 +11,7 @@ from kaiki.charts.axis import Json
 from kaiki.descent.record import DescentRecord, RunError
 from kaiki.errors import printable
 from kaiki.formula.expression import Call, Chain, Expression, Name, Negative, Number, Power
+from kaiki.minimization.diagnosis import ends_at_minimum
 from kaiki.minimization.function import objective, parse_function
 from kaiki.minimization.minimizing import run_from_each_start
 from kaiki.minimization.steps import Settings
@@ -67,11 +68,6 @@ def _search_again(
     except RunError:
         return []
     return list(best.runs or [best])
-
-
-def ends_at_minimum(run: DescentRecord) -> bool:
-    is_saddle = any("saddle" in sentence for sentence in run.diagnosis)
-    return run.status == "converged" and not is_saddle
 
 
 def _find_curvature(runs: Sequence[DescentRecord]) -> Json | None:

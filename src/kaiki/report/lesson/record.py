@@ -3,9 +3,10 @@
 import numpy as np
 
 from kaiki.charts.axis import Json
+from kaiki.charts.descents.paths import thin
 from kaiki.descent.record import DescentRecord
 from kaiki.errors import printable
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats
 
 _MOST_NUMBERS = 6_000  # in all of a run's paths, which is about 120 kB of the page
 _MOST_POINTS = 1_000  # on one path
@@ -33,19 +34,10 @@ def describe_run(run: DescentRecord, paths: list[Floats], columns: str) -> Json:
 
 def _describe_path(run: DescentRecord, points: Floats, count: int) -> Json:
     finite = np.flatnonzero(np.isfinite(points).all(axis=1) & np.isfinite(run.cost))
-    kept = finite[_thin(len(finite), count)]
+    kept = finite[thin(len(finite), count)]
     return {
         "status": run.status,
         "steps": run.step[kept].tolist(),
         "points": points[kept].tolist(),
         "costs": run.cost[kept].tolist(),
     }
-
-
-def _thin(length: int, count: int) -> Ints:
-    """Return up to `count` positions: all of the first ones, and then ever fewer up to the last."""
-    if length <= count:
-        return np.arange(length)
-    half = count // 2
-    later = np.geomspace(half, length - 1, half).round().astype(np.intp)
-    return np.union1d(np.arange(half), later)

@@ -3,6 +3,7 @@
 const SAME_MINIMUM = 1e-3; // two ends this close, relatively, are one minimum
 const SAME_VALUE = 1e-7;
 const NEGLIGIBLE = 1e-6; // a coordinate this small beside the others is written as 0
+const ROUNDING = 1e-13; // of a value: a smaller difference may be rounding error
 const PROBE = 1e-3; // how far beside an end, relatively, the function must be no lower
 
 const minima = []; // lowest first
@@ -26,9 +27,13 @@ function collectMinima(run) {
     const moved = (from, j, sign) => from.with(j, from[j] + sign * PROBE * (1 + Math.abs(from[j])));
     const around = (from) =>
       range(dimension).flatMap((j) => [moved(from, j, 1), moved(from, j, -1)]);
-    const isLower = (other) => spaces.raw.cost(other) < cost - 1e-13 * Math.abs(cost);
     if (status !== "converged" || findMinimum(point)) continue;
-    if (!around(point).flatMap(around).some(isLower)) addMinimum({ point, cost });
+    const rises = around(point)
+      .flatMap(around)
+      .map((other) => spaces.raw.cost(other) - cost);
+    const rounding = ROUNDING * Math.abs(cost);
+    const isPlateau = rises.every((rise) => rise === 0);
+    if (!isPlateau && !rises.some((rise) => rise < -rounding)) addMinimum({ point, cost });
   }
 }
 

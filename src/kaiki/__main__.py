@@ -1,6 +1,7 @@
 """The program: it runs the command line, and turns every way of ending into an exit code."""
 
 import gc
+import importlib.util
 import os
 import signal
 import sys
@@ -15,6 +16,8 @@ _ENDING_SIGNALS = (
     "SIGALRM", "SIGBREAK", "SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM",
     "SIGUSR1", "SIGUSR2", "SIGXCPU",
 )  # fmt: skip
+
+_NUMPY_TOOLS = ("f2py", "testing")  # for building and testing programs
 
 _SUCCESS = 0
 _FAILURE = 1  # bad data, or a failed fit
@@ -44,6 +47,7 @@ def run() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, stop)
     try:
+        _defer_numpy_tools()
         main(commit)
     finally:
         if commit.is_done():
@@ -81,6 +85,20 @@ def main(commit: Commit | None = None) -> None:
         except OSError:
             _discard(stream)  # or Python fails again as it exits, and changes the exit code
     sys.exit(code)
+
+
+def _defer_numpy_tools() -> None:
+    """Have them load on first use. SciPy's import touches them, for a tenth of a short run."""
+    import numpy
+
+    for name in _NUMPY_TOOLS:
+        spec = importlib.util.find_spec(f"numpy.{name}")
+        if spec and spec.loader and spec.name not in sys.modules:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            module = importlib.util.module_from_spec(spec)
+            sys.modules[spec.name] = module
+            spec.loader.exec_module(module)
+            setattr(numpy, name, module)
 
 
 def _run_command(commit: Commit) -> tuple[int | str | None, str]:

@@ -143,3 +143,13 @@ def test_an_open_file_at_its_end_is_not_called_empty():
         kaiki.fit(stream)
     with pytest.raises(DataError, match="is empty"):
         kaiki.fit(io.StringIO())
+
+
+@pytest.mark.parametrize(("step", "notes"), [(0, 0), (1, 1)])
+def test_a_column_that_differs_from_its_folder_is_pointed_out(write, tmp_path, step, notes):
+    for month in (3, 4):
+        rows = "".join(f"{month + step * i},{i},{i * i + month}\n" for i in range(4))
+        write("Month,x,y\n" + rows, f"month=0{month}/part.csv")
+    model = kaiki.fit(tmp_path, "y ~ x + month")
+    assert sum("folders' names" in note for note in model.notes) == notes
+    assert not kaiki.fit(tmp_path, "y ~ x").notes

@@ -160,6 +160,17 @@ def split_clocks(text: pa.Array) -> tuple[Any, NDArray[Any]]:
     return dates, 3600 * hours + 60 * minutes + seconds
 
 
+def copy_to_buffer(data: bytes | bytearray) -> pa.Buffer:
+    """Copy bytes for one of Arrow's parsers.
+
+    Its threads may release a buffer as late as the exit, when one owned by Python would abort the
+    process.
+    """
+    buffer = pa.allocate_buffer(len(data))
+    memoryview(buffer).cast("B")[:] = data
+    return buffer
+
+
 def from_strings(cells: Sequence[str]) -> Any:
     encoded = [cell.encode(errors="replace") for cell in cells]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)

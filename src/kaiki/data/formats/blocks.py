@@ -20,6 +20,7 @@ from kaiki.errors import DataError, LimitError, printable
 BLOCK = 4 << 20  # larger blocks are no faster, and several are in memory at once
 # The last block is at least this long, so that it holds the last row and all that follows it.
 TAIL = 1 << 15
+PARSING_THREADS = 2
 
 _FEWEST_HEAD_LINES = 3  # a header and two rows, however long they are
 _HEAD_BYTES_PER_LINE = 640  # so that the search for a wide table's header stays quick

@@ -1,21 +1,30 @@
-"""JSON Lines: one object on each line. It is read as a list of dicts would be."""
+"""JSON Lines: one object on each line. It is read as a list of dicts would be.
+
+Arrow parses each block whose values have the types of the first rows. Python parses any other, and
+names a faulty line.
+"""
 
 import json
 from codecs import BOM_UTF8
-from collections.abc import Collection, Generator, Iterator
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from kaiki.data.formats import blocks
 from kaiki.data.formats.blocks import TextBlock, TextFile
-from kaiki.data.formats.dialect import Dialect
+from kaiki.data.formats.dialect import Bytes, Dialect
+from kaiki.data.prefetch import ahead
 from kaiki.data.raw import SAMPLE_ROWS, Cells, ChunkRequest, RawChunk, RawTable
 from kaiki.data.spelling import loose
 from kaiki.errors import DataError, printable
 
 _LINES = Dialect(" ")  # in which every line is a record
-_BLOCK_SHARE = 4  # Python's objects take several times the bytes of their text
+_FEW_BYTES = 1 << 18  # which Python parses in less time than Arrow takes to load
+_ARROW_TYPES = {str: "string", bool: "bool", int: "int64", float: "float64"}
 
 
 class JsonLinesTable(RawTable):
@@ -36,8 +45,15 @@ class JsonLinesTable(RawTable):
         return [row.get(self.header[index]) for row in rows]
 
     def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
-        for block in self._blocks(preview=False):
-            yield self._read_block(request, block)
+        pieces = self._blocks(preview=False)
+        types = {index: self._arrow_type(index, request) for index in request.columns}
+        if self.live or None in types.values():
+            return map(partial(self._read_block, request), pieces)
+
+        def read(block: TextBlock) -> RawChunk:
+            return self._read_by_arrow(types, block) or self._read_block(request, block)
+
+        return ahead(read, pieces, blocks.PARSING_THREADS)
 
     def preview(self, index: int) -> Iterator[Cells]:
         for block in self._blocks(preview=True):
@@ -64,7 +80,44 @@ class JsonLinesTable(RawTable):
             return self._file.arriving_blocks(
                 0, lambda data: _LINES.record_end(data, len(data)), preview=preview
             )
-        return self._file.blocks(0, _LINES, blocks.BLOCK // _BLOCK_SHARE, preview=preview)
+        return self._file.blocks(0, _LINES, blocks.BLOCK, preview=preview)
+
+    def _arrow_type(self, index: int, request: ChunkRequest) -> str | None:
+        """Name the type that holds a column's first values unchanged, if one does."""
+        found = set(map(type, self.sample(index))) - {type(None)}
+        if index in request.numeric and found <= {int, float}:
+            return "float64"
+        return _ARROW_TYPES.get(found.pop()) if len(found) == 1 else None
+
+    def _read_by_arrow(self, types: Mapping[int, str | None], block: TextBlock) -> RawChunk | None:
+        """None if the block is left to Python."""
+        rows = _count_objects(block.data)
+        if not (rows and types) or (block.is_last and len(block.data) < _FEW_BYTES):
+            return None
+        import pyarrow as pa
+        import pyarrow.json
+
+        from kaiki.data import arrow
+
+        buffer = arrow.copy_to_buffer(block.data)
+        read = pyarrow.json.ReadOptions(use_threads=False, block_size=buffer.size + 1)
+        try:
+            schema = pa.schema([(self.header[index], kind) for index, kind in types.items()])
+            parse = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore")
+            table = pyarrow.json.read_json(buffer, read, parse)
+            table.validate(full=True)  # not every version checks that text is UTF-8
+        except (pa.ArrowInvalid, UnicodeError):
+            return None
+        if table.num_rows != rows:
+            return None
+        # A report locates many rows of a block, so the lines above it are counted only once.
+        counted = replace(block, count_lines_above=cache(block.count_lines_above))
+        return RawChunk(
+            size=rows,
+            columns={index: arrow.whole(table[self.header[index]]) for index in types},
+            locate=partial(self._file.where, counted),
+            progress=block.progress,
+        )
 
     def _read_block(self, request: ChunkRequest, block: TextBlock) -> RawChunk:
         numbered = list(self._parse(block))
@@ -96,3 +149,12 @@ class JsonLinesTable(RawTable):
     def _not_an_object(self, block: TextBlock, line: int, reason: str) -> DataError:
         problem = f"this is not a JSON object{reason}. JSON Lines has one whole object to a line."
         return self._file.line_error(block, line, problem)
+
+
+def _count_objects(data: Bytes) -> int:
+    """Count the lines if each begins with a brace, and otherwise give 0."""
+    if not data.startswith(b"{"):
+        return 0
+    codes = np.frombuffer(data, np.uint8)
+    starts = codes[1:][codes[:-1] == ord("\n")]
+    return 1 + len(starts) if (starts == ord("{")).all() else 0

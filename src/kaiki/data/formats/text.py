@@ -29,7 +29,6 @@ from kaiki.data.prefetch import ahead
 from kaiki.data.raw import LAST_ROWS, SAMPLE_ROWS, Cells, ChunkRequest, Locate, RawChunk, RawTable
 from kaiki.data.spelling import MISSING_MARKS, is_blank_row
 
-_PARSING_THREADS = 2
 _LONE_DASH = re.compile(rb"-(?![\w.])")
 _NO_DECIMAL_MARK = "\x7f"  # which no number holds
 _SAMPLE_LINES = SAMPLE_ROWS * 5 // 4  # with some to spare, since later rows may be longer
@@ -76,7 +75,8 @@ class TextTable(RawTable):
 
     def chunks(self, request: ChunkRequest) -> Iterator[RawChunk]:
         pieces = self._blocks(blocks.BLOCK, fitting=request.fitting, preview=False)
-        return ahead(partial(self._read_block, request), pieces, _PARSING_THREADS, live=self.live)
+        read = partial(self._read_block, request)
+        return ahead(read, pieces, blocks.PARSING_THREADS, live=self.live)
 
     def preview(self, index: int) -> Iterator[Cells]:
         if self._has_sampled_all():
@@ -232,11 +232,7 @@ class TextTable(RawTable):
         as_text |= {str(at): pa.null() for at in range(checker.headed, checker.fields)}
         if not data:
             return pa.Table.from_batches([], pa.schema(as_text))
-        # Arrow's threads may release the buffer as late as the exit, when one owned by Python
-        # would abort the process.
-        buffer = pa.allocate_buffer(len(data))
-        memoryview(buffer).cast("B")[:] = data
-
+        buffer = arrow.copy_to_buffer(data)
         if request.numeric:
             numbers = {str(self._positions[index]): pa.float64() for index in request.numeric}
             marks = [*self._missing_marks, *(mark.encode(errors="replace") for mark in request.na)]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from kaiki.data import Kind, open_source
 from kaiki.data.cells import labels
+from kaiki.data.tables import allow_running_labels
 from kaiki.errors import DataError
 
 KEYS = np.random.default_rng(0).integers(0, 3_000, 30_000)
@@ -133,3 +134,13 @@ def test_checks_span_batches_and_passes(write, small_blocks):
             DataError, match=r'line 1002, column "code": "007" is the same number as "7"'
         ):
             collect(source, {"code": Kind.LEVEL})
+
+
+@pytest.mark.parametrize("last", [[7, 900_000], [2**40, 7], ["7", "x"]], ids=str)
+def test_known_labels_outlast_a_change_of_range_or_type(last):
+    first = np.arange(2**19) * 7 % 120_000
+    source = open_source([{"g": first}, {"g": np.array(last)}])
+    allow_running_labels(source, ["g"])
+    expected = [*map(str, first.tolist()), *(str(cell).removesuffix(".0") for cell in last)]
+    for _ in range(2):
+        assert collect(source, {"g": Kind.LEVEL})["g"] == expected

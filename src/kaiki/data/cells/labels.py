@@ -6,25 +6,35 @@ Each distinct value is spelled and checked once, however many batches show it.
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import chain, compress, repeat
+from itertools import chain, compress, islice, repeat
 from operator import eq
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from kaiki.data.cells.arrays import distinct, first_row, has_zone, is_categorical, typed
+from kaiki.data.cells.arrays import (
+    distinct,
+    first_row,
+    has_zone,
+    is_arrow_text,
+    is_categorical,
+    typed,
+)
 from kaiki.data.cells.column import ColumnReader
 from kaiki.data.cells.judge import find_unread_value
 from kaiki.data.grammar.dates import WORDED_DATE, as_iso, read_date
 from kaiki.data.grammar.kinds import cell_kind
 from kaiki.data.grammar.numbers import BOOLEANS, as_label, read_number
+from kaiki.data.known_labels import KnownLabels
 from kaiki.data.raw import Cells, Locate
 from kaiki.data.spelling import as_text, is_blank, is_missing, tidy
 from kaiki.data.style import ONE_CODE_OR_TWO, are_twins, code_digits
 from kaiki.data.table import Kind, Labels
 from kaiki.errors import quoted
+from kaiki.numerics.arrays import Ints
 
 _REMEMBERED = 250_000  # distinct values, which take about 50 MB
+_MOST_COMPARED = 50_000  # labels, by letter case. More than this are identifiers
 _FEW_WORDS = 5  # a column that begins with no more may be numbers, sorted with its strays first
 _EARLY_LABELS = 30  # it is, if among this many of its first labels
 _MOST_EARLY_NUMBERS = 20  # more than this are numbers
@@ -49,15 +59,18 @@ FindRow: TypeAlias = Callable[[object], int]  # the first row of a batch that ho
 
 
 class LabelReader:
-    """One column as TEXT or LEVEL."""
+    """One column as TEXT or LEVEL. `known` serves a column that may have very many labels."""
 
-    def __init__(self, column: ColumnReader, kind: Kind, *, fitting: bool) -> None:
+    def __init__(
+        self, column: ColumnReader, kind: Kind, *, fitting: bool, known: KnownLabels | None = None
+    ) -> None:
+        self.known = known
         self._column = column
         self._rules = column.rules
         self._kind = kind
         self._fitting = fitting
-        self._known: dict[Any, str | None] = {}
-        self._ways: object = None  # the decimal marks and date orders under which `_known` holds
+        self._spelled: dict[Any, str | None] = {}
+        self._ways: object = None  # the decimal marks and date orders under which `_spelled` holds
         self._by_folded_case: dict[str, str] = {}
         self._early_labels: list[str] = []
         self._has_noted_lookalikes = False
@@ -65,7 +78,25 @@ class LabelReader:
         self._first_times: dict[bool, Any] = {}  # a batch's first new time with a zone, and without
 
     def read(self, cells: Cells, locate: Locate) -> Labels:
-        codes, values = distinct(cells)
+        if self.known is None:
+            return self._read_coded(cells, *distinct(cells), locate)
+        labels = self.known.look_up(cells, locate, self._read_new, self._find_ways())
+        if labels is None:
+            labels = self._read_coded(cells, *distinct(cells), locate)
+            self.known.labels_read += len(labels.names)
+        return labels
+
+    def _read_new(self, cells: Cells, locate: Locate) -> Labels:
+        """Read distinct cells, which the caller remembers from now on."""
+        if is_arrow_text(cells) or cells.dtype.kind in "iuU":
+            labels = self._read_coded(cells, np.arange(len(cells)), cells.tolist(), locate)
+        else:
+            labels = self._read_coded(cells, *distinct(cells), locate)
+        self._spelled = {}
+        return labels
+
+    def _read_coded(self, cells: Cells, codes: Ints, values: list[Any], locate: Locate) -> Labels:
+        """`codes` and `values` are as `distinct` gives them."""
 
         def find_row(value: object) -> int:
             return first_row(codes, next(code for code, each in enumerate(values) if each is value))
@@ -85,10 +116,6 @@ class LabelReader:
         code_of: dict[str | None, int] = {name: code for code, name in enumerate(names)}
         new_codes = [code_of.get(label, -1) for label in labels]
         return Labels(np.array([*new_codes, -1], np.int32)[codes], names)
-
-    def forget_values(self) -> None:
-        """For a caller that remembers them itself."""
-        self._known = {}
 
     def note_unread_values(self, names: Sequence[str]) -> None:
         """Say so if text seems to be numbers or dates in an unknown spelling."""
@@ -131,19 +158,17 @@ class LabelReader:
             self._note_lookalikes(filter(found.__contains__, new.values()))
             if self._kind is Kind.LEVEL and (style.spellings or typed(cells) is None):
                 self._refuse_twins(new, locate, find_row)
-        self._known |= new  # only now, so that a second pass fails as the first did
+        self._spelled |= new  # only now, so that a second pass fails as the first did
         return labels, list(filter(None, found))
 
     def _spell(self, values: list[Any]) -> tuple[list[str | None], Spellings]:
         """Give each value's label, and apart, those of the values that are new."""
-        style = self._column.style
-        ways = (style.decimals.allowed, style.orders.allowed)
-        if ways != self._ways or len(self._known) > _REMEMBERED:
+        ways = self._find_ways()
+        if ways != self._ways or len(self._spelled) > _REMEMBERED:
             self._ways = ways
-            self._known = {}
-            self._by_folded_case = {}
+            self._spelled = {}
         self._first_times = {}
-        labels = list(map(self._known.get, values, repeat("")))  # no label is empty
+        labels = list(map(self._spelled.get, values, repeat("")))  # no label is empty
         if "" not in labels:
             return labels, {}
 
@@ -159,6 +184,11 @@ class LabelReader:
             labels[place] = label
             new[cell] = label
         return labels, new
+
+    def _find_ways(self) -> object:
+        """Give the decimal marks and the date orders that are still possible."""
+        style = self._column.style
+        return style.decimals.allowed, style.orders.allowed
 
     def _label(self, cell: object, kind: Kind) -> str | None:
         column = self._column
@@ -261,7 +291,7 @@ class LabelReader:
     def _note_lookalikes(self, labels: Iterable[str | None]) -> None:
         if self._has_noted_lookalikes:
             return
-        for name in filter(None, labels):
+        for name in islice(filter(None, labels), _MOST_COMPARED - len(self._by_folded_case)):
             folded = name.casefold().rstrip(".")
             key = name if folded == name else folded  # one string serves as both
             first = self._by_folded_case.setdefault(key, name)

@@ -1,15 +1,15 @@
-"""Numbering the distinct cells of a long column, over all its batches, in compiled code."""
+"""Numbering the distinct cells of a long column, over all its batches."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kaiki.data.cells.arrays import is_arrow, typed
+from kaiki.data.cells.arrays import is_arrow
 from kaiki.data.raw import Cells
 from kaiki.kernels.key_table import Words, add_keys, copy_texts, find_keys, move_keys
 from kaiki.numerics.arrays import Ints
@@ -23,6 +23,10 @@ _SLOTS_PER_KEY = 2  # at least. In a fuller table, searches grow long
 # Threads look up this many rows, and then one adds their new keys, for the next rows to find.
 _BLOCK_ROWS = 2**19
 _LEAST_THREAD_ROWS = 2**15
+_SMALL_INTEGERS = 2**23  # their table takes 32 MB at most
+
+# Each row's number, and the first row of each cell that is new.
+Numbered: TypeAlias = tuple[Ints, Ints]
 
 
 class Keys(NamedTuple):
@@ -37,8 +41,6 @@ class Keys(NamedTuple):
         """Return the keys of an array with no nulls, or None if it is not of numbers or text."""
         if is_arrow(cells) and str(cells.type) in ("string", "large_string"):
             return _keys_of_texts(cells)
-        if is_arrow(cells) and str(cells.type).startswith(("int", "uint", "double")):
-            cells = typed(cells)
         if type(cells) is np.ndarray and cells.dtype.kind in "iufSU":
             return _keys_of_items(cells)
         return None
@@ -62,16 +64,57 @@ def as_plain_array(cells: Cells) -> Cells:
     return cells
 
 
-class Numbering:
-    """Gives each distinct key a number from 0, in the order in which they first come."""
+def start_numbering(cells: Cells) -> Numbering | None:
+    """Choose how to number such cells from 0, in the order in which they first come."""
+    if _are_small_integers(cells):
+        return IndexedNumbering()
+    keys = Keys.of(cells)
+    return None if keys is None else HashedNumbering(keys.width)
+
+
+class IndexedNumbering:
+    """For small whole numbers, each of which has its own place in a table."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._table = np.empty(0, np.int32)  # each integer's number, or −1
+
+    def number(self, cells: Cells) -> Numbered | None:
+        """Return None if some cell is not a small whole number."""
+        if not _are_small_integers(cells):
+            return None
+        lacking = int(cells.max()) + 1 - len(self._table)
+        if lacking > 0:
+            self._table = np.pad(self._table, (0, lacking), constant_values=-1)
+        numbers = np.empty(len(cells), np.int32)
+        new_rows = [np.empty(0, np.intp)]
+        for span in split_into_chunks(slice(0, len(cells)), 1):
+            integers = cells[span].astype(np.intp, copy=False)
+            self._table.take(integers, out=numbers[span], mode="wrap")  # which needs no buffer
+            unknown = np.flatnonzero(numbers[span] < 0)
+            if len(unknown):
+                _, firsts = np.unique(integers[unknown], return_index=True)
+                rows = unknown[np.sort(firsts)]
+                self._table[integers[rows]] = np.arange(self._count, self._count + len(rows))
+                self._count += len(rows)
+                numbers[span][unknown] = self._table[integers[unknown]]
+                new_rows.append(span.start + rows)
+        return numbers, np.concatenate(new_rows)
+
+
+class HashedNumbering:
+    """For any cells that have `Keys`, in compiled code."""
 
     def __init__(self, width: int) -> None:
         self.width = width
         self._count = 0
         self._table: Words = np.zeros((_FIRST_SLOTS, 1 + width), np.uint64)
 
-    def number(self, keys: Keys) -> tuple[Ints, Ints]:
-        """Return each row's number, and the first row of each key that is new."""
+    def number(self, cells: Cells) -> Numbered | None:
+        """Return None if some cell is too long for this table."""
+        keys = Keys.of(cells)
+        if keys is None or keys.width > self.width:
+            return None
         numbers: NDArray[Any] = np.empty(keys.size, np.int32)
         new_rows = [np.empty(0, np.intp)]
         for block in split_range(0, keys.size, 1 + keys.size // _BLOCK_ROWS):
@@ -107,6 +150,15 @@ class Numbering:
             larger = np.zeros((2 * len(self._table), 1 + self.width), np.uint64)
             move_keys(self._table, larger)
             self._table = larger
+
+
+Numbering: TypeAlias = IndexedNumbering | HashedNumbering
+
+
+def _are_small_integers(cells: Cells) -> bool:
+    if type(cells) is not np.ndarray or cells.dtype.kind not in "iu":
+        return False
+    return bool(cells.min() >= 0 and cells.max() < _SMALL_INTEGERS)
 
 
 def _keys_of_items(cells: NDArray[Any]) -> Keys | None:

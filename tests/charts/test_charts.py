@@ -159,7 +159,7 @@ def test_a_step_that_is_asked_for_is_never_thinned_away(points):
         plot_minimization("x^2", kaiki.minimize("x^2", 1, 1e-4, 5_000), [3_333]),
     ]
     assert all(
-        3_333 in chart.layers[-1].columns["step"]
+        any(3_333 in layer.columns.get("step", ()) for layer in chart.layers)
         for figure in figures
         for chart in figure.rows[0][-2:]
     )

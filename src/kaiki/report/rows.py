@@ -32,8 +32,9 @@ def describe_outliers(sample: Sample) -> str:
     named = []
     for row in sample.outliers[:_MOST_NAMED_OUTLIERS]:
         actual, predicted = target.values([row.actual, row.predicted])
-        place = _short_place(sample, row.place)
-        named.append(f"{place} ({target.name} {_cell(actual)}, predicted {_estimate(predicted)})")
+        place = _shorten_place(sample, row.place)
+        values = f"{_format_cell(actual)}, predicted {_format_prediction(predicted)}"
+        named.append(f"{place} ({target.name} {values})")
     if len(sample.outliers) > len(named):
         named.append("and more, which the diagnostics list")
     rows = counted(len(sample.outliers), "row")
@@ -50,16 +51,16 @@ def write_suspects(sample: Sample, drivers: Sequence[Driver]) -> str:
     if not rows or sample.model.solution.rss[0] == 0:
         return ""
     heading = "Most influential rows" if sample.diagnostics else "Rows furthest from the fit"
-    places = [_short_place(sample, row.place) + (" ⚠" if row.warns else "") for row in rows]
+    places = [_shorten_place(sample, row.place) + (" ⚠" if row.warns else "") for row in rows]
     actual = target.values([row.actual for row in rows])
     predicted = target.values([row.predicted for row in rows])
     columns = [
         [heading, *places],
-        [f"Actual {target.name}", *map(_cell, actual)],
-        ["Predicted", *map(_estimate, predicted)],
+        [f"Actual {target.name}", *map(_format_cell, actual)],
+        ["Predicted", *map(_format_prediction, predicted)],
     ]
     for name in _choose_inputs(sample, drivers)[:_MOST_TABLE_INPUTS]:
-        columns.append([name, *(_cell(row.inputs[name]) for row in rows)])
+        columns.append([name, *(_format_cell(row.inputs[name]) for row in rows)])
     legend = "⚠ marks a row that is far from the rest." if sample.outliers else ""
     if sample.diagnostics:
         columns += [
@@ -83,15 +84,15 @@ def tabulate_tooltips(sample: Sample, drivers: Sequence[Driver]) -> Json:
     actual = target.values(np.append(sample.actual, [row.actual for row in suspects]))
     predicted = target.values(np.append(sample.predicted, [row.predicted for row in suspects]))
     columns = [
-        (f"Actual {target.name}", list(map(_cell, actual.tolist()))),
-        ("Predicted", list(map(_estimate, predicted.tolist()))),
+        (f"Actual {target.name}", list(map(_format_cell, actual.tolist()))),
+        ("Predicted", list(map(_format_prediction, predicted.tolist()))),
     ]
     for name in _choose_inputs(sample, drivers)[:_MOST_TOOLTIP_INPUTS]:
         cells = sample.cells(name).tolist()
         if name not in sample.rows.labels and sample.model.design.numbers[name] is Kind.DATE:
             cells = list(map(as_iso, cells))
         cells += [row.inputs[name] for row in suspects]
-        columns.append((name, list(map(_cell, cells))))
+        columns.append((name, list(map(_format_cell, cells))))
 
     kept = []
     room = _MOST_TOOLTIP_BYTES
@@ -101,7 +102,7 @@ def tabulate_tooltips(sample: Sample, drivers: Sequence[Driver]) -> Json:
         if size <= room:
             kept.append(column)
             room -= size
-    return {"places": [_short_place(sample, place) for place in places], "columns": kept}
+    return {"places": [_shorten_place(sample, place) for place in places], "columns": kept}
 
 
 def remove_folders(sample: Sample, text: str) -> str:
@@ -134,7 +135,7 @@ def _write_cards(columns: Sequence[Sequence[str]]) -> str:
     return f'<div class="cards">{table}</div>'
 
 
-def _short_place(sample: Sample, place: str) -> str:
+def _shorten_place(sample: Sample, place: str) -> str:
     """Leave out the file's name if there is only one: the top of the page gives it."""
     files = sample.source.files
     if len(files) == 1:
@@ -148,11 +149,11 @@ def _choose_inputs(sample: Sample, drivers: Sequence[Driver]) -> list[str]:
     return list(dict.fromkeys(columns + [name for name, _ in sample.model.design.inputs]))
 
 
-def _cell(value: float | str) -> str:
+def _format_cell(value: float | str) -> str:
     if isinstance(value, str):
         return shorten(printable(value), _LONGEST_CELL)
     return f"{value:z.{_CELL_DIGITS}g}"
 
 
-def _estimate(value: float) -> str:
+def _format_prediction(value: float) -> str:
     return number(value, _PREDICTION_DIGITS)

@@ -85,6 +85,19 @@ def is_in_view(page, selector):
     return sides.min() >= 0 and sides.max() <= 1
 
 
+def find_covered_labels(page):
+    """The landscape's labels that touch the arrow, the run's dot or another label."""
+    return page.evaluate("""() => {
+        const marks = document.querySelectorAll("#landscape :is(.label, .arrow, .here.main)");
+        const touch = (a, b) =>
+            a.left < b.right && b.left < a.right && a.top < b.bottom && b.top < a.bottom;
+        const isCovered = (label) => [...marks].some((mark) =>
+            mark !== label && touch(mark.getBoundingClientRect(), label.getBoundingClientRect()));
+        const labels = [...marks].filter((mark) => mark.matches(".label"));
+        return labels.filter(isCovered).map((label) => label.textContent);
+    }""")
+
+
 def ticks(page, selector):
     labels = page.locator(selector).all_text_contents()
     return [float(label.replace(",", "").replace("−", "-")) for label in labels]
@@ -289,6 +302,7 @@ def test_long_names_are_whole_on_a_phone(explore):
 
 def test_each_scene_shows_what_it_says(explore, points):
     page, run = explore(points, "y", solver=GradientDescent(0.1))
+    assert find_covered_labels(page) == []
     rates = []
     for scene, words, run_count in [
         ("Too small a rate", "This run ends after 500 steps", 2),

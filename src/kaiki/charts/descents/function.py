@@ -50,7 +50,7 @@ def frame_function(
     ranges = []  # without the room for diverged starts
     for i in shown:
         held = np.append(points[:, i], [end[i] - room, end[i] + room])
-        strays = [] if is_surface else _near(starts[:, i], held)
+        strays = np.empty(0) if is_surface else _near(starts[:, i], held)
         axes.append(Axis.around(best.names[i], held, strays, margin=_MARGIN))
         ranges.append(Axis.around("", held, margin=_MARGIN).ends)
 

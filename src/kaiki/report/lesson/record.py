@@ -19,7 +19,7 @@ def describe_run(run: DescentRecord, paths: list[Floats], columns: str) -> Json:
     count = max(_LEAST_POINTS, min(count, _MOST_POINTS))
     starts = zip(run.runs or [run], paths, strict=True)
     # The remarks on standard errors are about the table of coefficients, not about the path.
-    diagnosis = [text for text in run.diagnosis if "tandard errors" not in text]
+    diagnosis = [text for text in run.diagnosis if "standard errors" not in text.lower()]
     return {
         "method": "stochastic" if "stochastic" in run.method else "batch",
         "columns": columns,

@@ -201,7 +201,7 @@ def _inversions(calibrator: Calibrator, file: File) -> _Answers:
 
 def _write(answers: _Answers, output: str | None, table: File) -> None:
     to_file = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
-    with progress_bar("Predicting", wanted=to_file) as report:
+    with progress_bar("Predicting", wanted=to_file, needs_statistics=False) as report:
 
         def rows() -> Iterator[tuple[Batch, Sequence[Any]]]:
             for batch, added in answers.rows:

@@ -127,10 +127,14 @@ def remark(notes: Iterable[str]) -> None:
 
 
 @contextmanager
-def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float | None], None]]:
+def progress_bar(
+    label: str, *, wanted: bool = True, needs_statistics: bool = True
+) -> Iterator[Callable[[float | None], None]]:
     """Give a function to call with the share that is done.
 
     The bar appears only on a terminal, and only once the work has taken a while.
+
+    needs_statistics: whether the result has p-values or intervals.
     """
     began = time.monotonic()
     may_show = wanted and sys.stderr.isatty()
@@ -139,7 +143,7 @@ def progress_bar(label: str, *, wanted: bool = True) -> Iterator[Callable[[float
 
         def report(share: float | None) -> None:
             nonlocal bar
-            if share is not None and share < 1:
+            if needs_statistics and share is not None and share < 1:
                 _import_statistics_early()
             if bar is None and may_show and time.monotonic() - began > _QUIET_SECONDS:
                 bar = stack.enter_context(_make_bar())

@@ -106,7 +106,8 @@ def plain_numbers(text: pa.Array, decimal: str | None, na: Sequence[str]) -> NDA
     """Cast text if every cell is a bare number or missing. With no mark, only whole ones pass."""
     import pyarrow.compute as pc
 
-    text = text.cast(pa.large_string())
+    if str(text.type) == "string_view":  # which few of Arrow's functions take
+        text = text.cast(pa.large_string())
     if decimal != "." and holds(text, "."):
         return None
     if decimal == ",":
@@ -242,13 +243,21 @@ def reporting_arrow_errors(what: str) -> Iterator[None]:
 
 
 def _cast(text: pa.Array, kind: Any, na: Sequence[str]) -> NDArray[Any] | None:
+    """Cast text that may have spaces around it, or marks for a missing cell."""
     import pyarrow.compute as pc
 
-    text = pc.ascii_trim_whitespace(text)
+    values = None if na else _try_cast(text, kind)  # most columns have neither
+    if values is not None:
+        return values
+    text = pc.ascii_trim_whitespace(text.cast(pa.large_string()))
     is_missing = pc.is_in(text, value_set=_missing_marks(*na))
     if is_missing.true_count:
         null = pa.nulls(1, text.type)[0]
         text = pc.if_else(is_missing, null, text)
+    return _try_cast(text, kind)
+
+
+def _try_cast(text: pa.Array, kind: Any) -> NDArray[Any] | None:
     try:
         # A cast goes on to the end after a failure, and each failure is slow.
         text[:_TRIAL_CELLS].cast(kind)

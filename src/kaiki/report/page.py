@@ -14,8 +14,8 @@ from kaiki.report.embedding import count_bytes, read_asset, write_json
 from kaiki.version import VERSION
 from kaiki.view.html import escaped, tag
 
-# A page is under 3 MB, so that it can be sent by mail. The rest is for Vega and the frame.
-_MOST_CONTENT_BYTES = 2_000_000
+# A page is under 3 MB, so that it can be sent by mail. The rest is for its style and frame.
+_MOST_CONTENT_BYTES = 2_950_000
 _LEFT_OUT = '<p class="aside">A part is left out here, to keep the page under 3 MB.</p>'
 _VEGA_CREDIT = (
     "Charts by Vega and Vega-Lite, © University of Washington Interactive Data Lab, under the "
@@ -51,7 +51,8 @@ class Page:
         figures = []
         for chart in charts:
             spec = write_json(chart.spec())
-            if self._take_room(spec):
+            runtime = "" if self._specs else bundle_runtime()  # it comes with the first chart
+            if self._take_room(runtime, spec):
                 figures.append(_write_figure(chart, len(self._specs)))
                 self._specs.append(spec)
             else:
@@ -74,8 +75,8 @@ class Page:
         with replacing(checked_path(path)) as file:
             file.writelines(part.encode() for part in [text, *scripts, tail])
 
-    def _take_room(self, text: str) -> bool:
-        size = count_bytes(text)
+    def _take_room(self, *texts: str) -> bool:
+        size = sum(map(count_bytes, texts))
         if size > self._room:
             return False
         self._room -= size

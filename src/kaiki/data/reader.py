@@ -16,7 +16,6 @@ from kaiki.data.cells.clock import read_clock
 from kaiki.data.cells.column import CellError, ColumnReader
 from kaiki.data.cells.labels import LabelReader
 from kaiki.data.cells.numbers import commit_to_mark, read_dates, read_numbers
-from kaiki.data.cells.running_labels import RunningLabelReader
 from kaiki.data.formats.shapes import footnote_notes, is_footnote
 from kaiki.data.grammar.kinds import BARE_NUMBER, has_summary_label
 from kaiki.data.raw import SAMPLE_ROWS, ChunkRequest, RawChunk, RawTable, Row
@@ -54,7 +53,7 @@ class TableReader:
         self.header = table.header if table.named and names is None else self.names
         self._columns: dict[int, ColumnReader] = {}
         self._ready_samples: dict[int, Any] = {}
-        self._label_readers: dict[tuple[int, Kind, bool], LabelReader | RunningLabelReader] = {}
+        self._label_readers: dict[tuple[int, Kind, bool], LabelReader] = {}
         if table.notes:
             self.note(*table.notes)
 
@@ -221,15 +220,12 @@ class TableReader:
     def _begins_with_bare_number(self, index: int) -> bool:
         return any(map(BARE_NUMBER.fullmatch, map(str.strip, as_list(self.column(index).sample))))
 
-    def _labels(self, index: int, kind: Kind, fitting: bool) -> LabelReader | RunningLabelReader:
+    def _labels(self, index: int, kind: Kind, fitting: bool) -> LabelReader:
         key = (index, kind, fitting)
         if key not in self._label_readers:
             column = self.column(index)
-            reader = LabelReader(column, kind, fitting=fitting)
             known = self._rules.running_labels.get(column.name)
-            self._label_readers[key] = (
-                reader if known is None else RunningLabelReader(reader, column, known)
-            )
+            self._label_readers[key] = LabelReader(column, kind, fitting=fitting, known=known)
         return self._label_readers[key]
 
     def _name_columns(

@@ -1,4 +1,5 @@
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -336,3 +337,11 @@ def test_more_columns_than_rows():
 
 def test_auto_with_no_numbers_to_raise(houses):
     assert kaiki.fit(houses, "price ~ district", degree="auto").degree == 1
+
+
+def test_a_clear_bend_in_the_example_houses_is_found():
+    """The prices were drawn from a parabola in size, whose square has a t of about 4."""
+    formula = "price ~ size + age + district"
+    houses = Path(__file__).parents[2] / "examples" / "houses.csv"
+    degrees = [kaiki.fit(houses, formula, degree="auto", seed=seed).degree for seed in range(9)]
+    assert degrees.count(2) > degrees.count(1)

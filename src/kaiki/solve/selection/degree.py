@@ -21,6 +21,10 @@ _STANDARD_ERRORS_WITH_FEW_FOLDS = {2: 8.3, 3: 3.4, 4: 2.7}
 # Few rows or few folds can prove no difference. But normal errors give a mean square of n rows a
 # relative standard error of √(2/n), so an excess of 6/√n, about four of those, is too much anyway.
 _LARGEST_EXCESS = 6.0
+# The paired test misses most terms whose own t is 4. A needless term seldom lowers the held-out sum
+# of squares by 10 times the errors' variance, so where one does, this share of the margin will do.
+_NOTABLE_GAIN = 10.0
+_MARGIN_AFTER_NOTABLE_GAIN = 0.25
 
 
 def supported_designs(
@@ -70,7 +74,9 @@ def simplest_adequate(squares: Floats, *, rows: int, negligible: float) -> int:
     both = squares + squares[best]
     differences = (squares - squares[best]) / np.where(both > 0, both, 1.0)
     standard_error = differences.std(axis=1, ddof=1) / np.sqrt(folds)
-    allowed = _STANDARD_ERRORS_WITH_FEW_FOLDS.get(folds, _STANDARD_ERRORS)
+    margin = _STANDARD_ERRORS_WITH_FEW_FOLDS.get(folds, _STANDARD_ERRORS)
+    is_gain_notable = totals > (1 + _NOTABLE_GAIN / rows) * totals[best]
+    allowed = np.where(is_gain_notable, _MARGIN_AFTER_NOTABLE_GAIN * margin, margin)
 
     is_within_chance = differences.mean(axis=1) <= allowed * standard_error
     is_near = totals <= (1 + _LARGEST_EXCESS / np.sqrt(rows)) * totals[best]

@@ -84,7 +84,7 @@ class PairAccumulator:
     def result(self) -> Pairs:
         sums = self._grid.sums
         is_used = sums.hi > 0
-        first, second = (codes.astype(np.int32) for codes in is_used.nonzero())
+        first, second = is_used.nonzero()
         from_grid = Pairs(first, second, sums[is_used])
         return add_pairs([from_grid, *self._listed]) if self._listed else from_grid
 
@@ -106,5 +106,5 @@ def add_pairs(parts: Sequence[Pairs]) -> Pairs:
     weight = concatenate([part.weight for part in parts])
     bins = Bins.zeros(len(keys), 1)
     bins.add(places, _FIRST_COLUMN, weight[None], None, compiled=worth_compiling(len(places), 1))
-    first, second = (codes.astype(np.int32) for codes in np.divmod(keys, 2**_CODE_BITS))
+    first, second = np.divmod(keys, 2**_CODE_BITS)
     return Pairs(first, second, bins.sums[:, 0])

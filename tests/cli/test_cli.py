@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -259,3 +260,10 @@ def test_the_options_of_fit_stand_under_headings(run):
     text = run("fit", "--help")[1]
     assert text.index("Standard errors:") < text.index("--cluster COL") < text.index("Penalties")
     assert text.index("Reading the table:") < text.index("--encoding")
+
+
+@pytest.mark.parametrize("tilde", ["~", str(Path.home())], ids=["as typed", "expanded"])
+def test_a_formula_without_quotes_is_named(tilde, run):
+    code, _, message = run("fit", "houses.csv", "price", tilde, "size")
+    assert code == 2
+    assert "Put the formula in quotes" in message

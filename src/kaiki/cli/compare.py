@@ -21,7 +21,7 @@ Examples:
 @argument("other")
 @options.as_json
 def command(model_path: str, other: str, as_json: bool) -> None:
-    """Test whether further terms help (the F-test).
+    """Compare two nested models (F-test).
 
     Both saved models were fitted on the same rows, and one has all the other's terms.
     """

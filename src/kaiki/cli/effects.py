@@ -17,7 +17,7 @@ Examples:
 @click.argument("category", required=False)
 @result_form
 def command(model_path: str, category: str | None, as_json: bool, form: str) -> None:
-    """Give the effect of each absorbed level.
+    """Give the fixed effect of each absorbed level.
 
     The model's formula names the absorbed categories after a bar, as in "y ~ x | firm + year".
     """

@@ -115,5 +115,5 @@ SECTIONS = {
     "Penalties and validation": _PENALTIES,
     "Gradient descent": _DESCENT,
     "SGD only": _STOCHASTIC,
-    "Reading the table": [options.reading],
+    **options.READING_SECTION,
 }

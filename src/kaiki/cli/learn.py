@@ -15,6 +15,7 @@ from click import argument, option
 from kaiki.api.functions import load
 from kaiki.api.model import Model
 from kaiki.cli import options
+from kaiki.cli.sections import SectionedCommand
 from kaiki.cli.terminal import progress_bar, remark, show
 from kaiki.data import CommandLineFile, File, follow_pipes
 from kaiki.data.passes import release_read_buffers
@@ -34,7 +35,7 @@ Examples:
   tail -n +1 -f log.csv | kaiki learn - --save model.json --save-every 1000"""
 
 
-@click.command("learn", epilog=EXAMPLES)
+@click.command("learn", cls=SectionedCommand, sections=options.READING_SECTION, epilog=EXAMPLES)
 @argument("arguments", metavar="FILE... [FORMULA]", nargs=-1, required=True)
 @options.save
 @option(
@@ -70,7 +71,6 @@ Examples:
 @option("--where", metavar="CONDITION", help="Learn only the rows that meet this condition.")
 @option("--ridge", type=float, metavar="A", help="The strength of a ridge penalty.")
 @options.result_form
-@options.reading
 def command(
     arguments: Sequence[str],
     save: str | None,

@@ -61,14 +61,14 @@ descent = several(
         "--steps",
         type=int,
         metavar="N",
-        help="How many steps to take; with --tol, the most to take.",
+        help="The number of steps. With --tol, the maximum.",
     ),
     option("--tol", type=float, metavar="T", help="Stop when the cost changes by less than this."),
     option(
         "--momentum",
         type=float,
         metavar="M",
-        help="The share of each step that is added to the next.",
+        help="The fraction of each step that is added to the next.",
     ),
     option(
         "--seed", type=int, metavar="N", help="For the random draws. By default 0, so runs repeat."
@@ -89,11 +89,11 @@ reading = several(
         "--encoding",
         default="utf-8",
         metavar="NAME",
-        help="Of a text file. By default utf-8; cp932 for Japanese Excel, "
-        "cp1252 for Western, or utf-16.",
+        help="The encoding of a text file. By default utf-8. Excel may write cp932 (Japanese), "
+        "cp1252 (Western) or utf-16.",
     ),
     option("--sep", metavar="CHAR", help="The separator, or tab or space. Found from the header."),
-    option("--decimal", metavar="CHAR", help="The decimal mark, where the numbers leave it open."),
+    option("--decimal", metavar="CHAR", help="The decimal mark, if Kaiki cannot detect it."),
     option(
         "--sheet", metavar="NAME", help="A workbook's sheet or a zip's file, by name or number."
     ),
@@ -103,7 +103,7 @@ reading = several(
         "--na",
         multiple=True,
         metavar="MARK",
-        help="A further mark for a missing cell. May be repeated.",
+        help="Another mark for a missing cell. May be repeated.",
     ),
     option("--dates", metavar="dmy|mdy|ymd", help="How to read a date such as 01/02/2024."),
     option("--keep-na", is_flag=True, help="NA in a text column is a label, not a missing cell."),
@@ -115,14 +115,18 @@ reading = several(
     option(
         "--scheduler",
         metavar="ADDRESS",
-        help="Fit or update on this Dask cluster. Other work reads the files here.",
+        help="Fit or update on this Dask cluster. Other work reads the files on this machine.",
     ),
 )
+
+READING_SECTION = {"Reading the table": [reading]}
 
 
 def split_formula(arguments: Sequence[str]) -> tuple[Sequence[str], str | None]:
     """The last of several arguments is the target, unless it is a file."""
     *paths, last = arguments
+    if {"~", os.path.expanduser("~")}.intersection(arguments[1:]):  # which a shell makes of a ~
+        raise UsageError('Put the formula in quotes, as in "price ~ size".')
     named_like_file = last.lower().endswith(_FILE_ENDINGS) and "~" not in last[1:]
     is_file = last == "-" or named_like_file or (os.path.exists(last) and not last.isidentifier())
     return (arguments, None) if is_file or not paths else (paths, last)

@@ -9,6 +9,7 @@ import click
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
 from kaiki.cli.scale import scale_options
+from kaiki.cli.sections import SectionedCommand
 from kaiki.cli.terminal import progress_bar, remark
 from kaiki.data import CommandLineFile
 
@@ -18,12 +19,11 @@ Examples:
   kaiki score log-model.json later-sales.csv --scale original"""
 
 
-@click.command("score", epilog=EXAMPLES)
+@click.command("score", cls=SectionedCommand, sections=options.READING_SECTION, epilog=EXAMPLES)
 @options.model_path
 @options.paths
 @scale_options
 @options.as_json
-@options.reading
 def command(
     model_path: str, paths: Sequence[str], scale: str, mean: bool, as_json: bool, **reading: Any
 ) -> None:

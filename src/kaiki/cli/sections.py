@@ -10,7 +10,7 @@ from kaiki.cli.options import Decorator, several
 
 class SectionedCommand(click.Command):
     def __init__(self, *given: Any, sections: Mapping[str, Sequence[Decorator]], **more: Any):
-        """`sections` has the options under each heading."""
+        """`sections` has the options under each heading. Any others stand under "Options"."""
         super().__init__(*given, **more)
         self._headings: dict[str | None, str] = {}
         for heading, options in sections.items():
@@ -22,7 +22,7 @@ class SectionedCommand(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
             if isinstance(parameter, click.Option) and (entry := parameter.get_help_record(ctx)):
-                heading = self._headings.get(parameter.name, "Help")
+                heading = self._headings.get(parameter.name, "Options")
                 sections.setdefault(heading, []).append(entry)
         for heading, entries in sections.items():
             with formatter.section(heading):

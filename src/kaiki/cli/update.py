@@ -8,6 +8,7 @@ from click import argument, option
 
 from kaiki.api.functions import load, merge
 from kaiki.cli import options
+from kaiki.cli.sections import SectionedCommand
 from kaiki.cli.terminal import progress_bar, remark, show
 from kaiki.data import CommandLineFile
 from kaiki.output import Commit, locked, refuse_to_overwrite
@@ -24,7 +25,7 @@ Examples:
 _pass_commit = click.make_pass_decorator(Commit, ensure=True)
 
 
-@click.command("update", epilog=EXAMPLES)
+@click.command("update", cls=SectionedCommand, sections=options.READING_SECTION, epilog=EXAMPLES)
 @options.model_path
 @options.paths
 @option("--save", metavar="OTHER", help="Write the result here, and leave MODEL as it is.")
@@ -36,7 +37,6 @@ _pass_commit = click.make_pass_decorator(Commit, ensure=True)
     help="Multiply the earlier rows' weights by F, such as 0.9, to follow a drift.",
 )
 @options.result_form
-@options.reading
 @_pass_commit
 def command(
     commit: Commit,
@@ -77,7 +77,7 @@ def merge_command(
     as_json: bool,
     form: str,
 ) -> None:
-    """Join saved models of one formula.
+    """Combine saved models into one fit on all their rows.
 
     The result is the fit on all their rows, and no rows are read.
     """

@@ -97,7 +97,7 @@ def _require_comparable(small: Fit, large: Fit) -> None:
     if small.results.n != large.results.n:
         remedy = "Fit both to one table, with the same --where."
         if condition := spell_complete_rows([small.design, large.design]):
-            remedy += f" For rows that have every cell, that is: {printable(condition)}"
+            remedy += f" This condition keeps the rows with no missing cell: {printable(condition)}"
         raise UsageError(
             f"One model has {counted(small.results.n, 'row')} and the other {large.results.n:,}. "
             f"The F-test needs the same rows. {remedy}"

@@ -30,7 +30,7 @@ def validation_sections(fit: Fit, width: int) -> Iterator[str]:
     if validation is not None and validation.by_degree is not None:
         with_strengths = validation.path is not None
         table = _degree_table(validation.by_degree, fit.degree, with_strengths=with_strengths)
-        rule = "the lowest whose held-out error is not clearly above the lowest"
+        rule = "the lowest whose held-out error is not clearly worse than the best"
         yield table + "\n" + paragraphs([f"Degree {fit.degree} is {rule}."], width)
 
 

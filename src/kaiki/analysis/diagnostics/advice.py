@@ -45,7 +45,7 @@ def advise(fit: Fit, found: Findings, faults: list[Fault], vif: Floats) -> list[
 def _describe_no_fault(found: Findings) -> list[str]:
     if not found.has_residuals:
         return ["There are no residuals to check: the fit is perfect, or has no rows to spare."]
-    sentences = ["The checks give no warning. They can miss a fault, above all in a small table."]
+    sentences = ["The checks give no warning. They can miss a problem, mainly in a small table."]
     if found.outliers.rows:
         row = found.outliers.rows[0]
         distance = f"Cook's distance {row.cooks_distance:.2g}"
@@ -54,7 +54,7 @@ def _describe_no_fault(found: Findings) -> list[str]:
 
 
 def _describe_curvature(fit: Fit, curvature: Curvature) -> str:
-    gain = f"would explain {curvature.check.size:.0%} of what is left"
+    gain = f"would explain {curvature.check.size:.0%} of the residual sum of squares"
     if curvature.is_constant:
         return f"The fit is forced through zero, and an intercept {gain}. Try it with one."
     if curvature.variable is None:

@@ -58,7 +58,10 @@ def load(path: str | os.PathLike[str]) -> Fit:
     except OSError as error:
         raise ModelFileError(f"Cannot read the model {name}: {error.strerror}.") from None
     except (ValueError, RecursionError):
-        raise damaged from None
+        raise ModelFileError(
+            f"{name} is not a Kaiki model, or is damaged. A model is the file that "
+            "kaiki fit --save or model.save writes, and a command takes it before any table."
+        ) from None
 
     is_model = isinstance(body, dict) and body.get("format") == FORMAT
     if not is_model or not isinstance(body.get("version"), int):

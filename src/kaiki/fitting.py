@@ -20,7 +20,7 @@ from kaiki.formula.where import count_left_out
 from kaiki.model.building import Origin, build_fit, reading_notes
 from kaiki.model.fit import Fit
 from kaiki.model.held_out import measure_held_out
-from kaiki.model.sandwich import estimate_errors
+from kaiki.model.standard_errors.sandwich import estimate_errors
 from kaiki.numerics.arrays import Floats
 from kaiki.numerics.threads import FEW_TERMS, serial_blas
 from kaiki.plan import Options, Plan, Route, make_plan

@@ -5,7 +5,7 @@ M. It is held on *orthonormal axes*, where each row x becomes q = R·x for the s
 `inverse_cholesky` R. There XᵀWX is the identity, so the covariance is just sigma² times the meat,
 and the classical meat is the identity too. This also keeps the digits that centring saved.
 
-A linear combination of the coefficients is a *direction* on those axes. `model.sandwich` sums the
+A linear combination of the coefficients is a *direction* on those axes. `standard_errors` sums the
 meat of each kind. Errors, tests and confidence intervals read only this class.
 """
 

@@ -90,10 +90,6 @@ class Chunk:
         """Return where each row stands in the whole table."""
         return self.start + self.rows.positions_of(np.arange(len(self.e)))
 
-    def place(self, row: int) -> Callable[[], str]:
-        """Return a function that says where a row stands, which may be slow to find."""
-        return partial(self.batch.locate, int(self.rows.positions_of(np.array(row))))
-
 
 @np.errstate(all="ignore")
 def measure_residuals(

@@ -4,7 +4,7 @@ from numbers import Integral
 
 from kaiki.errors import UsageError, listed, short_repr
 from kaiki.model.covariance import CovarianceKind
-from kaiki.model.sandwich import ErrorSettings
+from kaiki.model.standard_errors.sandwich import ErrorSettings
 
 
 def check_error_settings(

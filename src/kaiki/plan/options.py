@@ -10,7 +10,7 @@ from typing import Literal, get_args
 from kaiki.descent.settings import Settings, solver_settings
 from kaiki.errors import UsageError, require_flags, short_repr
 from kaiki.model.covariance import CovarianceKind
-from kaiki.model.sandwich import ErrorSettings
+from kaiki.model.standard_errors.sandwich import ErrorSettings
 from kaiki.plan.error_settings import check_error_settings
 from kaiki.solve.selection.fold_errors import Strength
 from kaiki.solve.selection.schemes import FoldOptions, SchemeName

@@ -1,8 +1,11 @@
 """Results as text and tables, for people to read.
 
-- `text` prints a model, with its `equation` and any cross-`validation`. `groups` prints many.
-- `descent` prints the steps of a run, and compares its rates.
+- `layout` formats numbers, aligns columns and folds prose.
+- `text` prints a model, with its `equation` and any `validation`. `groups` prints many.
 - `html` shows the same in a notebook or the report.
 - `table` gives results as Arrow tables, and writes a table as Markdown or, through `csv`, as CSV.
-- `layout` formats numbers, aligns columns and folds prose.
+- `tabular` does all three for a small result: those of `inference`, `effects`, `comparison` and
+  `diagnostics`.
+- `descent` prints the steps of a run, and compares its rates.
+- `side_by_side` sets several models in one table, and `latex` escapes text for it.
 """

@@ -32,7 +32,7 @@ from kaiki.data import Batch
 from kaiki.errors import UsageError
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import Chunk, measure_residuals
-from kaiki.model.robust import HCSums
+from kaiki.model.standard_errors.robust import HCSums
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.record import Record
 

@@ -21,7 +21,7 @@ from kaiki.errors import UsageError, counted
 from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import Chunk, measure_residuals
-from kaiki.model.robust import rows_per_df
+from kaiki.model.standard_errors.robust import rows_per_df
 from kaiki.numerics.arrays import Floats
 
 

@@ -18,8 +18,8 @@ from kaiki.data.label_coder import LabelCoder
 from kaiki.errors import DataError, counted, quoted
 from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
-from kaiki.model.nesting import Nesting
 from kaiki.model.residuals import Chunk, measure_residuals
+from kaiki.model.standard_errors.nesting import Nesting
 from kaiki.numerics.arrays import Floats, Ints
 from kaiki.numerics.compiling import worth_compiling
 

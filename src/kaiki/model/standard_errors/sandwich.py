@@ -1,7 +1,4 @@
-"""The second pass that gives a fit its chosen kind of standard errors.
-
-Each kind sums its meat in a module of its own: `robust`, `newey_west` and `clustered`.
-"""
+"""The second pass that gives a fit its chosen kind of standard errors."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,12 +8,12 @@ import numpy as np
 from kaiki.data import Batch, Source
 from kaiki.data.date_order import find_unordered_dates
 from kaiki.errors import quoted
-from kaiki.model.clustered import estimate_clustered
 from kaiki.model.covariance import Covariance, CovarianceKind, coefficient_directions
 from kaiki.model.fit import Fit
-from kaiki.model.newey_west import estimate_hac
 from kaiki.model.notes import Note, NoteKind
-from kaiki.model.robust import estimate_hc
+from kaiki.model.standard_errors.clustered import estimate_clustered
+from kaiki.model.standard_errors.newey_west import estimate_hac
+from kaiki.model.standard_errors.robust import estimate_hc
 from kaiki.numerics.arrays import Floats
 
 _LEAST_SIZE = 1e-60  # of one coefficient's error beside another's, so that no product underflows

@@ -61,6 +61,7 @@ class ColumnStyle:
     sign: str = ""  # the unit: percent or a currency, or for times one of ZONES
     bare: bool = False  # whether numbers without a sign, perhaps fractions, have been passed on
     untidy: bool = False  # whether any number needed more than the plain cast
+    open_dates: bool = False  # whether a date with two readings became a label as it was typed
     # How each label that is a number was first typed.
     spellings: dict[str, str] = field(default_factory=dict)
     # The label of each text that is not its own label.

@@ -32,6 +32,11 @@ def update(fit: Fit, source: Source, progress: Progress | None, *, forget: float
             "forget multiplies the earlier rows' weights, so it is above 0 and at most 1; "
             f"{short_repr(forget)} is not."
         )
+    if fit.learner is not None:
+        raise UsageError(
+            "This model comes from a learner, which keeps no summary to update. To add rows, use "
+            "kaiki learn FILE --resume MODEL, or Learner.resume in Python."
+        )
     fit.summary.require_gram("Updates")
     require_independent_rows(fit, "updated")
     if fit.design.absorbed and forget != 1:

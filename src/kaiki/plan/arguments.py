@@ -167,8 +167,10 @@ def _guess_weight_columns(weights: Any) -> list[str]:
 
 
 def _refuse_swapped_arguments(data: Any, target: Any) -> None:
-    looks_like_formula = isinstance(data, str) and "~" in data[1:]
-    if looks_like_formula and not isinstance(target, str | None) and not os.path.exists(data):
+    if not (isinstance(data, str) and "~" in data[1:]) or os.path.exists(data):
+        return
+    is_table = os.path.isfile(target) if isinstance(target, str) else target is not None
+    if is_table:
         raise UsageError(f"The table comes first: fit(table, {quoted(data)}).")
 
 

@@ -29,7 +29,8 @@ lint: $(VENV)/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-BENCH ?= headline digits exact small paths descents streams selection lags errors large files report estimator cluster formulas
+BENCH ?= headline digits exact small paths formulas errors descents streams selection large files \
+	report estimator cluster
 
 bench: $(VENV)/bench
 	for name in $(BENCH); do $(BIN)/python benchmarks/$$name.py || exit; done

@@ -6,6 +6,7 @@ A function that takes a `Real` gives its result in the same precision.
 
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import pairwise, product
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from kaiki.numerics.double_double import DoubleDouble
 Real = TypeVar("Real", Floats, DoubleDouble, Decimals)
 
 _FEW_VALUES = 2**11  # `reduceat` is one call, but slow for each value
+_LONG_RUN = 50  # on average. Copying blocks so wide is quicker than picking each entry
 _to_decimals = np.frompyfunc(Decimal, 1, 1)
 
 
@@ -54,7 +56,28 @@ def fill_where(values: Real, where: Mask, filler: float) -> Real:
 
 def submatrix(matrices: Real, chosen: Ints) -> Real:
     """Return some rows of square matrices, and the same columns."""
-    return matrices.take(chosen, axis=-2).take(chosen, axis=-1)
+    if isinstance(matrices, DoubleDouble):
+        return DoubleDouble(submatrix(matrices.hi, chosen), submatrix(matrices.lo, chosen))
+    runs = _find_long_runs(chosen)
+    if runs is None:
+        return matrices.take(chosen, axis=-2).take(chosen, axis=-1)
+    result: Real = np.empty((*matrices.shape[:-2], len(chosen), len(chosen)), matrices.dtype)
+    for (old_rows, rows), (old_columns, columns) in product(runs, repeat=2):
+        result[..., rows, columns] = matrices[..., old_rows, old_columns]
+    return result
+
+
+def _find_long_runs(positions: Ints) -> list[tuple[slice, slice]] | None:
+    """Return each run of consecutive positions and its place among them, unless they are short."""
+    if len(positions) < _LONG_RUN:
+        return None
+    edges = [0, *np.flatnonzero(np.diff(positions) != 1) + 1, len(positions)]
+    if len(positions) < _LONG_RUN * (len(edges) - 1):
+        return None
+    return [
+        (slice(positions[start], positions[stop - 1] + 1), slice(start, stop))
+        for start, stop in pairwise(edges)
+    ]
 
 
 def concatenate(parts: Sequence[Real], axis: int = 0) -> Real:

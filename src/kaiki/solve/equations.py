@@ -71,11 +71,14 @@ def written_norms(summary: Summary, basis: Basis) -> Floats:
     feature's norm is its standardised size.
     """
     gram = summary.gram.values.hi
-    means = gram[:, :1] / gram[:, :1, :1]
     if basis.form.matches_summary:  # a written feature is then the summary's plus a constant
-        return np.sqrt(np.abs(diagonal(gram) - gram[:, 0] * means[:, 0]))
-    if summary.design.intercept:
-        gram = gram - gram[:, :, :1] * means
-        gram[:, 0] = 0
-        gram[:, :, 0] = 0
-    return np.sqrt(np.abs(basis.written_from_summary(gram).sandwich_diagonal(gram)))
+        squares = diagonal(gram)
+        sums = gram[:, 0]
+    else:
+        change = basis.written_from_summary(gram)
+        if not summary.design.intercept:
+            return np.sqrt(np.abs(change.sandwich_diagonal(gram)))
+        change = change.without_constant()  # which the mean would only cancel
+        squares = change.sandwich_diagonal(gram)
+        sums = change.apply(gram[:, :, :1])[:, :, 0]
+    return np.sqrt(np.abs(squares - sums * (sums / gram[:, 0, :1])))

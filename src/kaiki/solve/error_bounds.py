@@ -53,15 +53,17 @@ def solve_factored(
     inverse = to_floats(factors.inverse)
     written_inverse, working, remainder = _uncentre(basis, factors)
 
-    roots = np.sqrt(factors.pivots[:, :-1])
-    inverse_cholesky = inverse[:, :-1, :-1] / roots[:, :, None]
-    written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None]
+    roots = np.sqrt(factors.pivots)
+    roots[:, -1] = 1.0
+    directions = inverse / roots[:, :, None]
+    inverse_cholesky = directions[:, :-1, :-1]
+    written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None, :-1]
     variance = np.vecdot(written_cholesky, written_cholesky)
 
     # The rows of `directions` are each g, or each axis that they are made of, and then v.
-    directions = np.zeros(inverse.shape)
-    directions[:, :-1, :-1] = inverse_cholesky if roughly else written_cholesky @ inverse_cholesky
-    directions[:, -1] = inverse[:, -1]
+    if not roughly:
+        inverse_cholesky = inverse_cholesky.copy(order="K")
+        directions[:, :-1, :-1] = written_cholesky @ inverse_cholesky
     squares = diagonal(to_floats(equations.gram))
     forms = _measure_directions(directions, equations.error, squares, factors)
     if roughly:
@@ -149,14 +151,14 @@ def _measure_directions(
 
     `squares` is the diagonal of the Gram matrix.
     """
-    from_sums = _quadratic_forms(directions, bound)
+    squared_directions = np.square(directions)
+    from_sums = _quadratic_forms(directions, squared_directions, bound)
     is_in_floats = isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
     if not is_in_floats:
         return from_sums[None]  # the bound covers the factoring
 
     # Factoring in floats acts as a further error in the Gram matrix. After refinement it acts on
     # the correction alone, and no longer on all of v.
-    squared_directions = np.square(directions)
     if factors.correction is not None:
         squared_directions[:, -1] = np.square(factors.correction)
     from_factors = np.matvec(squared_directions, CHOLESKY_ROUNDING * np.abs(squares))
@@ -171,7 +173,7 @@ def _bound_errors(forms: Floats) -> tuple[Floats, Floats, Floats]:
     return coef_error, total[:, :-1], total[:, -1]
 
 
-def _quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
+def _quadratic_forms(rows: Floats, squared_rows: Floats, matrices: Floats) -> Floats:
     """Return |uᵀMu| for each row u, as (keys, rows), where M is symmetric.
 
     Above its diagonal an error bound is often 0 in all its rows, or in all but the first. In a
@@ -180,9 +182,10 @@ def _quadratic_forms(rows: Floats, matrices: Floats) -> Floats:
     if matrices.size <= _FEW_ENTRIES:
         total = np.vecdot(rows @ matrices, rows)
     else:
-        total = np.einsum("kij,kij,kj->ki", rows, rows, diagonal(matrices))
-        if np.count_nonzero(matrices) > np.count_nonzero(diagonal(matrices)):
-            is_above = np.triu((matrices != 0).any(axis=0), 1)
+        total = np.matvec(squared_rows, diagonal(matrices).copy())
+        is_filled = matrices != 0
+        if np.count_nonzero(is_filled) > np.count_nonzero(diagonal(matrices)):
+            is_above = is_filled.any(axis=0) & ~np.tri(matrices.shape[-1], dtype=bool)
             used = np.flatnonzero(is_above.any(axis=1))
             crossed = rows @ (matrices[:, used] * is_above[used]).mT
             total += 2 * np.einsum("kij,kij->ki", crossed, rows[:, :, used])

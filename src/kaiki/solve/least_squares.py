@@ -28,6 +28,7 @@ from kaiki.numerics.reals import Real
 from kaiki.solve.accuracy import Accuracy, Tolerance, Verdict
 from kaiki.solve.basis import Basis
 from kaiki.solve.decimal_gram import DECIMAL_DIGITS
+from kaiki.solve.disjoint_levels import factor_around_levels, find_levels
 from kaiki.solve.equations import (
     NormalEquations,
     equations_from_rows,
@@ -97,7 +98,9 @@ def solve_in_floats(
 def solve_equations_in_floats(
     equations: NormalEquations[DoubleDouble], tolerance: Tolerance, *, penalised: bool = False
 ) -> Solution:
-    factors = factor_in_floats(equations.gram.hi)
+    gram = equations.gram.hi
+    levels = find_levels(gram)
+    factors = factor_in_floats(gram) if levels is None else factor_around_levels(gram, levels)
     if factors is None:
         return Solution.failure(equations.basis, Accuracy.of_verdict(Verdict.RANK_UNCERTAIN))
     if len(equations.basis.features) > _MOST_CLOSELY_BOUNDED:
@@ -110,7 +113,7 @@ def solve_equations_in_floats(
         may_help = solution.accuracy.verdict[0] in (Verdict.NEGLIGIBLE_ERROR, Verdict.INACCURATE)
         if len(solution.keys) > 1 or not may_help:
             return solution
-    elif _MILD_INFLATION < largest_inflation(factors, equations.gram.hi) < _SEVERE_INFLATION:
+    elif _MILD_INFLATION < largest_inflation(factors, gram) < _SEVERE_INFLATION:
         precise, error = refine_all_rows(factors, equations.gram)
         equations = replace(equations, error=equations.error + error)
         return solve_factored(equations, precise, tolerance, penalised=penalised)

@@ -53,6 +53,14 @@ class BasisChange:
         values = None if self.values is None else self.values[:, order]
         return BasisChange(rows=rows, columns=self.rows[order], values=values), used
 
+    def without_constant(self) -> BasisChange:
+        """Return T in floats, with 0 in its first column."""
+        values = 1.0 if self.values is None else to_floats(self.values)
+        is_kept = self.columns[None, :, None] > 0
+        return BasisChange(
+            rows=self.rows, columns=self.columns, values=np.where(is_kept, values, 0)
+        )
+
     def apply(self, matrix: Real) -> Real:
         """Return T·M for M of shape (keys, columns of T, any)."""
         if self._is_identity_for(matrix.shape[-2]):

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.data.cells.arrays import distinct, is_categorical, typed
-from kaiki.data.grammar.kinds import BARE_NUMBER, cell_kind
+from kaiki.data.grammar.kinds import BARE_NUMBER, cell_kind, is_plain_words
 from kaiki.data.grammar.numbers import read_number
 from kaiki.data.raw import Cells
 from kaiki.data.spelling import is_missing, tidy
@@ -117,7 +117,7 @@ def _are_bare_numbers(cells: list[Any]) -> bool:
 
 def _are_quantities(rows_by_word: Mapping[object, int]) -> bool:
     """Whether text is measurements with their unit ("72.5 kg"), and not a few classes ("2LDK")."""
-    numbers = filter(None, map(read_number, rows_by_word))
+    numbers = filter(None, map(read_number, filterfalse(is_plain_words, rows_by_word)))
     units = [number.unit for number in numbers if number.unit != "月"]  # 4月 is April
     varied = len(units) > _MOST_CLASSES or 2 * len(units) > sum(rows_by_word.values())
     mostly_numbers = 2 * len(units) > len(rows_by_word)

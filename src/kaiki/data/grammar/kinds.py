@@ -3,12 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from kaiki.data.grammar.dates import lacks_year, read_date
-from kaiki.data.grammar.numbers import read_number
+from kaiki.data.grammar.dates import WORDED_DATE, lacks_year, read_date
+from kaiki.data.grammar.numbers import BOOLEANS, CURRENCY_CODES, read_number
 from kaiki.data.spelling import is_missing, loose
 from kaiki.data.table import Kind
 
 BARE_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?")
+# Most labels are such, and no number or date is. That is far quicker to see than to parse them.
+_WORDED_VALUE = "|".join([WORDED_DATE, *BOOLEANS, *sorted(CURRENCY_CODES), "inf"])
+_PLAIN_WORDS = rf"(?ai)(?!{_WORDED_VALUE})[a-z][\w .-]*"
 # Where a spreadsheet failed to show a number.
 _ERROR_CELL = re.compile(r"#[¡¿]?[A-ZÀ-ÝА-Я/0]{2,}[!?]|#{3,}|Err:\d{3}")
 
@@ -28,6 +31,8 @@ def cell_kind(cell: object, *, dated: bool = False) -> Kind | None:
         return Kind.NUMBER
     if is_missing(cell):
         return None
+    if is_plain_words(cell):
+        return Kind.TEXT
     number = read_number(cell)
     if (number and number.is_plain) or (
         isinstance(cell, str) and _ERROR_CELL.fullmatch(cell.strip())
@@ -37,6 +42,11 @@ def cell_kind(cell: object, *, dated: bool = False) -> Kind | None:
     if date and (dated or not date.doubtful):
         return Kind.DATE
     return Kind.DATE if lacks_year(cell) else Kind.TEXT
+
+
+def is_plain_words(cell: object) -> bool:
+    """Whether a cell is plainly no number and no date. If not, it may still be neither."""
+    return isinstance(cell, str) and re.fullmatch(_PLAIN_WORDS, cell) is not None
 
 
 def has_label(row: Iterable[object], *labels: re.Pattern[str]) -> bool:

@@ -55,7 +55,7 @@ _BODY = {
     )
     for mark, others in ((".", ",' "), (",", ".' "))
 }
-_CURRENCY_CODES = frozenset({"USD", "EUR", "JPY", "GBP", "CNY", "CHF", "INR", "KRW"})
+CURRENCY_CODES = frozenset({"USD", "EUR", "JPY", "GBP", "CNY", "CHF", "INR", "KRW"})
 _WHOLE_AMOUNT = re.compile(r"(?<=\d)([.,])-{1,2}(?=\D*$)")  # 100,- is 100,00
 _ACCOUNTING_ZERO = re.compile(r"([^\w\s%-]) *-|- *([^\w\s%-])")
 # Japanese Windows saves the yen sign as the byte that is a backslash elsewhere.
@@ -92,7 +92,7 @@ def is_sign(unit: str) -> bool:
     """Whether a unit is one that is simply removed: none, percent or a currency symbol."""
     if len(unit) == 1:
         return unit == "%" or unicodedata.category(unit) == "Sc"
-    return not unit or unit in _CURRENCY_CODES or re.fullmatch(r"[A-Z]{1,2}\$", unit) is not None
+    return not unit or unit in CURRENCY_CODES or re.fullmatch(r"[A-Z]{1,2}\$", unit) is not None
 
 
 def as_label(number: object) -> str:

@@ -112,3 +112,23 @@ def test_int96_dates_of_any_year(tmp_path):
         pa.table({"t": moments}), path, use_deprecated_int96_timestamps=True, store_schema=False
     )
     assert read(path)["t"] == [(moment - dt.datetime(1970, 1, 1)).days for moment in moments]
+
+
+@pytest.mark.parametrize("where", [None, 'day > "2023-01-08"'])
+def test_day_first_dates_are_the_same_levels_as_iso_ones(write, small_blocks, where):
+    def fit(spelling):
+        rows = "".join(f"{spelling.format(8 + i % 7)},{i % 11}\n" for i in range(200))
+        return kaiki.fit(write("day,y\n" + rows), 'y ~ C(day, ref="2023-01-10")', where=where)
+
+    expected = fit("2023-01-{:02}")
+    model = fit("{:02}/01/2023")
+    assert model.terms == expected.terms
+    assert model.coef == pytest.approx(expected.coef)
+    assert model.predict({"day": ["09/01/2023"]}) == expected.predict({"day": ["2023-01-09"]})
+
+
+def test_a_date_keeps_its_label_when_a_later_file_shows_the_order(write):
+    early = write("day,y\n02/01/2023,1\n03/01/2023,5\n", "early.csv")
+    late = write("day,y\n02/01/2023,3\n13/01/2023,7\n", "late.csv")
+    model = kaiki.fit([early, late], "y ~ C(day)")
+    assert model.predict(late) == pytest.approx([2, 7])

@@ -141,6 +141,8 @@ class LabelReader:
     ) -> tuple[list[str | None], list[str]]:
         """Give each value's label, and the distinct labels."""
         style = self._column.style
+        if self._kind is Kind.LEVEL and self._column.kind is Kind.DATE:
+            self._settle_order(values)
         labels, new = self._spell(values)
         for zoned, cell in self._first_times.items():
             self._column.take_zone(zoned or has_zone(cells), locate, partial(find_row, cell))
@@ -160,6 +162,20 @@ class LabelReader:
                 self._refuse_twins(new, locate, find_row)
         self._spelled |= new  # only now, so that a second pass fails as the first did
         return labels, list(filter(None, found))
+
+    def _settle_order(self, values: list[Any]) -> None:
+        """Let a date such as 13/02/2024 decide how those beside it are spelled.
+
+        That is too late once one has been left as it was typed, as it may have been in a model.
+        """
+        style = self._column.style
+        if style.orders.settled or style.open_dates or self._rules.conventions is not None:
+            return
+        texts = [cell for cell in values if type(cell) is str and not cell[:4].isdecimal()]
+        for cell in texts:
+            date = read_date(cell)
+            if date and not date.doubtful:
+                style.orders.narrow(list(date.values), f"{quoted(cell)} in the same column")
 
     def _spell(self, values: list[Any]) -> tuple[list[str | None], Spellings]:
         """Give each value's label, and apart, those of the values that are new."""
@@ -220,12 +236,18 @@ class LabelReader:
         if date is None or date.doubtful or date.elapsed:
             return text
         self._first_times.setdefault(date.zoned, cell)
-        orders = self._column.style.orders
+        style = self._column.style
+        orders = style.orders
         days = {order: days for order, days in date.values.items() if order in orders.allowed}
         if orders.remembered in days:
             return as_iso(days[orders.remembered], text)
-        possible = set(days.values())
-        return as_iso(possible.pop(), text) if len(possible) == 1 else text
+        # A date must keep its label, even if the order is settled later.
+        possible = set((date.values if style.open_dates else days).values())
+        if len(possible) == 1:
+            return as_iso(possible.pop(), text)
+        if len(possible) > 1:
+            style.open_dates = True
+        return text
 
     def _keeps_na(self) -> bool:
         column = self._column

@@ -16,6 +16,7 @@ from kaiki.api.functions import load, unwrap
 from kaiki.cli import options
 from kaiki.cli.saved import load_model
 from kaiki.cli.scale import scale_options
+from kaiki.cli.sections import SectionedCommand
 from kaiki.cli.terminal import emit, output_file, progress_bar, remark
 from kaiki.data import Batch, Column, CommandLineFile, File, Source, follow_pipes
 from kaiki.data.file import is_pipe
@@ -45,7 +46,7 @@ Examples:
   kaiki predict curve.json readings.csv --invert --replicates 3"""
 
 
-@click.command("predict", epilog=EXAMPLES)
+@click.command("predict", cls=SectionedCommand, sections=options.READING_SECTION, epilog=EXAMPLES)
 @options.model_path
 @options.paths
 @option(
@@ -55,7 +56,7 @@ Examples:
 )
 @option("--level", type=float, metavar="L", help="The interval's level. By default 0.95.")
 @scale_options
-@option("--residuals", is_flag=True, help="Add each row's target less its prediction.")
+@option("--residuals", is_flag=True, help="Add each row's target minus its prediction.")
 @option(
     "--invert",
     is_flag=True,
@@ -72,8 +73,12 @@ Examples:
     metavar="COL",
     help="After a weighted fit: the column of the new rows' weights, or one number for all.",
 )
-@option("--output", "-o", metavar="FILE", help="Write to this file: CSV, or Parquet if so named.")
-@options.reading
+@option(
+    "--output",
+    "-o",
+    metavar="FILE",
+    help="Write to this file: CSV, or Parquet if the name ends in .parquet.",
+)
 def command(
     model_path: str,
     paths: Sequence[str],

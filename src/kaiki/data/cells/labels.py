@@ -64,7 +64,7 @@ class LabelReader:
     def __init__(
         self, column: ColumnReader, kind: Kind, *, fitting: bool, known: KnownLabels | None = None
     ) -> None:
-        self.known = known
+        self._known = known
         self._column = column
         self._rules = column.rules
         self._kind = kind
@@ -78,12 +78,12 @@ class LabelReader:
         self._first_times: dict[bool, Any] = {}  # a batch's first new time with a zone, and without
 
     def read(self, cells: Cells, locate: Locate) -> Labels:
-        if self.known is None:
+        if self._known is None:
             return self._read_coded(cells, *distinct(cells), locate)
-        labels = self.known.look_up(cells, locate, self._read_new, self._find_ways())
+        labels = self._known.look_up(cells, locate, self._read_new, self._find_ways())
         if labels is None:
             labels = self._read_coded(cells, *distinct(cells), locate)
-            self.known.labels_read += len(labels.names)
+            self._known.labels_read += len(labels.names)
         return labels
 
     def _read_new(self, cells: Cells, locate: Locate) -> Labels:

@@ -86,7 +86,7 @@ class IndexedNumbering:
         lacking = int(cells.max()) + 1 - len(self._table)
         if lacking > 0:
             self._table = np.pad(self._table, (0, lacking), constant_values=-1)
-        numbers = np.empty(len(cells), np.int32)
+        numbers: NDArray[Any] = np.empty(len(cells), np.int32)
         new_rows = [np.empty(0, np.intp)]
         for span in split_into_chunks(slice(0, len(cells)), 1):
             integers = cells[span].astype(np.intp, copy=False)

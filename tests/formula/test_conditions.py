@@ -294,7 +294,7 @@ def test_the_condition_that_compare_advises_gives_both_models_the_same_rows():
     formulas = ["y ~ 1", "y ~ x + g + lag(y)"]
     with pytest.raises(kaiki.UsageError, match="same rows") as error:
         kaiki.compare(*(kaiki.fit(table, formula) for formula in formulas))
-    where = str(error.value).split("that is: ")[1]
+    where = str(error.value).split("no missing cell: ")[1]
     small, large = (kaiki.fit(table, formula, where=where) for formula in formulas)
     assert small.n == large.n == 6
     assert 0 < kaiki.compare(small, large).p < 1

@@ -108,6 +108,15 @@ def test_levels_nested_in_clusters_take_no_degrees_of_freedom(cluster, nested):
     assert not any("cannot measure" in note for note in model.notes)
 
 
+def test_diagnostics_have_an_entry_for_each_term():
+    data = panel()
+    found = kaiki.fit(data, "y ~ x + z | firm").diagnose(data)
+    robust = with_indicators(data, "x + z", ["firm"], errors="hc3")
+    expected = [robust.coefficient(term).stderr for term in ("x", "z")]
+    np.testing.assert_allclose(found.robust_stderr, expected, rtol=1e-9)
+    assert found.vif[0] == pytest.approx(found.vif[1])  # as with any two terms
+
+
 def test_effects_are_the_coefficients_of_indicator_columns():
     data = panel()
     model = kaiki.fit(data, "y ~ x + z | firm + year")

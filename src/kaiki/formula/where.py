@@ -53,6 +53,8 @@ def count_left_out(source: Source) -> int:
 
 def describe_left_out(condition: Expression, left_out: int, total: int) -> str:
     rows = counted(total, "row")
+    if not left_out:
+        return f"Every row meets {printable(condition.text)}."
     return f"Left out {left_out:,} of {rows}, which do not meet {printable(condition.text)}."
 
 

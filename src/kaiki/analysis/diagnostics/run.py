@@ -109,8 +109,8 @@ def diagnose(fit: Fit, batches: Iterable[Batch], *, per_row: bool) -> Diagnostic
         durbin_watson=found.durbin_watson,
         breusch_pagan=found.breusch_pagan,
         influential=found.outliers.rows,
-        robust_stderr=replace(fit, covariance=sums.hc3.covariance()).results.stderr,
-        vif=vif,
+        robust_stderr=replace(fit, covariance=sums.hc3.covariance()).shown.stderr,
+        vif=vif[fit.shown_terms],
     )
     if per_row:
         return replace(diagnostics, **ByRow.join(sums.by_row)._asdict())

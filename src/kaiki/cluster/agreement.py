@@ -92,6 +92,9 @@ def _merge_styles(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None
     orders = _intersect(first.orders, second.orders)
     if decimals is None or orders is None or not _signs_agree(first.sign, second.sign):
         return None
+    open_dates = first.open_dates or second.open_dates
+    if open_dates and list(first.orders.allowed) != list(second.orders.allowed):
+        return None  # one may have spelled a date that the other left as it was typed
     for label, digits in second.spellings.items():
         if first.spellings.get(label, digits) != digits:
             return None
@@ -101,6 +104,7 @@ def _merge_styles(first: ColumnStyle, second: ColumnStyle) -> ColumnStyle | None
         sign=first.sign or second.sign,
         bare=first.bare or second.bare,
         untidy=first.untidy or second.untidy,
+        open_dates=open_dates,
         spellings=first.spellings | second.spellings,
         respelled=first.respelled | second.respelled,
     )

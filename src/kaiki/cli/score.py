@@ -29,11 +29,14 @@ def command(
 ) -> None:
     """Give a saved model's RMSE, MAE and R² on a table.
 
-    Its rows have the target. FILE may be - for standard input.
+    The table must have the target's column. FILE may be - for standard input.
     """
     with progress_bar("Scoring") as report:
         model = load_model(model_path)
         file = CommandLineFile(paths, **reading)
         score = model.score(file, scale=scale, mean=mean, progress=report)
-    print(json.dumps(score.to_dict()) if as_json else score)
-    remark(() if as_json else score.notes)
+    if as_json:
+        print(json.dumps(score.to_dict()))
+    else:
+        print(score)
+        remark(score.notes)

@@ -48,7 +48,7 @@ def command(
     """
     if as_json and kind:
         raise UsageError("--json cannot be combined with --to.")
-    if names and not len(set(names)) == len(names) == len(paths):
+    if names and (len(names) != len(paths) or len(set(names)) < len(names)):
         raise UsageError(f"Give a different --name for each of the {counted(len(paths), 'model')}.")
     output = output_file(output, paths)
     models = [load_model(path) for path in paths]

@@ -79,7 +79,7 @@ def merge_command(
 ) -> None:
     """Combine saved models into one fit on all their rows.
 
-    The result is the fit on all their rows, and no rows are read.
+    No rows are read. The models must have the same formula.
     """
     shown = options.chosen_form(form, as_json)
     with locked(save, lambda: remark(["Waiting for an update of this model."])):

@@ -62,8 +62,8 @@ def check_options(
     if scale != FITTED and kind in ("csv", "markdown"):
         raise UsageError("The coefficients are always on the fitted scale. Leave out --scale.")
     if order is not None and kind != "sql":
-        raise UsageError("An order is only for an export to sql.")
+        raise UsageError("An order is only for an export to sql. Leave it out.")
     if dialect is not None and kind != "sql":
-        raise UsageError("A dialect is only for an export to sql.")
+        raise UsageError("A dialect is only for an export to sql. Leave it out.")
     if cells is not None and kind != "excel":
-        raise UsageError("Cells are only for an export to excel.")
+        raise UsageError("Cells are only for an export to excel. Leave them out.")

@@ -51,7 +51,7 @@ def _check_order(tree: Tree, order: str | None) -> None:
             'order in SQL. Name the column that orders them: order="date", or --order date.'
         )
     if order is not None and not lagged:
-        raise UsageError("An order is only for a model with lag or diff.")
+        raise UsageError("An order is only for a model with lag or diff. Leave it out.")
 
 
 def _check_names(tree: Tree, sql: Sql) -> None:

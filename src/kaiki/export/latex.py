@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
-from kaiki.export.splines import split_into_pieces
+from kaiki.export.splines import split_spline
 from kaiki.export.syntax import Binding, Signed, Syntax, Text
 from kaiki.formula import expression
 from kaiki.formula.expression import Call, Derived, Expression, Name, Number, Spline
 from kaiki.model.fit import Fit
 from kaiki.model.scale import Scale
 from kaiki.view.equation import Part, rounded_parts
-from kaiki.view.latex import escaped
+from kaiki.view.latex import escaped, write_number
 
 _LINE_WIDTH = 58  # about how many characters fit across a page
 _SPLINE_DIGITS = 9
@@ -78,16 +78,13 @@ class _Latex(Syntax):
     def number(self, value: float) -> str:
         if value == math.pi:
             return r"\pi"
-        digits, _, exponent = Number(value).text.partition("e")
-        if exponent:
-            return rf"{digits} \times 10^{{{int(exponent)}}}"
-        return digits
+        return write_number(Number(value).text)
 
     def signed_number(self, value: float) -> Text:
-        text, binding, *_ = super().signed_number(value)
-        if r"\times" in text:
-            binding = min(binding, Binding.PRODUCT)
-        return Text(text, binding)
+        signed = super().signed_number(value)
+        if r"\times" in signed.text:
+            return Text(signed.text, min(signed.binding, Binding.PRODUCT))
+        return signed
 
     def leaf(self, node: Expression) -> Text:
         match node:
@@ -169,7 +166,7 @@ def _define_splines(latex: _Latex) -> Iterator[tuple[str, list[str]]]:
     symbols: dict[Expression, Text] = {}
     for spline, symbol in latex.splines.items():
         terms = []
-        for piece in split_into_pieces(spline):
+        for piece in split_spline(spline):
             if piece.is_tail:
                 terms.append((1.0, latex.arithmetic(piece.base).text))
                 continue

@@ -92,12 +92,16 @@ def inputs_of(*roots: Expression) -> Iterator[Input]:
 
 
 class LeafReader:
+    """Knows how one fit reads each column of a table."""
+
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
         design = fit.design
-        matrix = column_names(design.matrix_width)
-        tracked = [node.name if isinstance(node, Name) else None for node in design.tracked]
-        self._positions = {name: i for i, name in reversed([*enumerate([*tracked, *matrix])])}
+        matrix = map(Name, column_names(design.matrix_width))
+        self._positions: dict[str, int] = {}  # where the summary has each column's range
+        for position, node in enumerate([*design.tracked, *matrix]):
+            if isinstance(node, Name):
+                self._positions.setdefault(node.name, position)
         self._types: dict[str, InputType] = {}
         self._flags = set(self._find_flags())
 
@@ -126,8 +130,9 @@ class LeafReader:
         cell = self._expand_definition(definition, None)
         assert isinstance(cell, Cell)
         part = cell.column.type
-        numbered = enumerate(calendar.LEVELS.get(part, ()), calendar.FIRST_NUMBER.get(part, 0))
-        number_of = {level: number for number, level in numbered}
+        named_levels = calendar.LEVELS.get(part, ())  # a year or an hour is a number already
+        first = calendar.FIRST_NUMBER.get(part, 0)
+        number_of = {level: number for number, level in enumerate(named_levels, first)}
         keys = {level: [float(number_of.get(level, level))] for level in levels}
         return Category(cell.column, keys)
 
@@ -207,8 +212,10 @@ def _compare_float32(cell: Expression, operator: str, constant: Expression) -> E
     if rounded == exact or not np.isfinite(rounded):
         return Comparison(cell, operator, constant)
     low, high = map(Number, sorted([exact, rounded]))
-    if operator not in ("==", "!="):
-        return Comparison(cell, operator, low if operator in ("<", ">=") else high)
+    if operator in ("<", ">="):
+        return Comparison(cell, operator, low)
+    if operator in (">", "<="):
+        return Comparison(cell, operator, high)
     is_equal = Chain(Comparison(cell, ">=", low), (("*", Comparison(cell, "<=", high)),))
     return is_equal if operator == "==" else Not(is_equal)
 
@@ -232,7 +239,7 @@ def _match_date(name: str, operator: str, text: str, lag: Lag | None) -> Match:
     assert date is not None
     days = next(iter(date.values.values()))
     kind: InputType = "date" if date.zoned else "written"
-    if 0 <= days < 1 and "1970" not in text:
+    if 0 <= days < 1 and "1970" not in text:  # a time of day, with no date
         kind = "clock"
     milliseconds = float(round(days * MILLISECONDS_PER_DAY))
     return _match(Input(name, kind, lag), operator, (milliseconds,), blanks=())

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from kaiki.analysis.calibration.inversion import as_moments
+from kaiki.analysis.calibration.inversion import as_microseconds
 from kaiki.data import Batch, Column, Kind, Source
 from kaiki.data.arrow import from_strings, gathered
 from kaiki.data.prefetch import ahead
@@ -97,7 +97,7 @@ class Retyping:
             if column and column.kind in (Kind.NUMBER, Kind.DATE):
                 values = batch.numbers[column.name].astype(np.float64)
                 is_date = column.kind is Kind.DATE
-                columns[index] = as_arrow(as_moments(values) if is_date else values)
+                columns[index] = as_arrow(as_microseconds(values) if is_date else values)
             else:
                 marks = [""] if arrow_type == pa.string() else self._missing_marks(heading)
                 columns[index] = _text_with_nulls(columns[index], marks).cast(arrow_type)

@@ -1,4 +1,4 @@
-"""A Python module with one function, `predict`, that imports nothing but `math`."""
+"""A Python module that imports only `math`. It has `predict`, and for lags `predict_rows`."""
 
 import keyword
 import re
@@ -29,7 +29,8 @@ _READING = {
 }
 # What the function itself uses, and so no parameter may hide.
 _RESERVED = re.compile(
-    r"math|float|str|round|abs|__debug__|_missing|_number|_days|_clock|_written|_hour|_fitted|_min|_max|_LEVELS_\d+"
+    r"math|float|str|round|abs|__debug__"
+    r"|_missing|_number|_days|_clock|_written|_hour|_fitted|_min|_max|_LEVELS_\d+"
 )
 
 # The source of the functions that an export may need beside `predict`.
@@ -166,10 +167,8 @@ def _write_predict(tree: Tree, python: _Python, parameters: Mapping[_Source, str
     cells = [leaf.column for leaf in tree.required if isinstance(leaf, Cell | Match)]
     needed = set(map(python.parameter, [*cells, *tree.categories]))
     if needed:
-        lines.append(
-            f"    if _missing({', '.join(x for x in parameters.values() if x in needed)}):"
-        )
-        lines.append("        return math.nan")
+        in_order = [parameter for parameter in parameters.values() if parameter in needed]
+        lines += [f"    if _missing({', '.join(in_order)}):", "        return math.nan"]
     for leaf in tree.required:
         if isinstance(leaf, Joined) or (isinstance(leaf, Match) and leaf.column.type == "text"):
             lines += [f"    if not {python.is_known(leaf)}:", "        return math.nan"]
@@ -202,14 +201,14 @@ def _write_predict_rows(parameters: Mapping[_Source, str]) -> str:
 def _supporting_functions(tree: Tree) -> list[str]:
     """Return the source of just those functions that `predict` calls."""
     types = {column.type for column in tree.inputs}
-    is_needed = {
+    types_served = {
         _MISSING: types,
-        _WRITTEN: "written" in types,
-        _HOUR: "hour" in types,
-        _DAYS: types & {"date", "written"},
-        _CLOCK: types & {"date", "written", "clock"},
+        _WRITTEN: {"written"},
+        _HOUR: {"hour"},
+        _DAYS: {"date", "written"},
+        _CLOCK: {"date", "written", "clock"},
     }
-    return [function for function, needed in is_needed.items() if needed]
+    return [function for function, served in types_served.items() if types.intersection(served)]
 
 
 def _find_sources(tree: Tree) -> list[_Source]:

@@ -23,7 +23,7 @@ class Piece(NamedTuple):
         return self.base if self.power == 1 else Power(self.base, Number(self.power))
 
 
-def split_into_pieces(spline: Spline) -> Iterator[Piece]:
+def split_spline(spline: Spline) -> Iterator[Piece]:
     """Yield the pieces that add up to one column of a spline."""
     knots = spline.knots
     if spline.term == 1:
@@ -44,8 +44,7 @@ def split_into_pieces(spline: Spline) -> Iterator[Piece]:
 
 def write_out(spline: Spline) -> Expression:
     first, *rest = [
-        Chain(Number(piece.coefficient), (("*", piece.factor),))
-        for piece in split_into_pieces(spline)
+        Chain(Number(piece.coefficient), (("*", piece.factor),)) for piece in split_spline(spline)
     ]
     return Chain(first, tuple(("+", product) for product in rest))
 
@@ -80,7 +79,7 @@ def _multiply_out(part: Part) -> Iterator[Part]:
         rise = float(spline_cubics(spline.knots)[spline.term - 1].sum())
         size = part.size / rise  # of the other factors
         yield from _multiply_out(Part(part.value * shift, before + after, part.cell, size))
-        for piece in split_into_pieces(spline):
+        for piece in split_spline(spline):
             value = part.value * piece.coefficient
             factors = (*before, piece.factor, *after)
             yield from _multiply_out(

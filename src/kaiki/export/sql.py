@@ -45,7 +45,7 @@ class Sql(Program):
     def __init__(self, tree: Tree, order: str | None) -> None:
         self._tree = tree
         self._order = order  # the column that puts the rows in order, for lags
-        self._guards_underflow = True
+        self._guards_underflow = True  # whether `call` keeps EXP from a very low argument
 
     def expression(self) -> str:
         """The prediction, or NULL for a row that has none."""
@@ -54,7 +54,7 @@ class Sql(Program):
         if not any(addend.factors for addend in addends):
             value = Text(self.as_float(value.text))  # PostgreSQL would add up literals as decimals
         tests = self.conditions()
-        self._guards_underflow = False  # which would repeat the whole sum
+        self._guards_underflow = False  # around the sum, a guard would write all of it twice
         total = self.undo(self._tree.inverse, value).text
         if not tests:
             return f"({total})"

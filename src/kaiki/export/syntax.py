@@ -186,7 +186,7 @@ class Syntax(ABC):
                 return self.power(parts[0], parts[1], _as_integer(exponent))
             case Chain(_, rest):
                 operators = [operator for operator, _ in rest]
-                leading = "+" if operators[0] in "+-" else "*"
+                leading = "+" if node.is_sum else "*"
                 return self.chain(list(zip([leading, *operators], parts, strict=True)))
         return self.leaf(node)
 

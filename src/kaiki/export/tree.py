@@ -91,11 +91,11 @@ def build_tree(fit: Fit, scale: Scale) -> Tree:
         absorbed = list(map(reader.category, design.absorbed, map(tuple, fit.absorbed.levels)))
 
     inverse = _simplify(scale.steps_of(fit), fit)
-    further = [] if inverse is None else inverse.others
+    further = [] if inverse is None else inverse.others  # such as area, for log(price/area)
     matrix = column_names(design.matrix_width)
     numbers = [*design.variables[:-1], *map(Name, matrix), *further]
     columns = [*design.input_order, *matrix, *design.table_columns(names(*further))]
-    addends = [*_build_addends(fit, categories), *_add_effects(fit, absorbed)]
+    addends = [*_build_addends(fit, categories), *_look_up_effects(fit, absorbed)]
     constraints = [*_build_constraints(fit, categories, absorbed), *_link_levels(fit, absorbed)]
     return Tree(
         target=fit.results.target if inverse is None else inverse.column.name,
@@ -122,8 +122,7 @@ def _expand_factors(addends: Sequence[Addend], reader: LeafReader) -> tuple[Adde
     )
 
 
-def _add_effects(fit: Fit, absorbed: Sequence[Category]) -> list[Addend]:
-    """Look up the effect of each absorbed level, as for any category."""
+def _look_up_effects(fit: Fit, absorbed: Sequence[Category]) -> list[Addend]:
     if fit.absorbed is None:
         return []
     return _look_up_levels(absorbed, fit.absorbed.effects, slack=_TOLERANCE * target_scale(fit))
@@ -131,8 +130,8 @@ def _add_effects(fit: Fit, absorbed: Sequence[Category]) -> list[Addend]:
 
 def _link_levels(fit: Fit, absorbed: Sequence[Category]) -> list[Constraint]:
     """Test that the fitted rows link a row's absorbed levels, unless they link all."""
-    small = fit.absorbed and fit.absorbed.projection.small
-    if not small or sum(map(np.ptp, small.signatures)) < _SAME_SIGNATURE:
+    small = None if fit.absorbed is None else fit.absorbed.projection.small
+    if small is None or sum(map(np.ptp, small.signatures)) < _SAME_SIGNATURE:
         return []
     rounded = [values.round(_SIGNATURE_DECIMALS) for values in small.signatures]
     parts = _look_up_levels(absorbed, rounded, slack=_SAME_SIGNATURE / 100)
@@ -227,7 +226,11 @@ def _build_constraints(
     null_space = fit.equations[0].null_space
     if not null_space:
         return []
-    conditions = [pair for pair in enumerate(null_space.conditions()) if pair[1].features]
+    conditions = [
+        (number, condition)
+        for number, condition in enumerate(null_space.conditions())
+        if condition.features
+    ]
     level_count = sum(len(category.keys) for category in absorbed)
     if sum(len(own.features) + level_count for _, own in conditions) > _MOST_CONSTRAINT_PARTS:
         raise LimitError(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -60,8 +60,12 @@ class Step(NamedTuple):
     """One operation undone. It only rises or only falls, on each side of any pole."""
 
     expression: Expression
-    kind: str  # "shift", "stretch", "reciprocal", "exponential", "power" or "other"
+    kind: Literal["shift", "stretch", "reciprocal", "exponential", "power", "other"]
     constant: float = math.nan  # the base of an exponential, or the exponent of a power
+
+    @property
+    def is_linear(self) -> bool:
+        return self.kind in ("shift", "stretch")
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ class Inverse:
 
     @property
     def is_linear(self) -> bool:
-        return all(step.kind in ("shift", "stretch") for step in self.steps)
+        return all(step.is_linear for step in self.steps)
 
     @np.errstate(all="ignore")
     def apply(self, values: Floats, others: Mapping[str, Floats]) -> Floats:
@@ -123,7 +127,7 @@ class Inverse:
     def replace(self, replacements: Mapping[Expression, Expression]) -> Inverse:
         """Return the same steps, with other expressions in the places of some columns."""
         steps = [
-            step._replace(expression=substitute(step.expression, replacements))
+            step._replace(expression=_substitute(step.expression, replacements))
             for step in self.steps
         ]
         return Inverse(self.target, self.column, tuple(steps))
@@ -134,13 +138,13 @@ class Inverse:
         Shifts and stretches keep the errors normal, and carry a mean to a mean. Between them there
         may be one exponential or one whole power.
         """
-        curved = [i for i, step in enumerate(self.steps) if step.kind not in ("shift", "stretch")]
+        curved = [i for i, step in enumerate(self.steps) if not step.is_linear]
         if not curved:
             return self
         position = curved[0]
         for step in self.steps[:position]:
             if step.kind == "stretch":
-                sigma = substitute(step.expression, {self.column: sigma})
+                sigma = _substitute(step.expression, {self.column: sigma})
         mean = _expected_value(self.steps[position], self.column, sigma)
         if mean is None or len(curved) > 1:
             raise UsageError(
@@ -156,10 +160,10 @@ class Inverse:
         return result
 
 
-def substitute(node: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
+def _substitute(node: Expression, replacements: Mapping[Expression, Expression]) -> Expression:
     if node in replacements:
         return replacements[node]
-    return with_operands(node, [substitute(part, replacements) for part in operands(node)])
+    return with_operands(node, [_substitute(part, replacements) for part in operands(node)])
 
 
 def _fill(template: str, **parts: Expression | float) -> Expression:
@@ -168,7 +172,7 @@ def _fill(template: str, **parts: Expression | float) -> Expression:
         Name(name): part if isinstance(part, Expression) else Number(part)
         for name, part in parts.items()
     }
-    return substitute(parse_expression(template), replacements)
+    return _substitute(parse_expression(template), replacements)
 
 
 def _undo(target: Expression, column: Name) -> Iterator[Step]:
@@ -199,14 +203,14 @@ def _undo(target: Expression, column: Name) -> Iterator[Step]:
 
 def _undo_chain(chain: Chain, inner: Expression, column: Name) -> Iterator[Step]:
     """Move each other operand to the other side. Then undo the inner one's own operator."""
-    kind = "shift" if chain.is_sum else "stretch"
     signed = [("+" if chain.is_sum else "*", chain.first), *chain.rest]
     for operator, operand in reversed(signed):
         if operand is inner or (operand == Number(1) and not chain.is_sum):
             continue
         if _constant(operand) == 0 and not chain.is_sum:
             raise _refusal(chain, _not_one_to_one(chain, column))
-        yield Step(Chain(column, ((_OPPOSITES[operator], operand),)), kind)
+        undone = Chain(column, ((_OPPOSITES[operator], operand),))
+        yield Step(undone, "shift" if chain.is_sum else "stretch")
 
     own_operator = next(operator for operator, operand in signed if operand is inner)
     if own_operator == "-":
@@ -243,7 +247,7 @@ def _expected_value(step: Step, v: Name, sigma: Expression) -> Expression | None
     """
     if step.kind == "exponential":
         shifted = _fill("v + c*s^2", v=v, c=math.log(step.constant) / 2, s=sigma)
-        return substitute(step.expression, {v: shifted})
+        return _substitute(step.expression, {v: shifted})
     if step.kind != "power" or step.constant > _MOST_MEAN_POWER:
         return None
     power = round(step.constant)

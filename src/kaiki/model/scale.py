@@ -30,7 +30,7 @@ from kaiki.model.prediction import Predictor
 from kaiki.numerics.arrays import Floats, Mask
 from kaiki.summary.groups import group_keys
 
-SCALES = ("fitted", "original")
+_SCALES = ("fitted", "original")
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Scale:
     mean: bool = False
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.name, str) and self.name in SCALES):
+        if not (isinstance(self.name, str) and self.name in _SCALES):
             raise UsageError(f'The scale is "fitted" or "original", not {short_repr(self.name)}.')
         require_flags(mean=self.mean)
         if self.mean and self.name != "original":

@@ -11,8 +11,8 @@ from kaiki.data.arrow import from_strings
 
 
 def header_line(names: Sequence[str], *, guarded: bool) -> bytes:
-    cells = from_strings(names)
-    return (",".join(_quoted(_inert(cells) if guarded else cells).to_pylist()) + "\n").encode()
+    cells = _write_cells(from_strings(names), guarded=guarded)
+    return (",".join(cells.to_pylist()) + "\n").encode()
 
 
 def is_number(kind: Any) -> bool:
@@ -27,24 +27,31 @@ def is_plain(kind: Any) -> bool:
 
 
 def lines(columns: Sequence[Any], *, guarded: bool) -> bytes:
-    """Write Arrow arrays side by side. Numbers keep every digit, and a null is blank."""
-    cells = [(as_text(column), is_plain(column.type)) for column in columns]
-    return joined(
-        [x if plain else _quoted(_inert(x) if guarded else x) for x, plain in cells], ",", "\n"
-    )
+    """Write Arrow arrays side by side. Numbers keep every digit, and a null is blank.
+
+    guarded: whether to keep a spreadsheet from running text as a formula.
+    """
+    return join_rows([_write_cells(column, guarded=guarded) for column in columns], ",", "\n")
 
 
-def joined(columns: Sequence[Any], between: str, end: str) -> bytes:
-    """The rows of some columns of text, one after another."""
+def _write_cells(column: Any, *, guarded: bool) -> Any:
+    text = as_text(column)
+    if is_plain(column.type):
+        return text
+    return _quote(_disarm_formulas(text) if guarded else text)
+
+
+def join_rows(columns: Sequence[Any], between: str, end: str) -> bytes:
+    """Return the rows of some columns of text, one after another."""
     last = pc.binary_join_element_wise(
         columns[-1], scalar(""), scalar(end), null_handling="replace"
     )
-    return _bytes(
+    return _concatenate(
         pc.binary_join_element_wise(*columns[:-1], last, scalar(between), null_handling="replace")
     )
 
 
-def _inert(text: Any) -> Any:
+def _disarm_formulas(text: Any) -> Any:
     """An apostrophe keeps a spreadsheet from running a cell. -5 and a lone dash need none."""
     signed = pc.match_substring_regex(text, r"^[\s\x00]*[-=+@＝＋－＠]")
     if not signed.true_count:
@@ -64,7 +71,7 @@ def as_text(column: Any) -> Any:
         return from_strings(["" if cell is None else str(cell) for cell in column.to_pylist()])
 
 
-def _bytes(text: Any) -> bytes:
+def _concatenate(text: Any) -> bytes:
     """All the cells, end to end."""
     _, offsets, data = text.buffers()
     if data is None or not len(text):
@@ -73,8 +80,8 @@ def _bytes(text: Any) -> bytes:
     return bytes(memoryview(data)[start:stop])
 
 
-def _quoted(column: Any) -> Any:
-    everything = _bytes(column)
+def _quote(column: Any) -> Any:
+    everything = _concatenate(column)
     if not any(sign in everything for sign in (b",", b'"', b"\n", b"\r")):
         return column
     escaped = pc.replace_substring(column, '"', '""')

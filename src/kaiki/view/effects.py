@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kaiki.errors import UsageError, listed, printable, short_repr
+from kaiki.errors import UsageError, listed, short_repr
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
-from kaiki.view.layout import number
-from kaiki.view.tabular import Column, Tabular
+from kaiki.view.tabular import Column, Tabular, rounded_column, text_column
 
 _DIGITS = 6
 
@@ -35,9 +34,9 @@ class Effects(Tabular, Record):
 
     def _columns(self) -> list[Column]:
         return [
-            Column("category", "Category", self.category, lambda i: printable(self.category[i])),
-            Column("level", "Level", self.level, lambda i: printable(self.level[i])),
-            Column("effect", "Effect", self.effect, lambda i: number(self.effect[i], _DIGITS)),
+            text_column("category", "Category", self.category),
+            text_column("level", "Level", self.level),
+            rounded_column("effect", "Effect", self.effect, _DIGITS),
         ]
 
 
@@ -57,8 +56,12 @@ def list_effects(fit: Fit, name: str | None) -> Effects:
     effects = []
     for category, column in enumerate(fit.design.absorbed):
         position_of = absorbed.projection.level_sums.positions[category]
-        levels.append(fit.design.order_levels(column, absorbed.levels[category]))
-        effects.append(absorbed.effects[category][[position_of[level] for level in levels[-1]]])
+        in_order = fit.design.order_levels(column, absorbed.levels[category])
+        positions = [position_of[level] for level in in_order]
+        levels.append(in_order)
+        effects.append(absorbed.effects[category][positions])
+
+    # Move the constant, and each later category's first effect, into the first category.
     effects[0] += fit.results.coef[0]
     for own in effects[1:]:
         effects[0] += own[0]

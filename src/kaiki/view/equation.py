@@ -150,7 +150,7 @@ def _subtract(node: Expression, centre: float, *, slack: float) -> Chain:
     """Return node - centre. If the node is a sum, that is one longer sum, with no brackets."""
     operator = "-" if centre > 0 else "+"
     step = (operator, Number(_shorten(abs(centre), slack)))
-    if isinstance(node, Chain) and node.rest[0][0] in "+-":
+    if isinstance(node, Chain) and node.is_sum:
         return Chain(node.first, (*node.rest, step))
     return Chain(node, (step,))
 

@@ -16,7 +16,7 @@ from kaiki.view.text import share_of_variance, with_degree
 # Printed text shows so many groups, and their coefficients only if there are so few terms.
 _MOST_GROUPS = 40
 _MOST_TERMS = 6
-STATUSES = [status.text for status in Status]
+_STATUSES = [status.text for status in Status]
 
 
 def group_table(groups: GroupIndex) -> Any:
@@ -30,7 +30,7 @@ def group_table(groups: GroupIndex) -> Any:
     results = {
         "term": _text_column(table.term_names, table.term),
         **{name: as_arrow(values) for name, values in table.columns.items()},
-        "status": _text_column(STATUSES, groups.statuses[table.group]),
+        "status": _text_column(_STATUSES, groups.statuses[table.group]),
     }
     return pa.Table.from_arrays([*keys, *results.values()], free_names(groups.by, results))
 
@@ -111,7 +111,7 @@ def _printed_columns(groups: GroupIndex, shown: Sequence[int]) -> list[list[str]
     sigma = table.columns["sigma"][one_row_each]
     columns.append(["R²", *map(share_of_variance, r_squared)])
     columns.append(["Sigma", *(number(value, digits=4) for value in sigma)])
-    columns.append(["Status", *(STATUSES[groups.statuses[group]] for group in shown)])
+    columns.append(["Status", *(_STATUSES[groups.statuses[group]] for group in shown)])
     return columns
 
 
@@ -119,7 +119,7 @@ def _describe_totals(groups: GroupIndex, *, shown_count: int) -> str:
     group_count = len(groups.order)
     row_count = int(groups.fit.summary.stats.count.sum())
     status_counts = sorted(Counter(groups.statuses.tolist()).items())
-    statuses = ", ".join(f"{count:,} {STATUSES[code]}" for code, count in status_counts)
+    statuses = ", ".join(f"{count:,} {_STATUSES[code]}" for code, count in status_counts)
     which = "every group and its" if shown_count < group_count else "the"
     return (
         f"{counted(group_count, 'group')} of {counted(row_count, 'row')}: {statuses}. "

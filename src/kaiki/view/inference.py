@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,8 +15,8 @@ from kaiki.errors import printable, series
 from kaiki.model import fitted_values
 from kaiki.numerics.arrays import Floats
 from kaiki.record import Record
-from kaiki.view.layout import interval_end, number, p_value, t_value
-from kaiki.view.tabular import Column, Tabular
+from kaiki.view.layout import interval_end, p_value, t_value
+from kaiki.view.tabular import Column, Tabular, number_column, rounded_column, text_column
 
 _ESTIMATE_DIGITS = 6
 _ERROR_DIGITS = 4
@@ -56,10 +56,10 @@ class CovarianceTable(Tabular, Record):
 
     def _columns(self) -> list[Column]:
         columns = [
-            _rounded(term, printable(term), values, _ESTIMATE_DIGITS)
+            rounded_column(term, printable(term), values, _ESTIMATE_DIGITS)
             for term, values in zip(self.terms, self.cov, strict=True)
         ]
-        return [_text("term", "Term", self.terms), *columns]
+        return [text_column("term", "Term", self.terms), *columns]
 
 
 class WaldTest(Tabular, wald.WaldTest):
@@ -72,23 +72,24 @@ class WaldTest(Tabular, wald.WaldTest):
         (names, *numbers), remarks = super()._lay_out()
         lines = list(map(printable, self.hypotheses))
         if len(lines) > _MOST_HYPOTHESES:
-            lines[_MOST_HYPOTHESES - 1 :] = [f"and {len(lines) - _MOST_HYPOTHESES + 1:,} more"]
+            shown = lines[: _MOST_HYPOTHESES - 1]
+            lines = [*shown, f"and {len(lines) - len(shown):,} more"]
         blanks = [""] * (len(lines) - 1)
         return [[names[0], *lines], *(column + blanks for column in numbers)], remarks
 
     def _columns(self) -> list[Column]:
-        columns = [_text("hypotheses", "Hypothesis", [", ".join(self.hypotheses)])]
+        columns = [text_column("hypotheses", "Hypothesis", [", ".join(self.hypotheses)])]
         if self.df == 1:
             columns += [
-                _rounded("estimate", "Left - right", self.estimate, _ESTIMATE_DIGITS),
-                _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+                rounded_column("estimate", "Left - right", self.estimate, _ESTIMATE_DIGITS),
+                rounded_column("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
             ]
         return [
             *columns,
-            _rounded("f_statistic", "F", self.f_statistic, _ERROR_DIGITS),
-            _numbers("df", "df", self.df, _write_df),
-            _numbers("df_resid", "Error df", self.df_resid, _write_df),
-            _numbers("p", "p", self.p, p_value),
+            rounded_column("f_statistic", "F", self.f_statistic, _ERROR_DIGITS),
+            number_column("df", "df", self.df, _write_df),
+            number_column("df_resid", "Error df", self.df_resid, _write_df),
+            number_column("p", "p", self.p, p_value),
         ]
 
 
@@ -100,11 +101,11 @@ class Anova(Tabular, anova.Anova):
 
     def _columns(self) -> list[Column]:
         return [
-            _text("term", "Term", self.term),
-            _numbers("df", "df", self.df, _write_df),
-            _rounded("sum_sq", "Sum of squares", self.sum_sq, _ESTIMATE_DIGITS),
-            _rounded("f", "F", self.f, _ERROR_DIGITS),
-            _numbers("p", "p", self.p, p_value),
+            text_column("term", "Term", self.term),
+            number_column("df", "df", self.df, _write_df),
+            rounded_column("sum_sq", "Sum of squares", self.sum_sq, _ESTIMATE_DIGITS),
+            rounded_column("f", "F", self.f, _ERROR_DIGITS),
+            number_column("p", "p", self.p, p_value),
         ]
 
 
@@ -119,9 +120,9 @@ class Means(Tabular, means.Means):
 
     def _columns(self) -> list[Column]:
         return [
-            _text("level", "Level", self.level),
-            _rounded("mean", "Mean", self.mean, _ESTIMATE_DIGITS),
-            _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+            text_column("level", "Level", self.level),
+            rounded_column("mean", "Mean", self.mean, _ESTIMATE_DIGITS),
+            rounded_column("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
             *_interval_columns(self),
         ]
 
@@ -132,11 +133,11 @@ class Pairs(Tabular, means.Pairs):
 
     def _columns(self) -> list[Column]:
         return [
-            _text("first", "First", self.first),
-            _text("second", "Second", self.second),
-            _rounded("difference", "Difference", self.difference, _ESTIMATE_DIGITS),
-            _rounded("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
-            _numbers("p", "p", self.p, p_value),
+            text_column("first", "First", self.first),
+            text_column("second", "Second", self.second),
+            rounded_column("difference", "Difference", self.difference, _ESTIMATE_DIGITS),
+            rounded_column("stderr", "Std. error", self.stderr, _ERROR_DIGITS),
+            number_column("p", "p", self.p, p_value),
         ]
 
 
@@ -148,9 +149,9 @@ class Residuals(Tabular, fitted_values.Residuals):
 
     def _columns(self) -> list[Column]:
         return [
-            _rounded("actual", "Actual", self.actual, _ESTIMATE_DIGITS),
-            _rounded("fitted", "Fitted", self.fitted, _ESTIMATE_DIGITS),
-            _rounded("residual", "Residual", self.residual, _ERROR_DIGITS),
+            rounded_column("actual", "Actual", self.actual, _ESTIMATE_DIGITS),
+            rounded_column("fitted", "Fitted", self.fitted, _ESTIMATE_DIGITS),
+            rounded_column("residual", "Residual", self.residual, _ERROR_DIGITS),
         ]
 
     def _lay_out(self) -> tuple[list[list[str]], list[str]]:
@@ -165,13 +166,13 @@ def _name_errors(title: str, errors: str) -> str:
 
 def _coefficient_columns(result: Coefficients | Coefficient, terms: Sequence[str]) -> list[Column]:
     aliased = set(result.aliased)
-    coef = _rounded("coef", "Coefficient", result.coef, _ESTIMATE_DIGITS)
+    coef = rounded_column("coef", "Coefficient", result.coef, _ESTIMATE_DIGITS)
     return [
-        _text("term", "Term", terms),
+        text_column("term", "Term", terms),
         coef._replace(write=lambda row: "aliased" if terms[row] in aliased else coef.write(row)),
-        _rounded("stderr", "Std. error", result.stderr, _ERROR_DIGITS),
-        _numbers("t", "t", result.t, t_value),
-        _numbers("p", "p", result.p, p_value),
+        rounded_column("stderr", "Std. error", result.stderr, _ERROR_DIGITS),
+        number_column("t", "t", result.t, t_value),
+        number_column("p", "p", result.p, p_value),
         *_interval_columns(result),
     ]
 
@@ -185,20 +186,6 @@ def _interval_columns(result: Coefficients | Coefficient | Means) -> list[Column
         return Column(f"ci_{end}", heading, ends, lambda row: interval_end(ends[row], errors[row]))
 
     return [make_column("low", result.ci_low), make_column("high", result.ci_high)]
-
-
-def _text(name: str, heading: str, values: Sequence[str]) -> Column:
-    return Column(name, heading, values, lambda row: printable(values[row]))
-
-
-def _numbers(name: str, heading: str, values: Any, write: Callable[[float], str]) -> Column:
-    """`values` is an array, or the one number of a table with one row."""
-    array = np.atleast_1d(values)
-    return Column(name, heading, array, lambda row: write(array[row]))
-
-
-def _rounded(name: str, heading: str, values: Any, digits: int) -> Column:
-    return _numbers(name, heading, values, lambda value: number(value, digits))
 
 
 def _write_df(df: float) -> str:

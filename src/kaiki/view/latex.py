@@ -1,4 +1,4 @@
-"""Users' text and tables in LaTeX. They need no package."""
+"""Users' text, numbers and tables in LaTeX. They need no package."""
 
 import re
 from collections.abc import Sequence
@@ -23,6 +23,12 @@ _LIGATURE = re.compile(r"([-',])(?=\1)")  # TeX would join two of these into one
 def escaped(text: str) -> str:
     """Return what typesets as this text."""
     return _LIGATURE.sub(r"\1{}", printable(text).translate(_ESCAPES))
+
+
+def write_number(text: str) -> str:
+    """Turn a number such as 1.5e-07 into mathematics."""
+    digits, _, exponent = text.partition("e")
+    return rf"{digits} \times 10^{{{int(exponent)}}}" if exponent else digits
 
 
 def tabular(sections: Sequence[Sequence[Sequence[str]]], footnotes: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 from kaiki.errors import printable
 
 _COLUMN_GAP = "  "
+_UNDEFINED = "-"  # stands for a number that is not finite
 _LARGEST_WITHOUT_EXPONENT = 1e12
 _ROUNDING = 1e-14  # a number this close to a short decimal is taken to be that decimal
 _MOST_DIGITS = 10  # of an interval's end
@@ -47,18 +48,13 @@ def _align_row(row: Sequence[str], widths: Sequence[int]) -> str:
     return _COLUMN_GAP.join(cells).rstrip()
 
 
-def blank(value: float) -> str:
-    """Return the dash that stands for a number that is not finite, or else nothing."""
-    return "" if math.isfinite(value) else "-"
-
-
 def number(value: float, digits: int) -> str:
     """Write so many significant digits, or all of a longer whole part.
 
     Zeros at the end are kept only if the number was rounded: 0.5 is exact, and 0.5000 is not.
     """
     if not math.isfinite(value):
-        return blank(value)
+        return _UNDEFINED
     if 10 ** (digits - 1) <= abs(value) < _LARGEST_WITHOUT_EXPONENT:
         return f"{value:.0f}"
     short = f"{value:z.{digits}g}"  # z drops the sign of -0
@@ -77,8 +73,12 @@ def interval_end(value: float, error: float) -> str:
 
 
 def t_value(t: float) -> str:
-    return blank(t) or (f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}")
+    if not math.isfinite(t):
+        return _UNDEFINED
+    return f"{t:.2f}" if abs(t) < 1e6 else f"{t:.1e}"
 
 
 def p_value(p: float) -> str:
-    return blank(p) or ("<0.0001" if p < 0.0001 else f"{p:.4f}")
+    if not math.isfinite(p):
+        return _UNDEFINED
+    return "<0.0001" if p < 0.0001 else f"{p:.4f}"

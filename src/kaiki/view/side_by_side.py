@@ -260,5 +260,4 @@ def _write_stars(p: float) -> str:
 
 
 def _latex_number(text: str) -> str:
-    digits, _, exponent = text.partition("e")
-    return rf"${digits} \times 10^{{{int(exponent)}}}$" if exponent else f"${digits}$"
+    return f"${latex.write_number(text)}$"

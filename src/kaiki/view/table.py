@@ -15,7 +15,7 @@ from kaiki.data.raw import chunk_rows
 from kaiki.errors import printable
 from kaiki.model.fit import Fit
 from kaiki.numerics.threads import thread_count
-from kaiki.view.csv import as_text, header_line, is_number, is_plain, joined, lines, scalar
+from kaiki.view.csv import as_text, header_line, is_number, is_plain, join_rows, lines, scalar
 
 _MARKDOWN_DIGITS = 6
 # Rounding by arithmetic works only while a power of ten is exact, and a whole number short.
@@ -94,7 +94,7 @@ def _markdown_rows(columns: list[Any], key_count: int) -> bytes:
     first, *rest = map(_markdown_cells, columns)
     # Joining "" to each cell with "| " opens the row, even where the cell is null.
     first = pc.binary_join_element_wise(scalar(""), first, scalar("| "), null_handling="replace")
-    return joined([first, *rest], " | ", " |\n")
+    return join_rows([first, *rest], " | ", " |\n")
 
 
 def _markdown_cells(column: Any) -> Any:

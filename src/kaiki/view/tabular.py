@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from kaiki.errors import counted
+from kaiki.errors import counted, printable
 from kaiki.view.html import notebook_table
-from kaiki.view.layout import aligned, paragraphs
+from kaiki.view.layout import aligned, number, paragraphs
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,6 +22,20 @@ class Column(NamedTuple):
     write: Callable[[int], str]  # the text of the value in one row
 
 
+def text_column(name: str, heading: str, values: Sequence[str]) -> Column:
+    return Column(name, heading, values, lambda row: printable(values[row]))
+
+
+def number_column(name: str, heading: str, values: Any, write: Callable[[float], str]) -> Column:
+    """`values` is an array, or the one number of a table with one row."""
+    array = np.atleast_1d(values)
+    return Column(name, heading, array, lambda row: write(array[row]))
+
+
+def rounded_column(name: str, heading: str, values: Any, digits: int) -> Column:
+    return number_column(name, heading, values, lambda value: number(value, digits))
+
+
 class Tabular:
     """A result that is a title, some columns and notes."""
 
@@ -32,9 +46,6 @@ class Tabular:
 
     def _columns(self) -> list[Column]:
         raise NotImplementedError
-
-    def _notes(self) -> Sequence[str]:
-        return getattr(self, "notes", ())
 
     def table(self) -> pa.Table:
         """Return the rows as an Arrow table, with null for an undefined number."""
@@ -64,7 +75,7 @@ class Tabular:
         row_count = len(columns[0].values)
         shown = range(min(row_count, self._most_rows_shown))
         cells = [[column.heading, *map(column.write, shown)] for column in columns]
-        remarks = [f"Note: {note}" for note in self._notes()]
+        remarks = [f"Note: {note}" for note in getattr(self, "notes", ())]
         if rest := row_count - len(shown):
             remarks.insert(0, f"And {counted(rest, 'more row')} (--format csv, or .table()).")
         return cells, remarks

@@ -70,11 +70,11 @@ class EndSearch:
         for start in range(0, len(y), _READINGS_AT_ONCE):
             rows = slice(start, start + _READINGS_AT_ONCE)
             closest = np.clip(mean, y[rows][0], y[rows][-1])
-            near = np.flatnonzero(
-                self._inward_band.needed_variance(closest) <= variance[rows].max()
-            )
+            least_needed = self._inward_band.needed_variance(closest)
+            near = np.flatnonzero(least_needed <= variance[rows].max())  # no other can hold any
             needed = BandPoints(mean[near], leverage[near], unit).needed_variance(y[rows, None])
-            first[rows] = np.append(near, len(mean))[_first_true(needed <= variance[rows, None])]
+            holds = needed <= variance[rows, None]  # (readings, near nodes)
+            first[rows] = np.append(near, len(mean))[_first_true(holds)]
         return first
 
     def _first_leaving(self, y: Floats, variance: Floats, starts: Ints) -> Ints:

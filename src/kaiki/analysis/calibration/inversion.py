@@ -81,21 +81,21 @@ class Calibrator:
         design = fit.design
         (target,) = names(design.variables[-1])
         (unknown,) = design.input_order
-        self.unknown: Column = Column(unknown, design.numbers[unknown])
-        self.measured: Column = Column(target, design.numbers[target])
+        self.unknown = Column(unknown, design.numbers[unknown])
+        self.measured = Column(target, design.numbers[target])
 
         new_weights = NewWeights.of(design, weights)
-        self._fit: Fit = fit
-        self._extra_columns: dict[str, Any] = new_weights.beside
+        self._fit = fit
+        self._extra_columns = new_weights.beside
         self._counts: Counter[int] = Counter()  # of each status
-        self._curve: FittedCurve = FittedCurve(
+        self._curve = FittedCurve(
             fit=fit,
             interval=interval,
             replicates=float(replicates),
             weights=_weight_expression(design, new_weights.source),
         )
         with np.errstate(all="ignore"):
-            self._inverse: InverseCurve = InverseCurve(self._curve)
+            self._inverse = InverseCurve(self._curve)
 
     def open(self, data: Any) -> Source:
         """Open the readings: one, several, or a table with the target's column."""
@@ -141,7 +141,7 @@ class Calibrator:
         status[np.isnan(readings)] = Status.MISSING
         self._counts.update(dict(enumerate(np.bincount(status).tolist())))
         self._mark_intervals(found, status)
-        x, low, high = map(as_moments, found) if self.unknown.kind is Kind.DATE else found
+        x, low, high = map(as_microseconds, found) if self.unknown.kind is Kind.DATE else found
         return Inversion(x, low, high, status)
 
     def invert_nothing(self) -> Inversion:
@@ -226,9 +226,10 @@ def _check_arithmetic(design: Design) -> None:
     """The curve must have a value at any x, and the target must tell one reading from another."""
     *terms, target = design.variables
     labels = [column.name for column in design.categories]
-    for name in [*names(*[expand(term, design) for term in terms]), *labels]:
-        # A column that is only ever derived from has no fitted range.
-        if name in design.derived or (name not in labels and name not in design.numbers):
+    numbers = names(*[expand(term, design) for term in terms])
+    for name in [*numbers, *labels]:
+        is_only_derived_from = name not in labels and name not in design.numbers  # it has no range
+        if name in design.derived or is_only_derived_from:
             derived = name if name in design.derived else next(iter(design.derived))
             raise UsageError(
                 f"Inverting needs a curve along one column, which {quoted(derived)} does not give."
@@ -245,6 +246,8 @@ def _check_arithmetic(design: Design) -> None:
 
 def _check_invertible(fit: Fit) -> None:
     design = fit.design
+    if design.absorbed:
+        raise UsageError("Inverting needs a model without absorbed effects. Fit one curve alone.")
     _check_arithmetic(design)
     if len(design.input_order) != 1 or design.categories:
         columns = design.input_order or column_names(design.matrix_width)
@@ -252,8 +255,6 @@ def _check_invertible(fit: Fit) -> None:
             "Inverting needs a model of one column of numbers or dates, and no categories. "
             f"This one reads {listed(columns) or 'no column'}."
         )
-    if design.absorbed:
-        raise UsageError("Inverting needs a model without absorbed effects. Fit one curve alone.")
     measured = names(design.variables[-1])
     if len(measured) > 1 or measured[0] in design.input_order:
         raise UsageError(
@@ -262,7 +263,7 @@ def _check_invertible(fit: Fit) -> None:
         )
 
 
-def as_moments(days: NDArray[Any]) -> NDArray[np.datetime64]:
-    """Turn days since 1970-01-01 into dates with times. NaN, and a day too far off, is NaT."""
+def as_microseconds(days: NDArray[Any]) -> NDArray[np.datetime64]:
+    """Turn days since 1970-01-01 into datetime64[us]. NaN, and a day too far off, is NaT."""
     microseconds = np.rint(np.clip(days, -_MOST_DAYS, _MOST_DAYS) * _MICROSECONDS_PER_DAY)
     return np.where(np.abs(days) < _MOST_DAYS, microseconds, np.nan).astype("M8[us]")

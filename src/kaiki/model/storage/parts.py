@@ -101,24 +101,30 @@ def design_from_json(saved: Json) -> Design:
         derived={name: derived[name] for name in derived_names},
         raw=raw,
         orders={name: read_texts(levels) for name, levels in saved.get("orders", ())},
-        references=dict(map(read_texts, saved.get("references", ()))),  # type: ignore[arg-type]
+        references=dict(saved.get("references", ())),
     )
+    _check_design(design)
+    return design
 
+
+def _check_design(design: Design) -> None:
+    terms = design.terms
+    variables = design.variables
     require(variables and len(set(terms)) == len(terms))
     for term in terms:
         require(all(type(i) is int and 0 <= i < len(design.categories) for i in term.categories))
     require(set(design.numbers) == {*names(*variables), design.weights} - {None})
     require(set(design.numbers.values()) <= {Kind.NUMBER, Kind.DATE})
-    require(set(raw.values()) <= {Kind.NUMBER, Kind.DATE, Kind.TEXT})
+    require(set(design.raw.values()) <= {Kind.NUMBER, Kind.DATE, Kind.TEXT})
     require({*design.orders, *design.references} <= {name for name, _ in design.categories})
     require(all(len(set(levels)) == len(levels) for levels in design.orders.values()))
+    read_texts(design.references.values())
     for name, _ in design.labels:
-        definition = derived.get(name)
+        definition = design.derived.get(name)
         require(definition is None or getattr(definition, "function", None) in calendar.PARTS)
-    if saved["block"] != 0:
+    if design.matrix_width:
         require(design.matrix_width > 0 and len(variables) == 1)
         require(len(terms) == int(design.intercept) and not design.labels)
-    return design
 
 
 def summary_to_json(summary: Summary) -> Json:
@@ -138,12 +144,9 @@ def summary_to_json(summary: Summary) -> Json:
     }
     if stats.forgotten.any():
         saved["forgotten"] = pack(stats.forgotten)
-    if (
-        needs_totals(summary.design)
-        and stats.totals is not None
-        and np.isfinite(stats.totals).all()
-    ):
-        saved["totals"] = pack(stats.totals)
+    totals = stats.totals if needs_totals(summary.design) else None
+    if totals is not None and np.isfinite(totals).all():
+        saved["totals"] = pack(totals)
     if summary.is_wide:
         return saved | {"filled": pack_bits(summary.filled), "products": None}
     if summary.level_sums is not None:

@@ -576,3 +576,26 @@ def test_killing_a_worker_changes_nothing(bare_workers):
     model = kaiki.fit(table, progress=kill_one)
     assert bare_workers[0].wait(timeout=10) != 0
     assert model.to_dict() == calm.to_dict()
+
+
+@pytest.mark.parametrize("is_file", [False, True], ids=["frame", "file"])
+def test_exports_know_the_types_that_the_workers_read(is_file, address, tmp_path):
+    steps = np.arange(60)
+    table = pd.DataFrame(
+        {
+            "v": np.resize(np.float32([0.05, 0.1, 0.7]), 60),
+            "dose": np.resize(np.float32([0.1, 0.3]), 60),
+            "took": pd.to_timedelta(steps**2, "min"),
+            "y": np.sin(steps),
+        }
+    )
+    table.to_parquet(tmp_path / "t.parquet")
+    spread = dd.from_pandas(table, npartitions=3)
+    if is_file:
+        spread = kaiki.File(tmp_path / "t.parquet", scheduler=address)
+    model = kaiki.fit(spread, "y ~ I(v > 0.1) + C(dose) + took")
+
+    module = {}
+    exec(model.export("python"), module)
+    rows = zip(table["v"].tolist(), table["dose"].tolist(), table["took"], strict=True)
+    np.testing.assert_allclose([module["predict"](*row) for row in rows], model.predict(table))

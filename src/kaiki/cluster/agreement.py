@@ -26,6 +26,7 @@ class PartitionsRead:
     start: int
     result: Any
     styles: Styles
+    types: Mapping[str, str]  # how columns are stored, where an export must know it
     notes: tuple[str, ...]
 
 
@@ -82,6 +83,7 @@ def _join(
         start=first.start,
         result=combine(first.result, second.result),
         styles=styles,
+        types={**second.types, **first.types},
         notes=tuple(dict.fromkeys(first.notes + second.notes)),
     )
 

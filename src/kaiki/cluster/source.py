@@ -66,6 +66,7 @@ class Partitioned(ABC):
         self._address = address
         self.na = rules.na
         self._judged: dict[str, Judgement] = {}
+        self._types: dict[str, str] = {}  # which only the workers see
 
     @property
     @abstractmethod
@@ -90,7 +91,10 @@ class Partitioned(ABC):
 
     @property
     def conventions(self) -> dict[str, dict[str, str]]:
-        return self._outline.conventions
+        conventions = self._outline.conventions
+        for name, stored in self._types.items():
+            conventions.setdefault(name, {})["type"] = stored
+        return conventions
 
     def find(self, name: str) -> str:
         return self._outline.find(name)
@@ -141,6 +145,7 @@ class Partitioned(ABC):
         reading = read_in_order(len(partitions), read, combine)
         progress(1.0)
         self._rules.note(*reading.notes)
+        self._types.update(reading.types)
         for name, style in reading.styles.items():
             self._outline.column(name).style = style
         result: Result = reading.result
@@ -183,10 +188,12 @@ def _summarise(
         for name, style in styles.items():
             table.column(name).style = deepcopy(style)
         result = work(batches, number)
+        shown = {name: table.column(name).style for name, _ in columns}
         return PartitionsRead(
             start=number,
             result=result,
-            styles={name: table.column(name).style for name, _ in columns},
+            styles=shown,
+            types={name: own["type"] for name, own in table.conventions.items() if "type" in own},
             notes=tuple(table.notes),
         )
     except KaikiError as error:

@@ -131,6 +131,14 @@ def test_a_float32_cell_is_compared_as_the_number_that_it_shows(operator):
         np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
+def test_rows_with_a_blank_unit_have_no_lag(engine):
+    table = {"a": TABLE["a"], "g": ["p", "", "q"] * (ROWS // 3), "position": TABLE["position"]}
+    model = Exported("y ~ lag(a, by=g)", LAGS, table=TABLE | table)
+    expected = model.predict(table)
+    assert np.isnan(expected[1::3]).all()
+    np.testing.assert_allclose(engine(model, table), expected, rtol=1e-9)
+
+
 def conditions(inner):
     return st.one_of(
         st.builds(

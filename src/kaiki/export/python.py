@@ -61,7 +61,7 @@ _LAG = '''def _lag(rows, column, count, by):
     cells_by_unit = {}
     for row in rows:
         unit = "all" if by is None else row[by]
-        cells = [] if _missing(unit) else cells_by_unit.setdefault(unit, [])
+        cells = [] if _missing(unit) or unit == "" else cells_by_unit.setdefault(unit, [])
         yield cells[-count] if len(cells) >= count else None
         cells.append(row[column])'''
 
@@ -200,7 +200,7 @@ def _write_predict_rows(parameters: Mapping[_Source, str]) -> str:
 
 def _supporting_functions(tree: Tree) -> list[str]:
     """Return the source of just those functions that `predict` calls."""
-    types = {column.type for column in tree.inputs}
+    types: set[str] = {column.type for column in tree.inputs}
     types_served = {
         _MISSING: types,
         _WRITTEN: {"written"},
@@ -208,7 +208,7 @@ def _supporting_functions(tree: Tree) -> list[str]:
         _DAYS: {"date", "written"},
         _CLOCK: {"date", "written", "clock"},
     }
-    return [function for function, served in types_served.items() if types.intersection(served)]
+    return [function for function, served in types_served.items() if types & served]
 
 
 def _find_sources(tree: Tree) -> list[_Source]:

@@ -172,16 +172,21 @@ def test_formulas_predict(name, calculated):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("holder", [dict, pd.DataFrame, pa.table])
-def test_durations_predict(holder, in_postgres, in_spreadsheet):
+def test_durations_predict(in_postgres, in_spreadsheet):
     spans = {"took": [dt.timedelta(seconds=4321.5 * step) for step in STEPS]}
     spans["slot"] = cycle(dt.timedelta(minutes=20), dt.timedelta(hours=7), dt.timedelta(2))
-    model = kaiki.fit(holder(spans | {"y": COLUMNS["y"]}), "y ~ poly(took, 2) + C(slot)")
-    assert 'Durations in "took" count as days.' in model.notes
-    for engine in (in_python, in_duckdb, in_postgres, lambda *case: in_spreadsheet([case])[0]):
-        assert_predicts(engine(model, spans), model, spans)
-    with pytest.raises(kaiki.UsageError, match='SQLite has no type for the durations in "took"'):
-        model.export("sql", dialect="sqlite")
+    models = [
+        kaiki.fit(holder(spans | {"y": COLUMNS["y"]}), "y ~ poly(took, 2) + C(slot)")
+        for holder in (dict, pd.DataFrame, pa.table)
+    ]
+    sheets = in_spreadsheet([(model, spans) for model in models])
+    for model, sheet in zip(models, sheets, strict=True):
+        assert 'Durations in "took" count as days.' in model.notes
+        assert_predicts(sheet, model, spans)
+        for engine in (in_python, in_duckdb, in_postgres):
+            assert_predicts(engine(model, spans), model, spans)
+        with pytest.raises(kaiki.UsageError, match='no type for the durations in "took"'):
+            model.export("sql", dialect="sqlite")
 
 
 def test_a_word_is_not_taken_for_the_number_that_it_begins_with(engine):

@@ -7,20 +7,28 @@ from scipy import sparse
 import kaiki
 
 
-@pytest.mark.slow
-def test_many_levels(engine):
+@pytest.fixture(scope="module")
+def many_levels():
+    """Each of 2,100 levels of g occurs with two of the three levels of h."""
     random = np.random.default_rng(0)
-    rows = np.arange(9000)
-    table = {"g": [f"g{i % 1500}" for i in rows], "h": ["uvw"[i // 1500 % 2 + i % 2] for i in rows]}
-    table |= {"x": random.normal(2000, 3, 9000).tolist(), "y": random.normal(50, 1, 9000)}
+    rows = np.arange(8400)
+    table = {"g": [f"g{i % 2100}" for i in rows], "h": ["uvw"[i // 2100 % 2 + i % 2] for i in rows]}
+    table |= {"x": random.normal(2000, 3, 8400).tolist(), "y": random.normal(50, 1, 8400)}
     model = kaiki.fit(table, "y ~ x + g:h", ridge=1e-3)
+    with pytest.raises(kaiki.KaikiError, match="summary"):
+        model.update(table)
+    return model
+
+
+@pytest.mark.slow
+def test_many_levels(many_levels, engine):
     new = {
         "g": ["g0", "g1", "g0", "z", "g1"],
         "h": ["u", "w", "w", "u", "w"],
         "x": [2001.5, 1999.0, 2e3, 2e3, None],
     }
     with pytest.warns(kaiki.KaikiWarning):
-        np.testing.assert_allclose(engine(model, new), model.predict(new), rtol=1e-9)
+        np.testing.assert_allclose(engine(many_levels, new), many_levels.predict(new), rtol=1e-9)
 
 
 @pytest.mark.slow

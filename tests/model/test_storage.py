@@ -14,6 +14,9 @@ import kaiki
 
 FORMULA = "log(price) ~ poly(size, 2) + I(2*size) + district*sqrt(age) + C(rooms)"
 SAVED = Path(__file__).parent / "saved"
+# The results that are not numbers.
+TEXTS = {"formula", "target", "terms", "aliased", "notes", "by", "weights", "errors"}
+TEXTS |= {"baselines", "absorbed", "cluster"}
 
 
 @pytest.mark.parametrize(
@@ -42,19 +45,26 @@ def test_files_of_every_format_version_open(path):
             pd.testing.assert_frame_equal(pd.DataFrame(got), pd.DataFrame(value), rtol=1e-9)
         elif name in ("descent", "validation"):
             assert value is None or {key: got[key] for key in value} == value
-        elif name in ("formula", "target", "terms", "aliased", "notes", "by"):
+        elif name in TEXTS:
             assert got == value
         else:
             np.testing.assert_allclose(
                 np.array(got, float), np.array(value, float), rtol=1e-10, atol=1e-12
             )
-    np.testing.assert_allclose(model.predict(want["rows"]), want["predictions"], rtol=1e-10)
+    predictions = np.array(want["predictions"], float)  # null, for a row with no lag, is NaN
+    np.testing.assert_allclose(model.predict(want["rows"]), predictions, rtol=1e-10)
     if want["interval"]:
         weighted = json.loads(path.read_text("utf-8"))["design"]["weights"]
         weights = 1 if weighted else None
-        np.testing.assert_allclose(
-            model.predict_interval(want["rows"], weights=weights), want["interval"], rtol=1e-10
-        )
+        interval = model.predict_interval(want["rows"], weights=weights)
+        np.testing.assert_allclose(interval, np.array(want["interval"], float), rtol=1e-10)
+
+
+def test_a_file_keeps_what_adjusted_means_need():
+    """The numbers are those that the model gave before it was saved."""
+    means = kaiki.load(SAVED / "v4-conditions.model.json").means("g")
+    assert means.level == ("mid", "low", "high")
+    np.testing.assert_allclose(means.mean, [20.3495066815, 20.5870880175, 21.0897713757], rtol=1e-9)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -117,6 +127,8 @@ def places(value, path=()):
 
 ODD_NUMBERS = [-1, 0, 1, 2, 10**30, 0.5, 1e308]
 ODD_OTHERS = [None, True, "", "x", "__import__('os')", [], [[]], [0], [[0, 1]], {}]
+FORGED = ["v1-descent", "v2-groups", "v2-levels", "v2-block"]
+FORGED += ["v4-absorbed", "v4-conditions", "v4-rates", "v4-series"]
 ODD = st.sampled_from(ODD_NUMBERS + ODD_OTHERS)
 
 
@@ -154,7 +166,7 @@ def assert_usable(model, path):
 @settings(max_examples=1000)
 @given(st.data())
 def test_a_forged_file_gives_a_usable_model_or_is_refused_by_name(tmp_path_factory, data):
-    name = data.draw(st.sampled_from(["v1-descent", "v2-groups", "v2-levels", "v2-block"]))
+    name = data.draw(st.sampled_from(FORGED))
     body = json.loads((SAVED / f"{name}.model.json").read_text())
     del body["sha256"]
     *parents, last = data.draw(st.sampled_from(list(places(body))[1:]))

@@ -81,21 +81,21 @@ class Calibrator:
         design = fit.design
         (target,) = names(design.variables[-1])
         (unknown,) = design.input_order
-        self.unknown = Column(unknown, design.numbers[unknown])
-        self.measured = Column(target, design.numbers[target])
+        self.unknown: Column = Column(unknown, design.numbers[unknown])
+        self.measured: Column = Column(target, design.numbers[target])
 
         new_weights = NewWeights.of(design, weights)
-        self._fit = fit
-        self._extra_columns = new_weights.beside
+        self._fit: Fit = fit
+        self._extra_columns: dict[str, Any] = new_weights.beside
         self._counts: Counter[int] = Counter()  # of each status
-        self._curve = FittedCurve(
+        self._curve: FittedCurve = FittedCurve(
             fit=fit,
             interval=interval,
             replicates=float(replicates),
             weights=_weight_expression(design, new_weights.source),
         )
         with np.errstate(all="ignore"):
-            self._inverse = InverseCurve(self._curve)
+            self._inverse: InverseCurve = InverseCurve(self._curve)
 
     def open(self, data: Any) -> Source:
         """Open the readings: one, several, or a table with the target's column."""

@@ -91,14 +91,35 @@ def fit_from_json(body: Json) -> Fit:
         summary=summary,
         solutions=[solution],
         covariance=_covariance_from_json(body, solution),
-        descent=from_plain(DescentRecord | None, body["descent"]),
-        validation=from_plain(Validation | None, body["validation"]),
+        descent=_descent_from_json(body["descent"]),
+        validation=_validation_from_json(body["validation"]),
         learner=learner_from_json(body.get("learner"), summary),
         notes=tuple(Note(NoteKind.READING if x in lasting else NoteKind.FIT, x) for x in texts),
         conventions=conventions_in_use(conventions, summary),
     )
     require(fit.results.n)  # working out the results shows whether the parts agree
     return fit
+
+
+def _descent_from_json(saved: Json | None) -> DescentRecord | None:
+    if saved is None:
+        return None
+    descent: DescentRecord = from_plain(DescentRecord, saved)
+    for run in descent.by_rate:
+        require(run.rate is not None and run.cost.ndim == 1 and len(run.cost))
+    return descent
+
+
+def _validation_from_json(saved: Json | None) -> Validation | None:
+    if saved is None:
+        return None
+    validation: Validation = from_plain(Validation, saved)
+    for trials in (validation.by_degree, validation.path):
+        if trials is not None:
+            settings = [trials.degree, trials.ridge, trials.lasso]
+            errors = [trials.training_mse, trials.held_out_mse, trials.standard_error]
+            require(all(column.shape == (len(trials.degree),) for column in (*settings, *errors)))
+    return validation
 
 
 def _covariance_to_json(covariance: Covariance) -> Json | None:
@@ -119,6 +140,7 @@ def _covariance_to_json(covariance: Covariance) -> Json | None:
 def _covariance_from_json(body: Json, solution: Solution) -> Covariance:
     if body["robust_stderr"] is None:
         return CLASSICAL
+    require(not solution.basis.layout.design.matrix_width)  # such a model has no standard errors
     saved = body["robust_covariance"]
     if saved is None:
         kept = solution.basis.kept

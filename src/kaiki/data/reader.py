@@ -29,6 +29,7 @@ Asked: TypeAlias = Sequence[tuple[Column, int]]  # each with the position of its
 
 _SEARCHED_COLUMNS = 200  # for a table's decimal mark, or for the label of its totals
 _WATCHED_COLUMNS = 4  # whose sums are kept during a pass
+_FIRST_LABELS = 200  # among which a category nearly always repeats one
 _LIVE_IDENTIFIERS = 20  # rows that a pipe waits for, to tell whether "id" only numbers them
 
 
@@ -113,9 +114,12 @@ class TableReader:
             return False
         column = self.column(index)
         reader = LabelReader(column, Kind.TEXT, fitting=False)
-        labels = reader.read(column.sample, str)
-        codes = labels.codes[labels.codes >= 0]
-        if len(codes) < 2 or np.bincount(codes).max() > 1:
+        for cells in (column.sample[:_FIRST_LABELS], column.sample):
+            labels = reader.read(cells, str)
+            codes = labels.codes[labels.codes >= 0]
+            if np.bincount(codes).max(initial=0) > 1:
+                return False
+        if len(codes) < 2:
             return False
         reader.note_unread_values(labels.names)
         return True

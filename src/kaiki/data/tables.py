@@ -1,10 +1,10 @@
 """The usual `Source`: one or more tables read as one, with more columns beside."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice, starmap
+from itertools import islice, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -83,13 +83,16 @@ class Tables:
         return self.names[self._position(name)]
 
     def kind(self, name: str) -> Kind:
-        for reader, index in self._each_holder(name):
-            if kind := reader.kind(index):
-                return kind
-        return Kind.NUMBER
+        reader, index = self._holder(self._position(name))
+        if kind := reader.kind(index):
+            return kind
+        return next(filter(None, starmap(TableReader.kind, self._later_holders(name))), Kind.NUMBER)
 
     def is_empty(self, name: str) -> bool:
-        return all(starmap(TableReader.is_empty, self._each_holder(name)))
+        reader, index = self._holder(self._position(name))
+        if not reader.is_empty(index):
+            return False
+        return all(starmap(TableReader.is_empty, self._later_holders(name)))
 
     def identifies_rows(self, name: str) -> bool:
         position = self._position(name)
@@ -215,14 +218,12 @@ class Tables:
             (self.first, position) if position < self._own else self._beside[position - self._own]
         )
 
-    def _each_holder(self, name: str) -> Iterable[tuple[TableReader, int]]:
-        """Give a column in the first table, and then in the later ones."""
+    def _later_holders(self, name: str) -> Iterator[tuple[TableReader, int]]:
+        """Give a column in each table after the first."""
         position = self._position(name)
-        first = [self._holder(position)]
-        if not self._later or position >= self._own:
-            return first
-        later = islice(self._readers(), 1, None)
-        return chain(first, ((reader, self._locate(reader, position)) for reader in later))
+        if position < self._own:
+            for reader in islice(self._readers(), 1, None):
+                yield reader, self._locate(reader, position)
 
     def _readers(self) -> Iterator[TableReader]:
         yield self.first

@@ -19,7 +19,7 @@ def diagonal(matrices: Floats) -> Floats:
 def add_to_diagonal(matrices: Floats, values: Floats) -> Floats:
     """Return a copy of (..., n, n) matrices with (..., n) values added to their diagonals."""
     result = matrices.copy()
-    diagonals = _writable_diagonal(result)
+    diagonals = writable_diagonal(result)
     diagonals += values
     return result
 
@@ -27,11 +27,11 @@ def add_to_diagonal(matrices: Floats, values: Floats) -> Floats:
 def diagonal_matrices(values: Floats) -> Floats:
     """Return the matrices that have these diagonals: (..., n) to (..., n, n)."""
     result = np.zeros((*values.shape, values.shape[-1]))
-    _writable_diagonal(result)[:] = values
+    writable_diagonal(result)[:] = values
     return result
 
 
-def _writable_diagonal(matrices: Floats) -> Floats:
+def writable_diagonal(matrices: Floats) -> Floats:
     diagonals = diagonal(matrices)
     diagonals.setflags(write=True)
     return diagonals

@@ -6,6 +6,7 @@ each factor is cut into slices of so few bits that BLAS multiplies them without 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import EllipsisType
@@ -25,6 +26,7 @@ ROUNDING = 2.0**-102
 _FLOAT_BITS = 53
 _SPLITTER = 2.0**27 + 1  # Veltkamp's constant, which cuts a float into two halves of 26 bits
 _LEAST_SIZE = 2.0**-900  # of a row or a column, so that its reciprocal is far from overflowing
+_FEW_FLOATS = 160  # Python adds so few exactly in less time than NumPy's calls take
 _CACHED_FLOATS = 2**14  # the temporary arrays of an addition this long stay in the cache
 
 
@@ -125,6 +127,12 @@ class DoubleDouble:
         fine, rest = cut_along_grid(self.hi - coarse, self.lo, fine_anchor)
         top = _normalise(np.add.reduce(coarse, axis), np.add.reduce(fine, axis))
         return _normalise(top.hi, top.lo + np.add.reduce(rest, axis))
+
+    def rounded_sum(self) -> Floats:
+        """Return the floats nearest to the sums of a matrix's rows."""
+        if self.hi.size > _FEW_FLOATS:
+            return self.sum(axis=1).hi
+        return np.array(list(map(math.fsum, np.concatenate([self.hi, self.lo], 1).tolist())))
 
     def take(self, positions: Ints, axis: int) -> DoubleDouble:
         return DoubleDouble(self.hi.take(positions, axis), self.lo.take(positions, axis))

@@ -15,7 +15,7 @@ from kaiki.descent.settings import SGD, GradientDescent, solver_settings
 from kaiki.errors import DataError, PrecisionError, UsageError, counted, warn
 from kaiki.numerics.arrays import Floats
 from kaiki.sklearn.fitting import fit_target, learn_target, start_learner, update_target
-from kaiki.sklearn.samples import Features, Samples, as_numbers, plain_columns
+from kaiki.sklearn.samples import Features, Samples, as_numbers, is_float_array, plain_columns
 from kaiki.solve.aliasing.minimum_norm import minimise_norm
 from kaiki.solve.solver import solve
 
@@ -197,9 +197,9 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         """Check X as scikit-learn does, but with no copy and no search for NaN."""
         reset = not self.__sklearn_is_fitted__()
         columns = plain_columns(X)
-        if columns:
+        if columns or is_float_array(X, ndim=2):
             validate_data(self, X, reset=reset, skip_check_array=True)
-            return Features(columns)
+            return Features(columns or X)
         checked = validate_data(
             self, X, reset=reset, accept_sparse=_SPARSE_FORMS, ensure_all_finite=False
         )

@@ -148,9 +148,14 @@ def as_numbers(values: Any) -> Any:
     return values
 
 
+def is_float_array(values: Any, *, ndim: int) -> bool:
+    """Whether `check_array` would change nothing. It takes a tenth of a small fit's time."""
+    is_plain = type(values) is np.ndarray and values.dtype.kind == "f"
+    return is_plain and values.ndim == ndim and values.size > 0
+
+
 def _read_numbers(values: Any, name: str) -> Any:
-    is_plain = type(values) is np.ndarray and values.dtype.kind == "f" and values.ndim == 1
-    if is_plain and len(values):  # the check would take a tenth of a small fit's time
+    if is_float_array(values, ndim=1):
         return values
     checked = check_array(values, ensure_2d=False, ensure_all_finite=False, input_name=name)
     return as_numbers(checked)

@@ -27,7 +27,7 @@ from kaiki.numerics.reals import Real, concatenate, in_precision_of
 from kaiki.solve.span import Signed, Span
 from kaiki.summary.basis_change import BasisChange, Entry, Expansion
 from kaiki.summary.layout import Layout
-from kaiki.summary.monomials import divide, expand_shift, multiply
+from kaiki.summary.monomials import degree, divide, expand_shift, multiply
 from kaiki.summary.scaling import Scaling
 
 CONSTANT = Feature(())
@@ -121,6 +121,34 @@ class Basis:
         """Undo `to_written`, for a basis that is centred `all_or_none`."""
         return self._at_centres(self.form.to_written, example)
 
+    def write_out(self, columns: Floats) -> Floats:
+        """Apply `to_written` in floats, to an array of (keys, features, any)."""
+        if self._intercept_row is None:
+            return self.to_written(columns).apply(columns)
+        written = columns.copy()
+        written[:, :1] = self._intercept_row[:, None] @ columns
+        return written
+
+    def write_out_precisely(self, row: DoubleDouble) -> Floats:
+        """For one key: apply `to_written` to an array of (1, features), and round only then."""
+        if self._intercept_row is None:
+            return self.to_written(row).apply_to_vector(row[0])[None]
+        written = row.hi.copy()
+        written[:, 0] = (row * self._intercept_row).rounded_sum()
+        return written
+
+    @cached_property
+    def _intercept_row(self) -> Floats | None:
+        """The first row of `to_written` for each key, if its other rows change nothing."""
+        if self.form.centred_variables is None:
+            return None
+        positions, variables = self.form.centred_variables
+        offsets = self.scaling.centre * self.scaling.scale
+        row = np.zeros((len(offsets), len(self.features)))
+        row[:, 0] = 1.0
+        row[:, positions] = -offsets.take(variables, axis=1)
+        return row
+
     def user_coefficients(self, working: DoubleDouble) -> Floats:
         """Turn rows of working coefficients into those of all the model's terms, in user units.
 
@@ -183,6 +211,17 @@ class Form:
     def matches_summary(self) -> bool:
         """Whether the working features are the summary's own: 1, and each centred variable."""
         return len(self.features) == self.layout.size and self.is_linear and all(self.centred[1:])
+
+    @cached_property
+    def centred_variables(self) -> tuple[Ints, Ints] | None:
+        """The centred features' positions and variables, if the intercept takes every centre."""
+        positions = [position for position, factor in enumerate(self.centred) if factor]
+        features = [self.features[position] for position in positions]
+        are_plain = all(degree(powers) == 1 and not cell for powers, cell in features)
+        if self.features[0] != CONSTANT or not are_plain:
+            return None
+        variables = [variable for feature in features for variable, _ in feature.powers]
+        return np.array(positions, np.intp), np.array(variables, np.intp)
 
     @cached_property
     def working_from_summary(self) -> Expansion:

@@ -57,7 +57,7 @@ def equations_from_rows(
 def filled_terms(summary: Summary) -> list[Feature]:
     """Return the model's terms, except those of cells that no row is in."""
     layout = summary.layout
-    if not layout.levels:
+    if summary.has_every_cell:
         return layout.terms
     cells = {feature.cell for feature in compress(layout.index, summary.filled)}
     terms = layout.design.features(summary.present_levels())

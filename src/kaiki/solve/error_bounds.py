@@ -51,14 +51,21 @@ def solve_factored(
     summary = equations.summary
     basis = equations.basis
     inverse = to_floats(factors.inverse)
-    written_inverse, working, remainder = _uncentre(basis, factors)
-
     roots = np.sqrt(factors.pivots)
     roots[:, -1] = 1.0
     directions = inverse / roots[:, :, None]
     inverse_cholesky = directions[:, :-1, :-1]
-    written_cholesky = written_inverse[:, :-1, :-1] / roots[:, None, :-1]
+    written = _uncentre(basis, factors, roots, axes=directions)
+    written_cholesky = written[:, :-1, :-1]
     variance = np.vecdot(written_cholesky, written_cholesky)
+    if factors.correction is None:
+        coef = -written[:, :-1, -1]
+        working, remainder = _split_at_floats(-factors.inverse[:, -1, :-1])
+    else:  # there is one key, and only its last row has been refined
+        refined = DoubleDouble.sum_of(-inverse[:, -1], -factors.correction)
+        coef = basis.write_out_precisely(refined)[:, :-1]
+        working = refined.hi[:, :-1]
+        remainder = refined.lo[:, :-1]
 
     # The rows of `directions` are each g, or each axis that they are made of, and then v.
     if not roughly:
@@ -70,7 +77,6 @@ def solve_factored(
         forms[:, :, :-1] = variance * forms[:, :, :-1].sum(axis=-1, keepdims=True)
     coef_error, variance_error, rss_error = _bound_errors(forms)
 
-    coef = -written_inverse[:, :-1, -1]
     coef[np.abs(coef) <= coef_error] = 0.0
     parameters = 0 if penalised else len(basis.terms) + summary.absorbed_parameters
     df_resid = summary.stats.count - parameters
@@ -117,23 +123,19 @@ def solve_factored(
     )
 
 
-def _uncentre(basis: Basis, factors: Factors[Real]) -> tuple[Floats, Floats, Floats]:
-    """Return L⁻ᵀ for the written features, then the working coefficients and their remainder.
+def _uncentre(basis: Basis, factors: Factors[Real], roots: Floats, axes: Floats) -> Floats:
+    """Return `axes`, which is L⁻¹ with its rows divided by `roots`, as columns of written features.
 
     Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
     """
-    if factors.correction is None:
-        written = to_floats(basis.to_written(factors.inverse).apply(factors.inverse.mT))
-        working, remainder = _split_at_floats(-factors.inverse[:, -1, :-1])
-        return written, working, remainder
+    if not _is_in_floats(factors):
+        precise = basis.to_written(factors.inverse).apply(factors.inverse.mT)
+        return to_floats(precise) / roots[:, None]
+    return basis.write_out(axes.mT)
 
-    # There is one key. Only its last row has been refined, so floats serve for the others.
-    in_floats = to_floats(factors.inverse)
-    last_row = DoubleDouble.sum_of(in_floats[0, -1], factors.correction[0])
-    to_written = basis.to_written(last_row)
-    written = to_written.apply(in_floats.mT).copy()
-    written[0, :, -1] = to_written.apply_to_vector(last_row)
-    return written, -last_row.hi[None, :-1], -last_row.lo[None, :-1]
+
+def _is_in_floats(factors: Factors[Real]) -> bool:
+    return isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
 
 
 def _split_at_floats(values: Real) -> tuple[Floats, Floats]:
@@ -153,8 +155,7 @@ def _measure_directions(
     """
     squared_directions = np.square(directions)
     from_sums = _quadratic_forms(directions, squared_directions, bound)
-    is_in_floats = isinstance(factors.inverse, np.ndarray) and factors.inverse.dtype == np.float64
-    if not is_in_floats:
+    if not _is_in_floats(factors):
         return from_sums[None]  # the bound covers the factoring
 
     # Factoring in floats acts as a further error in the Gram matrix. After refinement it acts on

@@ -94,7 +94,7 @@ def refine(factors: Factors[Floats], gram: DoubleDouble) -> Factors[Floats]:
     double-double, and the correction solves for them with the float factors (Wilkinson, 1963).
     """
     last_row = factors.inverse[0, -1]
-    products = (gram[0] * last_row).sum(axis=-1).hi
+    products = (gram[0] * last_row).rounded_sum()
     term_rows = factors.inverse[0, :-1]
     correction = -((term_rows @ products) / factors.pivots[0, :-1]) @ term_rows
     pivots = factors.pivots.copy()

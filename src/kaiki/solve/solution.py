@@ -114,7 +114,7 @@ class Solution:
         if self.gap is None:
             return np.zeros(self.coef.shape)
         columns = np.pad(self.gap, ((0, 0), (0, 1)))[:, :, None]  # the target's entry is 0
-        written = self.basis.to_written(columns).apply(columns)[:, :-1, 0]
+        written = self.basis.write_out(columns)[:, :-1, 0]
         gap: Floats = np.ldexp(written, self.basis.unit_exponents)
         return gap
 

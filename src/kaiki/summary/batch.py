@@ -11,7 +11,7 @@ from kaiki.errors import PrecisionError
 from kaiki.formula.design import Design
 from kaiki.formula.matrix import as_matrix_design
 from kaiki.formula.rows import Rows, observations
-from kaiki.numerics.arrays import all_of, any_of
+from kaiki.numerics.arrays import all_of, any_of, diagonal
 from kaiki.numerics.compiling import worth_compiling
 from kaiki.summary.chunked import sum_in_chunks
 from kaiki.summary.dummies import can_sum_with_dummies, sum_with_dummies
@@ -118,7 +118,7 @@ def _take_sample(design: Design, batch: Batch, step: int) -> Rows:
 
 
 def require_finite(summary: Summary) -> None:
-    if not all_of(np.isfinite(summary.gram.values.hi)):
+    if not all_of(np.isfinite(diagonal(summary.gram.values.hi))):  # which bounds the other entries
         raise PrecisionError(
             "The values or weights span too wide a range for float64. Rescale the largest of them."
         )

@@ -19,7 +19,16 @@ from kaiki.errors import UsageError
 from kaiki.formula.design import Design
 from kaiki.formula.rows import Rows
 from kaiki.numerics import double_double
-from kaiki.numerics.arrays import Floats, Ints, Mask, add_to_diagonal, diagonal, diagonal_matrices
+from kaiki.numerics.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    add_to_diagonal,
+    all_of,
+    diagonal,
+    diagonal_matrices,
+    writable_diagonal,
+)
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.summary.basis_change import BasisChange
 from kaiki.summary.layout import Layout
@@ -147,7 +156,12 @@ class Gram(NamedTuple):
 
     def transform(self, change: BasisChange) -> Gram:
         """Return the Gram matrix of other features."""
-        return Gram(change.sandwich(self.values), change.sandwich(self.error)).add_rounding()
+        values = change.sandwich(self.values)
+        if values is self.values:
+            return self.add_rounding()
+        error = change.sandwich(self.error)  # a new array, so it need not be copied
+        writable_diagonal(error)[:] += double_double.ROUNDING * np.abs(diagonal(values.hi))
+        return Gram(values, error)
 
     @property
     def total_weight(self) -> Floats:
@@ -267,10 +281,15 @@ class Summary:
             std=np.sqrt(np.maximum(variance, 0)) / self.scaling.scale,
         )
 
+    @property
+    def has_every_cell(self) -> bool:
+        """Whether some row is in each level, and in each combination that a term has."""
+        return not self.layout.levels or (not self.layout.combinations and all_of(self.filled))
+
     def present_levels(self) -> tuple[tuple[str, ...], ...]:
         """Return the levels of each category that some row has."""
-        if not self.layout.levels:
-            return ()
+        if self.has_every_cell:
+            return self.layout.levels
         filled = compress(self.layout.index, self.filled)
         found = {pair for feature in filled for pair in feature.cell}
         return tuple(

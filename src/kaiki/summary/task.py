@@ -9,7 +9,7 @@ import numpy as np
 from kaiki.data import Batch, Labels
 from kaiki.formula.rows import Rows
 from kaiki.numerics.arrays import Floats, Ints
-from kaiki.numerics.double_double import DoubleDouble
+from kaiki.numerics.double_double import DoubleDouble, two_sum
 from kaiki.summary.layout import Layout
 from kaiki.summary.rounding import Precision
 from kaiki.summary.scaling import Scaling
@@ -66,10 +66,14 @@ def float_monomials(layout: Layout, scaling: Scaling, rows: Rows, centre: Floats
 def precise_monomials(layout: Layout, scaling: Scaling, rows: Rows, centre: Floats) -> DoubleDouble:
     """As `float_monomials`, in double-double. The centring is then exact."""
     count = scaling.variable_count
-    linear = DoubleDouble.of(np.empty((1 + count, rows.values.shape[1])))
-    linear.hi[0] = 1
-    linear[1:] = DoubleDouble.sum_of(rows.values[:count], -centre).scaled(scaling.scale[:, None])
-    monomials = layout.evaluate_monomials(linear)
+    high, low = two_sum(rows.values[:count], -centre)
+    linear = np.empty((2, 1 + count, rows.values.shape[1]))
+    linear[0, 0] = 1
+    linear[1, 0] = 0
+    scale = scaling.scale[:, None]
+    np.multiply(high, scale, out=linear[0, 1:])
+    np.multiply(low, scale, out=linear[1, 1:])
+    monomials = layout.evaluate_monomials(DoubleDouble(linear[0], linear[1]))
     if rows.weights is None:
         return monomials
     return monomials * precise_weight_roots(scaling, rows.weights)

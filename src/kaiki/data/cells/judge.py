@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kaiki.data.cells.arrays import distinct, is_categorical, typed
-from kaiki.data.grammar.kinds import BARE_NUMBER, cell_kind, is_plain_words
+from kaiki.data.grammar.kinds import BARE_NUMBER, are_plain_words, cell_kind
 from kaiki.data.grammar.numbers import read_number
 from kaiki.data.raw import Cells
 from kaiki.data.spelling import is_missing, tidy
@@ -93,6 +93,8 @@ def _looks_like_value(label: str) -> bool:
 def _vote(codes: NDArray[Any], cells: list[Any], na: Collection[str], dated: bool) -> Kind | None:
     if not na and _are_bare_numbers(cells[:_VOTERS]):
         return Kind.NUMBER
+    if are_plain_words(cells[:_VOTERS]):
+        return None if all(is_missing(cell, na) for cell in cells[:_VOTERS]) else Kind.TEXT
     counts = np.bincount(codes[codes >= 0], minlength=len(cells)).tolist()
     rows_by_cell: dict[Kind | None, dict[object, int]] = {kind: {} for kind in (*Kind, None)}
     for cell, rows in islice(zip(cells, counts, strict=True), _VOTERS):
@@ -117,7 +119,7 @@ def _are_bare_numbers(cells: list[Any]) -> bool:
 
 def _are_quantities(rows_by_word: Mapping[object, int]) -> bool:
     """Whether text is measurements with their unit ("72.5 kg"), and not a few classes ("2LDK")."""
-    numbers = filter(None, map(read_number, filterfalse(is_plain_words, rows_by_word)))
+    numbers = filter(None, map(read_number, rows_by_word))
     units = [number.unit for number in numbers if number.unit != "月"]  # 4月 is April
     varied = len(units) > _MOST_CLASSES or 2 * len(units) > sum(rows_by_word.values())
     mostly_numbers = 2 * len(units) > len(rows_by_word)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from kaiki.data.grammar.dates import WORDED_DATE, lacks_year, read_date
 from kaiki.data.grammar.numbers import BOOLEANS, CURRENCY_CODES, read_number
-from kaiki.data.spelling import is_missing, loose
+from kaiki.data.spelling import is_blank, is_missing, loose
 from kaiki.data.table import Kind
 
 BARE_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?")
@@ -31,8 +31,6 @@ def cell_kind(cell: object, *, dated: bool = False) -> Kind | None:
         return Kind.NUMBER
     if is_missing(cell):
         return None
-    if is_plain_words(cell):
-        return Kind.TEXT
     number = read_number(cell)
     if (number and number.is_plain) or (
         isinstance(cell, str) and _ERROR_CELL.fullmatch(cell.strip())
@@ -44,9 +42,10 @@ def cell_kind(cell: object, *, dated: bool = False) -> Kind | None:
     return Kind.DATE if lacks_year(cell) else Kind.TEXT
 
 
-def is_plain_words(cell: object) -> bool:
-    """Whether a cell is plainly no number and no date. If not, it may still be neither."""
-    return isinstance(cell, str) and re.fullmatch(_PLAIN_WORDS, cell) is not None
+def are_plain_words(cells: Iterable[object]) -> bool:
+    """Whether it is plain at a glance that no cell is a number or a date."""
+    is_plain = re.compile(_PLAIN_WORDS).fullmatch
+    return all((isinstance(cell, str) and is_plain(cell)) or is_blank(cell) for cell in cells)
 
 
 def has_label(row: Iterable[object], *labels: re.Pattern[str]) -> bool:

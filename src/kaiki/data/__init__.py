@@ -7,6 +7,8 @@
     cells/          what a column's cells mean, by the grammars of single cells in `grammar/`
     reader          one table with its columns named, and its totals left out
     tables          one or more of those as a `Source`
+
+`matrix` and `plain_arrays` are shorter ways for arrays that need no reading.
 """
 
 from kaiki.data.file import CommandLineFile, File, follow_pipes, spool_pipes

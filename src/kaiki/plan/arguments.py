@@ -17,6 +17,7 @@ import numpy as np
 from kaiki.data import Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.pairing import find_own_column
+from kaiki.data.plain_arrays import PlainArrays, are_plain_arrays
 from kaiki.errors import DataError, FormulaError, UsageError, quoted
 from kaiki.formula.design import INTERCEPT, Design
 from kaiki.formula.expression import Dot, Expression, Name, names, walk
@@ -106,12 +107,14 @@ def open_problem(
     values = {role: value for role, value in given.items() if not isinstance(value, str | None)}
     beside = _name_values(values)
 
+    has_options = by is not None or clusters or where is not None or isinstance(weights, str)
+    is_plain = "y" in values and not has_options
+
     source: Source
     if is_matrix(data, _WIDE_MATRIX):
         source = Matrix(data, beside)
         if source.width >= _WIDE_MATRIX:
-            is_plain = by is None and not clusters and where is None
-            if "y" in values and is_plain and not isinstance(weights, str):
+            if is_plain:
                 return _whole_matrix_problem(source, roles=list(values))
             if source.is_sparse and (sides is None or Dot() in walk(sides[1])):
                 raise UsageError(
@@ -119,6 +122,8 @@ def open_problem(
                     "groups, clusters, where or a formula. Give y and any weights as values: "
                     "fit(X, y)."
                 )
+    elif is_plain and are_plain_arrays(data, beside):
+        source = PlainArrays(data, beside)
     else:
         wanted = mentioned + groups + _guess_weight_columns(weights)
         wanted += [name for name in clusters.values() if isinstance(name, str)]

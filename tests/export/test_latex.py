@@ -83,3 +83,19 @@ def test_every_function_and_sign_is_typeset(tmp_path):
     )
     assert done.returncode == 0, done.stdout
     assert b"Overfull" not in done.stdout
+
+
+@pytest.mark.parametrize("formula", ["y ~ x | firm + year", "y ~ poly(far, 3) | firm + year"])
+def test_the_symbols_of_absorbed_categories_are_the_models_effects(formula):
+    x = np.arange(24.0)
+    table = {"x": x, "far": x + 1e3, "firm": list("abc") * 8, "year": list("pq") * 12}
+    model = kaiki.fit(table | {"y": 50 + x + np.sin(x)}, formula)
+    effects = model.effects()
+    effect_of = dict(zip(effects.level, effects.effect, strict=True))
+
+    text = model.export("latex").partition("=")[2].replace(r"\end{aligned}", "")
+    text = re.sub(r"\\alpha_\{\\text\{(\w+)\}\}|\\text\{(\w+)\}", r"\1\2", text)
+    text = re.sub(r"\\left|\\right|\\\\|[&{}\n]", "", text)
+    text = re.sub(r"\\cdot|\\times", "*", text).replace("^", "**")
+    first_row = {"x": 0, "far": 1e3, "firm": effect_of["a"], "year": effect_of["p"]}
+    assert eval(text.strip(), first_row) == pytest.approx(model.predict(table)[0], abs=1e-4)

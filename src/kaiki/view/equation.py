@@ -39,7 +39,7 @@ class Part(NamedTuple):
 
 def equation(fit: Fit) -> list[str]:
     """Return the left side and each signed term, to be joined with spaces."""
-    if fit.design.splines:  # whose columns could not be typed back in
+    if fit.design.splines or fit.design.absorbed:  # whose columns could not be typed back in
         return fit.formula.split(" ")
     words = [f"{fit.design.variables[-1].text} ="]
     parts = rounded_parts(fit)
@@ -67,10 +67,19 @@ def rounded_parts(fit: Fit) -> list[Part]:
     """Return the terms as the user wrote them, or centred if that would take too many digits."""
     term_count = len(fit.solution.basis.features) - 1 + fit.design.matrix_width
     tolerance = _TOLERANCE * target_scale(fit) / max(1, term_count)
-    parts = _round_parts(_uncentred_parts(fit), tolerance)
+    parts = _round_parts(_less_absorbed_constant(fit, _uncentred_parts(fit)), tolerance)
     if any(_count_digits(part.value) > _MOST_DIGITS for part in parts):
-        return _round_parts(centred_parts(fit, _CENTRE_TOLERANCE), tolerance)
+        centred = centred_parts(fit, _CENTRE_TOLERANCE)
+        return _round_parts(_less_absorbed_constant(fit, centred), tolerance)
     return parts
+
+
+def _less_absorbed_constant(fit: Fit, parts: list[Part]) -> list[Part]:
+    """The absorbed effects that users see hold the intercept, so the other terms must not."""
+    if not fit.design.absorbed:
+        return parts
+    constant, *others = parts
+    return [constant._replace(value=constant.value - float(fit.results.coef[0])), *others]
 
 
 def centred_parts(fit: Fit, centre_tolerance: float) -> list[Part]:

@@ -5,7 +5,8 @@ rest are functions of it:
 
 - `statistics`, `covariance` and `results` give standard errors and the other numbers.
   `combinations` does so for any linear combination of the coefficients.
-- `notes` and `aliasing` say what a user must know beyond the numbers.
+- `notes` and `aliasing` say what a user must know beyond the numbers. `date_levels` refuses a day
+  that has become two levels.
 - `reading` opens new rows, and `prediction` applies the `equations` to them, with any `absorbed`
   effects and `intervals`. Its `tally` counts the rows that get no prediction.
 - `scale` gives predictions in a transformed target's own units, by its `inverse`.

@@ -1,4 +1,4 @@
-"""When a compiled kernel is worth the half second that loading Numba takes."""
+"""When a compiled kernel is worth the time that loading Numba takes."""
 
 import sys
 
@@ -7,7 +7,8 @@ LEAST_COMPILED_ROWS = 1024
 # With fewer rows times features NumPy takes about a millisecond, so loading Numba would not pay.
 _LEAST_COMPILED_CELLS = 400_000
 _LEAST_KERNEL_CELLS = 4_000  # with fewer, NumPy is as fast as the kernel, even in double-double
-_CELLS_TO_REPAY = 50_000_000  # in double-double, the kernel saves about 10 ns on each
+# In double-double the kernel saves about 11 ns on each, and loading it takes about 0.16 s.
+_CELLS_TO_REPAY = 15_000_000
 
 _cells_of_small_tables = 0  # in this process
 

@@ -13,7 +13,7 @@ to the coefficient's variance. So gᵀBg is also at most that variance times Σ 
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -50,29 +50,11 @@ def solve_factored(
     """
     summary = equations.summary
     basis = equations.basis
-    inverse = to_floats(factors.inverse)
-    roots = np.sqrt(factors.pivots)
-    roots[:, -1] = 1.0
-    directions = inverse / roots[:, :, None]
-    inverse_cholesky = directions[:, :-1, :-1]
-    written = _uncentre(basis, factors, roots, axes=directions)
-    written_cholesky = written[:, :-1, :-1]
-    variance = np.vecdot(written_cholesky, written_cholesky)
-    if factors.correction is None:
-        coef = -written[:, :-1, -1]
-        working, remainder = _split_at_floats(-factors.inverse[:, -1, :-1])
-    else:  # there is one key, and only its last row has been refined
-        refined = DoubleDouble.sum_of(-inverse[:, -1], -factors.correction)
-        coef = basis.write_out_precisely(refined)[:, :-1]
-        working = refined.hi[:, :-1]
-        remainder = refined.lo[:, :-1]
-
-    # The rows of `directions` are each g, or each axis that they are made of, and then v.
-    if not roughly:
-        inverse_cholesky = inverse_cholesky.copy(order="K")
-        directions[:, :-1, :-1] = written_cholesky @ inverse_cholesky
+    read = _read_factors(basis, factors, roughly=roughly)
+    coef = read.coef
+    variance = read.variance
     squares = diagonal(to_floats(equations.gram))
-    forms = _measure_directions(directions, equations.error, squares, factors)
+    forms = _measure_directions(read.directions, equations.error, squares, factors)
     if roughly:
         forms[:, :, :-1] = variance * forms[:, :, :-1].sum(axis=-1, keepdims=True)
     coef_error, variance_error, rss_error = _bound_errors(forms)
@@ -104,7 +86,7 @@ def solve_factored(
     accuracy = accuracy.overrule(Verdict.RANK_UNCERTAIN, factors.aliased)
 
     if not basis.is_wholly_centred:
-        cancelled = np.vecdot(inverse[:, -1] ** 2, squares)
+        cancelled = np.vecdot(read.directions[:, -1] ** 2, squares)
         needs_remainder = (cancelled > _CANCELLING * estimates.norms[:, -1] ** 2).any()
     else:
         needs_remainder = False
@@ -113,9 +95,9 @@ def solve_factored(
         basis=basis,
         accuracy=accuracy,
         coef=user_coef,
-        working=working,
-        remainder=remainder if needs_remainder else None,
-        inverse_cholesky=inverse_cholesky,
+        working=read.working,
+        remainder=read.remainder if needs_remainder else None,
+        inverse_cholesky=read.inverse_cholesky,
         unit_stderr=np.ldexp(np.sqrt(variance), basis.unit_exponents),
         rss=estimates.rss,
         explained=_explained_squares(summary, basis, factors.explained),
@@ -123,15 +105,44 @@ def solve_factored(
     )
 
 
-def _uncentre(basis: Basis, factors: Factors[Real], roots: Floats, axes: Floats) -> Floats:
-    """Return `axes`, which is L⁻¹ with its rows divided by `roots`, as columns of written features.
+class _Reading(NamedTuple):
+    """What the factors give, in scaled units. The fields are as in `Solution` and `Estimates`."""
 
-    Multiplying out the centres cancels digits, so it is done before anything is rounded to floats.
-    """
-    if not _is_in_floats(factors):
+    coef: Floats
+    variance: Floats
+    working: Floats
+    remainder: Floats
+    inverse_cholesky: Floats
+    directions: Floats  # its rows are each g, or `roughly` the rows that make those, and then v
+
+
+def _read_factors(basis: Basis, factors: Factors[Real], *, roughly: bool) -> _Reading:
+    """Multiplying out the centres cancels digits, so it is done before anything is rounded."""
+    inverse = to_floats(factors.inverse)
+    roots = np.sqrt(factors.pivots)
+    roots[:, -1] = 1.0  # so that v stays as it is
+    directions = inverse / roots[:, :, None]
+    if _is_in_floats(factors):
+        written = basis.write_out(directions.mT)
+    else:
         precise = basis.to_written(factors.inverse).apply(factors.inverse.mT)
-        return to_floats(precise) / roots[:, None]
-    return basis.write_out(axes.mT)
+        written = to_floats(precise) / roots[:, None]
+    written_cholesky = written[:, :-1, :-1]
+    variance = np.vecdot(written_cholesky, written_cholesky)
+
+    if factors.correction is None:
+        coef = -written[:, :-1, -1]
+        working, remainder = _split_at_floats(-factors.inverse[:, -1, :-1])
+    else:  # there is one key, and only its last row has been refined
+        refined = DoubleDouble.sum_of(-inverse[:, -1], -factors.correction)
+        coef = basis.write_out_precisely(refined)[:, :-1]
+        working, remainder = _split_at_floats(refined[:, :-1])
+
+    inverse_cholesky = directions[:, :-1, :-1]
+    if not roughly:
+        inverse_cholesky = inverse_cholesky.copy(order="K")
+        directions[:, :-1, :-1] = written_cholesky @ inverse_cholesky
+    return _Reading(coef, variance, working, remainder, inverse_cholesky, directions)
 
 
 def _is_in_floats(factors: Factors[Real]) -> bool:

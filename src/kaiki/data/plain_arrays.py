@@ -1,6 +1,6 @@
 """The arrays of `fit(X, y)`, where they hold numbers that need no reading.
 
-Opening and judging them as any table would take a seventh of a small fit's time.
+Opening and judging them as any table would take a fifth of a small fit's time.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 from kaiki.data.cells.arrays import is_ready
 from kaiki.data.memory import column_names
 from kaiki.data.source import open_source
-from kaiki.data.table import Batch, Column, Kind, Source, Wrapper
+from kaiki.data.table import Batch, Column, Kind, Source
 from kaiki.numerics.arrays import any_of
 
 
@@ -28,7 +28,7 @@ def are_plain_arrays(data: Any, extra: Mapping[str, Any]) -> bool:
     return not any_of(np.isnan(data[0]))
 
 
-class PlainArrays(Wrapper):
+class PlainArrays:
     """A `Source` that answers what a plain fit asks. For anything else it opens the usual one."""
 
     files = ()
@@ -43,22 +43,22 @@ class PlainArrays(Wrapper):
         self.names = list(self._columns)
 
     @cached_property
-    def inner(self) -> Source:  # type: ignore[override]
+    def _table(self) -> Source:
         return open_source(self._data, extra=self._extra)
 
     @property
     def notes(self) -> Sequence[str]:
-        return self.inner.notes if "inner" in vars(self) else ()
+        return self._table.notes if "_table" in vars(self) else ()
 
     @property
     def conventions(self) -> dict[str, dict[str, str]]:
-        return self.inner.conventions if "inner" in vars(self) else {}
+        return self._table.conventions if "_table" in vars(self) else {}
 
     def find(self, name: str) -> str:
-        return name if name in self._columns else self.inner.find(name)
+        return name if name in self._columns else self._table.find(name)
 
     def kind(self, name: str) -> Kind:
-        return Kind.NUMBER if name in self._columns else self.inner.kind(name)
+        return Kind.NUMBER if name in self._columns else self._table.kind(name)
 
     def identifies_rows(self, name: str) -> bool:
         return False
@@ -69,12 +69,18 @@ class PlainArrays(Wrapper):
     def holds_data(self, name: str) -> bool:
         return True
 
+    def holds_booleans(self, name: str) -> bool:
+        return False
+
+    def declared_levels(self, name: str) -> Sequence[Any]:
+        return ()
+
     def batches(
         self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False
     ) -> Iterator[Batch]:
         own = self._columns
         numbers = {name: own[name] for name, kind in columns if kind is Kind.NUMBER and name in own}
         if keep_cells or len(numbers) < len(columns):
-            yield from self.inner.batches(columns, keep_cells=keep_cells, fitting=fitting)
+            yield from self._table.batches(columns, keep_cells=keep_cells, fitting=fitting)
         else:
             yield Batch(len(self._data), numbers, {}, lambda row: f"row {row + 1}", progress=1.0)

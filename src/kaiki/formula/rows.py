@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +26,7 @@ from kaiki.formula.expression import (
     walk,
 )
 from kaiki.formula.splines import fill_splines
-from kaiki.numerics.arrays import Floats, Ints, Mask
+from kaiki.numerics.arrays import Floats, Ints, Mask, all_of
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,13 @@ class Rows:
     weights: Floats | None
     # The rows left out. Each counts under the first column it lacks, or None for a weight of 0.
     dropped: Counter[str | None]
+
+    @cached_property
+    def extremes(self) -> Floats:
+        """The least and the greatest of each row of `values`, as (2, len(values))."""
+        low = np.minimum.reduce(self.values, axis=1, initial=np.inf)
+        high = np.maximum.reduce(self.values, axis=1, initial=-np.inf)
+        return np.array([low, high])
 
     def recode(self, recode: Sequence[Ints]) -> list[Ints]:
         """Return each row's level of each category, given what `level_codes` returned."""
@@ -83,7 +91,7 @@ def observations(
         dropped=Counter(),
     )
     usable = _find_usable(design, batch, rows)
-    if usable.all():
+    if all_of(usable):
         return rows
     unusable = np.arange(*span.indices(batch.size))[~usable]
     rows.dropped.update(_count_dropped(design, batch, unusable, strict=strict))
@@ -92,7 +100,9 @@ def observations(
 
 def _find_usable(design: Design, batch: Batch, rows: Rows) -> Mask:
     """Mark the rows that have finite values, all their labels, and a positive weight."""
-    usable: Mask = np.logical_and.reduce(np.isfinite(rows.values), axis=0)
+    usable: Mask = np.ones(rows.values.shape[1], bool)
+    if not all_of(np.isfinite(rows.extremes)):  # which a summary needs in any case
+        usable = np.logical_and.reduce(np.isfinite(rows.values), axis=0)
     for name, _ in design.labels:
         usable &= batch.labels[name].codes[rows.positions] >= 0
     if design.matrix_width and not np.isfinite(batch.matrix.data.sum()):

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from kaiki.data import Source
 from kaiki.data.style import Conventions
+from kaiki.model.date_levels import require_one_level_for_each_date
 from kaiki.model.fit import Fit, conventions_in_use
 from kaiki.model.notes import Note, NoteKind, describe_fit, suggest_absorbing
 from kaiki.solve.least_squares import ReadRows
@@ -54,6 +55,7 @@ def fit_summary(
 def build_fit(optimum: Optimum, origin: Origin, *, descent: DescentRecord | None = None) -> Fit:
     """Add the notes that follow from the numbers to those of the origin."""
     summary, solutions, choice = optimum
+    require_one_level_for_each_date(summary.layout)
     if origin.left_out:
         dropped = summary.stats.dropped + Counter({summary.design.where_cause: origin.left_out})
         summary = replace(summary, stats=replace(summary.stats, dropped=dropped))

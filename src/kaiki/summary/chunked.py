@@ -74,7 +74,9 @@ class _ChunkSummer:
         self.floats_per_row = len(layout.monomials)
         if self.uses_dense_kernel:  # it makes the powers itself, a few rows at a time
             self.floats_per_row = task.scaling.variable_count
-        elif task.precision is Precision.DOUBLE_DOUBLE:
+        self._chunk_width = self.floats_per_row
+        if task.precision is Precision.DOUBLE_DOUBLE and not self.uses_dense_kernel:
+            self._chunk_width *= 2  # room for every slice would cost more in calls than it saves
             self.floats_per_row *= _SLICE_ARRAYS
 
         # Summing key by key takes a call for each key. Summing into bins by key takes one for
@@ -84,7 +86,7 @@ class _ChunkSummer:
 
     def sum_range(self, span: slice) -> _ChunkSums:
         parts = self._key_count if self._key_by_key else 1
-        chunks = split_into_chunks(span, self.floats_per_row, parts)
+        chunks = split_into_chunks(span, self._chunk_width, parts)
         return reduce(add, map(self._sum_chunk, chunks))
 
     def _sum_chunk(self, span: slice) -> _ChunkSums:

@@ -93,8 +93,8 @@ def guess_scaling(
         shares = sample.weights / largest_weight
         shares /= shares.sum()
 
-    low = np.minimum.reduce(values, axis=1)
-    high = np.maximum.reduce(values, axis=1)
+    low = sample.extremes[0, :variable_count]
+    high = sample.extremes[1, :variable_count]
     mean = np.minimum(np.maximum(values @ shares, low), high)  # exact for a constant column
     mean_deviation = np.abs(values - mean[:, None]) @ shares
     centre = choose_centre(mean, mean_deviation, preferred)

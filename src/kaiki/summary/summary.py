@@ -62,8 +62,8 @@ class ColumnStats:
             count=np.array([rows.values.shape[1]]),
             forgotten=np.zeros(1),
             log_weights=np.array([log_weights]),
-            low=np.minimum.reduce(rows.values, axis=1, initial=np.inf)[None],
-            high=np.maximum.reduce(rows.values, axis=1, initial=-np.inf)[None],
+            low=rows.extremes[:1],
+            high=rows.extremes[1:],
             totals=np.einsum("ij->i", rows.values)[None] if with_totals else None,
             dropped=rows.dropped,
         )

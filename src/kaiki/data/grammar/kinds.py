@@ -10,8 +10,9 @@ from kaiki.data.table import Kind
 
 BARE_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,3})?")
 # Most labels are such, and no number or date is. That is far quicker to see than to parse them.
-_WORDED_VALUE = "|".join([WORDED_DATE, *BOOLEANS, *sorted(CURRENCY_CODES), "inf"])
-_PLAIN_WORDS = rf"(?ai)(?!{_WORDED_VALUE})[a-z][\w .-]*"
+_WHOLE_VALUE = "|".join([*BOOLEANS, "inf", "infinity"])
+_START_OF_VALUE = "|".join([WORDED_DATE, *sorted(CURRENCY_CODES)])
+_PLAIN_WORDS = rf"(?ai)(?!(?:{_WHOLE_VALUE}) *$)(?:[a-z][a-z ]*|(?!{_START_OF_VALUE})[a-z][\w .-]*)"
 # Where a spreadsheet failed to show a number.
 _ERROR_CELL = re.compile(r"#[¡¿]?[A-ZÀ-ÝА-Я/0]{2,}[!?]|#{3,}|Err:\d{3}")
 

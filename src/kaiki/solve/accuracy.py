@@ -76,6 +76,11 @@ class Accuracy:
         )
 
     @property
+    def first_verdict(self) -> int:
+        """That of the first key. NumPy's own integers are slow to compare with a `Verdict`."""
+        return int(self.verdict[0])
+
+    @property
     def is_within_tolerance(self) -> Mask:
         within: Mask = self.verdict == Verdict.WITHIN_TOLERANCE.value
         return within

@@ -110,7 +110,7 @@ def solve_equations_in_floats(
     if not tolerance.every_digit:  # which floats alone never give
         solution = solve_factored(equations, factors, tolerance, penalised=penalised)
         # Refining cannot settle a rank. Among many keys, the few that fail are cheaper to redo.
-        may_help = solution.accuracy.verdict[0] in (Verdict.NEGLIGIBLE_ERROR, Verdict.INACCURATE)
+        may_help = solution.accuracy.first_verdict in (Verdict.NEGLIGIBLE_ERROR, Verdict.INACCURATE)
         if len(solution.keys) > 1 or not may_help:
             return solution
     elif _MILD_INFLATION < largest_inflation(factors, gram) < _SEVERE_INFLATION:

@@ -205,6 +205,6 @@ def _solve_trial(summary: Summary, tolerance: Tolerance) -> Solution:
     """
     terms = filled_terms(summary)
     (solution,) = solve_in_floats(summary, terms=terms, tolerance=tolerance)
-    if solution.accuracy.verdict[0] == Verdict.RANK_UNCERTAIN:
+    if solution.accuracy.first_verdict == Verdict.RANK_UNCERTAIN:
         (solution,) = solve_in_double_double(summary, terms=terms, tolerance=tolerance)
     return solution

@@ -120,7 +120,7 @@ class Solution:
 
     def require_usable(self) -> None:
         """For a single key: raise the PrecisionError that its verdict calls for, if any."""
-        verdict = int(self.accuracy.verdict[0])
+        verdict = self.accuracy.first_verdict
         if verdict <= Verdict.NEGLIGIBLE_ERROR:
             return
         if verdict == Verdict.LASSO_UNDECIDED:

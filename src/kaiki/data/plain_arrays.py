@@ -1,4 +1,4 @@
-"""The arrays of `fit(X, y)`, where they hold numbers that need no reading.
+"""The arrays of `fit(X, y)` and `predict(X)`, where they hold numbers that need no reading.
 
 Opening and judging them as any table would take a fifth of a small fit's time.
 """
@@ -29,7 +29,7 @@ def are_plain_arrays(data: Any, extra: Mapping[str, Any]) -> bool:
 
 
 class PlainArrays:
-    """A `Source` that answers what a plain fit asks. For anything else it opens the usual one."""
+    """A `Source` that answers the usual questions. For any other it opens the usual source."""
 
     files = ()
     replayable = True

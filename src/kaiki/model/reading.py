@@ -19,6 +19,7 @@ from kaiki.data import Column, Kind, Source
 from kaiki.data.matrix import Matrix, is_matrix
 from kaiki.data.memory import column_names
 from kaiki.data.pairing import find_own_column
+from kaiki.data.plain_arrays import PlainArrays, are_plain_arrays
 from kaiki.data.spelling import free_name
 from kaiki.data.style import Conventions
 from kaiki.errors import DataError, FormulaError, UsageError, counted, listed, quoted
@@ -184,8 +185,19 @@ def _open(
             )
         return Matrix(data, beside, positional=inputs if by_position else (), **options)
 
+    if not (beside or target) and _is_like_fitted_array(fit, data):
+        return PlainArrays(data, {})
     inputs = inputs or column_names(design.matrix_width)
     wanted = [*inputs, *(name for name in target if name not in beside)]
     return open_source(
         data, wanted, extra=beside, positional=inputs if by_position else (), **options
     )
+
+
+def _is_like_fitted_array(fit: Bound, data: Any) -> bool:
+    """Whether an array of numbers has just the model's columns, which need no reading either."""
+    design = fit.design
+    if fit.conventions or design.na or design.derived or not are_plain_arrays(data, {}):
+        return False
+    are_numbers = all(kind is Kind.NUMBER for _, kind in design.inputs)
+    return are_numbers and list(design.input_order) == column_names(data.shape[1])

@@ -132,3 +132,11 @@ def test_a_date_keeps_its_label_when_a_later_file_shows_the_order(write):
     late = write("day,y\n02/01/2023,3\n13/01/2023,7\n", "late.csv")
     model = kaiki.fit([early, late], "y ~ C(day)")
     assert model.predict(late) == pytest.approx([2, 7])
+
+
+def test_an_update_does_not_make_a_second_level_of_one_day(write):
+    model = kaiki.fit(write("day,y\n2023-01-02,1\n2023-01-03,5\n", "iso.csv"), "y ~ C(day)")
+    later = write("day,y\n02/01/2023,3\n03/01/2023,7\n", "later.csv")
+    with pytest.raises(kaiki.DataError, match=r'both "02/01/2023" and "2023-01-02".*--dates'):
+        model.update(later)
+    assert model.update(kaiki.File(later, dates="dmy")).coef == pytest.approx([2, 4])

@@ -21,6 +21,8 @@ ReadBatches: TypeAlias = Callable[[], Iterable[Batch]]
 # and the function that combines two results.
 Spread: TypeAlias = Callable[[Callable[[ReadBatches, int], Any], Callable[[Any, Any], Any]], Any]
 
+# A table in memory with no more batches keeps them, which spares coding its labels in each pass.
+_MOST_KEPT_BATCHES = 2
 _BYTES_IN_MEMORY = 2**23  # this much of any stream is kept, so a small one can be read again
 _MOST_BYTES_IN_CASE = 2**30  # of a stream that may, or may not, have to be read again
 
@@ -77,16 +79,16 @@ def open_table(
     report = progress or _no_progress
     spread = None if source.spread is None else partial(source.spread, columns, report)
 
-    only_batch: list[Batch] = []  # of a table in memory. Keeping it spares coding its labels again
+    kept: list[Batch] = []
 
     def batches() -> Iterator[Batch]:
-        count = 0
-        for batch in only_batch or source.batches(columns, fitting=True):
-            count += 1
+        room = _MOST_KEPT_BATCHES if source.replayable and not source.files else 0
+        so_far: list[Batch] = []
+        for count, batch in enumerate(kept or source.batches(columns, fitting=True), 1):
+            so_far = [*so_far, batch] if count <= room else []
             yield batch
             report(batch.progress)
-        if count == 1 and not source.files:
-            only_batch[:] = [batch]
+        kept[:] = so_far
 
     if source.replayable:
         yield Table(batches=batches, in_memory=not source.files, progress=report, spread=spread)

@@ -7,7 +7,7 @@ from kaiki.kernels.simd import FLOAT_BYTES, compiled, prefetch
 from kaiki.numerics.arrays import Floats, Ints
 
 _SUM_BYTES = 2 * FLOAT_BYTES
-_ROWS_AHEAD = 16  # the bins come in no order, so each is fetched before it is needed
+_ROWS_AHEAD = 32  # the bins come in no order, so each is fetched before it is needed
 
 
 @compiled(_nrt=False)

@@ -25,7 +25,7 @@ class Task:
     layout: Layout
     scaling: Scaling
     precision: Precision
-    compiled: bool  # whether Numba may be loaded, which takes half a second
+    compiled: bool  # whether Numba may be loaded, which takes about 0.2 s
     piloted: bool = True  # whether a pilot may be fitted to the sample
     sample: Rows  # a few hundred of the batch's observations
 

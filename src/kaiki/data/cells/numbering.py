@@ -93,11 +93,13 @@ class IndexedNumbering:
             self._table.take(integers, out=numbers[span], mode="wrap")  # which needs no buffer
             unknown = np.flatnonzero(numbers[span] < 0)
             if len(unknown):
-                _, firsts = np.unique(integers[unknown], return_index=True)
-                rows = unknown[np.sort(firsts)]
+                new = integers[unknown]
+                candidates = unknown[np.append(True, new[1:] != new[:-1])]  # few, in sorted rows
+                _, firsts = np.unique(integers[candidates], return_index=True)
+                rows = candidates[np.sort(firsts)]
                 self._table[integers[rows]] = np.arange(self._count, self._count + len(rows))
                 self._count += len(rows)
-                numbers[span][unknown] = self._table[integers[unknown]]
+                numbers[span][unknown] = self._table.take(new)
                 new_rows.append(span.start + rows)
         return numbers, np.concatenate(new_rows)
 

@@ -34,7 +34,7 @@ from kaiki.summary.task import precise_monomials
 # Each further thread needs a table of all the levels. It repays that with this many rows for each.
 _THREAD_ROWS_PER_LEVEL = 4
 _LEAST_THREAD_ROWS = 2**15
-_FLOATS_PER_MONOMIAL = 4  # while it is made in double-double
+_FLOATS_PER_MONOMIAL = 2  # the halves of a double-double
 _PAIRED_ROWS_AT_ONCE = 2**17
 
 
@@ -160,16 +160,18 @@ class AbsorbingAccumulator:
         """Leave out the labels that only dropped rows had."""
         is_used = [table.sums.hi[:, 0] > 0 for table in self._tables]
         new_codes = [np.cumsum(used) - 1 for used in is_used]
+        has_gaps = [not used[: used.sum()].all() for used in is_used]
+        pairs = {among: own.result() for among, own in self._pairs.items()}
+        for (a, b), own in pairs.items():
+            if has_gaps[a] or has_gaps[b]:
+                pairs[a, b] = own.renumber(new_codes[a], new_codes[b])
         return LevelSums(
             levels=[
                 list(compress(coder.names, used.tolist()))
                 for coder, used in zip(self._coders, is_used, strict=True)
             ],
             sums=[table.sums[used].mT for table, used in zip(self._tables, is_used, strict=True)],
-            pairs={
-                (a, b): pairs.result().renumber(new_codes[a], new_codes[b])
-                for (a, b), pairs in self._pairs.items()
-            },
+            pairs=pairs,
         )
 
 

@@ -98,10 +98,10 @@ class SmallLevels:
 
         bins = Bins.of(self.level_sums.sums[self.large].mT)
         feature_count = len(effects)
-        offsets = np.arange(feature_count)
+        offsets = np.arange(1, feature_count)  # the constant has no such effects
         pair_count = len(self.crossed.first)
         compiled = worth_compiling(pair_count, feature_count)
-        negated = -effects
+        negated = -effects[1:]
         for span in split_into_chunks(slice(0, pair_count), feature_count):
             places = self.crossed.first[span] * feature_count
             values = DoubleDouble.of(negated.take(self.crossed.second[span], axis=1))

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 import kaiki
 from kaiki.formula.derivative import value_and_gradient
-from kaiki.formula.expression import FUNCTIONS, evaluate
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import FUNCTIONS
 from kaiki.formula.parser import parse_expression
 
 RANDOM = np.random.default_rng(0)

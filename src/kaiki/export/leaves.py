@@ -29,6 +29,7 @@ from kaiki.export.inputs import (
 )
 from kaiki.export.splines import write_out
 from kaiki.formula import calendar
+from kaiki.formula.evaluation import evaluate
 from kaiki.formula.expression import (
     MIRRORED,
     Call,
@@ -42,7 +43,6 @@ from kaiki.formula.expression import (
     Number,
     Spline,
     Text,
-    evaluate,
     names,
     operands,
     walk,

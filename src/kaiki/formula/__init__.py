@@ -2,7 +2,8 @@
 
 Read the modules in this order. Those in brackets serve the one before them.
 
-1. `expression` has the trees and their values. `parser` makes them from text (`functions`).
+1. `expression` has the trees, and `evaluation` their values. `parser` makes them from text
+   (`functions`).
 2. `resolver` and `scope` find each name's column. `terms` expands the right side into terms.
 3. `design` is what a model computes from a row (`levels`). `binding` makes one for a table
    (`booleans`, `recall`), and `matrix` for a matrix that is read as a whole.

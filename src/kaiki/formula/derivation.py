@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Kind, Labels
 from kaiki.formula import calendar
 from kaiki.formula.design import Design
+from kaiki.formula.evaluation import Truth, decide, evaluate
 from kaiki.formula.expression import (
     Call,
     Comparison,
@@ -19,9 +20,6 @@ from kaiki.formula.expression import (
     Logical,
     Name,
     Text,
-    Truth,
-    decide,
-    evaluate,
     is_lag,
     names,
 )

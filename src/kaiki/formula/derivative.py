@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kaiki.formula.expression import Expression, evaluate
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import Expression
 from kaiki.numerics.arrays import Floats
 
 

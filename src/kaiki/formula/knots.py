@@ -20,7 +20,8 @@ from kaiki.data.passes import ReadBatches, Table
 from kaiki.data.table import EmptyTableError
 from kaiki.errors import DataError, UsageError, counted, printable, quoted
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Call, Expression, Number, evaluate, names
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import Call, Expression, Number, names
 from kaiki.formula.splines import SplineRequest, expand_splines, is_spline_call, write_knots
 from kaiki.numerics.quantiles import EVERYTHING, Census, Window, find_quantiles
 from kaiki.numerics.threads import map_threads, split_range

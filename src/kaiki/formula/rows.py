@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from kaiki.data import Batch, Column, Labels
 from kaiki.errors import DataError, printable, quoted
 from kaiki.formula.design import Design, Levels
+from kaiki.formula.evaluation import evaluate
 from kaiki.formula.expression import (
     Call,
     Chain,
@@ -20,7 +21,6 @@ from kaiki.formula.expression import (
     Expression,
     Name,
     Number,
-    evaluate,
     names,
     operands,
     walk,

@@ -18,6 +18,7 @@ from kaiki.data import Kind
 from kaiki.data.grammar.dates import SECONDS_PER_DAY, as_iso, read_date
 from kaiki.errors import FormulaError, LimitError, printable, quoted, series
 from kaiki.formula.design import Design, Term
+from kaiki.formula.evaluation import evaluate
 from kaiki.formula.expression import (
     Call,
     Expression,
@@ -26,7 +27,6 @@ from kaiki.formula.expression import (
     Spline,
     Text,
     Values,
-    evaluate,
     names,
     operands,
 )

@@ -10,7 +10,7 @@ from kaiki.data import Batch, Kind, Labels
 from kaiki.data.grammar.dates import as_moments, read_date
 from kaiki.data.style import Conventions
 from kaiki.errors import quoted
-from kaiki.formula.expression import Truth, compare
+from kaiki.formula.evaluation import Truth, compare
 from kaiki.formula.levels import spell_levels, suggest_level
 
 _TICKS_PER_MILLISECOND = {"ms": 1, "us": 10**3, "ns": 10**6}

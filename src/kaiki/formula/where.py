@@ -15,7 +15,8 @@ from kaiki.data.table import EmptyTableError, Result, Spread, Wrapper
 from kaiki.errors import counted, printable
 from kaiki.formula.derivation import MOST_MASK_ROWS, compute_in_chunks
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Comparison, Derived, Expression, Name, Text, decide, names
+from kaiki.formula.evaluation import decide
+from kaiki.formula.expression import Comparison, Derived, Expression, Name, Text, names
 from kaiki.numerics.arrays import Mask
 
 _MOST_COPIED_ROWS = 2**19  # of a batch. Longer copies would each need fresh memory, which is slow

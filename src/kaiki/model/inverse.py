@@ -15,6 +15,7 @@ import numpy as np
 
 from kaiki.errors import UsageError, printable, quoted
 from kaiki.formula.design import Design
+from kaiki.formula.evaluation import evaluate
 from kaiki.formula.expression import (
     Call,
     Chain,
@@ -24,7 +25,6 @@ from kaiki.formula.expression import (
     Negative,
     Number,
     Power,
-    evaluate,
     is_lag,
     names,
     operands,

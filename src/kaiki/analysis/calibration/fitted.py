@@ -8,12 +8,12 @@ import numpy as np
 from kaiki.analysis.calibration.bands import BandPoints
 from kaiki.formula import calendar
 from kaiki.formula.design import Design
+from kaiki.formula.evaluation import evaluate
 from kaiki.formula.expression import (
     Call,
     Expression,
     Name,
     Text,
-    evaluate,
     is_lag,
     names,
     operands,

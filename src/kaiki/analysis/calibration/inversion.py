@@ -20,17 +20,8 @@ from kaiki.data.memory import column_names
 from kaiki.errors import KaikiWarning, UsageError, counted, listed, quoted
 from kaiki.formula import expression
 from kaiki.formula.design import Design
-from kaiki.formula.expression import (
-    EXTREMES,
-    Call,
-    Comparison,
-    Expression,
-    Name,
-    Not,
-    evaluate,
-    names,
-    walk,
-)
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import EXTREMES, Call, Comparison, Expression, Name, Not, names, walk
 from kaiki.formula.prepare import prepare_source
 from kaiki.model.fit import Fit
 from kaiki.model.intervals import Interval

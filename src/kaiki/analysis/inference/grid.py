@@ -16,7 +16,8 @@ from kaiki.data import Kind
 from kaiki.data.grammar.dates import read_date
 from kaiki.errors import LimitError, UsageError, listed, printable, quoted, series, short_repr
 from kaiki.formula.design import Design
-from kaiki.formula.expression import Expression, Name, evaluate, names
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import Expression, Name, names
 from kaiki.formula.terms import MAX_FEATURES
 from kaiki.model.fit import Fit
 from kaiki.numerics.arrays import Floats

@@ -9,7 +9,8 @@ import numpy as np
 
 from kaiki.data import Batch, Labels
 from kaiki.data.label_coder import LabelCoder
-from kaiki.formula.expression import evaluate, names
+from kaiki.formula.evaluation import evaluate
+from kaiki.formula.expression import names
 from kaiki.formula.lags.calls import Lag
 from kaiki.formula.lags.history import History
 from kaiki.formula.lags.order import OrderCheck

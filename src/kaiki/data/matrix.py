@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kaiki.data.number_arrays import NumberArray
 from kaiki.data.source import open_source
 from kaiki.data.table import Batch, Column, EmptyTableError, Kind, Source
 from kaiki.errors import DataError, counted, quoted
@@ -38,16 +39,11 @@ def as_matrix(columns: Any) -> Any:
     return sparse.csr_array(np.asarray(columns, np.float64).T)
 
 
-class Matrix:
+class Matrix(NumberArray):
     """A `Source`. Asked only for the `extra` columns, it gives the rows as `Batch.matrix`.
 
     Asked for any of its own, it is a table like any other, and is made dense a few rows at a time.
     """
-
-    files = ()
-    replayable = True
-    spread = None
-    na = ()
 
     def __init__(self, matrix: Any, extra: Mapping[str, Any], **options: Any) -> None:
         """The options are those of `open_source`."""
@@ -105,21 +101,6 @@ class Matrix:
 
     def kind(self, name: str) -> Kind:
         return self._table.kind(name)
-
-    def identifies_rows(self, name: str) -> bool:
-        return False
-
-    def is_empty(self, name: str) -> bool:
-        return False
-
-    def holds_data(self, name: str) -> bool:
-        return True
-
-    def holds_booleans(self, name: str) -> bool:
-        return False
-
-    def declared_levels(self, name: str) -> Sequence[Any]:
-        return ()
 
     def batches(
         self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False

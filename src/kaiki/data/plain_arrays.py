@@ -13,6 +13,7 @@ import numpy as np
 
 from kaiki.data.cells.arrays import is_ready
 from kaiki.data.memory import column_names
+from kaiki.data.number_arrays import NumberArray
 from kaiki.data.source import open_source
 from kaiki.data.table import Batch, Column, Kind, Source
 from kaiki.numerics.arrays import any_of
@@ -28,13 +29,8 @@ def are_plain_arrays(data: Any, extra: Mapping[str, Any]) -> bool:
     return not any_of(np.isnan(data[0]))
 
 
-class PlainArrays:
+class PlainArrays(NumberArray):
     """A `Source` that answers the usual questions. For any other it opens the usual source."""
-
-    files = ()
-    replayable = True
-    spread = None
-    na = ()
 
     def __init__(self, data: Any, extra: Mapping[str, Any]) -> None:
         self._data = data
@@ -59,21 +55,6 @@ class PlainArrays:
 
     def kind(self, name: str) -> Kind:
         return Kind.NUMBER if name in self._columns else self._table.kind(name)
-
-    def identifies_rows(self, name: str) -> bool:
-        return False
-
-    def is_empty(self, name: str) -> bool:
-        return False
-
-    def holds_data(self, name: str) -> bool:
-        return True
-
-    def holds_booleans(self, name: str) -> bool:
-        return False
-
-    def declared_levels(self, name: str) -> Sequence[Any]:
-        return ()
 
     def batches(
         self, columns: Sequence[Column], *, keep_cells: bool = False, fitting: bool = False

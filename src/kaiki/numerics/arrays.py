@@ -47,6 +47,11 @@ def all_of(mask: Mask) -> bool:
     return bool(np.count_nonzero(mask) == mask.size)
 
 
+def grown_size(size: int, needed: int) -> int:
+    """Return the size for a table that must hold more. Growing by half keeps the copying short."""
+    return size if needed <= size else max(needed, size + size // 2)
+
+
 def reciprocal_or_zero(values: Floats) -> Floats:
     """Return 1/value for each positive value, and 0 for the others."""
     result: Floats = np.divide(1, values, out=np.zeros(values.shape), where=values > 0)

@@ -9,7 +9,7 @@ import numpy as np
 from kaiki.data import Labels
 from kaiki.errors import LimitError
 from kaiki.numerics import rings
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, grown_size
 
 _ROWS_WORTH_COMPILING = 50_000  # plain Python takes a tenth of the time to load Numba for these
 _MOST_REMEMBERED = 250_000_000  # values of one lag, which take 2 GB
@@ -55,7 +55,7 @@ class History:
                 f"A lag of {self._depth:,} rows within {unit_count:,} units is past the limit: the "
                 f"rows times the units may be {_MOST_REMEMBERED:,}. Use a shorter lag."
             )
-        more = _growth(len(self._slots), unit_count)
+        more = grown_size(len(self._slots), unit_count) - len(self._slots)
         if more:
             self._rings = np.concatenate([self._rings, np.full((more, self._depth), np.nan)])
             self._slots = np.pad(self._slots, (0, more))
@@ -69,7 +69,8 @@ class RowCounter:
         self._row_count = 0
 
     def number(self, units: Labels) -> Floats:
-        self._counts = np.pad(self._counts, (0, _growth(len(self._counts), len(units.names))))
+        more = grown_size(len(self._counts), len(units.names)) - len(self._counts)
+        self._counts = np.pad(self._counts, (0, more))
         self._row_count += len(units.codes)
         numbers = np.empty(len(units.codes))
         _choose_loops(self._row_count).count_rows(self._counts, units.codes, numbers)
@@ -90,11 +91,6 @@ def _join_in_place(first: Floats, second: Floats, tail: Floats) -> Floats | None
     interface = end.__array_interface__ | {"shape": (len(end) + len(second),)}
     # The result's base holds both arrays, so that neither is freed before it.
     return np.asarray(SimpleNamespace(__array_interface__=interface, owners=(first, second)))
-
-
-def _growth(held: int, needed: int) -> int:
-    """How many units to add room for. Growing by half at least keeps the copying short."""
-    return 0 if needed <= held else max(needed - held, held // 2)
 
 
 def _choose_loops(row_count: int) -> ModuleType:

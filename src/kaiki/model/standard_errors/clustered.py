@@ -20,7 +20,7 @@ from kaiki.model.covariance import Covariance, CovarianceKind
 from kaiki.model.fit import Fit
 from kaiki.model.residuals import Chunk, measure_residuals
 from kaiki.model.standard_errors.nesting import Nesting
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, grown_size
 from kaiki.numerics.compiling import worth_compiling
 
 # With fewer, 95% intervals cover noticeably less (Cameron and Miller, 2015, section VI).
@@ -128,10 +128,8 @@ class _ClusterSums:
         return int(np.count_nonzero(squares > _NO_SCORE))
 
     def make_room(self, size: int) -> None:
-        """Grow by half at least, so that a table of ever new codes is seldom copied."""
-        held = len(self._totals)
-        if size > held:
-            more = max(size - held, held // 2)
+        more = grown_size(len(self._totals), size) - len(self._totals)
+        if more:
             self._totals = np.pad(self._totals, ((0, more), (0, 0)))
             self._has_rows = np.pad(self._has_rows, (0, more))
 

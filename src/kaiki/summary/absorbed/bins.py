@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kaiki.numerics.arrays import Floats, Ints
+from kaiki.numerics.arrays import Floats, Ints, grown_size
 from kaiki.numerics.double_double import DoubleDouble
 from kaiki.numerics.sums_by_code import sum_by_code
 from kaiki.numerics.threads import split_into_chunks
@@ -36,7 +36,7 @@ class Bins:
         height, width = self.sums.shape
         if least_height <= height and least_width <= width:
             return self
-        larger = Bins.zeros(_grow(height, least_height), _grow(width, least_width))
+        larger = Bins.zeros(grown_size(height, least_height), grown_size(width, least_width))
         larger.halves[:height, :width] = self.halves
         return larger
 
@@ -71,7 +71,3 @@ class Bins:
         codes = places + offsets[:, None]
         more = sum_by_code(codes.ravel(), sums.hi.size, values.reshape(-1))
         sums[:] = sums + more.reshape(*sums.shape)
-
-
-def _grow(size: int, least: int) -> int:
-    return size if least <= size else max(least, size + size // 2)

@@ -75,8 +75,7 @@ def predict_rows(model: Fit, rows: Batch, interval: str | None = None) -> Predic
     mean, half_width = np.full((2, rows.size), np.nan)
     mean[defined] = found.mean
     if absorbed := model.absorbed:
-        recodings = zip(absorbed.names, absorbed.recodings(usable), strict=True)
-        mean[defined] -= absorbed.effect([to[usable.labels[name].codes] for name, to in recodings])
+        mean[defined] -= absorbed.effect(absorbed.level_finder(usable)(slice(None)))
     if interval:
         half_width[defined] = found.half_width
     return found._replace(mean=mean, half_width=half_width)

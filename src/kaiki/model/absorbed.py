@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import repeat
 
@@ -30,9 +30,16 @@ class AbsorbedLevels:
         # The last list of labels that each column had, and the position of each.
         self._recodings: dict[str, tuple[Sequence[str], Ints]] = {}
 
-    def recodings(self, batch: Batch) -> list[Ints]:
-        """Return tables from a batch's codes to positions, as `level_codes` does."""
-        return [self._recode(i, batch.labels[name].names) for i, name in enumerate(self.names)]
+    def level_finder(self, batch: Batch) -> Callable[[slice | Ints], list[Ints]]:
+        """Return a function that gives the `levels` of some of a batch's rows, or -1 if unseen."""
+        columns = [batch.labels[name] for name in self.names]
+        tables = [self._recode(i, column.names) for i, column in enumerate(columns)]
+
+        def find_levels(rows: slice | Ints) -> list[Ints]:
+            pairs = zip(tables, columns, strict=True)
+            return [table.take(column.codes[rows]) for table, column in pairs]
+
+        return find_levels
 
     @cached_property
     def effects(self) -> list[Floats]:

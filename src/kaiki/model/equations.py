@@ -183,7 +183,7 @@ class Equations:
             return result, rejected
 
         design = self.layout.design
-        absorbed_recodings = [] if self.absorbed is None else self.absorbed.recodings(batch)
+        find_levels = None if self.absorbed is None else self.absorbed.level_finder(batch)
         floats_per_row = len(self.solution.basis.terms) if wanted.interval else len(design.terms)
         # An interval for a new observation assumes equal variance, so it is always classical.
         is_for_mean = wanted.interval is not None and wanted.interval.kind == "confidence"
@@ -193,10 +193,7 @@ class Equations:
             for span in split_into_chunks(whole, floats_per_row):
                 own_keys = 0 if keys is None else keys[span]
                 values, codes, is_known = self._read(batch, recodings, span)
-                levels = [
-                    recoding[batch.labels[column.name].codes[span]]
-                    for recoding, column in zip(absorbed_recodings, design.absorbed, strict=True)
-                ]
+                levels = [] if find_levels is None else find_levels(span)
                 for own in levels:
                     is_known &= own >= 0
                 found = self.at(

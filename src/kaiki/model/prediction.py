@@ -155,8 +155,7 @@ class Predictor:
         if len(absorbed.names) == 1:
             return
         columns = [batch.labels[name] for name in absorbed.names]
-        recodings = absorbed.recodings(batch)
-        levels = [table[column.codes] for table, column in zip(recodings, columns, strict=True)]
+        levels = absorbed.level_finder(batch)(slice(None))
         rows = np.flatnonzero(~absorbed.are_connected(levels) & ~np.isnan(result.mean))
         self._blank(result, rows)
         what = f"levels of {listed(absorbed.names)} that the fitted rows do not link"
@@ -207,9 +206,9 @@ class Predictor:
             self.tally.count_unseen(what, [labels[i] for i in among], blank[is_new])
             blank = blank[~is_new]
         if equations.absorbed is not None:
-            tables = equations.absorbed.recodings(batch)
-            for name, table in zip(equations.absorbed.names, tables, strict=True):
-                is_new = table[batch.labels[name].codes[blank]] < 0
+            find_levels = equations.absorbed.level_finder(batch)
+            for category, name in enumerate(equations.absorbed.names):
+                is_new = find_levels(blank)[category] < 0
                 what = f"an unseen level of {quoted(name)}"
                 self.tally.count_unseen(what, [batch.labels[name]], blank[is_new])
                 blank = blank[~is_new]

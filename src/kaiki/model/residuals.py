@@ -166,17 +166,14 @@ def _make_chunks(fit: Fit, batch: Batch, start: int, whole: slice) -> Iterator[C
     axes = np.vstack([solution.inverse_cholesky[0], solution.working])
     recodings = level_codes(fit.design, fit.summary.layout.levels, batch)
     absorbed = fit.absorbed
-    absorbed_recodings = [] if absorbed is None else absorbed.recodings(batch)
+    find_levels = None if absorbed is None else absorbed.level_finder(batch)
     per_sigma = np.sqrt(fit.results.df_resid / solution.rss[0]) if fit.results.sigma > 0 else 0
     thread = round(whole.start / max(whole.stop - whole.start, 1))  # the shares are nearly equal
 
     for span in split_into_chunks(whole, 2 * len(axes)):
         rows = observations(fit.design, batch, span)
         codes = rows.recode(recodings)
-        levels = [
-            recoding.take(batch.labels[column.name].codes[rows.positions])
-            for recoding, column in zip(absorbed_recodings, fit.design.absorbed, strict=True)
-        ]
+        levels = [] if find_levels is None else find_levels(rows.positions)
         if any((column < 0).any() for column in [*codes, *levels]):
             raise _other_rows("they hold a level that it never saw")
         if not rows.values.shape[1]:
